@@ -1,0 +1,12 @@
+---
+namespace: gb10
+name: cluster
+version: 0.1.0
+readme: README.md
+authors:
+  - The gb10.cluster contributors
+description: Turn NVIDIA DGX Sparks into a dependable vLLM cluster.
+license:
+  - Apache-2.0
+tags: [linux, infrastructure, networking, nvidia, vllm]
+dependencies: {}
