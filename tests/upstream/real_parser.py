@@ -1,0 +1,94 @@
+"""Hold our serve arguments against vLLM's own parser. Runs in vLLM's environment; reads a plan on stdin."""
+
+import argparse
+import json
+import sys
+from functools import reduce
+
+import vllm.platforms
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import vllm_options
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
+from vllm.platforms.cpu import CpuPlatform
+
+AWKWARD = ["--a_b.c=d", "-O3", "-x.y", 'it\'s "quoted"', "100% %h $HOME ${X} \\n", " a b\nc ", "true", "é", ""]
+
+# Options, then the parsed attribute and the value it must have.
+CASES = [
+    *(({"response_role": text}, "response_role", text) for text in AWKWARD),
+    *(({"served-model-name": [text]}, "served_model_name", [text]) for text in AWKWARD),
+    *(({"hf-overrides": {"a_b.c": text}}, "hf_overrides", {"a_b.c": text}) for text in AWKWARD),
+    ({"response-role": True}, "response_role", "true"),
+    ({"max_model_len": "32k"}, "max_model_len", 32000),
+    ({"max_model_len": -1}, "max_model_len", -1),
+    ({"-tp": 2}, "tensor_parallel_size", 2),
+    ({"-O3": True}, "optimization_level", 3),
+    ({"device-memory-utilization": 0.5}, "gpu_memory_utilization", 0.5),
+    ({"disable-prefix-caching": "true"}, "enable_prefix_caching", False),
+    ({"hf-token": True, "port": 8001}, "hf_token", True),
+    ({"served-model-name": ["a_b.c", "d e"], "port": 8001}, "served_model_name", ["a_b.c", "d e"]),
+    ({"cudagraph-capture-sizes": [1, 2]}, "cudagraph_capture_sizes", [1, 2]),
+    ({"allowed-origins": ["a", "b"]}, "allowed_origins", ["a", "b"]),
+    ({"middleware": ["a.b", "c.d"]}, "middleware", ["a.b", "c.d"]),
+    ({"-cc.cudagraph_capture_sizes": [1, 2]}, "compilation_config.cudagraph_capture_sizes", [1, 2]),
+    ({"-cc.custom_ops+": ["+a", "-b"]}, "compilation_config.custom_ops", ["+a", "-b"]),
+    ({"hf_overrides.a_b.c": "false"}, "hf_overrides", {"a_b": {"c": False}}),
+    ({"hf_overrides.a_b": "--c_d.e"}, "hf_overrides", {"a_b": "--c_d.e"}),
+    ({"hf-overrides": {"a": 1}, "hf-overrides.b": "1K"}, "hf_overrides", {"a": 1, "b": 1024}),
+]
+
+
+def tables(actions):
+    """Sort the parser's options the way vllm_options does."""
+    found = {"SWITCHES": set(), "PLAIN_FLAGS": set(), "LISTS": set(), "SINGLE_VALUES": set(), "ALIASES": set()}
+    for action in actions:
+        name, *others = action.option_strings
+        if isinstance(action, argparse.BooleanOptionalAction):
+            kind = "SWITCHES"
+        elif action.nargs == 0:
+            kind = "PLAIN_FLAGS"
+        else:
+            kind = "LISTS" if action.nargs == "+" or isinstance(action, argparse._AppendAction) else "SINGLE_VALUES"
+        found[kind].add(name[2:])
+        found["ALIASES"] |= {
+            (other.lstrip("-"), name[2:]) for other in others if kind != "SWITCHES" or not other.startswith("--")
+        }
+    return found
+
+
+def main():
+    plan = json.load(sys.stdin)
+    # The parser's defaults ask for a platform, and a CUDA build finds none on a machine without a GPU.
+    vllm.platforms._current_platform = CpuPlatform()
+    from vllm.entrypoints.cli.serve import ServeSubcommand
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    parser, command = FlexibleArgumentParser(), ServeSubcommand()
+    serve = command.subparser_init(parser.add_subparsers(dest="subparser"))
+    actions = [action for action in serve._actions if action.option_strings and action.dest != "help"]
+
+    for kind, theirs in tables(actions).items():
+        ours = set(vllm_options.ALIASES.items()) if kind == "ALIASES" else getattr(vllm_options, kind)
+        assert ours == theirs, f"vllm_options.{kind} lacks {theirs - ours} and should not have {ours - theirs}"
+
+    flags = [
+        ({spelling: state}, action.dest, state != (spelling in getattr(action, "negative_option_strings", ())))
+        for action in actions
+        if action.nargs == 0
+        for spelling in action.option_strings
+        for state in (True, False)
+    ]
+    for options, attribute, expected in CASES + flags:
+        parsed = parser.parse_args(["serve", "model", *to_argv(options)])
+        found = reduce(getattr, attribute.split("."), parsed)
+        assert (parsed.model_tag, found) == ("model", expected), f"{options} arrived as {found!r}"
+    print(f"vLLM {vllm.__version__} read {len(CASES)} values and {len(flags)} flag settings as they were meant.")
+
+    serving = {host: node["argv"] for host, node in plan["nodes"].items() if node.get("argv")}
+    assert serving, "no node of the plan has serve arguments"
+    for host, argv in serving.items():
+        command.validate(parser.parse_args(["serve", "model", *argv]))
+        print(f"{host}: accepted {' '.join(argv)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Install the default lock for a Spark, then give the sample inventory's serve arguments to that vLLM's parser.
+# Needs root and Python 3.12. Keeps about 15 GB for the next run.
+set -eu
+cd "$(dirname "$0")/../.."
+
+cache=/var/cache/gb10-lab
+lock=roles/vllm_env/files/locks/vllm-$(sed -n 's/^vllm==//p' scripts/locks/vllm.in)-aarch64-py3.12.txt
+export UV_SYSTEM_CERTS=1
+
+# The lock's hashes cover each version's wheels for every platform, so it also serves the machine we are on.
+for arch in $(printf '%s\n' aarch64 "$(uname -m)" | uniq); do
+    venv=$cache/default-$arch
+    [ -x "$venv/bin/python" ] || .venv/bin/uv venv --quiet --python 3.12 "$venv"
+    platform=
+    [ "$arch" != aarch64 ] || platform=--python-platform=aarch64-manylinux_2_39
+    .venv/bin/uv pip sync --quiet --python "$venv/bin/python" $platform --only-binary :all: --require-hashes "$lock"
+    echo "Installed $lock for $arch in $venv."
+done
+
+plan=$(.venv/bin/gb10 plan -i inventories/spark-pair --json)
+printf '%s' "$plan" | PYTHONPATH=collections VLLM_NO_USAGE_STATS=1 \
+    unshare --net "$cache/default-$(uname -m)/bin/python" tests/upstream/real_parser.py
