@@ -1,0 +1,27 @@
+"""Misbehaviour and timing, chosen through the environment."""
+
+import os
+
+from . import __version__
+
+FAULTS = ("crash", "hang", "wrong", "slow")
+
+
+def active(fault: str) -> bool:
+    """Tell whether FAKE_VLLM_FAULT, a list such as `crash@0.32.0,slow`, asks this version for `fault`."""
+    entries = [entry.strip() for entry in os.environ.get("FAKE_VLLM_FAULT", "").split(",") if entry.strip()]
+    for entry in entries:
+        if entry.partition("@")[0] not in FAULTS:
+            raise ValueError(f"FAKE_VLLM_FAULT holds {entry!r}; the faults are {', '.join(FAULTS)}")
+    return fault in entries or f"{fault}@{__version__}" in entries
+
+
+def start_seconds() -> float:
+    """Return how long loading the weights takes."""
+    return float(os.environ.get("FAKE_VLLM_START_SECONDS", "0"))
+
+
+def token_seconds() -> float:
+    """Return how long one step takes."""
+    seconds = float(os.environ.get("FAKE_VLLM_TOKEN_SECONDS", "0.01"))
+    return seconds * 10 if active("slow") else seconds

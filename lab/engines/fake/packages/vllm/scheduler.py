@@ -1,0 +1,81 @@
+"""Continuous batching: one step of the ranks gives every running request its next token."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+
+from . import faults
+from .executor import Executor
+
+
+class EngineDeadError(Exception):
+    """The engine ended while a request was in flight."""
+
+    def __init__(self) -> None:
+        super().__init__("EngineCore encountered an issue. See stack trace (above) for the root cause.")
+
+
+class Scheduler:
+    """Paces the requests and counts them."""
+
+    def __init__(self, executor: Executor, max_running: int) -> None:
+        self._executor = executor
+        self._slots = asyncio.Semaphore(max_running)
+        self._batch: list[asyncio.Future[None]] = []
+        self._work = asyncio.Event()
+        self._pending: set[asyncio.Future[None]] = set()
+        self.aborted = False
+        self.running = 0
+        self.in_flight = 0
+        self.generated = 0
+        self.succeeded = 0
+
+    async def run(self) -> None:
+        """Step whenever a request waits for a token."""
+        if faults.active("hang"):
+            return
+        seconds = faults.token_seconds()
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            batch, self._batch = self._batch, []
+            await asyncio.sleep(seconds)
+            await self._executor.step()
+            for waiter in batch:
+                if not waiter.done():
+                    waiter.set_result(None)
+
+    def abort(self) -> None:
+        """Fail every request, now and from now on."""
+        self.aborted = True
+        for waiter in self._pending:
+            if not waiter.done():
+                waiter.set_exception(EngineDeadError())
+
+    async def generate(self, tokens: Sequence[str]) -> AsyncGenerator[str, None]:
+        """Yield each token after a step."""
+        self.in_flight += 1
+        try:
+            async with self._slots:
+                self.running += 1
+                try:
+                    for token in tokens:
+                        await self._next_step()
+                        self.generated += 1
+                        yield token
+                    self.succeeded += 1
+                finally:
+                    self.running -= 1
+        finally:
+            self.in_flight -= 1
+
+    async def _next_step(self) -> None:
+        if self.aborted:
+            raise EngineDeadError
+        waiter = asyncio.get_running_loop().create_future()
+        self._pending.add(waiter)
+        self._batch.append(waiter)
+        self._work.set()
+        try:
+            await waiter
+        finally:
+            self._pending.discard(waiter)
