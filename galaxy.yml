@@ -10,3 +10,18 @@ license:
   - Apache-2.0
 tags: [linux, infrastructure, networking, nvidia, vllm]
 dependencies: {}
+build_ignore:
+  - ".*"
+  - Makefile
+  - ansible.cfg
+  - benchmarks
+  - collections
+  - dist
+  - lab
+  - molecule
+  - pyproject.toml
+  - scripts
+  - spark-pair
+  - spark-trio
+  - src
+  - tests

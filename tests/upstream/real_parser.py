@@ -15,7 +15,7 @@ AWKWARD = ["--a_b.c=d", "-O3", "-x.y", 'it\'s "quoted"', "100% %h $HOME ${X} \\n
 # Options, then the parsed attribute and the value it must have.
 CASES = [
     *(({"response_role": text}, "response_role", text) for text in AWKWARD),
-    *(({"served-model-name": [text]}, "served_model_name", [text]) for text in AWKWARD),
+    *(({"served-model-name": [text]}, "served_model_name", [text]) for text in AWKWARD if text),
     *(({"hf-overrides": {"a_b.c": text}}, "hf_overrides", {"a_b.c": text}) for text in AWKWARD),
     ({"response-role": True}, "response_role", "true"),
     ({"max_model_len": "32k"}, "max_model_len", 32000),

@@ -1,0 +1,31 @@
+PYTHON := .venv/bin/python
+
+.PHONY: setup quick test scenario demo locks verify-default
+
+# Fill .venv; returns at once when it is up to date.
+setup:
+	@scripts/setup.sh
+
+# Linters and unit tests; needs no root.
+quick: setup
+	@$(PYTHON) -m scripts.run_tests --quick
+
+# The quick part, then every molecule scenario except slow-*.
+test: setup
+	@$(PYTHON) -m scripts.run_tests
+
+# One molecule scenario: make scenario NAME=default
+scenario: setup
+	@$(PYTHON) -m scripts.run_tests --scenario "$(NAME)"
+
+# Boot a lab pair, provision it and ask the model a question.
+demo: setup
+	@$(PYTHON) -m scripts.demo
+
+# Resolve the shipped locks and the development constraints again.
+locks: setup
+	@scripts/locks.sh
+
+# Try the default lock and serve arguments against the real vLLM.
+verify-default: setup
+	@tests/upstream/verify-default.sh

@@ -1,0 +1,1 @@
+"""Development tooling behind the Makefile."""
