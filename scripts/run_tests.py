@@ -68,7 +68,7 @@ class Run:
         self._step("mypy", command("mypy", *(f"--package={name}" for name in packages)))
         self._step("ansible-lint", command("ansible-lint"))
         reports = self._folder / "unit"
-        self._step("unit tests", command("pytest", "-q", "tests/unit", **_reporting(reports)), reports)
+        self._step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
 
     def scenarios(self, names: list[str]) -> None:
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:

@@ -21,7 +21,7 @@ CASES = [
     ({"max_model_len": "32k"}, "max_model_len", 32000),
     ({"max_model_len": -1}, "max_model_len", -1),
     ({"-tp": 2}, "tensor_parallel_size", 2),
-    ({"-O3": True}, "optimization_level", 3),
+    ({"-O3": True}, "optimization_level", "3"),
     ({"device-memory-utilization": 0.5}, "gpu_memory_utilization", 0.5),
     ({"disable-prefix-caching": "true"}, "enable_prefix_caching", False),
     ({"hf-token": True, "port": 8001}, "hf_token", True),
@@ -77,10 +77,13 @@ def main():
         for spelling in action.option_strings
         for state in (True, False)
     ]
+    wrong = []
     for options, attribute, expected in CASES + flags:
         parsed = parser.parse_args(["serve", "model", *to_argv(options)])
         found = reduce(getattr, attribute.split("."), parsed)
-        assert (parsed.model_tag, found) == ("model", expected), f"{options} arrived as {found!r}"
+        if (parsed.model_tag, found) != ("model", expected):
+            wrong.append(f"{options} arrived as {found!r}")
+    assert not wrong, "\n".join(wrong)
     print(f"vLLM {vllm.__version__} read {len(CASES)} values and {len(flags)} flag settings as they were meant.")
 
     serving = {host: node["argv"] for host, node in plan["nodes"].items() if node.get("argv")}

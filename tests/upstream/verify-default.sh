@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the default lock for a Spark, then give the sample inventory's serve arguments to that vLLM's parser.
-# Needs root and Python 3.12. Keeps about 15 GB for the next run.
+# Needs root and Python 3.12. Keeps about 17 GB for the next run.
 set -eu
 cd "$(dirname "$0")/../.."
 
