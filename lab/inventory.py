@@ -51,7 +51,9 @@ def render(nodes: Sequence[str], group_variables: Mapping[str, Any]) -> str:
 
 
 def _compose(text: str) -> yaml.Node:
-    document: yaml.Node = yaml.compose(text, yaml.SafeLoader)
+    document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    if document is None:
+        raise LabError("hosts.yml is empty")
     return document
 
 

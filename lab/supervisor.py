@@ -23,7 +23,9 @@ _MOUNT = 'mount -t overlay overlay -o "lowerdir=$0,upperdir=disk,workdir=work" r
 
 def _boot_command(layout: Layout, node: str, image: Path, cuda: Path) -> list[str]:
     return [
-        *(tool("unshare"), "--mount", "sh", "-c", _MOUNT, str(image)),
+        # systemd-nspawn mounts /sys before it joins the namespace, and /sys/class/net would list the host's links.
+        *(tool("nsenter"), f"--net={layout.namespace_path(node)}"),
+        *("unshare", "--mount", "sh", "-c", _MOUNT, str(image)),
         "systemd-nspawn",
         "--boot",
         "--register=no",
