@@ -1,0 +1,80 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Turn the Sparks into a vLLM cluster
+  hosts: spark
+  become: true
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Read the nodes and make the plan
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+
+    - name: Stop the model, which netplan would break
+      gb10.cluster._deployment:
+        action: stop
+        units: [ray-head, ray-worker, vllm-serve]
+      when: _preflight_plan.changes_fabric
+
+    - name: Set up the fabric
+      ansible.builtin.import_role:
+        name: gb10.cluster.qsfp_network
+        tasks_from: apply
+
+    - name: Build NCCL
+      ansible.builtin.import_role:
+        name: gb10.cluster.nccl
+        tasks_from: start
+
+    - name: Install the release
+      ansible.builtin.import_role:
+        name: gb10.cluster.vllm_env
+        tasks_from: start
+
+    - name: Fetch the model
+      ansible.builtin.import_role:
+        name: gb10.cluster.model
+        tasks_from: start
+
+    - name: Wait for all three
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: await_staging
+
+    - name: Hand out the secrets
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: credentials
+
+    - name: Install Ray's head
+      ansible.builtin.import_role:
+        name: gb10.cluster.ray_head
+        tasks_from: unit
+
+    - name: Install Ray's workers
+      ansible.builtin.import_role:
+        name: gb10.cluster.ray_worker
+        tasks_from: unit
+
+    - name: Install the server
+      ansible.builtin.import_role:
+        name: gb10.cluster.vllm_serve
+        tasks_from: unit
+
+    - name: Serve
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: activate
+      vars:
+        node_base_units: [ray-head, ray-worker, vllm-serve]
+
+    - name: Show the endpoint
+      gb10.cluster._farewell:
+      run_once: true  # noqa: run-once[task]
+      when: not ansible_check_mode

@@ -1,0 +1,37 @@
+"""Ask a vLLM server something."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import urllib.error
+import urllib.request
+
+from .store import Json
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def call(url: str, key: str = "", body: Json | None = None, timeout: float = 5) -> tuple[int, str]:
+    """The status and text of the answer; status 0 when there was none."""
+    headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
+    request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
+    try:
+        with _DIRECT.open(request, timeout=timeout) as answer:
+            return answer.status, answer.read().decode(errors="replace")
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        return 0, str(error)
+
+
+def generate(base: str, key: str, model: str, timeout: float) -> tuple[int, str]:
+    """Make the model compute something. A pooling model has no completions, so it is asked for its output."""
+    body = {"model": model, "prompt": "Hello", "max_tokens": 2, "temperature": 0}
+    status, text = call(f"{base}/v1/completions", key, body, timeout)
+    if status == 404:
+        pooled = call(f"{base}/pooling", key, {"model": model, "input": "Hello"}, timeout)
+        return pooled if pooled[0] != 404 else (status, text)
+    if status == 200 and not json.loads(text).get("usage", {}).get("completion_tokens"):
+        return 502, f"an answer without a token: {text[:200]}"
+    return status, text

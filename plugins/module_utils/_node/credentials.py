@@ -1,0 +1,31 @@
+"""The cluster's secrets on a node: readable by root and the service's user only."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from . import paths
+from .store import Json, read_json, read_text, render, write_bytes
+
+_FILES = {"api_key": paths.API_KEY, "ray_token": paths.RAY_TOKEN}
+
+
+def read() -> Json:
+    """The secrets that this node has; a missing one is empty."""
+    found: Json = {name: (read_text(path) or "").strip() for name, path in _FILES.items()}
+    return {**found, "env": (read_json(paths.SECRET_ENV) or {}).get("env", {})}
+
+
+def values() -> list[str]:
+    found = read()
+    return [*(found[name] for name in _FILES), *found["env"].values()]
+
+
+def write(wanted: Json, check_mode: bool) -> bool:
+    contents: dict[Path, str] = {path: wanted[name] for name, path in _FILES.items()}
+    contents[paths.SECRET_ENV] = render({"env": wanted["env"]})
+    differing = {path: text for path, text in contents.items() if read_text(path) != text}
+    if not check_mode:
+        for path, text in differing.items():
+            write_bytes(path, text.encode(), 0o640, paths.USER)
+    return bool(differing)

@@ -1,0 +1,22 @@
+"""What every module does around its one call into this package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .errors import NodeError, describe
+from .store import Json
+
+
+def run_module(work: Callable[[Json, bool], Json], **arguments: Json) -> None:
+    """Call `work(arguments, check_mode)`, and end the module with its result or with its error in plain words."""
+    module = AnsibleModule(arguments, supports_check_mode=True, no_log=True)  # no_log: keep out of the node's journal
+    try:
+        result = work(module.params, module.check_mode)
+    except (NodeError, OSError) as error:
+        failure = describe(error)
+    else:
+        module.exit_json(**{"changed": False, **result})
+    module.fail_json(msg=failure)

@@ -1,0 +1,93 @@
+"""The first process of each unit: wait for what the program needs, then become that program.
+
+The command comes from the deployment as a list, so no shell and no systemd specifier ever sees an argument.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from . import credentials, deployment, paths
+from .errors import NodeError
+from .store import Json, read_json, remove, write_bytes, write_json
+
+_AWAIT_RAY_NODES = """
+import sys, time
+import ray
+ray.init(address=sys.argv[1], logging_level="ERROR", log_to_driver=False)
+said = None
+while missing := set(sys.argv[2:]) - {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}:
+    if missing != said:
+        print("Waiting for the Ray nodes", ", ".join(sorted(missing)), flush=True)
+    said = missing
+    time.sleep(0.5)
+ray.shutdown()
+"""
+
+
+def _wait(what: str, condition: Callable[[], bool]) -> None:
+    if not condition():
+        print(f"Waiting for {what}", flush=True)
+        while not condition():
+            time.sleep(0.25)
+
+
+def _is_local(address: str) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind((address, 0))
+        except OSError:
+            return False
+    return True
+
+
+def accepts(endpoint: str) -> bool:
+    host, _, port = endpoint.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout=2).close()
+    except OSError:
+        return False
+    return True
+
+
+def environment(spec: Json) -> dict[str, str]:
+    return {**spec["env"], **credentials.read()["env"]}
+
+
+def _furnish(home: Path) -> None:
+    # Unless this file exists, Ray's head asks cloud metadata addresses where it is running.
+    write_bytes(home / "ray_bootstrap_config.yaml", b"{}\n")
+    # vLLM hands its whole environment to the Ray workers, except for the names in this file.
+    (home / ".config/vllm").mkdir(parents=True, exist_ok=True)
+    write_bytes(home / ".config/vllm/ray_non_carry_over_env_vars.json", b'["VLLM_API_KEY"]\n')
+
+
+def launch(unit: str) -> NoReturn:
+    spec = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"].get(unit)
+    if not spec:
+        raise NodeError(f"{paths.DEPLOYMENT} has no entry for {unit}. Run site.yml.")
+    write_json(deployment.started_file(unit), {"fingerprint": deployment.fingerprint(unit, spec)}, 0o600)
+    env, needs = {**os.environ, **environment(spec)}, spec["needs"]
+    _furnish(Path(env["HOME"]))
+    # network-online.target can be reached before the fabric has its addresses.
+    for address in needs["addresses"]:
+        _wait(f"the address {address}", lambda address=address: _is_local(address))  # type: ignore[misc]
+    if needs["ray_head"]:
+        _wait(f"the Ray head at {needs['ray_head']}", lambda: accepts(needs["ray_head"]))
+    if needs["ray_nodes"]:
+        python = paths.RELEASES / spec["release"] / "venv/bin/python"
+        if subprocess.call([python, "-c", _AWAIT_RAY_NODES, needs["ray_head"], *needs["ray_nodes"]], env=env):
+            raise NodeError("Could not ask the Ray head for its nodes.")
+    if unit == "vllm-serve":
+        env["VLLM_API_KEY"] = credentials.read()["api_key"]
+    else:
+        for session in sorted(paths.RAY_TEMP.glob("session_2*"))[:-2]:  # Ray never removes its old logs
+            remove(session)
+    print(f"Starting {unit} from the release {spec['release']}", flush=True)
+    os.execve(spec["argv"][0], spec["argv"], env)

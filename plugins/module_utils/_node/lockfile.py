@@ -1,0 +1,37 @@
+"""Read a lock: a requirements file with exact versions and hashes."""
+
+from __future__ import annotations
+
+import re
+
+HEADER = "# gb10 lock format 1\n"
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def pins(lock: str) -> dict[str, str]:
+    found = re.findall(r"^([A-Za-z0-9][\w.-]*)(?:\[[^\]]*\])?\s*===?\s*([^\s;\\]+)", lock, re.MULTILINE)
+    return {canonical(name): version for name, version in found}
+
+
+def hashes(lock: str) -> set[str]:
+    return set(re.findall(r"--hash=sha256:([0-9a-f]{64})", lock))
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version or tag, for ordering: v2.30.7-1 gives (2, 30, 7). Empty if it has none."""
+    found = re.match(r"v?(\d+(?:\.\d+)+)", version)
+    return tuple(int(part) for part in found[1].split(".")) if found else ()
+
+
+def nccl_too_old(version: str, lock: str) -> str | None:
+    """Why an NCCL cannot stand in for the one that the lock's torch pins, if it cannot."""
+    pin = next((pinned for name, pinned in pins(lock).items() if name.startswith("nvidia-nccl-cu")), None)
+    if pin and numbers(version) and numbers(version)[:3] < numbers(pin)[:3]:
+        return (
+            f"NCCL {version} is older than {pin}, which this release's torch was built against. Set spark_nccl_ref "
+            f"(or spark_nccl_archive) to {pin} or newer, or set spark_nccl_source: wheel."
+        )
+    return None

@@ -1,0 +1,33 @@
+"""`gb10-node`: the private program behind our units and jobs."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from . import fabric, jobs, launch, model, nccl, release, share, system_packages
+from .errors import NodeError
+
+_JOBS: dict[str, Callable[[jobs.Job], None]] = {
+    "fabric": fabric.apply,
+    "model": model.stage,
+    "nccl": nccl.stage,
+    "release": release.stage,
+    "system": system_packages.stage,
+}
+
+
+def main() -> int | str:
+    try:
+        match sys.argv[1:]:
+            case ["job", name] if name in _JOBS:
+                return jobs.execute(name, _JOBS[name])
+            case ["launch", unit]:
+                launch.launch(unit)
+            case ["share", *addresses]:
+                return share.serve(addresses)
+            case ["fabric-undo"]:
+                return fabric.undo()
+    except NodeError as error:
+        return str(error)
+    return "gb10-node is run by the units of gb10.cluster, not by hand."

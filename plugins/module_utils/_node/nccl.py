@@ -1,0 +1,132 @@
+"""The NCCL job: fetch the source once, then build it on this node (or take a peer's finished build)."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from . import artifact, peer_copy
+from .errors import NodeError
+from .jobs import Job, log_path
+from .observe_host import meminfo, nvcc_version
+from .process import SYSTEM_PATH, run, stream
+from .store import Json, file_sha256, read_text, remove
+from .web import Client
+
+LIBRARY = "lib/libnccl.so.2"
+_ARCHIVE = "source.tar"
+_MEMORY_PER_COMPILER = 2 * 2**30
+
+
+def _clone(job: Job, origin: Json, target: Path) -> str:
+    with tempfile.TemporaryDirectory(dir=target.parent) as clone:
+        git = ["git", "-C", clone]
+        run([*git, "init", "--quiet"])
+        stream(
+            [*git, "fetch", "--depth=1", "--", job.downloads["nccl_repo"], origin["ref"]],
+            f"Could not fetch NCCL at '{origin['ref']}'. Check spark_nccl_ref and spark_nccl_repo.",
+            job.log,
+            {**job.downloads["env"], "GIT_TERMINAL_PROMPT": "0"},
+        )
+        fetched, commit = run([*git, "rev-parse", "FETCH_HEAD", "FETCH_HEAD^{commit}"]).split()
+        if origin["commit"] not in (None, fetched, commit):
+            raise NodeError(
+                f"NCCL's tag {origin['ref']} is now commit {commit}, not {origin['commit']}. If you trust the change, "
+                "set spark_nccl_ref to the new commit."
+            )
+        run([*git, "archive", "--prefix=nccl/", f"--output={target}", commit])
+    return commit
+
+
+def _fetch_source(job: Job, step: Json, origin: Json) -> None:
+    job.step("fetching the source")
+    folder = artifact.folder_of(step)
+    remove(folder)
+    folder.mkdir()
+    target, location, commit = folder / _ARCHIVE, job.downloads["nccl_archive"], None
+    if not location:
+        commit = _clone(job, origin, target)
+    elif location.startswith("/"):
+        shutil.copyfile(location, target)
+    else:
+        Client(job.downloads["env"]).download(location, target)
+    if origin["sha256"] not in (None, file_sha256(target)):
+        raise NodeError(f"The NCCL archive has SHA-256 {file_sha256(target)}, not {origin['sha256']}.")
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        version = _version(_unpack(target, Path(scratch)))
+    artifact.seal(folder, artifact.measure(folder, [_ARCHIVE]), {"version": version, "commit": commit})
+
+
+def _unpack(archive: Path, into: Path) -> Path:
+    try:
+        run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", into])
+    except NodeError as error:
+        raise NodeError(f"The NCCL source could not be unpacked; it has to be a tar archive. {error}") from None
+    for root in (into, *sorted(into.iterdir())):
+        if (root / "makefiles/version.mk").is_file():
+            return root
+    raise NodeError("The archive is not NCCL's source: it has no makefiles/version.mk.")
+
+
+def _version(root: Path) -> str:
+    parts = dict(re.findall(r"^NCCL_(\w+)\s*:?=\s*(\d+)", read_text(root / "makefiles/version.mk") or "", re.MULTILINE))
+    return ".".join(parts.get(part, "0") for part in ("MAJOR", "MINOR", "PATCH"))
+
+
+def _build(job: Job, source: Path, folder: Path) -> None:
+    spec, compiled = job.spec, 0
+    # The tree stays after a failure or a reboot, so that make goes on where it stopped.
+    work = folder.with_name(f".build-{folder.name}")
+    (work / "source").mkdir(parents=True, exist_ok=True)
+    root = _unpack(source / _ARCHIVE, work / "source")
+    jobs = spec["jobs"] or max(1, min(os.cpu_count() or 1, meminfo()["MemAvailable"] // _MEMORY_PER_COMPILER))
+
+    def on_line(line: str) -> None:
+        nonlocal compiled
+        job.log(line)
+        if line.startswith("Compiling"):
+            compiled += 1
+            job.step(f"building, {compiled} files so far")
+
+    job.step("building")
+    variables = [f"{name}={value}" for name, value in spec["make_args"].items()]
+    stream(
+        ["make", f"-j{jobs}", "src.build", f"CUDA_HOME={spec['cuda_home']}", f"BUILDDIR={work}/build", *variables],
+        f"The NCCL build failed; all of its output is in {log_path(job.name)}.",
+        on_line,
+        {"PATH": f"{spec['cuda_home']}/bin:{SYSTEM_PATH}"},
+        root,
+    )
+    if not (work / "build" / LIBRARY).exists():
+        raise NodeError(f"The NCCL build ended without {LIBRARY}; see {log_path(job.name)}.")
+    remove(folder)
+    (folder / "lib").mkdir(parents=True)
+    shutil.copy(work / "build" / LIBRARY, folder / LIBRARY)
+    shutil.copytree(work / "build/include", folder / "include")
+    names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    fetched = artifact.receipt(source) or {}
+    meta = {
+        **fetched["meta"],
+        "source": fetched["digest"],
+        "make_args": spec["make_args"],
+        "nvcc": nvcc_version(spec["cuda_home"]),
+        "gcc": run(["g++", "-dumpfullversion"]).strip(),
+    }
+    artifact.seal(folder, artifact.measure(folder, names), meta)
+    remove(work)
+
+
+def stage(job: Job) -> None:
+    build, source = job.spec["build"], job.spec["source"]
+    if build["from"]:
+        peer_copy.copy(job, build)
+        return
+    if not artifact.is_ready(source):
+        if source["from"]:
+            peer_copy.copy(job, source)
+        else:
+            _fetch_source(job, source, job.spec["origin"])
+    _build(job, artifact.folder_of(source), artifact.folder_of(build))

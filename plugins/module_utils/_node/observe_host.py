@@ -1,0 +1,71 @@
+"""Read a node's platform, GPU, memory and disks."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from . import paths
+from .facts import Disk, Gpu, Host
+from .process import attempt, complaint
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+# Triton compiles against Python.h at run time, so every node needs the headers and a compiler.
+PACKAGES = ("build-essential", f"python{PYTHON}-dev", f"python{PYTHON}-venv", "git", "iputils-ping", "procps", "rsync")
+
+
+def meminfo() -> dict[str, int]:
+    """/proc/meminfo in bytes. On a Spark this is the GPU's memory too; nvidia-smi prints [N/A]."""
+    entries = re.findall(r"^(\S+):\s+(\d+) kB$", Path("/proc/meminfo").read_text(), re.MULTILINE)
+    return {name: int(value) * 1024 for name, value in entries}
+
+
+def _gpu() -> tuple[Gpu | None, str]:
+    query = attempt(["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"], timeout=30)
+    fields = [field.strip() for field in query.stdout.partition("\n")[0].rsplit(",", 2)]
+    if query.returncode or len(fields) != 3:
+        return None, " ".join(complaint(query, 3).split()) or "nvidia-smi lists no GPU"
+    cuda = re.search(r"CUDA (?:UMD )?Version\s*:\s*(\d+\.\d+)", attempt(["nvidia-smi"], timeout=30).stdout)
+    return Gpu(name=fields[0], capability=fields[1], driver=fields[2], cuda=cuda[1] if cuda else ""), ""
+
+
+def nvcc_version(cuda_home: str) -> str | None:
+    found = re.search(r"release \S+ V(\d+\.\d+\S*)", attempt([f"{cuda_home}/bin/nvcc", "--version"]).stdout)
+    return found[1] if found else None
+
+
+def disk(folder: Path) -> Disk:
+    """The file system that holds, or will hold, a folder."""
+    existing = next(path for path in (folder, *folder.parents) if path.exists()).resolve()
+    mount = next(path for path in (existing, *existing.parents) if os.path.ismount(path))
+    return Disk(mount=str(mount), free=shutil.disk_usage(existing).free)
+
+
+def missing_packages() -> list[str]:
+    listing = attempt(["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *PACKAGES]).stdout
+    return [name for name in PACKAGES if f"{name} installed" not in listing.splitlines()]
+
+
+def observe(cuda_home: str) -> Host:
+    release = platform.freedesktop_os_release()
+    gpu, gpu_error = _gpu()
+    memory = meminfo()
+    return Host(
+        boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        arch=platform.machine(),
+        os=release.get("PRETTY_NAME", "Linux"),
+        debian_like="debian" in f"{release.get('ID')} {release.get('ID_LIKE')}",
+        kernel=platform.release(),
+        python=PYTHON,
+        gpu=gpu,
+        gpu_error=gpu_error,
+        nvcc=nvcc_version(cuda_home),
+        memory_total=memory["MemTotal"],
+        memory_available=memory["MemAvailable"],
+        disks={kind: disk(folder) for kind, folder in {**paths.ARTIFACTS, "releases": paths.RELEASES}.items()},
+        missing_packages=missing_packages(),
+    )

@@ -1,0 +1,117 @@
+"""Resolve a lock once and download its wheels. Only one node does this; the others copy the folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from . import artifact, lockfile, paths
+from .jobs import Job
+from .process import stream
+from .store import Json, digest, read_text, remove, write_bytes
+
+LOCK = "requirements.txt"
+_RESOLVED = "resolved.txt"
+
+
+def _index_environment(downloads: Json) -> dict[str, str]:
+    """Indexes travel as variables: their addresses may hold passwords, which arguments would show to everyone."""
+    env = {"UV_NO_CONFIG": "1", "UV_SYSTEM_CERTS": "1", "UV_NO_CACHE": "1", "UV_PYTHON_DOWNLOADS": "never"}
+    env |= {"PIP_NO_CACHE_DIR": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_PROGRESS_BAR": "off"}
+    if downloads["index"]:
+        env |= {"UV_DEFAULT_INDEX": downloads["index"], "PIP_INDEX_URL": downloads["index"]}
+    if downloads["extra_indexes"]:
+        env |= dict.fromkeys(("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(downloads["extra_indexes"]))
+    if "SSL_CERT_FILE" in downloads["env"]:
+        env["PIP_CERT"] = downloads["env"]["SSL_CERT_FILE"]
+    return {**env, **downloads["env"]}
+
+
+def _tools(job: Job) -> Path:
+    """The `bin` folder of a small environment with the pinned uv and pip."""
+    folder = paths.TOOLS / digest([job.spec["tools"], sys.version_info[:2]])
+    if not (folder / LOCK).exists():
+        job.step("installing uv")
+        remove(folder)
+        stream([sys.executable, "-m", "venv", folder], "Could not make a Python environment.", job.log)
+        write_bytes(folder / "wanted.txt", job.spec["tools"].encode())
+        stream(
+            [folder / "bin/pip", "install", "--require-hashes", "--no-compile", "-r", folder / "wanted.txt"],
+            "Could not download uv. The head needs to reach the package index (spark_package_index).",
+            job.log,
+            _index_environment(job.downloads),
+        )
+        os.sync()
+        (folder / "wanted.txt").rename(folder / LOCK)
+    return folder / "bin"
+
+
+def _resolve(job: Job, uv: Path) -> str:
+    job.step("resolving the lock")
+    request = job.spec["resolve"]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        for file in ("requirements", "constraints", "overrides"):
+            (scratch / file).write_text("".join(f"{line}\n" for line in request[file]))
+        (scratch / "lock").write_text(request["prefer"])  # uv keeps the versions that its output file already has
+        options = ["--quiet", "--generate-hashes", "--only-binary=:all:", "--no-header", "--no-annotate"]
+        files = ["requirements", "--constraints=constraints", "--overrides=overrides", "--output-file=lock"]
+        stream(
+            [uv, "pip", "compile", *options, f"--python={sys.executable}", *files],
+            f"No set of wheels satisfies {', '.join(request['requirements'])}. Check spark_vllm_version and "
+            "spark_extra_packages.",
+            job.log,
+            _index_environment(job.downloads),
+            scratch,
+        )
+        return lockfile.HEADER + (scratch / "lock").read_text()
+
+
+def _by_version(lock: str, wheels: list[str]) -> str:
+    """Name wheels that were given by URL by their version, so that the lock installs with no network."""
+    versions = {lockfile.canonical(wheel.split("-")[0]): wheel.split("-")[1] for wheel in wheels}
+    return re.sub(
+        r"^([\w.-]+)(?:\[[^\]]*\])? @ \S+",
+        lambda found: f"{found[1]}=={versions[lockfile.canonical(found[1])]}",
+        lock,
+        flags=re.MULTILINE,
+    )
+
+
+def download(job: Job, step: Json, installed_lock: Path) -> None:
+    """Fill the folder of `step` with a lock, its wheels and uv. A lock that exists is never resolved again."""
+    folder, tools = artifact.folder_of(step), _tools(job)
+    artifact.unseal(folder)
+    lock = job.spec["lock"] or read_text(folder / _RESOLVED) or read_text(installed_lock) or _resolve(job, tools / "uv")
+    write_bytes(folder / _RESOLVED, lock.encode(), 0o600)
+    wheels = folder / "wheels"
+    wheels.mkdir(exist_ok=True)
+    wanted = lockfile.hashes(lock)
+    for checksum, path in artifact.known_files(folder.parent).items():
+        if checksum in wanted:
+            with contextlib.suppress(OSError):
+                os.link(path, wheels / path.name)
+    scratch = folder / ".download"
+    remove(scratch)
+    scratch.mkdir()
+    options = ["--require-hashes", "--no-deps", "--only-binary=:all:", f"--dest={wheels}"]
+    with job.filling("downloading wheels", folder):
+        stream(
+            [tools / "pip", "download", *options, "-r", folder / _RESOLVED],
+            "Could not download the lock's wheels.",
+            job.log,
+            {**_index_environment(job.downloads), "TMPDIR": str(scratch)},
+        )
+    remove(scratch)
+    names = sorted(path.name for path in wheels.glob("*.whl"))
+    lock = _by_version(lock, names)
+    write_bytes(folder / LOCK, lock.encode())
+    remove(folder / "uv")
+    shutil.copy(tools / "uv", folder / "uv")
+    files = artifact.measure(folder, [LOCK, "uv", *(f"wheels/{name}" for name in names)])
+    artifact.seal(folder, files, {"lock_sha256": files[LOCK]["sha256"]})

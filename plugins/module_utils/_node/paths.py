@@ -1,0 +1,39 @@
+"""Where things live on a node."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+USER = "gb10"
+
+OPT = Path("/opt/gb10")
+RUNTIME = OPT / "bin/gb10-node"
+RELEASES = OPT / "releases"
+TOOLS = OPT / "tools"
+
+STATE = Path("/var/lib/gb10")
+HOME = STATE / "home"
+CACHE = Path("/var/cache/gb10")
+RAY_TEMP = CACHE / "ray"
+LOGS = Path("/var/log/gb10")
+
+ETC = Path("/etc/gb10")
+DEPLOYMENT = ETC / "deployment.json"
+API_KEY = ETC / "api-key"
+RAY_TOKEN = ETC / "ray-token"
+SECRET_ENV = ETC / "secret-env.json"
+
+RUN = Path("/run/gb10")
+JOBS = RUN / "jobs"
+STATUS = RUN / "status"
+
+NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
+UNITS = Path("/etc/systemd/system")
+
+# Folders that one node fills and the others copy, by kind.
+ARTIFACTS = {
+    "models": STATE / "models",
+    "packages": STATE / "packages",
+    "sources": STATE / "sources",
+    "nccl": OPT / "nccl",
+}

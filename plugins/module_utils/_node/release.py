@@ -1,0 +1,119 @@
+"""The release job: one lock and one NCCL, installed once into a folder that is never changed again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from . import artifact, jobs, lockfile, nccl, packages, paths, peer_copy
+from .errors import NodeError
+from .jobs import Job
+from .process import attempt, complaint, stream
+from .store import Json, file_sha256, link, remove, write_json
+
+_MAPPED_NCCL = "import torch; print(*{m.split()[-1] for m in open('/proc/self/maps') if '/libnccl.so' in m})"
+
+
+def replacement(folder: Path) -> Path:
+    """Where a release is built. If the one of that name is in use, the new one waits here for the next switch."""
+    return folder.with_name(f".{folder.name}.new")
+
+
+def survey() -> dict[str, Json]:
+    receipts = {folder.name: artifact.receipt(folder) for folder in paths.RELEASES.glob("[!.]*/")}
+    return {name: found for name, found in receipts.items() if found and found["id"] == name}
+
+
+def _await_nccl(job: Job, build: Json, lock: str) -> Json:
+    """The finished build's receipt. One that is too old is refused as soon as its source is here."""
+    job.step("waiting for NCCL")
+    while True:
+        building = jobs.outcome("nccl")
+        known = artifact.receipt(artifact.folder_of(build)) or artifact.receipt(artifact.folder_of(build["source"]))
+        refusal = known and lockfile.nccl_too_old(known["meta"]["version"], lock)
+        if refusal:
+            raise NodeError(refusal)
+        if known and artifact.is_ready(build):
+            return artifact.receipt(artifact.folder_of(build)) or known
+        if building["state"] != "running":
+            raise NodeError(building.get("error") or f"{artifact.folder_of(build)} is missing. Run again.")
+        time.sleep(0.3)
+
+
+def _use_nccl(job: Job, venv: Path, library: Path) -> list[str]:
+    """Put the build where the wheel's copy was: torch finds that through DT_RPATH, which beats LD_LIBRARY_PATH."""
+    job.step("checking that torch loads the NCCL build")
+    copies = list(venv.glob(f"lib/python*/site-packages/nvidia/nccl/{nccl.LIBRARY}"))
+    for copy in copies:
+        link(copy, library)
+    loaded = attempt([venv / "bin/python", "-B", "-I", "-c", _MAPPED_NCCL], timeout=600)
+    if loaded.returncode:
+        raise NodeError(f"torch does not load with the NCCL build {library}:\n{complaint(loaded)}")
+    if loaded.stdout.split() != [str(library.resolve())]:
+        raise NodeError(
+            f"torch maps {loaded.stdout.strip() or 'no NCCL at all'} instead of the build {library}. A CPU-only torch "
+            "cannot serve on a Spark; for one with NCCL built in, set spark_nccl_source: wheel."
+        )
+    return [str(copy.relative_to(venv)) for copy in copies]
+
+
+def _install(job: Job, source: Path, folder: Path) -> None:
+    remove(folder)
+    folder.mkdir()
+    shutil.copy(source / packages.LOCK, folder)
+    # The cache lies beside the environment and goes away, so installing is linking and no file stays shared.
+    env = {"UV_NO_CONFIG": "1", "UV_OFFLINE": "1", "UV_CACHE_DIR": str(folder / "cache"), "UV_LINK_MODE": "hardlink"}
+    uv, venv = source / "uv", folder / "venv"
+    failure = "Could not install the release."
+    job.step("installing")
+    stream([uv, "venv", "--relocatable", "--no-project", f"--python={sys.executable}", venv], failure, job.log, env)
+    options = ["--require-hashes", "--no-index", f"--find-links={source}/wheels", f"--python={venv}/bin/python"]
+    stream([uv, "pip", "sync", *options, folder / packages.LOCK], failure, job.log, env)
+    remove(folder / "cache")
+
+
+def stage(job: Job) -> None:
+    spec = job.spec
+    step, final = spec["packages"], paths.RELEASES / spec["id"]
+    if not artifact.is_ready(step):
+        if step["from"]:
+            peer_copy.copy(job, step)
+        else:
+            packages.download(job, step, final / packages.LOCK)
+    if not spec["install"]:
+        return
+    folder = replacement(final)
+    try:
+        _install(job, artifact.folder_of(step), folder)
+        lock = (folder / packages.LOCK).read_text()
+        receipt = {
+            "id": spec["id"],
+            "vllm": lockfile.pins(lock).get("vllm"),
+            "packages": step["id"],
+            "lock_sha256": file_sha256(folder / packages.LOCK),
+            "nccl": None,
+            "replaced": [],
+            "created": time.time(),
+        }
+        if spec["nccl"]:
+            built = _await_nccl(job, spec["nccl"], lock)
+            receipt["nccl"] = {"id": spec["nccl"]["id"], "version": built["meta"]["version"]}
+            receipt["replaced"] = _use_nccl(job, folder / "venv", artifact.folder_of(spec["nccl"]) / nccl.LIBRARY)
+        attempt(["sync", "--file-system", folder], timeout=None)
+        write_json(folder / artifact.RECEIPT, receipt)
+    except (NodeError, OSError):
+        remove(folder)
+        raise
+    if (paths.RELEASES / "current").resolve() != final.resolve():
+        adopt_replacement(final)
+
+
+def adopt_replacement(folder: Path) -> None:
+    """Move a finished build into place. Nothing may be running from `folder`."""
+    if artifact.receipt(replacement(folder)):
+        (folder / artifact.RECEIPT).unlink(missing_ok=True)
+        remove(folder)
+        os.rename(replacement(folder), folder)

@@ -1,0 +1,1 @@
+"""Private: what runs on the controller."""

@@ -1,0 +1,33 @@
+"""What checks find, and the refusal that stops a run before it changes anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["ok", "warn", "fail", "skipped", "unknown"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    message: str
+    remedy: str = ""
+    node: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.node + ': ' if self.node else ''}{self.message} {self.remedy}".strip()
+
+
+class Refusal(Exception):
+    """One or more problems, each worded for the owner."""
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__(self.problems[0] if len(self.problems) == 1 else bullets(self.problems))
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join("- " + line.replace("\n", "\n  ") for line in lines)

@@ -1,0 +1,54 @@
+"""Get the settings out of a running play, or out of inventory files."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import variables
+from .findings import Refusal
+from .settings import GROUP, Settings, load
+
+_MARKS = {
+    codecs.BOM_UTF8: "a byte-order mark, which Ansible cannot read in an INI inventory",
+    codecs.BOM_UTF16_LE: "UTF-16 text, which Ansible cannot read",
+    codecs.BOM_UTF16_BE: "UTF-16 text, which Ansible cannot read",
+}
+
+
+def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, Any]:
+    names = [name for name in given if name.lower().startswith("spark_") or name == "ansible_host"]
+    return {str(name): variables.plain(evaluate(given[name])) for name in names}
+
+
+def _encoding_faults(sources: Iterable[str]) -> list[str]:
+    files = [file for source in map(Path, sources) for file in (source, *source.glob("*")) if file.is_file()]
+    faults = []
+    for file in files:
+        with file.open("rb") as stream:
+            start = stream.read(3)
+        readable = start == codecs.BOM_UTF8 and file.suffix in (".yml", ".yaml")
+        faults += [
+            f"{file} starts with {what}. Save it as plain UTF-8."
+            for mark, what in _MARKS.items()
+            if start.startswith(mark) and not readable
+        ]
+    return faults
+
+
+def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Iterable[str]) -> Settings:
+    if not hosts and (faults := _encoding_faults(sources)):
+        raise Refusal(*faults)
+    return load(hosts)
+
+
+def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Settings:
+    """`hostvars` lacks what a play or a role call sets, so that is taken from the task and given to every host."""
+    hostvars = task_vars["hostvars"]
+    own = ours(hostvars[task_vars["inventory_hostname"]], evaluate)
+    from_play = {name: value for name, value in ours(task_vars, evaluate).items() if own.get(name) != value}
+    from_play.pop("ansible_host", None)
+    hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
+    return checked(hosts, task_vars.get("ansible_inventory_sources") or [])

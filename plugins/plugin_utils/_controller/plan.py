@@ -1,0 +1,187 @@
+"""The plan: one pure function from the inventory and the nodes' facts to everything that the roles do."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+
+from ...module_utils._node import paths
+from ...module_utils._node.facts import Facts, Network
+from ...module_utils._node.store import Json
+from . import cabling, environment, fabric_plan, host_checks, release_plan, service_plan, variables
+from .fabric_plan import Fabric
+from .findings import Finding, Refusal
+from .release_plan import Locks, Release
+from .settings import Settings
+from .split import Split, choose_split
+from .staging_plan import Staging
+
+# A role that runs alone plans, and is refused for, only the concerns that it needs.
+CONCERNS = ("fabric", "nccl", "release", "model", "service")
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    addresses: list[str]
+    interfaces: dict[str, str]
+    control_address: str
+    env: dict[str, str]
+    argv: list[str]
+    system_packages: list[str]
+    fabric_change: Json | None
+    paths: list[Json]
+    jobs: dict[str, Json]
+    share: Json
+    deployment: Json
+
+
+@dataclass(frozen=True)
+class Plan:
+    topology: str
+    links: list[dict[str, int]]
+    head: str
+    url: str
+    release: str
+    model: Json
+    split: Split
+    nodes: dict[str, NodePlan]
+    findings: list[Finding]
+    changes_fabric: bool
+    stages: bool
+    start_timeout: int
+    dpkg_lock_timeout: int
+
+    def as_json(self) -> Json:
+        return asdict(self)
+
+
+def request(settings: Settings, concerns: Collection[str]) -> Json:
+    """What the nodes have to look at."""
+    archive = settings.nccl_archive or ""
+    return {
+        "cuda_home": settings.cuda_home,
+        "model": {"name": settings.model, "revision": settings.model_revision} if "model" in concerns else None,
+        "nccl_archive": archive if archive.startswith("/") else None,
+    }
+
+
+def _fabric(settings: Settings, facts: Mapping[str, Facts], found: list[Finding]) -> Fabric:
+    """With faulty cabling, go on with the usual one, so that the other problems are reported in the same run."""
+    try:
+        fabric = fabric_plan.lay_out(settings, facts, fabric_plan.find_cabling(settings, facts))
+    except Refusal as refusal:
+        found += [each for name in settings.names for each in fabric_plan.port_findings(name, facts[name]["network"])]
+        found.append(Finding("cabling", "fail", str(refusal)))
+        return fabric_plan.lay_out(settings, facts, cabling.usual(settings.names, "auto"))
+    found += [each for name in settings.names for each in fabric_plan.findings(name, fabric, facts[name]["network"])]
+    return fabric
+
+
+def _split(settings: Settings, facts: Mapping[str, Facts], model: Json | None, found: list[Finding]) -> Split:
+    memory = min(node["host"]["memory_total"] for node in facts.values())
+    config, weights = (json.loads(model["config"]), model["weight_bytes"]) if model else ({}, 0)
+    try:
+        split = choose_split(config, weights, len(settings.nodes), memory, service_plan.options(settings))
+    except ValueError as error:
+        found.append(Finding("split", "fail", str(error)))
+        return Split(len(settings.nodes), 1, "", None, None)
+    if split.misfit:
+        found.append(Finding("model_fit", "fail", f"{settings.model}: {split.misfit}"))
+    if split.warning:
+        found.append(Finding("model_fit", "warn", f"{settings.model}: {split.warning}"))
+    return split
+
+
+def _staging(
+    staging: Staging, release: Release, model: Json | None, locks: Locks, concerns: Collection[str]
+) -> Iterator[Finding]:
+    settings = staging.settings
+    if "nccl" in concerns:
+        staging.add_nccl(release)
+        yield from release_plan.findings(settings, staging.facts[settings.head.name], release)
+    if "release" in concerns:
+        staging.add_release(release, locks.tools)
+    if model:
+        staging.add_model(model)
+    yield from staging.findings()
+
+
+def url(settings: Settings, head: Network, port: int) -> str:
+    """The API's address as the controller can reach it: where its SSH connection arrived, if that says anything."""
+    address, lan = head["ssh_address"], fabric_plan.management(head)
+    if not address or address.startswith("127.") or ":" in address:
+        address = lan.address if lan else settings.head.host
+    return f"http://{address}:{port}/v1"
+
+
+def _waived(settings: Settings, finding: Finding) -> Finding:
+    if finding.status != "fail" or finding.check not in variables.declared()["spark_skip_checks"]["choices"]:
+        return finding
+    if finding.check in settings.skip_checks:
+        return replace(finding, status="skipped", remedy="")
+    return replace(finding, remedy=f"{finding.remedy} (To go on regardless: spark_skip_checks: [{finding.check}].)")
+
+
+def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns: Collection[str] = CONCERNS) -> Plan:
+    """A plan with a failed finding must not be carried out."""
+    facts = {name: facts[name] for name in settings.names}
+    head = facts[settings.head.name]
+    found = list(host_checks.machines(settings, facts))
+    fabric = _fabric(settings, facts, found)
+    release = release_plan.name(settings, head, locks)
+    model = next((node["sources"]["model"] for node in facts.values() if node["sources"]["model"]), None)
+    if not model and head["sources"]["model_error"]:
+        found.append(Finding("model", "fail", head["sources"]["model_error"]))
+    split = _split(settings, facts, model, found)
+    staging = Staging(settings, facts, fabric)
+    found += _staging(staging, release, model, locks, concerns)
+    changes = {name: fabric_plan.change(settings, fabric.halves[name], facts[name]["network"]) for name in facts}
+    if "service" in concerns:
+        fraction = service_plan.options(settings)["gpu-memory-utilization"]
+        found += [each for name in facts for each in host_checks.service(name, facts[name], fraction)]
+        found += environment.findings(settings, fabric, facts)
+    if any(changes.values()) and "fabric" not in concerns:
+        found.append(Finding("fabric", "fail", "The fabric is not set up as planned.", "Run qsfp_network first."))
+    elif any(changes.values()) and "service" not in concerns and any(n["state"]["running"] for n in facts.values()):
+        message = "The fabric has to change, and netplan would break the model that is serving."
+        found.append(Finding("fabric", "fail", message, "Run site.yml, which stops it and starts it again."))
+
+    served = {
+        "name": settings.model,
+        "served_as": service_plan.served_as(settings),
+        "commit": model and model["commit"],
+        "path": str(paths.ARTIFACTS["models"] / (model["id"] if model else "unknown")),
+    }
+    replica = service_plan.Replica(settings, facts, fabric, fabric.cabling.order, release.id, served, split)
+    nodes = {
+        name: NodePlan(
+            addresses=[str(half.address) for half in fabric.halves[name]],
+            interfaces={half.interface: str(half.address) for half in fabric.halves[name]},
+            control_address=fabric.control[name].address,
+            env=replica.env(name),
+            argv=replica.argv(name),
+            system_packages=facts[name]["host"]["missing_packages"],
+            fabric_change=changes[name],
+            paths=fabric_plan.paths_from(name, fabric),
+            jobs=staging.jobs[name],
+            share=staging.share(name),
+            deployment=replica.deployment(name),
+        )
+        for name in settings.names
+    }
+    return Plan(
+        topology=fabric.cabling.topology,
+        links=[dict(link) for link in fabric.cabling.links],
+        head=settings.head.name,
+        url=url(settings, head["network"], settings.api_port),
+        release=release.id,
+        model=served,
+        split=split,
+        nodes=nodes,
+        findings=[_waived(settings, finding) for finding in found],
+        changes_fabric=any(changes.values()),
+        stages=any(staging.jobs.values()),
+        start_timeout=settings.start_timeout,
+        dpkg_lock_timeout=settings.dpkg_lock_timeout,
+    )

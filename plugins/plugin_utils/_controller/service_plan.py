@@ -1,0 +1,126 @@
+"""What each node's units run. All ranks of a replica are rendered from the same options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils._node import paths
+from ...module_utils._node.facts import Facts
+from ...module_utils._node.store import Json
+from . import environment, serve_args
+from .fabric_plan import Fabric
+from .settings import Settings
+from .split import Split
+
+# Left unset, vLLM takes all memory, which a Spark shares with its system.
+_MEMORY_FRACTION = 0.75
+_RENDEZVOUS_PORT = 29501
+
+
+def options(settings: Settings) -> dict[str, Any]:
+    """The owner's serve options over ours, before the split and the ranks are known."""
+    given = {name: value for name, value in settings.vllm_args.items() if value is not None}
+    name = settings.model.rpartition("/")[2] if settings.model.startswith("/") else settings.model
+    return {"served-model-name": name, "gpu-memory-utilization": _MEMORY_FRACTION, **given}
+
+
+def served_as(settings: Settings) -> str:
+    names = options(settings)["served-model-name"]
+    return str(names[0] if isinstance(names, list) else names)
+
+
+@dataclass(frozen=True)
+class Replica:
+    """The nodes that serve one copy of the model, in rank order."""
+
+    settings: Settings
+    facts: Mapping[str, Facts]
+    fabric: Fabric
+    nodes: Sequence[str]
+    release_id: str
+    model: Json
+    split: Split
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.settings.executor == "ray" and len(self.nodes) > 1
+
+    @property
+    def _lead(self) -> str:
+        return self.fabric.control[self.nodes[0]].address
+
+    @property
+    def _ray_head(self) -> str | None:
+        return f"{self._lead}:{self.settings.ray_port}" if self.uses_ray else None
+
+    def env(self, node: str) -> dict[str, str]:
+        env = environment.base(self.settings, node, self.nodes, self.fabric, self.facts, self.release_id)
+        if self.uses_ray:
+            env |= environment.ray(self.settings, self._lead)
+        return environment.with_owners(self.settings, env)
+
+    def argv(self, node: str) -> list[str]:
+        """The options after the model; empty on a Ray worker, which runs no server of its own."""
+        rank = self.nodes.index(node)
+        if self.uses_ray and rank:
+            return []
+        planned: dict[str, Any] = {
+            "tensor-parallel-size": self.split.tensor,
+            "pipeline-parallel-size": self.split.pipeline,
+            "host": "0.0.0.0",
+            "port": self.settings.api_port,
+        }
+        if self.uses_ray:
+            planned["distributed-executor-backend"] = "ray"
+        elif len(self.nodes) > 1:
+            planned |= {"distributed-executor-backend": "mp", "nnodes": len(self.nodes), "node-rank": rank}
+            planned |= {"master-addr": self._lead, "master-port": _RENDEZVOUS_PORT, "headless": bool(rank)}
+        return serve_args.to_argv({**options(self.settings), **planned})
+
+    def _unit(self, node: str, program: str, arguments: list[str], **needs: object) -> Json:
+        own = [self.fabric.control[node].address, *(str(half.address.ip) for half in self.fabric.halves[node])]
+        return {
+            "release": self.release_id,
+            "argv": [f"{paths.RELEASES / self.release_id}/venv/bin/{program}", *arguments],
+            "env": self.env(node),
+            "needs": {"addresses": sorted(set(own)), "ray_head": None, "ray_nodes": [], **needs},
+        }
+
+    def _ray_units(self, node: str) -> dict[str, Json]:
+        start = [
+            "start",
+            "--block",
+            f"--node-ip-address={self.fabric.control[node].address}",
+            "--num-gpus=1",
+            f"--object-store-memory={self.settings.ray_object_store_mib * 2**20}",
+            "--disable-usage-stats",
+        ]
+        if node != self.nodes[0]:
+            joining = [*start, f"--address={self._ray_head}"]
+            return {"ray-worker": self._unit(node, "ray", joining, ray_head=self._ray_head)}
+        head = [
+            "--head",
+            f"--port={self.settings.ray_port}",
+            "--include-dashboard=false",
+            f"--temp-dir={paths.RAY_TEMP}",
+        ]
+        return {"ray-head": self._unit(node, "ray", [*start, *head])}
+
+    def deployment(self, node: str) -> Json:
+        units = self._ray_units(node) if self.uses_ray else {}
+        if argv := self.argv(node):
+            peers = [self.fabric.control[peer].address for peer in self.nodes] if self.uses_ray else []
+            serve = ["serve", self.model["path"], *argv]
+            units["vllm-serve"] = self._unit(node, "vllm", serve, ray_head=self._ray_head, ray_nodes=peers)
+        return {
+            "release": self.release_id,
+            "model": self.model,
+            "nodes": list(self.nodes),
+            "api_port": self.settings.api_port,
+            "leads": node == self.nodes[0],
+            "engine": f"http://{self._lead}:{self.settings.api_port}",
+            "ray_head": self._ray_head,
+            "units": units,
+        }

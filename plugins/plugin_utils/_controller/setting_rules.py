@@ -1,0 +1,153 @@
+"""What a variable's type does not say: accepted spellings, and values that cannot work."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import addressing, serve_args
+
+_SET_BY_PLAN = {
+    "model": "set spark_model",
+    "host": "the API listens on all of the head's addresses",
+    "port": "set spark_api_port",
+    "uds": "the API listens on spark_api_port",
+    "api-key": "set spark_api_key, which stays out of process arguments",
+    "hf-token": "set spark_hf_token, which stays out of process arguments",
+    "revision": "set spark_model_revision",
+    "distributed-executor-backend": "set spark_executor",
+    **dict.fromkeys(("nnodes", "node-rank", "master-addr", "master-port", "headless"), "it follows from the nodes"),
+    **dict.fromkeys(("ssl-keyfile", "ssl-certfile"), "the nodes talk plain HTTP to vLLM"),
+}
+_ENV_SET_BY_PLAN = {
+    "VLLM_API_KEY": "set spark_api_key",
+    **dict.fromkeys(("VLLM_HOST_IP", "RAY_ADDRESS"), "it follows from the nodes' addresses"),
+}
+
+
+def _version(text: str) -> str:
+    found = re.fullmatch(r"[vV]?(\d+\.\d+)(\.\d+)?((?:rc|a|b|\.post|\.dev|\.)\d+)*(\+[\w.]+)?", text)
+    if not found:
+        raise ValueError(f"is '{text}', and must be an exact version such as \"0.34.0\"")
+    bare = text.lstrip("vV")
+    return bare if found[2] else f"{found[1]}.0{bare.removeprefix(found[1])}"
+
+
+def _model(text: str) -> str:
+    if text.startswith("/"):
+        return text.rstrip("/") or "/"
+    name = re.sub(r"^(https?://)?(huggingface\.co|hf\.co)/|^hf://", "", text).rstrip("/")
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII):
+        raise ValueError(
+            f"is '{text}', and must be a Hugging Face id such as Qwen/Qwen3-8B, or the absolute path of a folder on "
+            "the head"
+        )
+    return name
+
+
+def _variables(given: Mapping[str, Any]) -> dict[str, str | None]:
+    for name, value in given.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError(f"has '{name}', which cannot be the name of a variable")
+        if isinstance(value, dict | list) or "\0" in str(value):
+            raise ValueError(f"gives {name} something other than text or a number")
+    return {
+        name: None if value is None else str(int(value) if isinstance(value, bool) else value)
+        for name, value in given.items()
+    }
+
+
+def _defined(given: Mapping[str, Any]) -> dict[str, str]:
+    return {name: value for name, value in _variables(given).items() if value is not None}
+
+
+def _refuse_planned(names: Mapping[str, Any], planned: Mapping[str, str]) -> None:
+    for name in sorted(names.keys() & planned.keys()):
+        raise ValueError(f"cannot set {name}: {planned[name]}")
+
+
+def _env(given: Mapping[str, Any]) -> dict[str, str | None]:
+    _refuse_planned(given, _ENV_SET_BY_PLAN)
+    return _variables(given)
+
+
+def _serve_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        options = serve_args.normalise(given)
+        serve_args.to_argv(options)
+    except ValueError as error:
+        raise ValueError(f"cannot be used. {str(error).rstrip('.')}") from None
+    _refuse_planned(options, _SET_BY_PLAN)
+    if options.get("gpu-memory-utilization") is not None:
+        fraction = str(options["gpu-memory-utilization"])
+        if not re.fullmatch(r"0?\.\d+", fraction) or not float(fraction):
+            raise ValueError(
+                f"has gpu-memory-utilization {fraction}, which must be above 0 and below 1: the GPU shares its memory "
+                "with the system, and 0.7 to 0.8 is usual"
+            )
+        options["gpu-memory-utilization"] = float(fraction)
+    return options
+
+
+def _requirements(lines: list[str]) -> list[str]:
+    for line in lines:
+        if re.search(r"://[^/\s]+@", line):
+            raise ValueError("has a URL with credentials; those belong in spark_package_extra_indexes")
+        if not re.fullmatch(r"[A-Za-z0-9].*", line):
+            raise ValueError(f"has '{line}', which is not a requirement such as name==1.2")
+    return sorted(set(lines))
+
+
+def _matching(pattern: str, expectation: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"must be {expectation}")
+        return text
+
+    return check
+
+
+def _between(low: int, high: int) -> Callable[[int], int]:
+    def check(number: int) -> int:
+        if not low <= number <= high:
+            raise ValueError(f"is {number}, and must be from {low} to {high}")
+        return number
+
+    return check
+
+
+_sha256 = _matching(r"[0-9a-f]{64}", "64 hexadecimal digits")
+_RULES: dict[str, Callable[[Any], Any]] = {
+    "spark_api_key": _matching(r"[!-~]+", "printable ASCII without spaces"),
+    "spark_api_port": _between(1024, 65535),
+    "spark_cuda_home": _matching(r"/[\w./+-]+", "an absolute path without spaces"),
+    "spark_download_env": _defined,
+    "spark_env": _env,
+    "spark_extra_packages": _requirements,
+    "spark_fabric_confirm_timeout": _between(5, 3600),
+    "spark_fabric_network": addressing.check_network,
+    "spark_hf_token": _matching(r"[!-~]+", "printable ASCII without spaces"),
+    "spark_model": _model,
+    "spark_nccl_archive": _matching(r"/.+|https?://\S+", "a URL, or the absolute path of a file on the head"),
+    "spark_nccl_archive_sha256": lambda text: _sha256(text.lower().removeprefix("sha256:")),
+    "spark_nccl_jobs": _between(1, 256),
+    "spark_nccl_make_args": _defined,
+    "spark_nccl_ref": _matching(r"\w[\w./-]*", "a tag, a branch or a commit"),
+    "spark_package_overrides": _requirements,
+    "spark_ray_object_store_mib": _between(80, 65536),
+    "spark_ray_port": _between(1024, 65535),
+    "spark_start_timeout": _between(1, 86400),
+    "spark_vllm_args": _serve_options,
+    "spark_vllm_version": _version,
+}
+
+
+def tidy(name: str, value: Any) -> Any:
+    """The value as the plan uses it. Raises ValueError with the owner's message."""
+    if value is None or name not in _RULES:
+        return value
+    try:
+        return _RULES[name](value)
+    except ValueError as error:
+        raise ValueError(f"{name} {error}.") from None

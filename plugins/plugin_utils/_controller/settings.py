@@ -1,0 +1,142 @@
+"""The inventory, checked and typed."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import setting_rules, variables
+from .findings import Refusal
+
+GROUP = "spark"
+MAX_NODES = 16
+MAX_NUMBER = 245  # a node's host number is 9 + spark_node
+# Names reserved for documentation never resolve, so a host under one is a placeholder.
+_PLACEHOLDERS = (".example", ".invalid", ".example.com", ".example.net", ".example.org")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    number: int
+    host: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One field for each `spark_` variable, without the prefix. `nodes` is in `spark_node` order."""
+
+    nodes: tuple[Node, ...]
+    skip_checks: list[str]
+    cuda_home: str
+    download_env: dict[str, str]
+    dpkg_lock_timeout: int
+    topology: str
+    fabric_network: str
+    fabric_confirm_timeout: int
+    nccl_source: str
+    nccl_repo: str
+    nccl_ref: str
+    nccl_archive: str | None
+    nccl_archive_sha256: str | None
+    nccl_make_args: dict[str, str]
+    nccl_jobs: int | None
+    vllm_version: str
+    vllm_lock: str | None
+    extra_packages: list[str]
+    package_overrides: list[str]
+    package_index: str | None
+    package_extra_indexes: list[str]
+    model: str
+    model_revision: str
+    hf_token: str | None
+    ray_port: int
+    ray_object_store_mib: int
+    executor: str
+    vllm_args: dict[str, Any]
+    env: dict[str, str | None]
+    api_port: int
+    api_key: str | None
+    start_timeout: int
+
+    @property
+    def head(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self.nodes]
+
+
+def _nodes(hosts: Mapping[str, Mapping[str, Any]], problems: list[str]) -> tuple[Node, ...]:
+    nodes: dict[int, Node] = {}
+    for name, given in sorted(hosts.items()):
+        try:
+            number = variables.convert("spark_node", given.get("spark_node"))
+        except ValueError as error:
+            problems.append(f"{name}: {error}")
+            continue
+        if number is None:
+            problems.append(f"{name} has no spark_node. Give each host its own number; the lowest is the head.")
+        elif not 1 <= number <= MAX_NUMBER:
+            problems.append(f"{name} has spark_node {number}; it must be from 1 to {MAX_NUMBER}.")
+        elif number in nodes:
+            problems.append(f"{nodes[number].name} and {name} both have spark_node {number}. Give each its own.")
+        else:
+            nodes[number] = Node(name, number, str(given.get("ansible_host") or name))
+    if len(hosts) > MAX_NODES:
+        problems.append(f"The group '{GROUP}' has {len(hosts)} hosts; a cluster has at most {MAX_NODES}.")
+    return tuple(node for _, node in sorted(nodes.items()))
+
+
+def _unknown(name: str) -> str:
+    known = {entry.removeprefix("spark_"): entry for entry in variables.declared()}
+    typed = name.lower().removeprefix("spark_")
+    close = difflib.get_close_matches(typed, known, 1, 0.6) or [entry for entry in known if typed in entry][:1]
+    hint = f"Did you mean {known[close[0]]}?" if close else "docs/variables.md lists those that exist."
+    return f"{name} is not a variable of gb10.cluster. {hint}"
+
+
+def _shared(name: str, hosts: Mapping[str, Mapping[str, Any]]) -> Any:
+    values = {host: variables.convert(name, given.get(name)) for host, given in sorted(hosts.items())}
+    first, *others = values
+    differing = [host for host in others if values[host] != values[first]]
+    if differing:
+        raise ValueError(
+            f"{name} differs between {first} and {', '.join(differing)}. It applies to the whole cluster: set it "
+            f"once, under the vars of the group '{GROUP}'."
+        )
+    return setting_rules.tidy(name, values[first])
+
+
+def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
+    """Check each host's `spark_` variables and `ansible_host`. All problems are reported together."""
+    if not hosts:
+        raise Refusal(
+            f"The inventory has no hosts in the group '{GROUP}'. Check the path after -i, and compare the file with "
+            "inventories/spark-pair/hosts.yml."
+        )
+    problems: list[str] = []
+    nodes = _nodes(hosts, problems)
+    given = {name for entries in hosts.values() for name in entries if name.lower().startswith("spark_")}
+    problems += [_unknown(name) for name in sorted(given - variables.declared().keys())]
+    values = {}
+    for name in sorted(variables.declared().keys() - {"spark_node"}):
+        try:
+            values[name.removeprefix("spark_")] = _shared(name, hosts)
+        except ValueError as error:
+            problems.append(str(error))
+    if problems:
+        raise Refusal(*problems)
+    return Settings(nodes=nodes, **values)
+
+
+def refuse_placeholders(settings: Settings) -> None:
+    found = [node for node in settings.nodes if node.host.lower().rstrip(".").endswith(_PLACEHOLDERS)]
+    if found:
+        raise Refusal(
+            f"{', '.join(f'{node.name} ({node.host})' for node in found)}: the inventory still has the sample's "
+            "placeholder. Set ansible_host to the name or address at which you reach each Spark over SSH."
+        )

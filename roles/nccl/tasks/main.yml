@@ -1,0 +1,18 @@
+---
+- name: Read the nodes and make the plan
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+  vars:
+    preflight_concerns: [nccl]
+
+- name: Prepare the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+
+- name: Start the build
+  ansible.builtin.import_tasks: start.yml
+
+- name: Wait for the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: await_staging

@@ -1,0 +1,36 @@
+---
+# Each task ends on all nodes before the next begins, so no rank starts while another still has the old release.
+- name: Compare what runs with what is wanted
+  gb10.cluster._deployment:
+    action: compare
+    units: "{{ node_base_units }}"
+    wanted: "{{ _preflight_plan.nodes[inventory_hostname].deployment }}"
+  register: _node_base_compared
+
+- name: Bring the units to the plan
+  when: not ansible_check_mode
+  block:
+    - name: Stop all ranks
+      gb10.cluster._deployment:
+        action: stop
+        units: "{{ node_base_units }}"
+      when: groups.spark | map('extract', hostvars, ['_node_base_compared', 'stale']) | select | list | length > 0
+
+    - name: Switch to the new deployment
+      gb10.cluster._deployment:
+        action: switch
+        units: "{{ node_base_units }}"
+        wanted: "{{ _preflight_plan.nodes[inventory_hostname].deployment }}"
+      when: _node_base_compared is changed  # noqa: no-handler
+
+    - name: Start the units
+      gb10.cluster._deployment:
+        action: start
+        units: "{{ node_base_units }}"
+      register: _node_base_started
+
+    - name: Wait for an answer
+      gb10.cluster._ready_wait:
+        units: "{{ node_base_units }}"
+        watch: "{{ _node_base_started.watch }}"
+        timeout: "{{ _preflight_plan.start_timeout }}"

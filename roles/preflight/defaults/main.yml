@@ -1,0 +1,2 @@
+---
+preflight_concerns: [fabric, nccl, release, model, service]

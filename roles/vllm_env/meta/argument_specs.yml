@@ -1,0 +1,32 @@
+---
+argument_specs:
+  main:
+    short_description: Install the same immutable release of vLLM and Ray on each node
+    description: The head resolves one lock with hashes and downloads its wheels; the others copy them. It also builds the release's NCCL.
+    options:
+      spark_vllm_version:
+        type: str
+        default: 0.34.0
+        description: The vLLM to run.
+      spark_extra_packages:
+        type: list
+        elements: str
+        default: []
+        description: More requirements for the release. They must exist as wheels.
+      spark_package_overrides:
+        type: list
+        elements: str
+        default: []
+        description: Requirements that replace what other packages ask for.
+      spark_package_index:
+        type: str
+        description: A mirror of the Python package index. Changing it makes no new release.
+      spark_package_extra_indexes:
+        type: list
+        elements: str
+        default: []
+        no_log: true
+        description: More indexes. A package that one of them has comes from there.
+      spark_vllm_lock:
+        type: str
+        description: A lock of your own on the controller, a requirements file with hashes, to use in place of resolving.

@@ -1,0 +1,23 @@
+---
+- name: Read the nodes and make the plan
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+  vars:
+    preflight_concerns: [nccl, release]
+
+- name: Prepare the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+
+- name: Start the release's NCCL
+  ansible.builtin.import_role:
+    name: gb10.cluster.nccl
+    tasks_from: start
+
+- name: Start the installation
+  ansible.builtin.import_tasks: start.yml
+
+- name: Wait for the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: await_staging

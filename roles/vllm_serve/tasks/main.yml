@@ -1,0 +1,25 @@
+---
+- name: Read the nodes and make the plan
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+  vars:
+    preflight_concerns: [model, service]
+
+- name: Prepare the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+
+- name: Hand out the secrets
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: credentials
+
+- name: Install the unit
+  ansible.builtin.import_tasks: unit.yml
+
+- name: Run vllm-serve
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: activate
+  vars:
+    node_base_units: [vllm-serve]

@@ -1,0 +1,17 @@
+"""The `gb10` command. Exit status 0 is good, 1 is a finding or a failed run, 2 is bad usage or input."""
+
+from __future__ import annotations
+
+import click
+
+from .commands import endpoint, plan
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gb10-cluster")
+def main() -> None:
+    """Run vLLM on a cluster of NVIDIA DGX Sparks."""
+
+
+main.add_command(plan.command)
+main.add_command(endpoint.command)

@@ -1,0 +1,51 @@
+"""`gb10 endpoint`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from .. import options
+from ..errors import Failure
+
+
+def find(target: options.Target) -> dict[str, str]:
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import plan
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings import refuse_placeholders
+
+    from .. import inventory, runner
+
+    settings = inventory.load(target)
+    with inventory.refusals():
+        refuse_placeholders(settings)
+    found: dict[str, Any] = {}
+
+    def collect(event: runner.Event) -> None:
+        if event["event"] == "runner_on_ok":
+            found.update(event["event_data"]["res"])
+
+    runner.play("_endpoint", target, collect, [f"--limit={settings.head.name}"])
+    if "deployment" not in found:
+        raise Failure(f"{settings.head.name} gave no endpoint.")
+    return {
+        "url": plan.url(settings, found["network"], found["deployment"]["api_port"]),
+        "api_key": found["api_key"],
+        "model": found["deployment"]["model"]["served_as"],
+    }
+
+
+@click.command("endpoint", epilog="Example: export OPENAI_API_KEY=$(gb10 endpoint -i spark-pair --key)")
+@options.target
+@click.option("--key", is_flag=True, help="Print the API key alone.")
+@options.as_json
+def command(target: options.Target, key: bool, as_json: bool) -> None:
+    """Show the API's address, its key and the model's name, as the head has them."""
+    endpoint = find(target)
+    if as_json:
+        click.echo(json.dumps(endpoint, indent=2))
+    elif key:
+        click.echo(endpoint["api_key"])
+    else:
+        click.echo(f"URL:     {endpoint['url']}\nAPI key: {endpoint['api_key']}\nModel:   {endpoint['model']}")
