@@ -90,4 +90,5 @@ def grow(cables: Cables, nodes: Sequence[int], newcomer: int) -> Cables:
         free = list(min((far, near) for near, far in cables.items() if near.node == last and far))
     if len(free) != 2 or free[0].node == free[1].node:
         raise UsageError("the nodes form neither a chain nor a ring, so a new one has no place; cable them first")
-    return plug(plug(cables, free[1], Port(newcomer, 0)), Port(newcomer, 1), free[0])
+    left, right = free
+    return plug(plug(cables, right, Port(newcomer, 1 - right.port)), Port(newcomer, right.port), left)

@@ -81,8 +81,11 @@ class Lab:
         host.install_tools()
         with ThreadPoolExecutor() as pool:
             root = pool.submit(image.ensure)
-            cuda = engines.cuda_home(host.CACHE)
-            content = engines.prepare(engine, host.CACHE)
+            try:
+                cuda = engines.cuda_home(host.CACHE)
+                content = engines.prepare(engine, host.CACHE)
+            except engines.EngineError as error:
+                raise LabError(str(error)) from error
             names = [node_name(number) for number in range(1, count + 1)]
             record = _Record(str(root.result()), str(cuda), names, {})
         with host.locked(self._layout.lock):

@@ -39,7 +39,7 @@ def _git_oid(content: bytes) -> str:
 
 
 def _error(status: int, code: str, message: str) -> Reply:
-    return as_json({"error": message}, status, {"X-Error-Message": message, **({"X-Error-Code": code} if code else {})})
+    return as_json({"error": message}, status, {"X-Error-Message": message, "X-Error-Code": code})
 
 
 def _tree(blobs: Mapping[str, _Blob], folder: str, *, recursive: bool) -> Reply:
@@ -86,9 +86,10 @@ class Hub:
         model, action, name = match["model"], match["action"], match["path"] or ""
         folder = self._dropped / model if (self._dropped / model).is_dir() else self._models.get(model)
         if folder is None:
-            # The Hub does not tell a stranger whether a repository is missing or private.
+            # The Hub does not tell a stranger whether a repository is missing or private. Its client takes a bare
+            # 401 for "not found" only over HTTPS, so here the code has to say it.
             if not authorization:
-                return _error(401, "", "Invalid username or password.")
+                return _error(401, "RepoNotFound", "Invalid username or password.")
             return _error(404, "RepoNotFound", "Repository not found")
 
         # A gated model's description is public; only its files need the token.
