@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from . import artifact, lockfile, paths
 from .jobs import Job
@@ -27,6 +28,9 @@ def _index_environment(downloads: Json) -> dict[str, str]:
         env |= {"UV_DEFAULT_INDEX": downloads["index"], "PIP_INDEX_URL": downloads["index"]}
     if downloads["extra_indexes"]:
         env |= dict.fromkeys(("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(downloads["extra_indexes"]))
+    # pip ignores a plain-HTTP index, such as a mirror on the LAN. The lock's hashes guard what comes from it.
+    plain = [urlsplit(url) for url in (downloads["index"], *downloads["extra_indexes"]) if url]
+    env["PIP_TRUSTED_HOST"] = " ".join(url.netloc.rpartition("@")[2] for url in plain if url.scheme == "http")
     if "SSL_CERT_FILE" in downloads["env"]:
         env["PIP_CERT"] = downloads["env"]["SSL_CERT_FILE"]
     return {**env, **downloads["env"]}
