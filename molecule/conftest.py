@@ -1,0 +1,27 @@
+import pytest
+
+from lab import Lab
+from lab.owner import UNITS, Owner
+
+
+@pytest.fixture(scope="session")
+def lab():
+    return Lab()
+
+
+@pytest.fixture(scope="session")
+def owner(lab):
+    return Owner(lab)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failing test shows the end of each node's journal."""
+    report = yield
+    if report.failed:
+        lab = Lab()
+        units = " ".join(f"-u '{unit}'" for unit in (*UNITS, "gb10-*"))
+        for node in lab.nodes:
+            journal = lab.exec(node, "sh", "-c", f"journalctl -n 40 {units}", check=False)
+            report.sections.append((f"journal of {node}", journal.stdout))
+    return report

@@ -1,0 +1,3 @@
+---
+- name: Set up the cluster
+  ansible.builtin.import_playbook: gb10.cluster.site
