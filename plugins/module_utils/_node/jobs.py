@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from . import paths, systemd
@@ -34,14 +34,20 @@ def _write_status(name: str, **fields: object) -> None:
     write_json(paths.STATUS / f"{name}.json", {**status(name), **fields})
 
 
+def _digests(spec: Json, keys: Iterable[str]) -> dict[str, str]:
+    return {key: digest(spec.get(key)) for key in keys}
+
+
 def start(name: str, spec: Json, downloads: Json, properties: Sequence[str] = _BACKGROUND) -> bool:
     """Start a job, unless the same one is still running from an earlier run."""
-    identity = digest([spec, downloads])
-    if systemd.is_alive(unit(name)) and status(name).get("identity") == identity:
+    identity, earlier = digest([spec, downloads]), outcome(name)
+    narrowed = earlier.get("narrowed")
+    same = narrowed == _digests(spec, narrowed) if narrowed is not None else earlier.get("identity") == identity
+    if same and earlier["state"] == "running":
         return False
     systemd.stop(unit(name))
     write_json(paths.JOBS / f"{name}.json", {"spec": spec, "downloads": downloads}, 0o600)
-    _write_status(name, state="running", step="starting", error="", identity=identity)
+    _write_status(name, state="running", step="starting", error="", identity=identity, narrowed=None)
     systemd.spawn(unit(name), [paths.RUNTIME, "job", name], properties)
     return True
 
@@ -90,6 +96,10 @@ class Job:
 
     def step(self, text: str) -> None:
         _write_status(self.name, step=self.clean(text))
+
+    def narrow(self, *keys: str) -> None:
+        """Say that only these inputs still matter. The job's own progress changes the others in a later run's plan."""
+        _write_status(self.name, narrowed=_digests(self.spec, keys))
 
     @contextlib.contextmanager
     def filling(self, text: str, folder: Path, total: int | None = None) -> Iterator[None]:

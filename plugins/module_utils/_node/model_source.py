@@ -57,6 +57,8 @@ def _describe(name: str, identity: object, files: dict[str, Json], read: Callabl
         shards = set(index.get("weight_map", {}).values())
     except (ValueError, AttributeError) as error:
         raise NodeError(f"config.json or the weight index of {name} is not valid JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise NodeError(f"config.json of {name} is not a JSON object.")
     if shards & files.keys() and shards - files.keys():
         raise NodeError(f"The model {name} is incomplete: {', '.join(sorted(shards - files.keys())[:3])} is missing.")
     return {
@@ -79,6 +81,10 @@ def _from_folder(name: str) -> Json:
         raise NodeError(f"spark_model is {name}, and the head has no such folder.")
     if (root / "refs/main").is_file():  # a model's folder in the Hugging Face cache
         root = root / "snapshots" / (root / "refs/main").read_text().strip()
+    elif snapshots := sorted(root.glob("snapshots/*/")):  # fetched by commit or tag
+        if len(snapshots) > 1:
+            raise NodeError(f"{root} holds several revisions. Set spark_model to one of them, such as {snapshots[0]}.")
+        root = snapshots[0]
     listed = (Path(parent, file) for parent, _, files in os.walk(root, followlinks=True) for file in files)
     states = {}
     for file in select(str(path.relative_to(root)) for path in listed):

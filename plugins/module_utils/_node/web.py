@@ -35,7 +35,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class Client:
     def __init__(self, env: Mapping[str, str], token: str | None = None) -> None:
-        self._token = token
+        self._token = token and token.strip()
         self._proxies = {
             name.lower().removesuffix("_proxy"): value for name, value in env.items() if name.lower().endswith("_proxy")
         }
@@ -86,7 +86,7 @@ class Client:
 
     def download(self, url: str, target: Path, size: int | None = None) -> None:
         """Fetch a file, going on from what `target` already holds. It gives up only when nothing more arrives."""
-        target.touch()
+        target.open("ab").close()  # not touch: it may be a link to a sealed file, whose time is its proof
         failures = 0
         while size is None or target.stat().st_size < size:
             offset = target.stat().st_size if size else 0
@@ -102,6 +102,9 @@ class Client:
                 if failures >= _RETRIES:
                     raise _unreachable(url, error) from None
                 time.sleep(2**failures / 2)
+            except OSError as error:
+                error.filename = error.filename or str(target)
+                raise
 
 
 def _unreachable(url: str, error: Exception) -> NodeError:
