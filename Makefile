@@ -1,6 +1,6 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test scenario demo locks verify-default
+.PHONY: setup quick test scenario demo locks verify-default docs
 
 # Fill .venv; returns at once when it is up to date.
 setup:
@@ -29,3 +29,7 @@ locks: setup
 # Try the default lock and serve arguments against the real vLLM.
 verify-default: setup
 	@tests/upstream/verify-default.sh
+
+# Write docs/variables.md from the roles' argument specs.
+docs: setup
+	@$(PYTHON) -m scripts.variable_reference
