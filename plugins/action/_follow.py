@@ -47,7 +47,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             if result["finished"]:
                 return result
             if alarm.exists():
-                return {**result, "msg": "Stopped waiting, because another node has failed."}
+                return {**result, "failed": True, "msg": "Stopped waiting, because another node has failed."}
             progress, now = result.get("progress"), time.monotonic()
             if progress and (progress != shown or now - shown_at > _REPEAT_SECONDS):
                 minutes, seconds = divmod(int(now - started), 60)

@@ -1,7 +1,7 @@
 """Change the fabric's netplan file as a transaction: validate, note how to undo, apply, await the controller.
 
 The apply runs as a service on the node. However that service ends, its stop hook undoes the change unless the
-controller has confirmed it by removing the journal.
+service has removed the journal, which it does on the controller's confirmation. So keeping and undoing never race.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from .store import Json, read_json, read_text, write_bytes, write_json
 
 _JOB = "fabric"
 _APPLIED = "applied"
+_CONFIRMED = paths.JOBS / "fabric.confirmed"
 _SETTLE_SECONDS = 60
 
 
@@ -45,7 +46,7 @@ def validate(files: Mapping[str, str | None]) -> None:
         _write(Path(scratch), files)
         # `netplan get` parses and validates like `generate`, without reloading udev or systemd.
         done = attempt(["netplan", "get", "--root-dir", scratch])
-        if done.returncode:
+        if done.returncode or "Command failed" in done.stderr:  # it reports a parser error with status 0
             raise NodeError(
                 f"netplan rejects the configuration; nothing was changed.\n{complaint(done).replace(scratch, '')}"
             )
@@ -59,6 +60,12 @@ def begin(spec: Json, check_mode: bool) -> Json:
         if name == str(paths.NETPLAN)  # another file may hold a Wi-Fi password
     ]
     if not check_mode:
+        # An unconfirmed change is undone first, since its time may be nearly up. That brings back what it released.
+        released = (read_json(FABRIC_JOURNAL) or {}).get("released", {})
+        back = {name: address for name, address in released.items() if spec["addresses"].get(name) != address}
+        spec = {**spec, "released": spec["released"] | back}
+        systemd.stop(jobs.unit(_JOB))
+        _CONFIRMED.unlink(missing_ok=True)
         hook = f"ExecStopPost={paths.RUNTIME} fabric-undo"
         jobs.start(_JOB, spec, {}, [hook, "TimeoutStopSec=300"])
     return {"changed": True, "diff": diff}
@@ -93,7 +100,7 @@ def apply(job: Job) -> None:
         added = {name: address for name, address in spec["addresses"].items() if address not in live[name]["addresses"]}
         mtus = {name: live[name]["mtu"] for name in added}
         files = {name: _snapshot(Path(name)) for name in spec["files"]}
-        write_json(FABRIC_JOURNAL, {"files": files, "added": added, "mtus": mtus}, 0o600)
+        write_json(FABRIC_JOURNAL, {"files": files, "added": added, "mtus": mtus, "released": spec["released"]}, 0o600)
     undone = "The previous network configuration is put back."
     _write(Path("/"), spec["files"])
     job.step("applying")
@@ -106,10 +113,11 @@ def apply(job: Job) -> None:
         time.sleep(0.2)
     job.step(_APPLIED)
     deadline = time.monotonic() + spec["confirm_timeout"]
-    while FABRIC_JOURNAL.exists():
+    while not _CONFIRMED.exists():
         if time.monotonic() > deadline:
             raise NodeError(f"The controller did not come back within {spec['confirm_timeout']} s. {undone}")
         time.sleep(0.1)
+    FABRIC_JOURNAL.unlink()
 
 
 def await_applied(seconds: float) -> Json:
@@ -127,10 +135,11 @@ def await_applied(seconds: float) -> Json:
 
 def confirm() -> Json:
     """Keep the change. That this call arrived over a new connection is the proof that the node can be managed."""
-    found = jobs.outcome(_JOB)
+    _CONFIRMED.touch()
+    while (found := jobs.outcome(_JOB))["state"] == "running":
+        time.sleep(0.1)
     if found["state"] == "failed":
         raise NodeError(found["error"])
-    FABRIC_JOURNAL.unlink(missing_ok=True)
     return {}
 
 

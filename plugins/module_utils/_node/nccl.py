@@ -18,6 +18,7 @@ from .web import Client
 
 LIBRARY = "lib/libnccl.so.2"
 _ARCHIVE = "source.tar"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MEMORY_PER_COMPILER = 2 * 2**30
 
 
@@ -25,11 +26,18 @@ def _clone(job: Job, origin: Json, target: Path) -> str:
     with tempfile.TemporaryDirectory(dir=target.parent) as clone:
         git = ["git", "-C", clone]
         run([*git, "init", "--quiet"])
+        env, repo = {**job.downloads["env"], "GIT_TERMINAL_PROMPT": "0"}, job.downloads["nccl_repo"]
+        if repo.startswith(("/", "file://")):
+            # git lets root read another user's repository only if a global configuration file names it.
+            env["GIT_CONFIG_GLOBAL"] = f"{clone}/.git/trusted"
+            local = Path(repo.removeprefix("file://")).resolve()
+            for folder in (local, local / ".git"):
+                run(["git", "config", "--global", "--add", "safe.directory", folder], env)
         stream(
-            [*git, "fetch", "--depth=1", "--", job.downloads["nccl_repo"], origin["ref"]],
+            [*git, "fetch", "--depth=1", "--", repo, origin["ref"]],
             f"Could not fetch NCCL at '{origin['ref']}'. Check spark_nccl_ref and spark_nccl_repo.",
             job.log,
-            {**job.downloads["env"], "GIT_TERMINAL_PROMPT": "0"},
+            env,
         )
         fetched, commit = run([*git, "rev-parse", "FETCH_HEAD", "FETCH_HEAD^{commit}"]).split()
         if origin["commit"] not in (None, fetched, commit):
@@ -76,11 +84,19 @@ def _version(root: Path) -> str:
     return ".".join(parts.get(part, "0") for part in ("MAJOR", "MINOR", "PATCH"))
 
 
+def _work_tree(folder: Path) -> Path:
+    return folder.with_name(f".build-{folder.name}")
+
+
 def _build(job: Job, source: Path, folder: Path) -> None:
     spec, compiled = job.spec, 0
-    # The tree stays after a failure or a reboot, so that make goes on where it stopped.
-    work = folder.with_name(f".build-{folder.name}")
+    # The tree stays after a failure, so that make goes on. After a power cut it may hold torn objects that look new.
+    work = _work_tree(folder)
+    boot = work / f"boot-{_BOOT_ID.read_text().strip()}"
+    if not boot.exists():
+        remove(work)
     (work / "source").mkdir(parents=True, exist_ok=True)
+    boot.touch()
     root = _unpack(source / _ARCHIVE, work / "source")
     jobs = spec["jobs"] or max(1, min(os.cpu_count() or 1, meminfo()["MemAvailable"] // _MEMORY_PER_COMPILER))
 
@@ -123,10 +139,12 @@ def stage(job: Job) -> None:
     build, source = job.spec["build"], job.spec["source"]
     if build["from"]:
         peer_copy.copy(job, build)
+        remove(_work_tree(artifact.folder_of(build)))
         return
     if not artifact.is_ready(source):
         if source["from"]:
             peer_copy.copy(job, source)
         else:
             _fetch_source(job, source, job.spec["origin"])
+    job.narrow("build", "jobs")
     _build(job, artifact.folder_of(source), artifact.folder_of(build))

@@ -44,6 +44,8 @@ def stage(job: Job) -> None:
             job.step(f"waiting: {holder}")
             time.sleep(1)
         job.step(step)
+        if "update" not in command:
+            job.narrow()  # the next run misses fewer packages, and must not stop dpkg for that
         stream(command, failure, job.log, env)
 
     if any(Path("/var/lib/dpkg/updates").glob("[0-9]*")):
