@@ -58,14 +58,22 @@ def _await_receipt(job: Job, step: Json) -> Json:
             time.sleep(0.5)
 
 
+def _flushed_sha256(path: Path) -> str:
+    """The disk writes the file out while the processor hashes it."""
+    with ThreadPoolExecutor(1) as pool:
+        flushing = pool.submit(artifact.flush, path)
+        checksum = file_sha256(path)
+        flushing.result()
+    return checksum
+
+
 def _copy_file(step: Json, address: str, name: str, entry: Json) -> None:
     target = artifact.folder_of(step) / name
     mismatches, deadline = 0, None
     while True:
         size = target.stat().st_size if target.exists() else -1
         if size >= entry["size"]:
-            if file_sha256(target) == entry["sha256"]:
-                artifact.flush(target)
+            if _flushed_sha256(target) == entry["sha256"]:
                 return
             target.unlink()
             size = -1
