@@ -16,6 +16,7 @@ class Counts:
 
     seconds: float
     changed: int
+    changed_tasks: list[str]
     restarted: list[str]
     tasks: dict[str, int]
     ssh_commands: dict[str, int]
@@ -38,6 +39,7 @@ def counted_run(owner: Owner, playbook: str = "site.yml", *options: str) -> Coun
     return Counts(
         seconds=seconds,
         changed=output.changed,
+        changed_tasks=re.findall(r"CHANGED TASK (.*)", output.output),
         restarted=[node for node, now in owner.invocations().items() if now != before[node]],
         tasks={node: tasks.count(node) for node in lab.nodes},
         ssh_commands={node: commands.count(lab.address(node)) for node in lab.nodes},

@@ -18,6 +18,8 @@ def main() -> int:
         owner.play()
         counts, nodes = counted_run(owner), owner.lab.nodes
     show("changed", counts.changed)
+    for task in counts.changed_tasks:
+        show("changed by", task)
     show("nodes with a restart", len(counts.restarted))
     for node in nodes:
         show(node, f"{counts.tasks[node]} remote tasks, {counts.ssh_commands[node]} SSH commands")

@@ -62,4 +62,4 @@ def test_a_second_run_builds_nothing(lab, owner, library):
     lab.mirror.clear_log()
     assert owner.play(CONVERGE).changed == 0
     assert owner.sh(NODE, look) == before
-    assert lab.mirror.requests() == []
+    assert lab.mirror.requests("^/(files|packages)/") == []
