@@ -91,7 +91,7 @@ def test_the_next_run_finishes_that_work_and_a_crash_ends_the_wait(lab, owner, g
     # A run that waited for its time-out would never end.
     with owner.trying(spark_env={"FAKE_VLLM_FAULT": "crash"}, spark_start_timeout=86400):
         run = background()
-        run.until("Wait for downloads")
+        run.until("nccl: building")
         for node in lab.nodes:
             owner.sh(node, "touch /run/finish-build")
         text = run.failure()
