@@ -14,7 +14,7 @@ ansible:
     converge: ../shared/converge.yml
     destroy: ../shared/destroy.yml
 scenario:
-  test_sequence: [create, converge, verify, destroy]
+  test_sequence: [destroy, create, converge, verify, destroy]
 verifier:
   name: testinfra
   env:

@@ -77,7 +77,7 @@ def wait(names: Sequence[str], seconds: float) -> Json:
         steps = [f"{name}: {job['step']}" for name, job in found.items() if job["state"] == "running"]
         if not steps or time.monotonic() > deadline:
             return {"finished": not steps, "progress": "; ".join(steps)}
-        time.sleep(0.3)
+        time.sleep(0.1)
 
 
 class Job:

@@ -66,4 +66,4 @@ def wait(units: Sequence[str], watch: Json, timeout: float, seconds: float) -> J
         if time.monotonic() > until:
             latest = _log(unit, watch["since"], 5) if deployment["leads"] else []
             return {"finished": False, "progress": latest[-1][:160] if latest else ""}
-        time.sleep(0.25)
+        time.sleep(0.25 if time.time() - watch["since"] < 20 else 1)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from .process import Command, attempt, run
 
@@ -24,12 +26,15 @@ def alive(state: dict[str, str]) -> bool:
 
 
 def is_alive(unit: str) -> bool:
-    return alive(show([unit])[unit])
+    """Whether a transient service exists. Waiting loops ask this often, so it starts no process."""
+    return Path("/run/systemd/transient", f"{unit}.service").exists()
 
 
 def stop(unit: str) -> None:
-    if is_alive(unit):
-        run(["systemctl", "stop", unit], timeout=None)
+    """End a transient service, and wait until its name is free again."""
+    while is_alive(unit):
+        attempt(["systemctl", "stop", unit], timeout=None)
+        time.sleep(0.02)
 
 
 def spawn(unit: str, command: Command, properties: Sequence[str] = ()) -> None:

@@ -74,7 +74,7 @@ def find_cabling(settings: Settings, facts: Mapping[str, Facts]) -> Cabling:
     return cabling.discover(settings.names, settings.topology, heard, in_use)
 
 
-def port_findings(name: str, network: Network) -> Iterator[Finding]:
+def _port_findings(name: str, network: Network) -> Iterator[Finding]:
     """Why a node's ports could not be cabled at all."""
     present = {interface: network["interfaces"].get(interface) for interface in PORT_OF}
     if not any(present.values()):
@@ -92,6 +92,20 @@ def port_findings(name: str, network: Network) -> Iterator[Finding]:
             yield Finding("cabling", "fail", f"{' and '.join(off)} is switched off.", remedy, name)
 
 
+def _overlaps(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, str]]:
+    managed = {half.interface for half in halves} | addressing.addresses_in(network["netplan"]).keys()
+    taken = [(cidr, name) for name, found in network["interfaces"].items() for cidr in found["addresses"]]
+    # A VPN covers everything with two /1 routes; our /24s are more specific and harm nothing.
+    taken += [(r["network"], r["interface"]) for r in network["routes"] if IPNetwork(r["network"]).prefixlen >= 8]
+    for half in halves:
+        clashes = [(c, name) for c, name in taken if name not in managed and IPSet([c]) & IPSet([half.address.cidr])]
+        if clashes:
+            yield (
+                f"The fabric subnet {half.address.cidr} overlaps {clashes[0][0]} on {clashes[0][1]}.",
+                "Set spark_fabric_network to a range that is free, such as 10.213.0.0.",
+            )
+
+
 def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, str]]:
     ours = {half.interface for half in halves}
     for half in halves:
@@ -104,17 +118,7 @@ def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, st
             f"{interface} carries {guarded[interface]}, so it is not reconfigured.",
             "Reach the node through its RJ45 port or Wi-Fi, and keep the QSFP ports for the fabric.",
         )
-    managed = ours | addressing.addresses_in(network["netplan"]).keys()
-    taken = [(cidr, name) for name, found in network["interfaces"].items() for cidr in found["addresses"]]
-    # A VPN covers everything with two /1 routes; our /24s are more specific and harm nothing.
-    taken += [(r["network"], r["interface"]) for r in network["routes"] if IPNetwork(r["network"]).prefixlen >= 8]
-    for half in halves:
-        clashes = [(c, name) for c, name in taken if name not in managed and IPSet([c]) & IPSet([half.address.cidr])]
-        if clashes:
-            yield (
-                f"The fabric subnet {half.address.cidr} overlaps {clashes[0][0]} on {clashes[0][1]}.",
-                "Set spark_fabric_network to a range that is free, such as 10.213.0.0.",
-            )
+    yield from _overlaps(halves, network)
     for path, interfaces in network["foreign"].items():
         if ours & set(interfaces):
             yield (
@@ -123,6 +127,16 @@ def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, st
             )
     if halves and not network["has_netplan"]:
         yield "netplan is not installed.", "Install netplan.io."
+
+
+def uncabled_findings(name: str, guess: Fabric, network: Network) -> Iterator[Finding]:
+    """What can be said of a node while the cabling is wrong."""
+    yield from _port_findings(name, network)
+    lan = network.copy()
+    lan["interfaces"] = {key: found for key, found in network["interfaces"].items() if key not in PORT_OF}
+    lan["routes"] = [route for route in network["routes"] if route["interface"] not in PORT_OF]
+    for message, remedy in _overlaps(guess.halves[name], lan):
+        yield Finding("fabric", "fail", message, remedy, name)
 
 
 def findings(name: str, fabric: Fabric, network: Network) -> Iterator[Finding]:

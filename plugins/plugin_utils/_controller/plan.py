@@ -68,13 +68,14 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
 
 def _fabric(settings: Settings, facts: Mapping[str, Facts], found: list[Finding]) -> Fabric:
     """With faulty cabling, go on with the usual one, so that the other problems are reported in the same run."""
+    judge = fabric_plan.findings
     try:
         fabric = fabric_plan.lay_out(settings, facts, fabric_plan.find_cabling(settings, facts))
     except Refusal as refusal:
-        found += [each for name in settings.names for each in fabric_plan.port_findings(name, facts[name]["network"])]
         found.append(Finding("cabling", "fail", str(refusal)))
-        return fabric_plan.lay_out(settings, facts, cabling.usual(settings.names, "auto"))
-    found += [each for name in settings.names for each in fabric_plan.findings(name, fabric, facts[name]["network"])]
+        fabric = fabric_plan.lay_out(settings, facts, cabling.usual(settings.names, "auto"))
+        judge = fabric_plan.uncabled_findings
+    found += [each for name in settings.names for each in judge(name, fabric, facts[name]["network"])]
     return fabric
 
 

@@ -125,7 +125,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_download_env": _defined,
     "spark_env": _env,
     "spark_extra_packages": _requirements,
-    "spark_fabric_confirm_timeout": _between(5, 3600),
+    "spark_fabric_confirm_timeout": _between(1, 3600),
     "spark_fabric_network": addressing.check_network,
     "spark_hf_token": _matching(r"[!-~]+", "printable ASCII without spaces"),
     "spark_model": _model,

@@ -83,9 +83,9 @@ class Staging:
         installed = {node: self.facts[node]["state"]["releases"].get(release.id) for node in self.settings.names}
         records = [self._stored(node, "packages", release.packages_id)["meta"] for node in holders]
         lock = next((found["lock_sha256"] for found in (*records, installed[self.settings.head.name]) if found), None)
-        nccl = release.nccl and {"kind": "nccl", "id": release.nccl.id}
-        if nccl and release.nccl:
-            nccl["source"] = {"kind": "sources", "id": release.nccl.source_id}
+        nccl = None
+        if release.nccl:
+            nccl = {"kind": "nccl", "id": release.nccl.id, "source": {"kind": "sources", "id": release.nccl.source_id}}
         for node, step in self._steps("packages", release.packages_id).items():
             install = lock is None or (installed[node] or {}).get("lock_sha256") != lock
             if node in holders and not install:
