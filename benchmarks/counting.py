@@ -28,6 +28,7 @@ def counted_run(owner: Owner, playbook: str = "site.yml", *options: str) -> Coun
         playbook,
         "-vvv",  # from this level on, the connection plugin shows every command that it runs
         *options,
+        fails=False,
         ANSIBLE_CALLBACK_PLUGINS=str(Path(__file__).with_name("callbacks")),
         ANSIBLE_CALLBACKS_ENABLED="remote_tasks",
     )

@@ -73,11 +73,11 @@ class Owner:
         finally:
             self.set(**before)
 
-    def start(self, program: str, *arguments: str, **env: str) -> subprocess.Popen[str]:
-        """Start one of the environment's programs in the checkout, in a process group of its own."""
+    def start(self, program: str, *arguments: str, offline: bool = False, **env: str) -> subprocess.Popen[str]:
+        """Start one of the environment's programs in the checkout; if `offline`, in an empty network namespace."""
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
         return subprocess.Popen(
-            [str(Path(sys.executable).with_name(program)), *arguments],
+            [*(["unshare", "--net"] if offline else []), str(Path(sys.executable).with_name(program)), *arguments],
             cwd=ROOT,
             env=kept | env,
             stdin=subprocess.DEVNULL,
@@ -88,7 +88,7 @@ class Owner:
         )
 
     def start_play(self, playbook: str = "site.yml", *options: str, **env: str) -> subprocess.Popen[str]:
-        return self.start("ansible-playbook", playbook, "-i", str(self.lab.inventory), *options, **env)
+        return self.start("ansible-playbook", playbook, "-i", str(self.lab.inventory), *options, offline=False, **env)
 
     def finish(self, process: subprocess.Popen[str], fails: bool | None = False) -> Result:
         """Wait for a program, which has to fail or succeed as `fails` says; None takes either."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         # Hosts wait in processes of their own. A file in this run's scratch folder tells them that one has failed.
         alarm = Path(constants.DEFAULT_LOCAL_TMP, f"gb10-failed-{self._task._uuid}")
         started = shown_at = time.monotonic()
-        shown = ""
+        shown, controller = "", os.getppid()
         while True:
             result = self._call(task_vars)
             if result.get("failed") or result.get("unreachable"):
@@ -46,6 +47,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 return result
             if result["finished"]:
                 return result
+            if os.getppid() != controller:
+                return {"failed": True, "msg": "The run was killed."}
             if alarm.exists():
                 return {**result, "failed": True, "msg": "Stopped waiting, because another node has failed."}
             progress, now = result.get("progress"), time.monotonic()

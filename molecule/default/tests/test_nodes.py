@@ -40,3 +40,11 @@ def test_the_rank_maps_this_nodes_nccl_build(host):
 def test_all_nodes_have_one_lock_and_only_the_head_downloaded(lab, owner):
     assert len({owner.sh(node, "sha256sum /opt/gb10/current/requirements.txt") for node in lab.nodes}) == 1
     assert {request.client for request in lab.mirror.requests(".")} == {lab.address("spark1")}
+
+
+def test_each_half_is_known_by_its_own_hardware_address(lab, owner):
+    owner.sh("spark1", "ip neighbour flush all; ping -c1 192.168.100.11; ping -c1 192.168.101.11")
+    for subnet, interface in ((100, "enp1s0f0np0"), (101, "enP2p1s0f0np0")):
+        assert owner.sh("spark2", f"sysctl -n net.ipv4.conf.{interface}.arp_ignore") == "1"
+        hardware = owner.sh("spark2", f"cat /sys/class/net/{interface}/address")
+        assert hardware in owner.sh("spark1", f"ip neighbour show 192.168.{subnet}.11")

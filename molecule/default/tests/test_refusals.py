@@ -1,10 +1,4 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-
-from lab.owner import ROOT
 
 
 @pytest.mark.parametrize(
@@ -15,10 +9,7 @@ from lab.owner import ROOT
         (["-i", "spark-piar"], "no hosts in the group 'spark'"),
     ],
 )
-def test_site_refuses_before_any_connection(arguments, words):
-    # In an empty network namespace, not even a regression could reach a host.
-    command = ["unshare", "--net", Path(sys.executable).with_name("ansible-playbook"), "site.yml", *arguments]
-    done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert done.returncode == 2
-    assert words in " ".join(done.stdout.split())
-    assert "UNREACHABLE" not in done.stdout
+def test_site_refuses_before_any_connection(owner, arguments, words):
+    result = owner.finish(owner.start("ansible-playbook", "site.yml", *arguments, offline=True), fails=True)
+    assert words in result.text
+    assert "UNREACHABLE" not in result.text

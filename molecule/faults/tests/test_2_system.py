@@ -67,10 +67,9 @@ def test_a_change_that_nobody_confirms_is_undone(lab, owner, background, undo):
     before = network(owner)
     replace_udevadm(owner, undo, "until test -e /run/controller-is-dead; do sleep 0.2; done")
     run = background("-e", '{"spark_fabric_confirm_timeout": 2}')
-    run.until("waiting for netplan")
+    eventually(lambda: all(owner.sh(node, f"ls {FABRIC_FILE}", check=False) for node in lab.nodes), 180)
     run.kill()
     for node in lab.nodes:
-        eventually(lambda node=node: owner.sh(node, f"ls {FABRIC_FILE}", check=False))
         owner.sh(node, "touch /run/controller-is-dead")
     assert_undone(owner, before)
     for node in lab.nodes:

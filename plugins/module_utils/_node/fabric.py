@@ -57,7 +57,7 @@ def begin(spec: Json, check_mode: bool) -> Json:
     diff = [
         {"before_header": name, "after_header": name, "before": read_text(Path(name)) or "", "after": content or ""}
         for name, content in spec["files"].items()
-        if name == str(paths.NETPLAN)  # another file may hold a Wi-Fi password
+        if Path(name) in (paths.NETPLAN, paths.SYSCTL)  # another file may hold a Wi-Fi password
     ]
     if not check_mode:
         # An unconfirmed change is undone first, since its time may be nearly up. That brings back what it released.
@@ -104,6 +104,7 @@ def apply(job: Job) -> None:
     undone = "The previous network configuration is put back."
     _write(Path("/"), spec["files"])
     job.step("applying")
+    attempt(["sysctl", f"--load={paths.SYSCTL}"])
     stream(["timeout", "120", "netplan", "apply"], f"netplan apply failed. {undone}", job.log)
     _release(spec["released"])
     deadline = time.monotonic() + _SETTLE_SECONDS
@@ -118,6 +119,7 @@ def apply(job: Job) -> None:
             raise NodeError(f"The controller did not come back within {spec['confirm_timeout']} s. {undone}")
         time.sleep(0.1)
     FABRIC_JOURNAL.unlink()
+    _CONFIRMED.unlink()
 
 
 def await_applied(seconds: float) -> Json:

@@ -55,6 +55,7 @@ class Network(TypedDict):
     ssh_address: str | None
     has_netplan: bool
     netplan: str | None
+    sysctl: str | None
     netplan_unconfirmed: bool
     foreign: dict[str, list[str]]
 

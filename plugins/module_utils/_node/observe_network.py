@@ -77,6 +77,7 @@ def observe() -> Network:
         ssh_address=_ssh_address(),
         has_netplan=shutil.which("netplan", path=SYSTEM_PATH) is not None,
         netplan=read_text(paths.NETPLAN),
+        sysctl=read_text(paths.SYSCTL),
         netplan_unconfirmed=FABRIC_JOURNAL.exists(),
         foreign=_foreign(),
     )

@@ -28,6 +28,7 @@ JOBS = RUN / "jobs"
 STATUS = RUN / "status"
 
 NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
+SYSCTL = Path("/etc/sysctl.d/70-gb10-fabric.conf")
 UNITS = Path("/etc/systemd/system")
 
 # Folders that one node fills and the others copy, by kind.

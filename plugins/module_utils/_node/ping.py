@@ -13,7 +13,8 @@ _HEADERS = 28  # IPv4 and ICMP
 
 
 def _crosses(path: Json, size: int) -> bool:
-    options = ["-n", "-c", "1", "-W", "1", "-M", "do", "-s", str(size - _HEADERS), "-I", path["interface"]]
+    """-r keeps the packet off every gateway, so it takes this subnet's interface or none."""
+    options = ["-n", "-c", "1", "-W", "1", "-M", "do", "-s", str(size - _HEADERS), "-r", "-I", path["source"]]
     return attempt(["ping", *options, path["address"]]).returncode == 0
 
 

@@ -14,6 +14,7 @@ from ...module_utils._node.hardware import MTU, PORTS
 from .cabling import Link
 from .findings import Refusal
 
+_HEADER = "# Written by gb10.cluster, format 1. The next run of site.yml replaces any edit.\n"
 _HOST_OFFSET = 9
 _SLOTS = 4  # the most links that any topology has
 _UNUSABLE = IPSet(["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"])
@@ -104,7 +105,17 @@ def netplan(halves: Sequence[Half]) -> str:
         for half in halves
     }
     body = yaml.safe_dump({"network": {"version": 2, "ethernets": ethernets}}, sort_keys=False)
-    return f"# Written by gb10.cluster, format 1. The next run of site.yml replaces any edit.\n{body}"
+    return _HEADER + body
+
+
+def sysctl(halves: Sequence[Half]) -> str:
+    """Both halves share one wire. By default each answers ARP for the other, and a peer then sends to the wrong one."""
+    lines = [
+        f"-net.ipv4.conf.{half.interface}.{setting}\n"
+        for half in halves
+        for setting in ("arp_ignore = 1", "arp_announce = 2")
+    ]
+    return _HEADER + "".join(lines)
 
 
 def addresses_in(text: str | None) -> dict[str, str]:

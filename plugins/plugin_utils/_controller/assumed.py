@@ -41,6 +41,7 @@ def spark(node: Node) -> Facts:
             ssh_address=None,
             has_netplan=True,
             netplan=None,
+            sysctl=None,
             netplan_unconfirmed=False,
             foreign={},
         ),

@@ -150,18 +150,18 @@ def findings(name: str, fabric: Fabric, network: Network) -> Iterator[Finding]:
 
 def change(settings: Settings, halves: Sequence[Half], network: Network) -> Json | None:
     """What the netplan transaction has to do on a node; None if file and live state are right."""
-    content = addressing.netplan(halves) if halves else None
+    netplan, sysctl = (addressing.netplan(halves), addressing.sysctl(halves)) if halves else (None, None)
     wanted = {half.interface: str(half.address) for half in halves}
     live = network["interfaces"]
     settled = all(
         name in live and address in live[name]["addresses"] and live[name]["mtu"] == MTU
         for name, address in wanted.items()
     )
-    if settled and content == network["netplan"] and not network["netplan_unconfirmed"]:
+    if settled and (netplan, sysctl) == (network["netplan"], network["sysctl"]) and not network["netplan_unconfirmed"]:
         return None
     before = addressing.addresses_in(network["netplan"])
     return {
-        "files": {str(paths.NETPLAN): content},
+        "files": {str(paths.NETPLAN): netplan, str(paths.SYSCTL): sysctl},
         "addresses": wanted,
         "released": {name: address for name, address in before.items() if wanted.get(name) != address},
         "confirm_timeout": settings.fabric_confirm_timeout,
@@ -170,7 +170,7 @@ def change(settings: Settings, halves: Sequence[Half], network: Network) -> Json
 
 def paths_from(name: str, fabric: Fabric) -> list[Json]:
     return [
-        {"interface": mine.interface, "node": peer, "address": str(theirs.address.ip)}
+        {"interface": mine.interface, "source": str(mine.address.ip), "node": peer, "address": str(theirs.address.ip)}
         for peer in fabric.halves
         for mine, theirs in addressing.between(fabric.halves, name, peer)
     ]

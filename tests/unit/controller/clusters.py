@@ -44,5 +44,6 @@ def apply_fabric(facts, made):
         network = facts[name]["network"]
         if node.fabric_change:
             network["netplan"] = node.fabric_change["files"]["/etc/netplan/70-gb10-fabric.yaml"]
+            network["sysctl"] = node.fabric_change["files"]["/etc/sysctl.d/70-gb10-fabric.conf"]
         for interface, address in node.interfaces.items():
             network["interfaces"][interface].update(addresses=[address], mtu=9000)

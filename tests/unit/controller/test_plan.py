@@ -28,7 +28,8 @@ def test_each_node_uses_its_own_cabled_port():
     cluster = inventory()
     made = make(cluster, facts_of(cluster, [{"spark1": 0, "spark2": 1}]))
     assert made.nodes["spark2"].env["NCCL_IB_HCA"] == "=rocep1s0f1,roceP2p1s0f1"
-    ethernets = yaml.safe_load(*made.nodes["spark2"].fabric_change["files"].values())["network"]["ethernets"]
+    text = made.nodes["spark2"].fabric_change["files"]["/etc/netplan/70-gb10-fabric.yaml"]
+    ethernets = yaml.safe_load(text)["network"]["ethernets"]
     assert list(ethernets) == ["enp1s0f1np1", "enP2p1s0f1np1"]
 
 
