@@ -100,6 +100,8 @@ def reset(layout: Layout, node: str, image: Path, *, powered: bool) -> None:
         if powered:
             commands += [f"link set {name} addrgenmode none", f"link set {name} up"]
     _ip(layout.namespace(node), commands)
+    forget = "for setting in /proc/sys/net/ipv4/conf/*/arp_ignore; do echo 0 > $setting; done"
+    run("nsenter", f"--net={layout.namespace_path(node)}", "sh", "-c", forget)
 
 
 def namespaces(layout: Layout) -> list[Path]:

@@ -13,6 +13,7 @@ from lab.layout import Layout
 _REBOOT = 133
 _ENVIRONMENT = {
     "PATH": SEARCH_PATH,
+    "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network",  # only /proc/sys/net, which belongs to the node's own namespace
     "SYSTEMD_NSPAWN_LOCK": "0",
     "SYSTEMD_NSPAWN_TMPFS_TMP": "0",
     "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1",

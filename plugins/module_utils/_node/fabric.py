@@ -47,9 +47,8 @@ def validate(files: Mapping[str, str | None]) -> None:
         # `netplan get` parses and validates like `generate`, without reloading udev or systemd.
         done = attempt(["netplan", "get", "--root-dir", scratch])
         if done.returncode or "Command failed" in done.stderr:  # it reports a parser error with status 0
-            raise NodeError(
-                f"netplan rejects the configuration; nothing was changed.\n{complaint(done).replace(scratch, '')}"
-            )
+            reason = complaint(done).replace(scratch, "").replace("Command failed: ", "")
+            raise NodeError(f"netplan rejects the configuration; nothing was changed.\n{reason}")
 
 
 def begin(spec: Json, check_mode: bool) -> Json:
