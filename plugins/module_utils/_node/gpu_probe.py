@@ -1,0 +1,102 @@
+"""Run the GPU probe as the engine's units run: same user, limits, environment and Python."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from pathlib import Path
+
+from . import credentials, launch, paths, systemd
+from .errors import NodeError, describe
+from .process import attempt, redact
+from .store import Json, human, read_json, read_text, remove, write_bytes, write_json
+
+UNIT = "gb10-gpu-probe"
+FOLDER = Path("/run", UNIT)
+MEMORY_NEEDED = 8 * 2**30
+# Seconds for each part. NCCL comes early, while the ranks are still in step.
+PARTS = {"device": 90, "nccl": 150, "bf16": 60, "fp8": 60, "cutlass_fp8": 120, "triton_compile": 120, "clock": 60}
+SECONDS = sum(PARTS.values()) + 60
+AS_THE_ENGINE = (
+    f"User={paths.USER}",
+    f"Group={paths.USER}",
+    f"WorkingDirectory={paths.HOME}",
+    "LimitMEMLOCK=infinity",
+    "LimitNOFILE=1048576",
+    "NoNewPrivileges=yes",
+    "ProtectSystem=full",
+    "ProtectHome=read-only",
+)
+# Without memory, the probe goes before a model does. systemd removes the private /tmp however the probe ends.
+_OWN = ("OOMScoreAdjust=1000", "OOMPolicy=continue", "PrivateTmp=yes", f"RuntimeMaxSec={SECONDS}", "TimeoutStopSec=5")
+
+
+def _memory_available() -> int:
+    found = re.search(r"MemAvailable:\s*(\d+)", read_text(Path("/proc/meminfo")) or "")
+    return int(found[1]) * 1024 if found else 0
+
+
+def _spawn(request: Json, script: str) -> None:
+    units = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"]
+    if not units:
+        raise NodeError(f"{paths.DEPLOYMENT} has no units.")
+    if request["serving"] and (available := _memory_available()) < MEMORY_NEEDED:
+        raise NodeError(f"A model is serving, and the available memory has just dropped to {human(available)}.")
+    spec = units.get("vllm-serve") or next(iter(units.values()))
+    given = {"request": request, "env": launch.environment(spec), "parts": PARTS}
+    write_bytes(FOLDER / "probe.py", script.encode())
+    write_bytes(FOLDER / "output", b"", 0o600)
+    attempt(["nvidia-modprobe", "-u", "-c=0"])  # without privileges, CUDA could not load its memory module itself
+    streams = (f"StandardInput=file:{FOLDER}/input", f"StandardOutput=append:{FOLDER}/output")
+    python = paths.RELEASES / spec["release"] / "venv/bin/python"
+    try:
+        write_bytes(FOLDER / "input", json.dumps(given).encode(), 0o600)
+        systemd.spawn(UNIT, [python, "-B", FOLDER / "probe.py"], [*AS_THE_ENGINE, *_OWN, *streams])
+    finally:
+        remove(FOLDER / "input")  # it holds secrets, and the unit has it open by now
+
+
+def _clean() -> None:
+    systemd.stop(UNIT)
+    remove(FOLDER)
+
+
+def start(request: Json, script: str) -> None:
+    """Returns at once, so that all ranks can start before any is waited for. `collect` reports a failed start."""
+    _clean()
+    FOLDER.mkdir()
+    FOLDER.chmod(0o755)
+    try:
+        _spawn(request, script)
+    except (NodeError, OSError) as error:
+        write_json(FOLDER / "refused.json", {"error": describe(error)}, 0o600)
+
+
+def parse(output: str, secrets: list[str]) -> Json:
+    """The parts that reported, and as `error` whatever else the unit printed."""
+    parts, other = {}, []
+    for line in output.splitlines():
+        try:
+            found = dict(json.loads(line))
+            parts[found.pop("part")] = found
+        except (ValueError, TypeError, KeyError):
+            other.append(line)
+    for part in parts.values():
+        if "detail" in part:
+            part["detail"] = redact(part["detail"], secrets)[:1500]
+    return {"parts": parts, "error": redact("\n".join(other[-8:]), secrets)[:1500]}
+
+
+def collect() -> Json:
+    """Wait for the probe to end, and leave nothing of it behind."""
+    try:
+        deadline = time.monotonic() + SECONDS + 15
+        while systemd.is_alive(UNIT) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        result = parse(read_text(FOLDER / "output") or "", credentials.values())
+        if refused := read_json(FOLDER / "refused.json"):
+            result["error"] = refused["error"]
+        return result
+    finally:
+        _clean()

@@ -1,0 +1,180 @@
+"""Where the GPU probe may run, and what its measurements mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlsplit
+
+from ...module_utils._node import paths
+from ...module_utils._node.facts import Facts
+from ...module_utils._node.gpu_probe import MEMORY_NEEDED, PARTS
+from ...module_utils._node.store import Json, human
+from .findings import Finding, Status
+
+Verdict = tuple[Status, str, str]
+
+_PORT = 29502  # beside the engine's own rendezvous port
+_TOLERANCE = 0.01  # rounding a result to bf16 costs up to 0.004
+_STUCK_MHZ = 850
+_ONE_HALF, _BOTH_HALVES = 13.9, 20.5  # GB/s that owners report for a pair
+_HEALTHY_SHARE = 0.75
+
+_OTHER_RELEASE = "Choose a release that `gb10 kernels` passes. If this one does, reboot the node and check again."
+_WORDS = {
+    "device": ("Starting CUDA", "Check that nvidia-smi works and that the release has a CUDA build of torch."),
+    "nccl": ("The NCCL all-reduce", "Start with the fabric and drift findings, and the earliest error on any node."),
+    "bf16": ("The bf16 matrix product", _OTHER_RELEASE),
+    "fp8": ("The FP8 matrix product", f"Do not serve FP8 models with it. {_OTHER_RELEASE}"),
+    "cutlass_fp8": (
+        "vLLM's CUTLASS FP8 product",
+        "Choose another release, or set VLLM_DISABLED_KERNELS in spark_env to "
+        "CutlassFP8ScaledMMLinearKernel,CutlassFp8BlockScaledMMKernel.",
+    ),
+    "triton_compile": (
+        "The Triton kernel",
+        "Run site.yml, which installs gcc and Python's headers. If ptxas does not know sm_121a, set TRITON_PTXAS_PATH "
+        "in spark_env to the system's ptxas.",
+    ),
+    "clock": ("Reading the clock under load", "Check that `nvidia-smi --query-gpu=clocks.sm --format=csv` works."),
+}
+
+
+def _deployment(name: str, facts: Mapping[str, Facts]) -> Json:
+    found = facts[name]["state"]["deployment"] if name in facts else None
+    return found if found and found.get("units") else {}
+
+
+def _replica(name: str, facts: Mapping[str, Facts]) -> list[str]:
+    """The nodes that serve together with this one; itself alone unless all of them answer and agree."""
+    own = _deployment(name, facts)
+    nodes = own.get("nodes", [])
+    agreed = all(_deployment(node, facts).get(key) == own[key] for node in nodes for key in ("nodes", "engine"))
+    return list(nodes) if agreed and name in nodes else [name]
+
+
+def _obstacle(name: str, facts: Mapping[str, Facts]) -> tuple[str, str] | None:
+    if not _deployment(name, facts):
+        return "nothing is deployed on this node", "Run site.yml first."
+    for node in _replica(name, facts):
+        available = facts[node]["host"]["memory_available"]
+        if facts[node]["state"]["running"] and available < MEMORY_NEEDED:
+            why = f"a model is serving, and {node} has {human(available)} of the {human(MEMORY_NEEDED)} that it needs"
+            return why, "Check again while the model is stopped."
+    return None
+
+
+def _request(name: str, facts: Mapping[str, Facts]) -> Json:
+    nodes, deployment = _replica(name, facts), _deployment(name, facts)
+    taken = {deployment["api_port"], urlsplit(f"//{deployment.get('ray_head') or ''}").port}
+    return {
+        "rank": nodes.index(name),
+        "world": len(nodes),
+        "address": urlsplit(deployment["engine"]).hostname if len(nodes) > 1 else "127.0.0.1",
+        "port": next(port for port in range(_PORT, _PORT + 3) if port not in taken),
+        "serving": bool(facts[name]["state"]["running"]),
+    }
+
+
+def requests(facts: Mapping[str, Facts]) -> dict[str, Json | None]:
+    """Each node's request. If one node of a replica must not run the probe, all of that replica get None."""
+    return {name: None if _obstacle(name, facts) else _request(name, facts) for name in facts}
+
+
+def _clock(found: Json) -> Verdict:
+    if found["mhz"] is None:
+        return "unknown", f"nvidia-smi gave no clock under load: {found['detail']}.", _WORDS["clock"][1]
+    if found["mhz"] <= _STUCK_MHZ:
+        remedy = "Unless you capped the clock yourself, shut down and unplug the power supply for some minutes."
+        return "fail", f"The GPU stays at {found['mhz']} MHz under load, the sign of a stuck power state.", remedy
+    return "ok", f"The GPU runs at {found['mhz']} MHz under load.", ""
+
+
+def judge(part: str, found: Json) -> Verdict:
+    """What one part's measurement says by itself."""
+    title, remedy = _WORDS[part]
+    if found["state"] == "no_gpu":
+        return "fail", f"torch sees no GPU ({found['detail']}).", remedy
+    if found["state"] == "skipped":
+        return "skipped", f"{title} was not run: {found['detail']}.", "Only FP8 models can use it; try one to be sure."
+    if found["state"] != "done":
+        return "fail", f"{title} {found['state']}: {found['detail'].rstrip('. ')}.", remedy
+    if part == "device":
+        return "ok", f"torch {found['torch']} sees {found['name']}, capability {found['capability']}.", ""
+    if part == "clock":
+        return _clock(found)
+    if "error" in found:
+        if found["error"] is None:
+            return "fail", f"{title} is wrong: it holds NaN or infinity.", remedy
+        error = f"off by {found['error']:.2%} of the largest value, and {_TOLERANCE:.0%} is allowed"
+        right = found["error"] <= _TOLERANCE
+        return ("ok", f"{title} is right: {error}.", "") if right else ("fail", f"{title} is wrong: {error}.", remedy)
+    if not found["correct"]:
+        return "fail", f"{title} gave a wrong result.", remedy
+    if part == "triton_compile":
+        if not found["compiled"]:
+            return "unknown", f"{title} ran, but nothing was compiled.", "Remove TRITON_ variables from spark_env."
+        return "ok", f"{title} compiled from an empty cache and is right.", ""
+    libraries = " and ".join(found["libraries"]) or "no shared library"
+    return "ok", f"{title} is right, with NCCL {found['version'] or 'of unknown version'} from {libraries}.", ""
+
+
+def _link(name: str, found: Json, facts: Mapping[str, Facts]) -> Verdict:
+    nodes, deployment = _replica(name, facts), _deployment(name, facts)
+    env = next(iter(deployment["units"].values()))["env"]
+    over = " and ".join(found["transports"]) or "a transport that NCCL's log does not name"
+    text = f"The all-reduce across {len(nodes)} nodes moves {found['gb_per_s']:.1f} GB/s over {over}"
+    if not found["transports"]:
+        return "unknown", f"{text}.", "Set NCCL_DEBUG=INFO in spark_env and read the engine's journal."
+    if "Socket" in found["transports"]:
+        remedy = "Check that /sys/class/infiniband lists the devices and spark_env leaves NCCL_IB_ variables alone."
+        if env.get("NCCL_IB_DISABLE") == "1":
+            return "warn", f"{text}: the deployment uses TCP, not RoCE.", f"{remedy} Then run site.yml."
+        return "fail", f"{text}: NCCL fell back to TCP without a word.", remedy
+    healthy = _BOTH_HALVES if len(nodes) == 2 and "," in env.get("NCCL_IB_HCA", "") else _ONE_HALF
+    text += f"; a healthy pair reaches about {healthy}."
+    if found["gb_per_s"] >= healthy * _HEALTHY_SHARE:
+        return "ok", text, ""
+    if any(facts[node]["state"]["running"] for node in nodes):
+        return "warn", text, "A busy model shares the link: check again while it is idle."
+    return "warn", text, "Measure each half's RDMA bandwidth. After a cable was plugged in, reboot both its nodes."
+
+
+def _collective(name: str, found: Json, facts: Mapping[str, Facts]) -> Iterator[Verdict]:
+    if len(found["libraries"]) > 1:
+        yield "warn", "One process maps several NCCL libraries.", "Remove LD_PRELOAD from spark_env and run site.yml."
+    deployment = _deployment(name, facts)
+    if len(_replica(name, facts)) > 1:
+        yield _link(name, found, facts)
+    elif len(deployment["nodes"]) > 1:
+        why = f"not all of {', '.join(deployment['nodes'])} answer and have the same deployment"
+        yield "unknown", f"The all-reduce ran on this node alone: {why}.", "Bring all nodes up and run site.yml."
+
+
+def _has_gpu(result: Json | None) -> bool:
+    return bool(result and result.get("parts", {}).get("device", {}).get("state") == "done")
+
+
+def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]) -> Iterator[Verdict]:
+    if obstacle := _obstacle(name, facts):
+        yield "skipped", f"The GPU probe was not run: {obstacle[0]}.", obstacle[1]
+        return
+    result = results.get(name) or {}
+    parts = result.get("parts", {})
+    absent = [node for node in _replica(name, facts) if not _has_gpu(results.get(node))]
+    for part in (part for part in PARTS if part in parts):
+        if part == "nccl" and absent and parts[part]["state"] != "done":
+            yield "unknown", f"The all-reduce could not run without {', '.join(absent)}.", "Repair that first."
+            continue
+        yield judge(part, parts[part])
+        if part == "nccl" and parts[part]["state"] == "done":
+            yield from _collective(name, parts[part], facts)
+    missing = [part for part in PARTS if part not in parts]
+    if missing and (not parts or _has_gpu(result)):
+        what = f"The GPU probe gave no result{' for ' + ', '.join(missing) if parts else ''}."
+        remedy = f"Check again. If the release in {paths.RELEASES} is damaged, site.yml repairs it."
+        yield "unknown", f"{what} {result.get('error', '')}".strip(), remedy
+
+
+def findings(facts: Mapping[str, Facts], results: Mapping[str, Json]) -> list[Finding]:
+    """`results` has what `collect` returned, for the nodes that ran the probe."""
+    return [Finding("gpu_probe", *verdict, node=name) for name in facts for verdict in _verdicts(name, facts, results)]
