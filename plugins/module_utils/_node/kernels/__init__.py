@@ -1,0 +1,48 @@
+"""Tell from ELF and fatbin headers whether software runs on a GPU. Needs neither CUDA nor a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import NodeError
+from . import sources
+from .library import Platform
+from .rules import parse_version
+from .verdict import Judge
+
+MACHINES = ("aarch64", "x86_64")
+
+
+def inspect(
+    paths: Sequence[Path],
+    capability: str = "12.1",
+    driver_cuda: str = "13.0",
+    machine: str = "aarch64",
+    cuda_home: Path | None = None,
+) -> dict[str, Any]:
+    """Judge venvs, folders, libraries and wheels. Bad arguments raise NodeError; a bad file is a problem."""
+    if machine not in MACHINES:
+        raise NodeError(f"The processor is {machine!r}. Give one of {', '.join(MACHINES)}.")
+    gpu, driver = parse_version(capability, "capability"), parse_version(driver_cuda, "driver's CUDA version")
+    platform = Platform(gpu, driver, machine, cuda_home)
+    inputs = [sorted(sources.libraries(Path(path), platform), key=lambda library: library.path) for path in paths]
+    libraries = [library for found in inputs for library in found]
+    if not libraries:
+        where = ", ".join(map(str, paths)) or "an empty list of paths"
+        raise NodeError(f"There is no shared library in {where}. Give a venv, folder, library or wheel that has one.")
+    findings = [finding for found in inputs for finding in Judge(found, libraries, platform).findings()]
+    named = {
+        library.path for finding in findings if finding.kind in ("processor", "cudart") for library in finding.libraries
+    }
+    return {
+        "ok": not any(finding.fatal for finding in findings),
+        "capability": capability,
+        "driver_cuda": driver_cuda,
+        "machine": machine,
+        "problems": [finding.report() for finding in findings if finding.fatal],
+        "warnings": [finding.report() for finding in findings if not finding.fatal],
+        "scanned": len(libraries),
+        "libraries": [lib.report() for lib in libraries if lib.targets or lib.error or lib.path in named],
+    }
