@@ -130,12 +130,12 @@ def _against_lock(
         yield found
 
 
-def _record(package: _Installed) -> Iterator[tuple[str, str]]:
-    """Each file and its hash. Python rewrites bytecode, so that is left out."""
+def _record(package: _Installed) -> Iterator[tuple[str, str, str]]:
+    """Each file, its hash and its size. Python rewrites bytecode, so that is left out."""
     site = str(package.path.parent)
     for row in csv.reader((package.path / "RECORD").read_text("utf-8", "surrogateescape").splitlines()):
         if len(row) == 3 and row[1].partition("=")[0] in _ALGORITHMS and not row[0].endswith(".pyc"):
-            yield os.path.normpath(row[0] if row[0].startswith("/") else f"{site}/{row[0]}"), row[1]
+            yield os.path.normpath(row[0] if row[0].startswith("/") else f"{site}/{row[0]}"), row[1], row[2]
 
 
 def _matches(path: str, hashes: Collection[str]) -> bool:
@@ -162,21 +162,30 @@ def _fault(path: str, hashes: Collection[str], since_ns: int | None, swapped: bo
         return "unreadable"
 
 
+def _shipped_so(path: str, size: str, package: _Installed) -> bool:
+    """Some wheels patch a library after writing RECORD. It is then larger than recorded, and older than the install."""
+    if not re.search(r"\.so(\.[\d.]*)?$", path) or not size.isdecimal():
+        return False
+    state = os.lstat(path)
+    return state.st_size > int(size) and state.st_mtime_ns < (package.path / "RECORD").stat().st_mtime_ns
+
+
 def _files(venv: Path, packages: list[_Installed], since_ns: int | None, replaced: Collection[str]) -> Iterator[Json]:
     # Two wheels may own one file. Either may have been installed last, so either's content is right.
-    owners: dict[str, tuple[str, list[str]]] = {}
+    owners: dict[str, tuple[_Installed, str, list[str]]] = {}
     for package in packages:
         if package.path.suffix == ".dist-info" and package.version:
             try:
-                for path, expected in _record(package):
-                    owners.setdefault(path, (package.name, []))[1].append(expected)
+                for path, expected, size in _record(package):
+                    owners.setdefault(path, (package, size, []))[2].append(expected)
             except (OSError, csv.Error):
                 yield _difference("unreadable", package.name, f"{package.path.name} has no readable RECORD.")
     swapped = {str((venv / name).parent.resolve() / Path(name).name) for name in replaced}
     faults: dict[tuple[str, str], list[str]] = {}
-    for path, (name, hashes) in owners.items():
-        if kind := _fault(path, hashes, since_ns, path in swapped):
-            faults.setdefault((name, kind), []).append(os.path.relpath(path, venv))
+    for path, (package, size, hashes) in owners.items():
+        kind = _fault(path, hashes, since_ns, path in swapped)
+        if kind and not (kind == "edited" and since_ns is None and _shipped_so(path, size, package)):
+            faults.setdefault((package.name, kind), []).append(os.path.relpath(path, venv))
     for (name, kind), paths in faults.items():
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         what = "the wheel's own file again" if kind == "reverted" else kind

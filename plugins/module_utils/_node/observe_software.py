@@ -25,10 +25,15 @@ def release_drift(folder: Path, files: bool, lock: str | None = None) -> Json:
     receipt = artifact.receipt(folder)
     if not receipt:
         raise NodeError(f"{folder} is not an installed release. Run site.yml.")
-    since_ns = None if files else (folder / artifact.RECEIPT).stat().st_mtime_ns
+    since_ns = (folder / artifact.RECEIPT).stat().st_mtime_ns
     if lock is None:
         lock = drift_lock.decode((folder / packages.LOCK).read_bytes())
-    return drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
+    found = drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
+    if files:  # the first pass stays: knowing when the release was sealed, it is stricter about what came later
+        everything = drift.inspect(folder / "venv", lock, True, None, receipt["replaced"])
+        merged = {(each["package"], each["kind"]): each for each in found["differences"] + everything["differences"]}
+        found |= {"differences": [merged[key] for key in sorted(merged)], "ok": not merged}
+    return found
 
 
 def _release(folder: Path, files: bool) -> Json | None:
