@@ -27,7 +27,13 @@ def inspect(
         raise NodeError(f"The processor is {machine!r}. Give one of {', '.join(MACHINES)}.")
     gpu, driver = parse_version(capability, "capability"), parse_version(driver_cuda, "driver's CUDA version")
     platform = Platform(gpu, driver, machine, cuda_home)
-    inputs = [sorted(sources.libraries(Path(path), platform), key=lambda library: library.path) for path in paths]
+    # Each folder or wheel is judged by itself, and single libraries are judged together.
+    groups = [[path] for path in paths if sources.is_collection(path)]
+    groups.append([path for path in paths if not sources.is_collection(path)])
+    inputs = [
+        sorted((lib for path in group for lib in sources.libraries(path, platform)), key=lambda lib: lib.path)
+        for group in groups
+    ]
     libraries = [library for found in inputs for library in found]
     if not libraries:
         where = ", ".join(map(str, paths)) or "an empty list of paths"

@@ -40,6 +40,10 @@ def libraries(path: Path, platform: Platform) -> Iterator[Library]:
         yield _file(str(path), path.name, platform)
 
 
+def is_collection(path: Path) -> bool:
+    return os.path.isdir(path) or path.suffix == ".whl"
+
+
 def _reason(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error) or "it ends early"
 
@@ -87,8 +91,12 @@ def _wheel(path: Path, platform: Platform) -> Iterator[Library]:
     size = path.stat().st_size
     if size > MAX_WHEEL:
         raise Unreadable(f"it is larger than the limit of {MAX_WHEEL >> 30} GiB")
-    _check_directory(path, size)
+    count = _file_count(path, size)
     with zipfile.ZipFile(path) as wheel:
+        if len(wheel.infolist()) != count:
+            raise Unreadable("its list of files is damaged")
+        for member in wheel.infolist():  # opening compares the name, so a damaged one cannot hide a library
+            wheel.open(member).close()
         members = [member for member in wheel.infolist() if _LIBRARY.search(member.filename)]
         if sum(member.file_size for member in members) > max(FREE_EXPANSION, MAX_EXPANSION * size):
             raise Unreadable(f"its libraries unpack to more than the limit of {MAX_EXPANSION} times its size")
@@ -100,8 +108,8 @@ def _wheel(path: Path, platform: Platform) -> Iterator[Library]:
                 yield Library(where, name, error=_reason(error))
 
 
-def _check_directory(path: Path, size: int) -> None:
-    """Read the size of the list of files from the zip's end records before zipfile loads that list."""
+def _file_count(path: Path, size: int) -> int:
+    """Read the zip's end records, and refuse a list of files that is too large before zipfile loads it."""
     with path.open("rb") as file:
         file.seek(max(0, size - (1 << 16) - 128))
         tail = file.read()
@@ -112,6 +120,7 @@ def _check_directory(path: Path, size: int) -> None:
     field = tail[end - 36 : end - 28] if zip64 else tail[end + 12 : end + 16]
     if int.from_bytes(field, "little") > MAX_DIRECTORY:
         raise Unreadable(f"its list of files is larger than the limit of {MAX_DIRECTORY >> 20} MiB")
+    return int.from_bytes(tail[end - 44 : end - 36] if zip64 else tail[end + 10 : end + 12], "little")
 
 
 def _member(wheel: zipfile.ZipFile, member: zipfile.ZipInfo, where: str, name: str, platform: Platform) -> Library:
