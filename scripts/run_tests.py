@@ -66,6 +66,7 @@ class Run:
         self._step("ruff check", command("ruff", "check"))
         self._step("ruff format", command("ruff", "format", "--check"))
         self._step("mypy", command("mypy", *(f"--package={name}" for name in packages)))
+        self._step("mypy on the GPU probe", command("mypy", "roles/check/files/gpu_probe.py"))
         self._step("ansible-lint", command("ansible-lint"))
         reports = self._folder / "unit"
         self._step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)

@@ -12,7 +12,11 @@ from pathlib import Path
 import click
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings import GROUP, Settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings import (
+    GROUP,
+    Settings,
+    refuse_placeholders,
+)
 
 from .errors import BadInput
 from .options import Target
@@ -66,3 +70,11 @@ def load(target: Target) -> Settings:
         raise BadInput(str(error)) from None
     with refusals():
         return from_ansible.checked(hosts, target.inventory)
+
+
+def load_reachable(target: Target) -> Settings:
+    """The settings for a command that will connect to the nodes."""
+    settings = load(target)
+    with refusals():
+        refuse_placeholders(settings)
+    return settings

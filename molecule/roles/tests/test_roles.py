@@ -7,6 +7,7 @@ def test_check_mode_on_bare_nodes_shows_the_fabric_and_changes_nothing(lab, owne
     preview = owner.play("site.yml", "--check", "--diff")
     assert "+    enP2p1s0f1np1:" in preview.output
     assert preview.changed > 0
+    assert "No release is installed" in owner.play("check.yml", "-e", "spark_check_bandwidth=false").text
     assert {node: owner.sh(node, FOOTPRINT) for node in lab.nodes} == before
 
 

@@ -43,8 +43,7 @@ def running() -> list[str]:
 
 def fingerprint(unit: str, spec: Json) -> str:
     """Everything that a unit reads when it starts."""
-    folder = paths.RELEASES / spec["release"]
-    receipt = artifact.receipt(release.replacement(folder)) or artifact.receipt(folder) or {}
+    receipt = artifact.receipt(release.staged(spec["release"])) or {}
     secrets = credentials.read()
     used = [secrets["env"], secrets["ray_token"], secrets["api_key"] if unit == "vllm-serve" else None]
     return digest([spec, read_text(unit_file(unit)), receipt.get("created"), used])
@@ -97,8 +96,7 @@ def switch(wanted: Json, units: Sequence[str]) -> Json:
     folder = paths.RELEASES / wanted["release"]
     if not set(running()) & set(units):
         release.adopt_replacement(folder)
-    if not artifact.receipt(folder):
-        raise NodeError(f"The release {folder} is not installed. Run the vllm_env role first.")
+    release.require_receipt(folder)
     if "vllm-serve" in units and not artifact.receipt(Path(wanted["model"]["path"])):
         raise NodeError(f"The model {wanted['model']['path']} is not complete. Run the model role first.")
     merged = _merged(wanted, units)

@@ -28,7 +28,7 @@ def observe(request: Json, downloads: Json, is_head: bool) -> Facts:
         network=observe_network.observe(),
         state=State(
             artifacts={kind: artifact.survey(folder) for kind, folder in paths.ARTIFACTS.items()},
-            releases=release.survey(),
+            releases=release.survey(request["vllm_version"]),
             deployment=read_json(paths.DEPLOYMENT),
             running=deployment.running(),
             foreign_units=deployment.foreign_units(),

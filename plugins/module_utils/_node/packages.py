@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from . import artifact, lockfile, paths
+from .errors import NodeError
 from .jobs import Job
 from .process import stream
 from .store import Json, digest, read_text, remove, write_bytes
@@ -36,21 +37,38 @@ def _index_environment(downloads: Json) -> dict[str, str]:
     return {**env, **downloads["env"]}
 
 
+def _system_pip() -> Path:
+    """pip runs straight from the wheel that python3-venv brings, which spares installing it only to replace it."""
+    wheels = sorted(Path("/usr/share/python-wheels").glob("pip-*.whl"))
+    if not wheels:
+        raise NodeError("/usr/share/python-wheels has no pip. Reinstall the package python3-pip-whl.")
+    return wheels[-1] / "pip"
+
+
 def _tools(job: Job) -> Path:
     """The `bin` folder of a small environment with the pinned uv and pip."""
     folder = paths.TOOLS / digest([job.spec["tools"], sys.version_info[:2]])
     if not (folder / LOCK).exists():
         job.step("installing uv")
         remove(folder)
-        stream([sys.executable, "-m", "venv", folder], "Could not make a Python environment.", job.log)
+        stream([sys.executable, "-m", "venv", "--without-pip", folder], "Could not make a Python environment.", job.log)
         write_bytes(folder / "wanted.txt", job.spec["tools"].encode())
         stream(
-            [folder / "bin/pip", "install", "--require-hashes", "--no-compile", "-r", folder / "wanted.txt"],
+            [
+                folder / "bin/python",
+                _system_pip(),
+                "install",
+                "--require-hashes",
+                "--no-compile",
+                "-r",
+                folder / "wanted.txt",
+            ],
             "Could not download uv. The head needs to reach the package index (spark_package_index).",
             job.log,
             _index_environment(job.downloads),
         )
-        os.sync()
+        for path in filter(Path.is_file, folder.rglob("*")):
+            artifact.flush(path)
         (folder / "wanted.txt").rename(folder / LOCK)
     return folder / "bin"
 

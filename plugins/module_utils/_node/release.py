@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import artifact, jobs, lockfile, nccl, packages, paths, peer_copy
+from . import artifact, drift, jobs, lockfile, nccl, packages, paths, peer_copy
 from .errors import NodeError
 from .jobs import Job
 from .process import attempt, complaint, stream
@@ -22,9 +22,40 @@ def replacement(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.new")
 
 
-def survey() -> dict[str, Json]:
-    receipts = {folder.name: artifact.receipt(folder) for folder in paths.RELEASES.glob("[!.]*/")}
-    return {name: found for name, found in receipts.items() if found and found["id"] == name}
+def staged(release_id: str) -> Path:
+    """The folder that the next switch would run."""
+    folder = paths.RELEASES / release_id
+    return replacement(folder) if artifact.receipt(replacement(folder)) else folder
+
+
+def require_receipt(folder: Path) -> Json:
+    receipt = artifact.receipt(folder)
+    if not receipt:
+        raise NodeError(f"The release {folder} is not installed. Run the vllm_env role first.")
+    return receipt
+
+
+def differences(folder: Path, receipt: Json) -> list[str]:
+    """How a release has changed since its receipt was written."""
+    venv, lock = folder / "venv", folder / packages.LOCK
+    if not (venv / "bin/python").exists() or not lock.exists() or file_sha256(lock) != receipt["lock_sha256"]:
+        return [f"{folder} has lost its Python or its lock."]
+    sealed = (folder / artifact.RECEIPT).stat().st_mtime_ns
+    try:
+        found = drift.inspect(venv, lock.read_text(), since_ns=sealed, replaced=receipt["replaced"])
+    except NodeError as error:
+        return [str(error)]
+    return [difference["message"] for difference in found["differences"]]
+
+
+def survey(version: str) -> dict[str, Json]:
+    """The receipts of the releases of one vLLM version. Looking for drift in each takes a second."""
+    receipts = {folder: artifact.receipt(folder) for folder in paths.RELEASES.glob(f"{version.replace('+', '_')}-*/")}
+    return {
+        folder.name: {**found, "drifted": bool(differences(folder, found))}
+        for folder, found in receipts.items()
+        if found and found["id"] == folder.name
+    }
 
 
 def _await_nccl(job: Job, build: Json, lock: str) -> Json:

@@ -27,6 +27,7 @@ def _transport(name: str, replica: Sequence[str], fabric: Fabric, facts: Mapping
         return {"NCCL_IB_DISABLE": "1", "NCCL_P2P_DISABLE": "1"}
     # NCCL_IB_GID_INDEX stays unset: the index moves after link events.
     env = {"NCCL_IB_HCA": "=" + ",".join(rdma_devices(name, fabric, facts))}
+    env |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET"}  # else a fall back to TCP is silent
     if fabric.cabling.topology == "ring":
         env |= {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
     return env

@@ -168,9 +168,9 @@ def change(settings: Settings, halves: Sequence[Half], network: Network) -> Json
     }
 
 
-def paths_from(name: str, fabric: Fabric) -> list[Json]:
+def paths_from(name: str, halves: Addresses) -> list[Json]:
     return [
         {"interface": mine.interface, "source": str(mine.address.ip), "node": peer, "address": str(theirs.address.ip)}
-        for peer in fabric.halves
-        for mine, theirs in addressing.between(fabric.halves, name, peer)
+        for peer in halves
+        for mine, theirs in addressing.between(halves, name, peer)
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Status = Literal["ok", "warn", "fail", "skipped", "unknown"]
@@ -27,6 +27,14 @@ class Refusal(Exception):
     def __init__(self, *problems: str) -> None:
         self.problems = list(dict.fromkeys(problems))
         super().__init__(self.problems[0] if len(self.problems) == 1 else bullets(self.problems))
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """For reading: what several nodes share is said once."""
+    nodes: dict[Finding, list[str]] = {}
+    for finding in findings:
+        nodes.setdefault(replace(finding, node=None), []).extend([finding.node] if finding.node else [])
+    return [replace(finding, node=", ".join(dict.fromkeys(names)) or None) for finding, names in nodes.items()]
 
 
 def bullets(lines: Iterable[str]) -> str:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._node.facts import Facts
 from . import variables
 from .findings import Refusal
 from .settings import GROUP, Settings, load
@@ -52,3 +53,17 @@ def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Set
     from_play.pop("ansible_host", None)
     hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
     return checked(hosts, task_vars.get("ansible_inventory_sources") or [])
+
+
+def answers(task_vars: Mapping[str, Any], names: Iterable[str], register: str, key: str) -> dict[str, Any]:
+    """One key of a registered result, from those nodes that gave it."""
+    results = {name: task_vars["hostvars"][name].get(register, {}) for name in names}
+    return {name: variables.plain(result[key]) for name, result in results.items() if key in result}
+
+
+def facts(task_vars: Mapping[str, Any], names: Sequence[str]) -> dict[str, Facts]:
+    """What preflight read, of the nodes that answered."""
+    found: dict[str, Facts] = answers(task_vars, names, "_preflight_observed", "facts")
+    for name, heard in answers(task_vars, found, "_preflight_wire", "heard").items():
+        found[name]["heard"] = heard
+    return found

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.store import Json
-from . import cabling, environment, fabric_plan, host_checks, release_plan, service_plan, variables
+from . import cabling, environment, fabric_plan, gate, host_checks, release_plan, service_plan
 from .fabric_plan import Fabric
 from .findings import Finding, Refusal
 from .release_plan import Locks, Release
@@ -34,6 +34,7 @@ class NodePlan:
     jobs: dict[str, Json]
     share: Json
     deployment: Json
+    gate: Json
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
     archive = settings.nccl_archive or ""
     return {
         "cuda_home": settings.cuda_home,
+        "vllm_version": settings.vllm_version,
         "model": {"name": settings.model, "revision": settings.model_revision} if "model" in concerns else None,
         "nccl_archive": archive if archive.startswith("/") else None,
     }
@@ -116,16 +118,8 @@ def url(settings: Settings, head: Network, port: int) -> str:
     return f"http://{address}:{port}/v1"
 
 
-def _waived(settings: Settings, finding: Finding) -> Finding:
-    if finding.status != "fail" or finding.check not in variables.declared()["spark_skip_checks"]["choices"]:
-        return finding
-    if finding.check in settings.skip_checks:
-        return replace(finding, status="skipped", remedy="")
-    return replace(finding, remedy=f"{finding.remedy} (To go on regardless: spark_skip_checks: [{finding.check}].)")
-
-
 def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns: Collection[str] = CONCERNS) -> Plan:
-    """A plan with a failed finding must not be carried out."""
+    """A plan with a failed finding must not be carried out, unless the settings waive it."""
     facts = {name: facts[name] for name in settings.names}
     head = facts[settings.head.name]
     found = list(host_checks.machines(settings, facts))
@@ -164,10 +158,11 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
             argv=replica.argv(name),
             system_packages=facts[name]["host"]["missing_packages"],
             fabric_change=changes[name],
-            paths=fabric_plan.paths_from(name, fabric),
+            paths=fabric_plan.paths_from(name, fabric.halves),
             jobs=staging.jobs[name],
             share=staging.share(name),
             deployment=replica.deployment(name),
+            gate={"release": release.id, "target": gate.target(settings, facts[name]["host"])},
         )
         for name in settings.names
     }
@@ -180,7 +175,7 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         model=served,
         split=split,
         nodes=nodes,
-        findings=[_waived(settings, finding) for finding in found],
+        findings=found,
         changes_fabric=any(changes.values()),
         stages=any(staging.jobs.values()),
         start_timeout=settings.start_timeout,

@@ -13,7 +13,9 @@ _MAIN = b"import sys\nfrom gb10_node.main import main\nsys.exit(main())\n"
 def build() -> bytes:
     """The same sources give the same bytes."""
     sources = COLLECTION / "plugins/module_utils/_node"
-    files = {"__main__.py": _MAIN} | {f"gb10_node/{path.name}": path.read_bytes() for path in sources.glob("*.py")}
+    files = {"__main__.py": _MAIN} | {
+        f"gb10_node/{path.relative_to(sources)}": path.read_bytes() for path in sources.rglob("*.py")
+    }
     packed = io.BytesIO()
     packed.write(b"#!/usr/bin/python3 -I\n")
     with zipfile.ZipFile(packed, "a") as archive:

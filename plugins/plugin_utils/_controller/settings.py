@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import setting_rules, variables
-from .findings import Refusal
+from .findings import Finding, Refusal
 
 GROUP = "spark"
 MAX_NODES = 16
@@ -60,6 +60,9 @@ class Settings:
     api_port: int
     api_key: str | None
     start_timeout: int
+    check_files: bool
+    check_bandwidth: bool
+    check_report: str | None
 
     @property
     def head(self) -> Node:
@@ -68,6 +71,14 @@ class Settings:
     @property
     def names(self) -> list[str]:
         return [node.name for node in self.nodes]
+
+    def waived(self, finding: Finding) -> Finding:
+        """A failure as `spark_skip_checks` leaves it: skipped, or with a note on how to skip it."""
+        if finding.status != "fail" or finding.check not in variables.declared()["spark_skip_checks"]["choices"]:
+            return finding
+        if finding.check in self.skip_checks:
+            return replace(finding, status="skipped", remedy="")
+        return replace(finding, remedy=f"{finding.remedy} (To waive this: spark_skip_checks: [{finding.check}].)")
 
 
 def _nodes(hosts: Mapping[str, Mapping[str, Any]], problems: list[str]) -> tuple[Node, ...]:

@@ -87,7 +87,9 @@ class Staging:
         if release.nccl:
             nccl = {"kind": "nccl", "id": release.nccl.id, "source": {"kind": "sources", "id": release.nccl.source_id}}
         for node, step in self._steps("packages", release.packages_id).items():
-            install = lock is None or (installed[node] or {}).get("lock_sha256") != lock
+            present = installed[node]
+            repair = present is not None and present["drifted"] and "drift" not in self.settings.skip_checks
+            install = repair or present is None or present["lock_sha256"] != lock
             if node in holders and not install:
                 continue
             job = {"id": release.id, "packages": step, "install": install, "nccl": nccl}

@@ -10,11 +10,23 @@
 - name: Bring the units to the plan
   when: not ansible_check_mode
   block:
-    - name: Stop all ranks
-      gb10.cluster._deployment:
-        action: stop
-        units: "{{ node_base_units }}"
+    - name: Make way for the new deployment
       when: groups.spark | map('extract', hostvars, ['_node_base_compared', 'stale']) | select | list | length > 0
+      block:
+        - name: Examine the release's kernels and packages
+          gb10.cluster._examine:
+            gate: true
+            request: "{{ _preflight_plan.nodes[inventory_hostname].gate }}"
+          register: _node_base_examined
+
+        - name: Decide whether the release may run
+          gb10.cluster._gate:
+          run_once: true  # noqa: run-once[task]
+
+        - name: Stop all ranks
+          gb10.cluster._deployment:
+            action: stop
+            units: "{{ node_base_units }}"
 
     - name: Switch to the new deployment
       gb10.cluster._deployment:

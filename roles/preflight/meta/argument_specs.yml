@@ -13,8 +13,8 @@ argument_specs:
         type: list
         elements: str
         default: []
-        choices: [platform, gpu, driver, cuda, memory, disk, model_fit]
-        description: Checks to waive. What they find is reported as skipped.
+        choices: [platform, gpu, driver, cuda, memory, disk, model_fit, kernels, drift, gpu_probe, host]
+        description: Checks to waive. What they find is reported as skipped. With V(drift) waived, a changed release is not repaired.
       spark_cuda_home:
         type: str
         default: /usr/local/cuda

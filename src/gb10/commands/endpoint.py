@@ -13,13 +13,10 @@ from ..errors import Failure
 
 def find(target: options.Target) -> dict[str, str]:
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import plan
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings import refuse_placeholders
 
     from .. import inventory, runner
 
-    settings = inventory.load(target)
-    with inventory.refusals():
-        refuse_placeholders(settings)
+    settings = inventory.load_reachable(target)
     found: dict[str, Any] = {}
 
     def collect(event: runner.Event) -> None:

@@ -29,7 +29,7 @@ def command(target: options.Target, as_json: bool) -> None:
     settings = inventory.load(target)
     with inventory.refusals():
         made = plan.make(settings, assumed.facts(settings), release_plan.read_locks(settings))
-    if failures := [str(finding) for finding in made.findings if finding.status == "fail"]:
+    if failures := [str(finding) for finding in made.findings if settings.waived(finding).status == "fail"]:
         raise BadInput(str(Refusal(*failures)))
     if as_json:
         whole = made.as_json()

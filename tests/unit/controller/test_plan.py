@@ -76,7 +76,7 @@ def test_all_problems_come_together_and_can_be_waived_by_name():
         facts["spark2"]["host"]["gpu"]["driver"] = "570.1"
         for disk in facts["spark1"]["host"]["disks"].values():
             disk["free"] = GIB
-        return {finding.check: finding.status for finding in make(cluster, facts).findings}
+        return {finding.check: cluster.waived(finding).status for finding in make(cluster, facts).findings}
 
     assert broken(inventory()) == dict.fromkeys(("cuda", "driver", "cabling", "model_fit", "disk", "memory"), "fail")
     assert broken(inventory(spark_skip_checks=["driver"]))["driver"] == "skipped"

@@ -1,0 +1,3 @@
+---
+- name: Check the cluster
+  ansible.builtin.import_playbook: gb10.cluster.check

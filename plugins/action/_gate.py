@@ -1,0 +1,16 @@
+"""Private: refuse to activate a release whose kernels cannot run or whose packages differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._controller import from_ansible, gate
+from ..plugin_utils._controller.action import ControllerAction
+
+
+class ActionModule(ControllerAction):
+    def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        settings = from_ansible.in_play(task_vars, self._templar.template)
+        examined = from_ansible.answers(task_vars, settings.names, "_node_base_examined", "found")
+        self.judge([settings.waived(finding) for finding in gate.findings(examined)], "The release was not activated")
+        return {}

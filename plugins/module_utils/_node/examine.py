@@ -1,0 +1,52 @@
+"""The closer look at a node that check.yml takes, and the part of it that gates an activation. Both only read."""
+
+from __future__ import annotations
+
+import platform
+from pathlib import Path
+
+from . import api, artifact, credentials, deployment, kernels, observe_health, observe_software, paths, ping, release
+from .store import Json, read_json
+
+_ANSWER_SECONDS = 60
+
+
+def _kernels(folder: Path, target: Json) -> Json:
+    report = kernels.inspect(
+        [folder / "venv"], target["capability"], target["driver_cuda"], platform.machine(), Path(target["cuda_home"])
+    )
+    return {"problems": report["problems"], "warnings": report["warnings"], "libraries": len(report["libraries"])}
+
+
+def _serving() -> Json | None:
+    stored = read_json(paths.DEPLOYMENT)
+    if not stored:
+        return None
+    stopped = sorted(stored["units"].keys() - set(deployment.running()))
+    if stopped or not stored["leads"]:
+        return {"stopped": stopped, "status": None, "text": ""}
+    key, model = credentials.read()["api_key"], stored["model"]["served_as"]
+    status, text = api.generate(stored["engine"], key, model, _ANSWER_SECONDS)
+    return {"stopped": [], "status": status, "text": text[:200]}
+
+
+def examine(request: Json) -> Json:
+    current = paths.RELEASES / "current"
+    return {
+        "kernels": _kernels(current, request["target"]) if artifact.receipt(current) else None,
+        "software": observe_software.observe(request["files"]),
+        "health": observe_health.observe(),
+        "path_faults": ping.faults(request["paths"], patience=3),
+        "serving": _serving(),
+    }
+
+
+def gate(release_id: str, target: Json) -> Json:
+    """Look at the release that is about to be activated."""
+    folder = release.staged(release_id)
+    receipt = release.require_receipt(folder)
+    return {
+        "kernels": _kernels(folder, target),
+        "differences": release.differences(folder, receipt),
+        "lock_sha256": receipt["lock_sha256"],
+    }

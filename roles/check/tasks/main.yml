@@ -1,0 +1,69 @@
+---
+# A node that does not answer stays in the play, and the report calls it unknown.
+- name: Look at the cluster
+  ignore_unreachable: true
+  check_mode: false
+  block:
+    - name: Read the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: observe
+
+    - name: Decide what to ask of each node
+      gb10.cluster._check:
+        step: ask
+      run_once: true  # noqa: run-once[task]
+      register: _check_asked
+
+    - name: Examine kernels, packages, host and paths
+      gb10.cluster._examine:
+        request: "{{ _check_asked.nodes[inventory_hostname].examine }}"
+      when: inventory_hostname in _check_asked.nodes
+      failed_when: false
+      register: _check_examined
+
+    - name: Run code on the GPUs
+      when: _check_asked.nodes[inventory_hostname].probe | default(none) is not none
+      block:
+        - name: Start the GPU probe
+          gb10.cluster._gpu_probe:
+            action: start
+            request: "{{ _check_asked.nodes[inventory_hostname].probe }}"
+            script: "{{ lookup('ansible.builtin.file', 'gpu_probe.py') }}"
+
+        - name: Collect the GPU probe's results
+          gb10.cluster._gpu_probe:
+            action: collect
+          register: _check_probed
+
+    - name: Measure the links
+      when: _check_asked.nodes[inventory_hostname].bandwidth | default(none) is not none
+      block:
+        - name: Start the bandwidth servers
+          gb10.cluster._bandwidth:
+            action: serve
+            request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
+
+        - name: Measure each half
+          gb10.cluster._bandwidth:
+            action: measure
+            request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
+          throttle: 1
+          register: _check_measured
+
+      always:
+        - name: Stop the bandwidth servers
+          gb10.cluster._bandwidth:
+            action: stop
+
+- name: Report
+  gb10.cluster._check:
+    step: report
+  run_once: true  # noqa: run-once[task]
+  register: _check_reported
+
+- name: Fail if a check did
+  ansible.builtin.fail:
+    msg: A check failed, or could not be made. The report is above.
+  run_once: true  # noqa: run-once[task]
+  when: not _check_reported.report.ok

@@ -1,0 +1,41 @@
+"""`gb10 check`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from .. import options
+from ..errors import Failure
+
+
+@click.command("check", epilog="Example: gb10 check -i spark-pair --bandwidth")
+@options.target
+@click.option("--files", is_flag=True, help="Hash every file of the release.")
+@click.option("--bandwidth", is_flag=True, help="Measure each half of each link.")
+@options.as_json
+def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool) -> None:
+    """Check kernels, GPUs, drift, the fabric and known host faults. Changes nothing; exits with 1 on a failure."""
+    from .. import inventory, runner
+
+    switched = [f"spark_check_{name}=true" for name, on in (("files", files), ("bandwidth", bandwidth)) if on]
+    target = replace(target, extra_vars=(*target.extra_vars, *switched))
+    inventory.load_reachable(target)
+    report: dict[str, Any] = {}
+
+    def collect(event: runner.Event) -> None:
+        if event["event"] == "runner_on_ok":
+            report.update(event["event_data"]["res"].get("report", {}))
+
+    try:
+        runner.play("check", target, collect)
+    except Failure:
+        if not report:
+            raise
+    text = report.pop("text")
+    click.echo(json.dumps(report, indent=2) if as_json else text)
+    sys.exit(0 if report["ok"] else 1)
