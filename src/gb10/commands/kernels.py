@@ -24,6 +24,8 @@ def _evidence(library: dict[str, Any]) -> str:
 def lines(report: dict[str, Any]) -> Iterator[str]:
     for library in report["libraries"]:
         yield f"{library['status'].replace('_', ' '):<12}{library['name']}\n{'':<14}{_evidence(library)}"
+    if any(library["status"] == "missing" for library in report["libraries"]):
+        yield "\nGood releases carry libraries for other GPUs too: `missing` matters only where a problem names it."
     for label, findings in (("Warning", report["warnings"]), ("Problem", report["problems"])):
         for finding in findings:
             yield f"\n{label}: {finding['message']}\n  {finding['remedy']}"
