@@ -1,6 +1,6 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test scenario demo locks verify-default docs
+.PHONY: setup quick test scenario demo locks verify-default verify-kernels docs
 
 # Fill .venv; returns at once when it is up to date.
 setup:
@@ -29,6 +29,10 @@ locks: setup
 # Try the default lock and serve arguments against the real vLLM.
 verify-default: setup
 	@tests/upstream/verify-default.sh
+
+# Judge real aarch64 wheels of vLLM.
+verify-kernels: setup
+	@tests/upstream/verify-kernels.sh
 
 # Write docs/variables.md from the roles' argument specs.
 docs: setup

@@ -1,6 +1,8 @@
+from contextlib import suppress
+
 import pytest
 
-from lab import Lab
+from lab import Lab, LabError
 from lab.owner import UNITS, Owner
 
 
@@ -22,6 +24,7 @@ def pytest_runtest_makereport(item, call):
         lab = Lab()
         units = " ".join(f"-u '{unit}'" for unit in (*UNITS, "gb10-*"))
         for node in lab.nodes:
-            journal = lab.exec(node, "sh", "-c", f"journalctl -n 40 {units}", check=False)
-            report.sections.append((f"journal of {node}", journal.stdout))
+            with suppress(LabError):  # the node is off
+                journal = lab.exec(node, "sh", "-c", f"journalctl -n 40 {units}", check=False)
+                report.sections.append((f"journal of {node}", journal.stdout))
     return report

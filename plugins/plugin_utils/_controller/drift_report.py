@@ -20,7 +20,7 @@ from .findings import Finding, Status
 
 _SITE = "Run site.yml."
 _UPDATE = "Bring all nodes to the same system update, and reboot them."
-_HARMLESS = ("extra", "duplicate", "editable")
+_HARMLESS = ("duplicate", "editable")
 _VERSIONS = ("changed", "missing", "extra")
 
 

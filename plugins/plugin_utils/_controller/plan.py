@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 
 from ...module_utils._node import paths
@@ -70,7 +70,7 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
 
 def _fabric(settings: Settings, facts: Mapping[str, Facts], found: list[Finding]) -> Fabric:
     """With faulty cabling, go on with the usual one, so that the other problems are reported in the same run."""
-    judge = fabric_plan.findings
+    judge: Callable[[str, Fabric, Network], Iterator[Finding]] = fabric_plan.findings
     try:
         fabric = fabric_plan.lay_out(settings, facts, fabric_plan.find_cabling(settings, facts))
     except Refusal as refusal:
