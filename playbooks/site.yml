@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: _inventory.yml
 
 - name: Turn the Sparks into a vLLM cluster
-  hosts: spark
+  hosts: "{{ _gb10_hosts | default('spark') }}"  # remove_node.yml plays this on the nodes that stay
   become: true
   gather_facts: false
   any_errors_fatal: true
@@ -16,11 +16,11 @@
       ansible.builtin.import_role:
         name: gb10.cluster.node_base
 
-    - name: Stop the model, which netplan would break
+    - name: Stop the model, because addresses that it uses have to change
       gb10.cluster._deployment:
         action: stop
         units: [ray-head, ray-worker, vllm-serve]
-      when: _preflight_plan.changes_fabric
+      when: "'after_stop' in _preflight_plan.fabric_timing.values()"
 
     - name: Set up the fabric
       ansible.builtin.import_role:

@@ -12,5 +12,6 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         settings = from_ansible.in_play(task_vars, self._templar.template)
         examined = from_ansible.answers(task_vars, settings.names, "_node_base_examined", "found")
-        self.judge([settings.waived(finding) for finding in gate.findings(examined)], "The release was not activated")
+        env = task_vars["_preflight_plan"]["nodes"][settings.head.name]["env"]
+        self.judge(map(settings.waived, gate.findings(examined, env)), "The release was not activated")
         return {}

@@ -30,6 +30,6 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         settings = from_ansible.in_play(variables, self._templar.template)
         if terms == ["credentials"]:
             found = [plain(variables["hostvars"][name]["_node_base_credentials"]) for name in settings.names]
-            return [json.dumps(private.credentials(settings, found))]
+            return [json.dumps(private.credentials(settings, found, variables["_preflight_plan"]["departed"]))]
         downloads = terms == ["downloads"] and variables["inventory_hostname"] == settings.head.name
         return [json.dumps(private.downloads(settings) if downloads else private.proxies(settings))]

@@ -5,8 +5,21 @@ from __future__ import annotations
 import platform
 from pathlib import Path
 
-from . import api, artifact, credentials, deployment, kernels, observe_health, observe_software, paths, ping, release
-from .store import Json, read_json
+from . import (
+    api,
+    artifact,
+    credentials,
+    deployment,
+    kernels,
+    lockfile,
+    observe_health,
+    observe_software,
+    packages,
+    paths,
+    ping,
+    release,
+)
+from .store import Json, read_json, read_text
 
 _ANSWER_SECONDS = 60
 
@@ -48,5 +61,6 @@ def gate(release_id: str, target: Json) -> Json:
     return {
         "kernels": _kernels(folder, target),
         "differences": release.differences(folder, receipt),
+        "nccl": (receipt["nccl"] or {}).get("version") or lockfile.nccl_pin(read_text(folder / packages.LOCK) or ""),
         "lock_sha256": receipt["lock_sha256"],
     }

@@ -26,9 +26,13 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in found[1].split(".")) if found else ()
 
 
+def nccl_pin(lock: str) -> str | None:
+    return next((pinned for name, pinned in pins(lock).items() if name.startswith("nvidia-nccl-cu")), None)
+
+
 def nccl_too_old(version: str, lock: str) -> str | None:
     """Why an NCCL cannot stand in for the one that the lock's torch pins, if it cannot."""
-    pin = next((pinned for name, pinned in pins(lock).items() if name.startswith("nvidia-nccl-cu")), None)
+    pin = nccl_pin(lock)
     if pin and numbers(version) and numbers(version)[:3] < numbers(pin)[:3]:
         return (
             f"NCCL {version} is older than {pin}, which this release's torch was built against. Set spark_nccl_ref "

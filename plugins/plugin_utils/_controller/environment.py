@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts
 from ...module_utils._node.process import SYSTEM_PATH
-from . import private
+from . import private, ring
 from .fabric_plan import Fabric
 from .findings import Finding
 from .settings import Settings
@@ -30,6 +30,8 @@ def _transport(name: str, replica: Sequence[str], fabric: Fabric, facts: Mapping
     env |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET"}  # else a fall back to TCP is silent
     if fabric.cabling.topology == "ring":
         env |= {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
+    if ring.is_square(fabric.cabling):
+        env["NCCL_ALGO"] = "Ring"
     return env
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils._node.facts import Host
 from ...module_utils._node.store import Json
+from . import ring
 from .findings import Finding
 from .host_checks import CAPABILITY
 from .settings import Settings
@@ -32,9 +33,11 @@ def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
         )
 
 
-def findings(examined: Mapping[str, Json]) -> Iterator[Finding]:
+def findings(examined: Mapping[str, Json], env: Mapping[str, str]) -> Iterator[Finding]:
     for name, found in examined.items():
         yield from kernel_findings(name, found["kernels"])
+        if ring.routes_by_subnet(env):
+            yield from ring.nccl_findings(found["nccl"])
         for message in found["differences"][:10]:
             yield Finding("drift", "fail", message, "Run site.yml again, which rebuilds the release.", name)
     if len({found["lock_sha256"] for found in examined.values()}) > 1:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.store import Json
-from . import cabling, environment, fabric_plan, gate, host_checks, release_plan, service_plan
+from . import cabling, environment, fabric_plan, gate, host_checks, release_plan, ring, service_plan, transition
 from .fabric_plan import Fabric
 from .findings import Finding, Refusal
 from .release_plan import Locks, Release
 from .settings import Settings
 from .split import Split, choose_split
 from .staging_plan import Staging
+from .transition import Timing
 
 # A role that runs alone plans, and is refused for, only the concerns that it needs.
 CONCERNS = ("fabric", "nccl", "release", "model", "service")
@@ -49,6 +50,9 @@ class Plan:
     nodes: dict[str, NodePlan]
     findings: list[Finding]
     changes_fabric: bool
+    fabric_timing: dict[str, Timing]
+    pauses: bool
+    departed: list[str]
     stages: bool
     start_timeout: int
     dpkg_lock_timeout: int
@@ -81,11 +85,14 @@ def _fabric(settings: Settings, facts: Mapping[str, Facts], found: list[Finding]
     return fabric
 
 
-def _split(settings: Settings, facts: Mapping[str, Facts], model: Json | None, found: list[Finding]) -> Split:
+def _split(
+    settings: Settings, facts: Mapping[str, Facts], fabric: Fabric, model: Json | None, found: list[Finding]
+) -> Split:
     memory = min(node["host"]["memory_total"] for node in facts.values())
     config, weights = (json.loads(model["config"]), model["weight_bytes"]) if model else ({}, 0)
+    square = ring.is_square(fabric.cabling)
     try:
-        split = choose_split(config, weights, len(settings.nodes), memory, service_plan.options(settings))
+        split = choose_split(config, weights, len(settings.nodes), memory, service_plan.options(settings), square)
     except ValueError as error:
         found.append(Finding("split", "fail", str(error)))
         return Split(len(settings.nodes), 1, "", None, None)
@@ -93,7 +100,8 @@ def _split(settings: Settings, facts: Mapping[str, Facts], model: Json | None, f
         found.append(Finding("model_fit", "fail", f"{settings.model}: {split.misfit}"))
     if split.warning:
         found.append(Finding("model_fit", "warn", f"{settings.model}: {split.warning}"))
-    return split
+    note = " A ring of four cannot carry Ray, so vLLM's native executor joins the nodes."
+    return replace(split, reason=split.reason + note) if square and settings.executor == "ray" else split
 
 
 def _staging(
@@ -118,6 +126,26 @@ def url(settings: Settings, head: Network, port: int) -> str:
     return f"http://{address}:{port}/v1"
 
 
+def _concern_findings(
+    settings: Settings,
+    facts: Mapping[str, Facts],
+    fabric: Fabric,
+    timing: Mapping[str, Timing],
+    concerns: Collection[str],
+) -> Iterator[Finding]:
+    if "service" in concerns:
+        fraction = service_plan.options(settings)["gpu-memory-utilization"]
+        for name, node in facts.items():
+            yield from host_checks.service(name, node, fraction)
+        yield from environment.findings(settings, fabric, facts)
+        yield from transition.findings(settings, facts)
+    if timing and "fabric" not in concerns:
+        yield Finding("fabric", "fail", "The fabric is not set up as planned.", "Run qsfp_network first.")
+    elif set(timing.values()) - {"now"} and "service" not in concerns:
+        message = "The fabric has to change, and netplan would break the model that is serving."
+        yield Finding("fabric", "fail", message, "Run site.yml, which does it during a restart.")
+
+
 def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns: Collection[str] = CONCERNS) -> Plan:
     """A plan with a failed finding must not be carried out, unless the settings waive it."""
     facts = {name: facts[name] for name in settings.names}
@@ -128,19 +156,12 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
     model = next((node["sources"]["model"] for node in facts.values() if node["sources"]["model"]), None)
     if not model and head["sources"]["model_error"]:
         found.append(Finding("model", "fail", head["sources"]["model_error"]))
-    split = _split(settings, facts, model, found)
+    split = _split(settings, facts, fabric, model, found)
     staging = Staging(settings, facts, fabric)
     found += _staging(staging, release, model, locks, concerns)
     changes = {name: fabric_plan.change(settings, fabric.halves[name], facts[name]["network"]) for name in facts}
-    if "service" in concerns:
-        fraction = service_plan.options(settings)["gpu-memory-utilization"]
-        found += [each for name in facts for each in host_checks.service(name, facts[name], fraction)]
-        found += environment.findings(settings, fabric, facts)
-    if any(changes.values()) and "fabric" not in concerns:
-        found.append(Finding("fabric", "fail", "The fabric is not set up as planned.", "Run qsfp_network first."))
-    elif any(changes.values()) and "service" not in concerns and any(n["state"]["running"] for n in facts.values()):
-        message = "The fabric has to change, and netplan would break the model that is serving."
-        found.append(Finding("fabric", "fail", message, "Run site.yml, which stops it and starts it again."))
+    timing = transition.fabric_timing(facts, changes)
+    found += _concern_findings(settings, facts, fabric, timing, concerns)
 
     served = {
         "name": settings.model,
@@ -166,6 +187,9 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         )
         for name in settings.names
     }
+    if ring.routes_by_subnet(nodes[settings.head.name].env):
+        found += ring.nccl_findings(release_plan.nccl_version(settings, release))
+    deployments = {name: node.deployment for name, node in nodes.items()}
     return Plan(
         topology=fabric.cabling.topology,
         links=[dict(link) for link in fabric.cabling.links],
@@ -176,7 +200,11 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         split=split,
         nodes=nodes,
         findings=found,
-        changes_fabric=any(changes.values()),
+        changes_fabric=bool(timing),
+        fabric_timing=timing,
+        pauses="service" in concerns
+        and (bool(set(timing.values()) - {"now"}) or transition.pauses(facts, deployments, staging.jobs)),
+        departed=transition.departed(settings, facts),
         stages=any(staging.jobs.values()),
         start_timeout=settings.start_timeout,
         dpkg_lock_timeout=settings.dpkg_lock_timeout,

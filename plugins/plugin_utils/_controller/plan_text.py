@@ -25,6 +25,10 @@ def changes(plan: Plan) -> list[str]:
         steps += [f"stage {', '.join(_JOBS[job] for job in node.jobs)}"] if node.jobs else []
         if steps:
             lines.append(f"To do on {name}: {'; '.join(steps)}")
+    if "after_stop" in plan.fabric_timing.values():
+        lines.append("Serving will pause from now until this run ends, because addresses that it uses have to change.")
+    elif plan.pauses:
+        lines.append("Serving goes on while that is staged. Then it will pause for one restart of all ranks.")
     return lines
 
 

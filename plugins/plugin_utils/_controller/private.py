@@ -37,11 +37,13 @@ def proxies(settings: Settings) -> Json:
     return {"env": {name: value for name, value in settings.download_env.items() if name.lower().endswith("_proxy")}}
 
 
-def credentials(settings: Settings, found: Sequence[Mapping[str, Json]]) -> Json:
+def credentials(settings: Settings, found: Sequence[Mapping[str, Json]], departed: Sequence[str] = ()) -> Json:
     """The secrets that all nodes get. `found` has, head first, what each node has and what it would generate."""
     chosen: Json = {
         name: next((node["present"][name] for node in found if node["present"][name]), found[0]["fresh"][name])
         for name in ("api_key", "ray_token")
     }
+    if departed:  # a Ray worker that has left would otherwise join again, and be given a rank
+        chosen["ray_token"] = found[0]["fresh"]["ray_token"]
     env = {name: value for name, value in settings.env.items() if value is not None and is_secret(name, value)}
     return {**chosen, "api_key": settings.api_key or chosen["api_key"], "env": env}

@@ -101,6 +101,13 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     return Release(f"{label}-{digest([packages_id, nccl and nccl.id])}", packages_id, lock, resolve, nccl)
 
 
+def nccl_version(settings: Settings, release: Release) -> str | None:
+    """The release's NCCL, if the inputs already tell."""
+    if release.nccl:
+        return None if settings.nccl_archive else settings.nccl_ref
+    return lockfile.nccl_pin(release.lock or "")
+
+
 def findings(settings: Settings, head: Facts, release: Release) -> Iterator[Finding]:
     archive = settings.nccl_archive if release.nccl else None
     if archive and archive.startswith("/") and release.nccl and not release.nccl.origin["sha256"]:

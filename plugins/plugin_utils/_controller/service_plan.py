@@ -8,15 +8,15 @@ from typing import Any
 
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts
-from ...module_utils._node.store import Json
-from . import environment, serve_args
+from ...module_utils._node.store import Json, digest
+from . import environment, ring, serve_args
 from .fabric_plan import Fabric
 from .settings import Settings
 from .split import Split
 
 # Left unset, vLLM takes all memory, which a Spark shares with its system.
 _MEMORY_FRACTION = 0.75
-_RENDEZVOUS_PORT = 29501
+_RENDEZVOUS_PORTS = range(29600, 29900)
 
 
 def options(settings: Settings) -> dict[str, Any]:
@@ -45,7 +45,7 @@ class Replica:
 
     @property
     def uses_ray(self) -> bool:
-        return self.settings.executor == "ray" and len(self.nodes) > 1
+        return self.settings.executor == "ray" and len(self.nodes) > 1 and not ring.is_square(self.fabric.cabling)
 
     @property
     def _lead(self) -> str:
@@ -54,6 +54,11 @@ class Replica:
     @property
     def _ray_head(self) -> str | None:
         return f"{self._lead}:{self.settings.ray_port}" if self.uses_ray else None
+
+    @property
+    def _rendezvous_port(self) -> int:
+        """It depends on who takes part, so that a rank on a node that has left does not knock at it."""
+        return _RENDEZVOUS_PORTS[int(digest(list(self.nodes)), 16) % len(_RENDEZVOUS_PORTS)]
 
     def env(self, node: str) -> dict[str, str]:
         env = environment.base(self.settings, node, self.nodes, self.fabric, self.facts, self.release_id)
@@ -76,7 +81,7 @@ class Replica:
             planned["distributed-executor-backend"] = "ray"
         elif len(self.nodes) > 1:
             planned |= {"distributed-executor-backend": "mp", "nnodes": len(self.nodes), "node-rank": rank}
-            planned |= {"master-addr": self._lead, "master-port": _RENDEZVOUS_PORT, "headless": bool(rank)}
+            planned |= {"master-addr": self._lead, "master-port": self._rendezvous_port, "headless": bool(rank)}
         return serve_args.to_argv({**options(self.settings), **planned})
 
     def _unit(self, node: str, program: str, arguments: list[str], **needs: object) -> Json:

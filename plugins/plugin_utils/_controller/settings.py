@@ -34,6 +34,7 @@ class Settings:
     download_env: dict[str, str]
     dpkg_lock_timeout: int
     topology: str
+    existing_fabric: str
     fabric_network: str
     fabric_confirm_timeout: int
     nccl_source: str
@@ -63,6 +64,7 @@ class Settings:
     check_files: bool
     check_bandwidth: bool
     check_report: str | None
+    remove: str | None = None
 
     @property
     def head(self) -> Node:

@@ -11,6 +11,11 @@ argument_specs:
         default: auto
         choices: [auto, pair, ring, switch]
         description: The cabling to insist on. V(auto) takes what the wires show.
+      spark_existing_fabric:
+        type: str
+        default: stop
+        choices: [stop, use, replace]
+        description: What to do if other files already configure the QSFP ports. V(replace) keeps a backup.
       spark_fabric_network:
         type: str
         default: 192.168.100.0

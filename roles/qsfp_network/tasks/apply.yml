@@ -1,23 +1,14 @@
 ---
 - name: Change the fabric
-  when: _preflight_plan.nodes[inventory_hostname].fabric_change is not none
-  block:
-    - name: Validate and apply the netplan file
-      gb10.cluster._fabric:
-        action: begin
-        change: "{{ _preflight_plan.nodes[inventory_hostname].fabric_change }}"
+  ansible.builtin.import_tasks: transaction.yml
+  vars:
+    qsfp_network_change: "{{ _preflight_plan.nodes[inventory_hostname].fabric_change }}"
+  when: _preflight_plan.fabric_timing[inventory_hostname] | default('') in ['now', 'after_stop']
 
-    - name: Wait for netplan
-      gb10.cluster._fabric_wait:
-
-    - name: Connect anew
-      ansible.builtin.wait_for_connection:
-        timeout: 60
-      when: not ansible_check_mode
-
-    - name: Keep the change
-      gb10.cluster._fabric:
-        action: confirm
+- name: Lend the new addresses while the model serves
+  gb10.cluster._fabric_loan:
+    change: "{{ _preflight_plan.nodes[inventory_hostname].fabric_change }}"
+  when: _preflight_plan.fabric_timing[inventory_hostname] | default('') == 'at_restart'
 
 - name: Send a full-size packet over every path
   gb10.cluster._ping:

@@ -49,7 +49,7 @@ def test_netplan_runs_only_on_a_real_change():
     assert not make(cluster, facts).changes_fabric
     facts["spark2"]["network"]["interfaces"]["enP2p1s0f0np0"]["mtu"] = 1500
     assert [bool(node.fabric_change) for node in make(cluster, facts).nodes.values()] == [False, True]
-    facts["spark1"]["state"]["running"] = ["vllm-serve"]
+    facts["spark2"]["state"]["running"] = ["ray-worker"]
     assert "netplan would break" in failures(make(cluster, facts, ["fabric"]))[0]
 
 

@@ -1,0 +1,11 @@
+---
+- name: Make the lent addresses permanent
+  ansible.builtin.import_tasks: transaction.yml
+  vars:
+    qsfp_network_change: "{{ _preflight_plan.nodes[inventory_hostname].fabric_change }}"
+  when: _preflight_plan.fabric_timing[inventory_hostname] | default('') == 'at_restart'
+
+- name: Send a full-size packet over every path again
+  gb10.cluster._ping:
+    paths: "{{ _preflight_plan.nodes[inventory_hostname].paths }}"
+  when: "'at_restart' in _preflight_plan.fabric_timing.values() and not ansible_check_mode"
