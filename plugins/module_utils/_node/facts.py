@@ -57,7 +57,9 @@ class Network(TypedDict):
     netplan: str | None
     sysctl: str | None
     netplan_unconfirmed: bool
-    foreign: dict[str, list[str]]
+    foreign: dict[str, list[str]]  # another's file -> the QSFP interfaces that it names
+    stacked: dict[str, list[str]]  # a bond, bridge or VLAN -> the interfaces right below it
+    foreign_engines: list[str]
 
 
 class Stored(TypedDict):

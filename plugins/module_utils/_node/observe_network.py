@@ -8,13 +8,13 @@ import re
 import shutil
 from pathlib import Path
 
-from . import paths
+from . import deployment, foreign_engines, paths
+from .adoption import Survey
+from .claims import Device
 from .facts import Interface, Network, Route
-from .hardware import PORT_OF
 from .process import SYSTEM_PATH, run
 from .store import read_text
 
-NETPLAN_FOLDERS = ("lib/netplan", "etc/netplan", "run/netplan")
 FABRIC_JOURNAL = paths.STATE / "fabric-undo.json"
 
 
@@ -57,15 +57,25 @@ def _ssh_address() -> str | None:
     return None
 
 
-def _foreign() -> dict[str, list[str]]:
-    """Other netplan files that name a QSFP interface. netplan adds their addresses to ours."""
-    found = {}
-    for folder in NETPLAN_FOLDERS:
-        for path in sorted(Path("/", folder).glob("*.yaml")):
-            words = set(re.findall(r"\w+", re.sub(r"#.*", "", read_text(path) or "")))
-            if path != paths.NETPLAN and words & PORT_OF.keys():
-                found[str(path)] = sorted(words & PORT_OF.keys())
-    return found
+def survey() -> Survey:
+    """Other netplan files and profiles. netplan would add their addresses to ours."""
+    devices = []
+    for link in json.loads(run(["ip", "-json", "-details", "link", "show"])):
+        folder, kind = Path("/sys/class/net", link["ifname"]), link.get("linkinfo", {}).get("info_kind")
+        if link.get("link_type") == "ether" and kind in (None, "veth") and not (folder / "wireless").exists():
+            driver = (folder / "device/driver").resolve().name if (folder / "device/driver").exists() else ""
+            devices.append(Device(link["ifname"], link.get("permaddr", link["address"]), driver))
+    return Survey(devices)
+
+
+def stacked() -> dict[str, list[str]]:
+    below: dict[str, list[str]] = {}
+    for link in json.loads(run(["ip", "-json", "link", "show"])):
+        if link.get("master"):
+            below.setdefault(link["master"], []).append(link["ifname"])
+        if link.get("link"):
+            below.setdefault(link["ifname"], []).append(link["link"])
+    return below
 
 
 def observe() -> Network:
@@ -79,5 +89,7 @@ def observe() -> Network:
         netplan=read_text(paths.NETPLAN),
         sysctl=read_text(paths.SYSCTL),
         netplan_unconfirmed=FABRIC_JOURNAL.exists(),
-        foreign=_foreign(),
+        foreign=survey().foreign(),
+        stacked=stacked(),
+        foreign_engines=foreign_engines.running(deployment.foreign_units()),
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from .hardware import MTU
 from .process import attempt
 from .store import Json
 
@@ -20,11 +19,12 @@ def _crosses(path: Json, size: int) -> bool:
 
 def _fault(path: Json, patience: float) -> str | None:
     deadline = time.monotonic() + patience
-    while not _crosses(path, MTU):
+    mtu = path["mtu"]
+    while not _crosses(path, mtu):
         if time.monotonic() > deadline:
             route = f"from {path['interface']} to {path['node']} ({path['address']})"
             if _crosses(path, 1280):
-                return f"Small packets cross {route} and {MTU}-byte ones do not: an end or the switch has a lower MTU."
+                return f"Small packets cross {route} and {mtu}-byte ones do not: an end or the switch has a lower MTU."
             return f"No packet crosses {route}: check the cable, and any firewall on either node."
         time.sleep(0.3)
     return None

@@ -27,6 +27,7 @@ class Half:
     interface: str
     address: IPNetwork
     link: int
+    mtu: int = MTU
 
 
 Addresses = Mapping[str, Sequence[Half]]

@@ -44,6 +44,8 @@ def spark(node: Node) -> Facts:
             sysctl=None,
             netplan_unconfirmed=False,
             foreign={},
+            stacked={},
+            foreign_engines=[],
         ),
         state=State(
             artifacts={kind: {} for kind in paths.ARTIFACTS}, releases={}, deployment=None, running=[], foreign_units=[]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from netaddr import IPAddress, IPNetwork, IPSet
 
-from ...module_utils._node import paths
+from ...module_utils._node import foreign_engines, paths
 from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.hardware import MTU, PORT_OF, PORTS
 from ...module_utils._node.store import Json
-from . import addressing, cabling
+from . import addressing, cabling, existing_fabric
 from .addressing import Addresses, Half
 from .cabling import Cabling
 from .findings import Finding
@@ -31,6 +31,9 @@ class Fabric:
     cabling: Cabling
     halves: Addresses
     control: Mapping[str, Control]
+    existing: str = "stop"  # spark_existing_fabric
+    notes: Sequence[Finding] = ()  # about a fabric that is used as it is
+    changes: bool = False
 
 
 def _interface_with(network: Network, address: str | None) -> str | None:
@@ -55,13 +58,19 @@ def lay_out(settings: Settings, facts: Mapping[str, Facts], wiring: Cabling) -> 
     present = {name: addressing.addresses_in(facts[name]["network"]["netplan"]) for name in settings.names}
     numbers = {node.name: node.number for node in settings.nodes}
     halves = addressing.assign(settings.fabric_network, wiring.links, numbers, present)
+    networks = {name: facts[name]["network"] for name in settings.names}
+    notes: list[Finding] = []
+    if settings.existing_fabric == "use":
+        found, notes = existing_fabric.read(networks, wiring.links)
+        halves = found or halves  # a refused plan goes on, to report the other problems too
     control = {}
     for name in settings.names:
         # No fabric address of a ring reaches all nodes.
         lan = management(facts[name]["network"]) if wiring.topology == "ring" else None
         own = Control(str(halves[name][0].address.ip), halves[name][0].interface) if halves[name] else None
         control[name] = lan or own or Control("127.0.0.1", "lo")
-    return Fabric(wiring, halves, control)
+    changes = any(change(settings, halves[name], network) for name, network in networks.items())
+    return Fabric(wiring, halves, control, settings.existing_fabric, notes, changes)
 
 
 def find_cabling(settings: Settings, facts: Mapping[str, Facts]) -> Cabling:
@@ -70,6 +79,15 @@ def find_cabling(settings: Settings, facts: Mapping[str, Facts]) -> Cabling:
         for name in settings.names
         for interface in addressing.addresses_in(facts[name]["network"]["netplan"]).keys() & PORT_OF.keys()
     }
+    if settings.existing_fabric == "use":
+        addressed = [
+            (IPNetwork(address).is_link_local(), (name, PORT_OF[interface]))
+            for name in settings.names
+            for interface, found in facts[name]["network"]["interfaces"].items()
+            for address in found["addresses"]
+            if interface in PORT_OF
+        ]
+        in_use = {end for local, end in addressed if not local} or {end for _, end in addressed}
     heard = {name: facts[name]["heard"] for name in settings.names}
     return cabling.discover(settings.names, settings.topology, heard, in_use)
 
@@ -106,6 +124,18 @@ def _overlaps(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, s
             )
 
 
+def _carriers(network: Network, interface: str, depth: int = 4) -> set[str]:
+    """An interface and those below it. The depth ends the circle that two veth peers form."""
+    below = network["stacked"].get(interface, []) if depth else []
+    return {interface}.union(*(_carriers(network, lower, depth - 1) for lower in below))
+
+
+def _claimed(halves: Sequence[Half], network: Network) -> dict[str, list[str]]:
+    """The planned interfaces that each of the owner's files names."""
+    ours = {half.interface for half in halves}
+    return {path: sorted(ours & set(names)) for path, names in network["foreign"].items() if ours & set(names)}
+
+
 def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, str]]:
     ours = {half.interface for half in halves}
     for half in halves:
@@ -113,18 +143,13 @@ def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, st
             yield f"{half.interface}, one half of the cabled port, has no link.", "Reboot with the cable in."
     guarded = dict.fromkeys(network["default_interfaces"], "the default route")
     guarded[_interface_with(network, network["ssh_address"]) or ""] = "this SSH connection"
+    guarded = {lower: what for upper, what in guarded.items() for lower in _carriers(network, upper)}
     for interface in sorted(ours & guarded.keys()):
         yield (
             f"{interface} carries {guarded[interface]}, so it is not reconfigured.",
             "Reach the node through its RJ45 port or Wi-Fi, and keep the QSFP ports for the fabric.",
         )
     yield from _overlaps(halves, network)
-    for path, interfaces in network["foreign"].items():
-        if ours & set(interfaces):
-            yield (
-                f"{path} already configures {', '.join(sorted(ours & set(interfaces)))}.",
-                "Move that part of it out of the way.",
-            )
     if halves and not network["has_netplan"]:
         yield "netplan is not installed.", "Install netplan.io."
 
@@ -140,8 +165,21 @@ def uncabled_findings(name: str, guess: Fabric, network: Network) -> Iterator[Fi
 
 
 def findings(name: str, fabric: Fabric, network: Network) -> Iterator[Finding]:
-    for message, remedy in _hazards(fabric.halves[name], network):
+    yield from (note for note in fabric.notes if (note.node or fabric.cabling.order[0]) == name)
+    for message, remedy in _hazards(fabric.halves[name], network) if fabric.existing != "use" else ():
         yield Finding("fabric", "fail", message, remedy, name)
+    claimed = _claimed(fabric.halves[name], network)
+    files = "; ".join(f"{path} already configures {', '.join(names)}" for path, names in claimed.items())
+    if claimed and fabric.existing == "stop":
+        remedy = (
+            "Set spark_existing_fabric: use to keep that fabric as it is, or spark_existing_fabric: replace to take "
+            "these interfaces over, with a backup that uninstall.yml puts back."
+        )
+        yield Finding("fabric", "fail", f"{files}.", remedy, name)
+    elif claimed and fabric.existing == "replace":
+        yield Finding("fabric", "warn", f"{files}.", "That part is removed, after a backup.", name)
+    if fabric.changes and network["foreign_engines"]:
+        yield Finding("fabric", "fail", foreign_engines.complaint(network["foreign_engines"]), "Stop it first.", name)
     lan = management(network)
     if fabric.cabling.topology == "ring" and (lan is None or IPAddress(lan.address).is_link_local()):
         message = "It has no IPv4 address outside the fabric, and the nodes of a ring meet on such a network."
@@ -150,27 +188,39 @@ def findings(name: str, fabric: Fabric, network: Network) -> Iterator[Finding]:
 
 def change(settings: Settings, halves: Sequence[Half], network: Network) -> Json | None:
     """What the netplan transaction has to do on a node; None if file and live state are right."""
+    if settings.existing_fabric == "use":
+        return None
+    claimed = _claimed(halves, network) if settings.existing_fabric == "replace" else {}
+    adopt = sorted({name for names in claimed.values() for name in names})
     netplan, sysctl = (addressing.netplan(halves), addressing.sysctl(halves)) if halves else (None, None)
     wanted = {half.interface: str(half.address) for half in halves}
     live = network["interfaces"]
-    settled = all(
+    settled = not adopt and all(
         name in live and address in live[name]["addresses"] and live[name]["mtu"] == MTU
         for name, address in wanted.items()
     )
     if settled and (netplan, sysctl) == (network["netplan"], network["sysctl"]) and not network["netplan_unconfirmed"]:
         return None
-    before = addressing.addresses_in(network["netplan"])
+    before = {name: address for name in adopt if name in live for address in live[name]["addresses"][:1]}
+    before |= addressing.addresses_in(network["netplan"])
     return {
         "files": {str(paths.NETPLAN): netplan, str(paths.SYSCTL): sysctl},
         "addresses": wanted,
         "released": {name: address for name, address in before.items() if wanted.get(name) != address},
+        "adopt": adopt,
         "confirm_timeout": settings.fabric_confirm_timeout,
     }
 
 
 def paths_from(name: str, halves: Addresses) -> list[Json]:
     return [
-        {"interface": mine.interface, "source": str(mine.address.ip), "node": peer, "address": str(theirs.address.ip)}
+        {
+            "interface": mine.interface,
+            "source": str(mine.address.ip),
+            "node": peer,
+            "address": str(theirs.address.ip),
+            "mtu": min(mine.mtu, theirs.mtu),
+        }
         for peer in halves
         for mine, theirs in addressing.between(halves, name, peer)
     ]
