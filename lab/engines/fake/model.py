@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 HIDDEN = 576
-ROWS = 64
+ROWS = 192  # vLLM pads a vocabulary to 64, and three ranks have to share it evenly
 TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 SHARDS = {
     "model.embed_tokens.weight": "model-00001-of-00002.safetensors",
