@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from .commands import check, endpoint, kernels, plan
+from .commands import check, endpoint, kernels, plan, stop
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -13,5 +13,5 @@ def main() -> None:
     """Run vLLM on a cluster of NVIDIA DGX Sparks."""
 
 
-for module in (check, endpoint, kernels, plan):
+for module in (check, endpoint, kernels, plan, stop):
     main.add_command(module.command)

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._node.facts import Facts
 from . import variables
 from .findings import Refusal
-from .settings import GROUP, Settings, load
+from .settings import GROUP, Settings, load, without_leaver
 
 _MARKS = {
     codecs.BOM_UTF8: "a byte-order mark, which Ansible cannot read in an INI inventory",
@@ -52,7 +52,15 @@ def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Set
     from_play = {name: value for name, value in ours(task_vars, evaluate).items() if own.get(name) != value}
     from_play.pop("ansible_host", None)
     hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
-    return checked(hosts, task_vars.get("ansible_inventory_sources") or [])
+    settings = checked(hosts, task_vars.get("ansible_inventory_sources") or [])
+    if task_vars.get("_gb10_removing"):  # set by remove_node.yml
+        return without_leaver(settings)
+    if settings.remove:
+        raise Refusal(
+            f"spark_remove is '{settings.remove}', and only remove_node.yml takes a node out. Run that playbook, or "
+            "leave the variable out."
+        )
+    return settings
 
 
 def answers(task_vars: Mapping[str, Any], names: Iterable[str], register: str, key: str) -> dict[str, Any]:

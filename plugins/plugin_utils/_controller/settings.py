@@ -64,7 +64,9 @@ class Settings:
     check_files: bool
     check_bandwidth: bool
     check_report: str | None
-    remove: str | None = None
+    remove: str | None
+    confirm: str | None
+    keep_models: bool
 
     @property
     def head(self) -> Node:
@@ -144,6 +146,21 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
     if problems:
         raise Refusal(*problems)
     return Settings(nodes=nodes, **values)
+
+
+def without_leaver(settings: Settings) -> Settings:
+    """The cluster that remove_node.yml leaves."""
+    names = ", ".join(settings.names)
+    if not settings.remove:
+        raise Refusal(f"Say which node leaves: -e spark_remove=NODE, with one of {names}.")
+    if settings.remove not in settings.names:
+        raise Refusal(
+            f"spark_remove is '{settings.remove}', and the group '{GROUP}' has {names}. Name one of them; a node keeps "
+            "its line in the inventory until it has been removed."
+        )
+    if len(settings.nodes) == 1:
+        raise Refusal(f"{settings.remove} is the last node. To take gb10.cluster off it, run uninstall.yml.")
+    return replace(settings, nodes=tuple(node for node in settings.nodes if node.name != settings.remove))
 
 
 def refuse_placeholders(settings: Settings) -> None:

@@ -49,6 +49,8 @@ def _parsed(text: str) -> Any:
 
 def _typed(value: Any, option: Mapping[str, Any]) -> Any:
     kind = option.get("type", "str")
+    if kind == "raw":  # text, in which a word that YAML has read as a boolean is welcome
+        return ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
     if kind == "str":
         if not isinstance(value, str):
             raise ValueError("must be text: put it in quotes, or YAML reads 0.30 as the number 0.3 and `no` as false")

@@ -1,0 +1,99 @@
+"""One story; each test starts where the last one ended."""
+
+import json
+
+from lab.owner import UNITS
+
+MODELS = "/var/lib/gb10/models"
+THEIR_UNIT = "/etc/systemd/system/ray-head.service"
+TRACES = f"""
+find /etc /opt /run /var/lib /var/cache /var/log -path '{MODELS}/*' -prune -o -name '*gb10*' -print
+find /etc/systemd/system -name 'ray-*' -o -name 'vllm-*'
+getent passwd gb10; getent group gb10; ip -4 -o address | grep -F 192.168.; pgrep -af '^[^ ]* ?/opt/gb10/'
+"""
+
+
+def traces(owner, node):
+    return owner.sh(node, TRACES, check=False).splitlines()
+
+
+def weights(owner, node):
+    return owner.sh(node, f"find {MODELS}/ -name '*.safetensors' -printf '%p %i %T@\\n'", check=False)
+
+
+def test_an_unconfirmed_removal_is_refused(owner):
+    before = owner.invocations()
+    assert "-e spark_confirm=spark1" in owner.play("remove_node.yml", "-e", "spark_remove=spark1", fails=True).text
+    confirmed = ("-e", "spark_remove=spark1 spark_confirm=spark1")
+    assert "leaves out spark2, spark3" in owner.play("remove_node.yml", *confirmed, "-l", "spark1", fails=True).text
+    assert owner.invocations() == before
+
+
+def test_a_cluster_that_cannot_work_without_the_node_keeps_it(owner):
+    before = owner.invocations()
+    with owner.trying(spark_vllm_args={"pipeline-parallel-size": 3, "tensor-parallel-size": 1}):
+        result = owner.play("remove_node.yml", "-e", "spark_remove=spark1 spark_confirm=spark1", fails=True)
+    assert "Nothing was changed" in result.text
+    assert owner.invocations() == before
+
+
+def test_the_head_leaves_and_the_key_stays(owner, lab):
+    key = owner.sh("spark1", "cat /etc/gb10/api-key")
+    result = owner.play("remove_node.yml", "-e", "spark_remove=spark1 spark_confirm=spark1")
+    assert "The head is now spark2" in result.text
+    assert "delete the line of spark1" in result.text
+    assert "no longer in the inventory" not in result.text
+    assert owner.sh("spark2", "cat /etc/gb10/api-key") == key
+    assert "Paris" in owner.ask("spark2")
+    assert traces(owner, "spark1") == ["/var/lib/gb10"]
+    assert weights(owner, "spark1")
+    lab.remove("spark1")
+
+
+def test_stop_goes_past_a_silent_node_and_outlasts_a_reboot(owner, lab):
+    lab.poweroff("spark3")
+    report = json.loads(owner.gb10("stop", "--json", fails=True).output)
+    assert report["nodes"] == {"spark2": "stopped", "spark3": "unreachable"}
+    assert owner.sh("spark2", "pgrep -u gb10", check=False) == ""
+    lab.reboot("spark2")
+    lab.poweron("spark3")
+    assert set(owner.sh("spark2", f"systemctl is-active {' '.join(UNITS)}", check=False).split()) == {"inactive"}
+    assert "enabled" not in owner.sh("spark2", f"systemctl is-enabled {' '.join(UNITS)}", check=False)
+
+
+def test_check_mode_removes_nothing(owner):
+    before = traces(owner, "spark2")
+    assert owner.play("uninstall.yml", "--check").changed
+    assert traces(owner, "spark2") == before
+    assert owner.sh("spark3", "systemctl is-enabled ray-worker") == "enabled"
+
+
+def test_uninstall_leaves_the_weights_and_what_is_the_owners(owner):
+    owner.sh("spark3", f"printf '[Service]\\nExecStart=/bin/sleep infinity\\n' > {THEIR_UNIT}")
+    owner.sh("spark3", "systemctl daemon-reload && systemctl start ray-head")
+    owner.sh("spark3", f"mv {MODELS} /srv/disk && ln -s /srv/disk {MODELS} && echo mine > /srv/disk/notes")
+    owner.play("uninstall.yml", "-e", '{"spark_confirm": true}')
+    assert traces(owner, "spark2") == ["/var/lib/gb10"]
+    assert traces(owner, "spark3") == ["/var/lib/gb10", THEIR_UNIT]
+    assert owner.sh("spark3", "systemctl is-active ray-head") == "active"
+    for node in ("spark2", "spark3"):
+        assert owner.sh(node, "ls -A /var/lib/gb10") == "models"
+        assert weights(owner, node)
+
+
+def test_kept_weights_serve_again_while_a_dead_node_is_removed(owner, lab):
+    lab.poweroff("spark3")
+    lab.mirror.clear_log()
+    result = owner.play("remove_node.yml", "-e", "spark_remove=spark3 spark_confirm=spark3")
+    lab.poweron("spark3")
+    assert "spark3 did not answer" in result.text
+    assert "Paris" in owner.ask("spark2")
+    assert not lab.mirror.requests("safetensors$")
+
+
+def test_uninstall_without_weights_leaves_nothing_of_ours(owner):
+    options = ("-e", "spark_confirm=yes spark_keep_models=false")
+    owner.play("uninstall.yml", *options)
+    assert traces(owner, "spark2") == []
+    assert owner.sh("spark3", f"ls -A {MODELS}/") == "notes"
+    assert owner.play("uninstall.yml", *options).changed == 0

@@ -1,0 +1,8 @@
+---
+# A node that does not answer stays in the play, so that the last task can say what that means.
+- name: Stop and disable the ranks, and wait until their processes are gone
+  gb10.cluster._teardown:
+    action: halt
+    staying: "{{ _teardown_staying.machines | default({}) }}"
+  ignore_unreachable: true
+  register: _teardown_halted

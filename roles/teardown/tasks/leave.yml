@@ -1,0 +1,15 @@
+---
+- name: Note the machines that stay
+  gb10.cluster._leaving:
+    step: staying
+  register: _teardown_staying
+
+- name: Stop what is left of the old cluster
+  ansible.builtin.import_tasks: halt.yml
+
+- name: Clean the node
+  ansible.builtin.import_tasks: clean.yml
+
+- name: Say what is left to do
+  gb10.cluster._leaving:
+    step: removed

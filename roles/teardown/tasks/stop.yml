@@ -1,0 +1,13 @@
+---
+- name: See that the run covers the cluster
+  gb10.cluster._leaving:
+    step: before_stop
+  run_once: true  # noqa: run-once[task]
+
+- name: Stop the model
+  ansible.builtin.import_tasks: halt.yml
+
+- name: Say what has stopped
+  gb10.cluster._leaving:
+    step: stopped
+  run_once: true  # noqa: run-once[task]

@@ -1,0 +1,36 @@
+"""`gb10 stop`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from .. import options
+from ..errors import Failure
+
+
+@click.command("stop", epilog="Example: gb10 stop -i spark-pair")
+@options.target
+@options.as_json
+def command(target: options.Target, as_json: bool) -> None:
+    """Stop the model on all nodes and free its memory. It stays stopped across reboots, until site.yml runs."""
+    from .. import inventory, runner
+
+    inventory.load_reachable(target)
+    report: dict[str, Any] = {}
+
+    def collect(event: runner.Event) -> None:
+        if event["event"] in ("runner_on_ok", "runner_on_failed"):
+            report.update(event["event_data"]["res"].get("report", {}))
+
+    try:
+        runner.play("stop", target, collect)
+    except Failure:
+        if not report:
+            raise
+    text = report.pop("text")
+    click.echo(json.dumps(report if report["ok"] else {**report, "error": text}, indent=2) if as_json else text)
+    sys.exit(0 if report["ok"] else 1)

@@ -1,0 +1,3 @@
+---
+- name: Stop the cluster
+  ansible.builtin.import_playbook: gb10.cluster.stop

@@ -1,0 +1,3 @@
+---
+- name: Uninstall the cluster
+  ansible.builtin.import_playbook: gb10.cluster.uninstall
