@@ -22,6 +22,7 @@ build_ignore:
   - pyproject.toml
   - scripts
   - spark-pair
+  - spark-switch
   - spark-trio
   - src
   - tests

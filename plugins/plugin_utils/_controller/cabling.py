@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise, product
+from itertools import pairwise, product
 
 from ...module_utils._node.hardware import PORT_OF
 from .findings import Refusal
@@ -86,28 +86,58 @@ def _chains(names: Sequence[str], cables: Sequence[Link]) -> tuple[list[list[str
     return chains, kept
 
 
-def _describe(link: Link) -> str:
-    return " to ".join(f"{node} port {port}" for node, port in link.items())
+def _ports(ends: Iterable[End], joint: str) -> str:
+    return joint.join(f"{node} port {port}" for node, port in ends)
 
 
-def _ring(names: Sequence[str], links: Sequence[Link]) -> Cabling:
-    chains, kept = _chains(names, [link for link in links if len(link) == 2])
-    order = [node for chain in chains for node in chain]
-    if len(kept) == len(names):
-        order = order[order.index(names[0]) :] + order[: order.index(names[0])]
-        if names.index(order[1]) > names.index(order[-1]):
-            order[1:] = order[:0:-1]
-        return Cabling("ring", tuple(sorted(kept, key=lambda link: _link_order(order, link))), tuple(order))
+def _lit(names: Sequence[str], heard: Heard) -> list[End]:
+    """The ports that have a link, whatever is at its other end."""
+    return [(name, port) for name in names for port in sorted({PORT_OF[interface] for interface in heard[name]})]
+
+
+def _spare(node: str, lit: Collection[End]) -> End:
+    return min((node, 0), (node, 1), key=lambda end: end in lit)
+
+
+def _found(links: Sequence[Link], lit: Sequence[End], heard: Heard) -> str:
+    parts = [
+        _ports(link.items(), " to ") if len(link) == 2 else f"a switch with {_ports(link.items(), ', ')}"
+        for link in links
+    ]
+    joined = {end for segment in _segments(heard) for end in segment}
+    if stray := [end for end in lit if end not in joined]:
+        parts.append(f"no other node of the inventory at the far end of {_ports(stray, ', ')}")
+    return f"Found: {'; '.join(parts) or 'no link on any port'}."
+
+
+def _steps(cables: Sequence[Sequence[End]], lit: Sequence[End]) -> str:
+    """How to put these cables in. One with a single end goes to the switch."""
+    taken = [end for end in lit if any(end in cable for cable in cables)]
+    steps = [f"unplug {_ports(taken, ', ')}"] if taken else []
+    steps += [f"connect {_ports(cable, ' to ')}{' to the switch' if len(cable) == 1 else ''}" for cable in cables]
+    return f"To mend it: {'; '.join(steps)}; then reboot those nodes. {_WHERE}"
+
+
+def _closed(names: Sequence[str], chain: Sequence[str], cables: Sequence[Link]) -> Cabling:
+    """The ring from the head on, towards its neighbour with the lower number."""
+    head = chain.index(names[0])
+    order = [*chain[head:], *chain[:head]]
+    if names.index(order[1]) > names.index(order[-1]):
+        order[1:] = order[:0:-1]
+    return Cabling("ring", tuple(sorted(cables, key=lambda link: _link_order(order, link))), tuple(order))
+
+
+def _closing(names: Sequence[str], chains: Sequence[Sequence[str]], kept: Sequence[Link]) -> list[list[End]]:
+    """The cables that join the chains into a ring."""
     free = [end for end in product(names, (0, 1)) if not any(end in cable.items() for cable in kept)]
-    steps = [f"unplug {_describe(link)}" for link in links if link not in kept]
+    cables = []
     for before, after in pairwise([*chains, chains[0]]):
         start = min(end for end in free if end[0] == before[-1])
         free.remove(start)
         stop = max(end for end in free if end[0] == after[0])
         free.remove(stop)
-        steps.append(f"connect {_describe(dict([start, stop]))}")
-    found = f"Found: {'; '.join(map(_describe, links))}." if links else "No cable joins two of the nodes."
-    raise Refusal(f"The cables do not form a ring. {found} To close it, {', then '.join(steps)}. {_WHERE}")
+        cables.append([start, stop])
+    return cables
 
 
 def _link_order(order: Sequence[str], link: Link) -> int:
@@ -115,20 +145,14 @@ def _link_order(order: Sequence[str], link: Link) -> int:
     return low if high == low + 1 else high
 
 
-def _no_shared_link(names: Sequence[str], links: Sequence[Link], heard: Heard) -> Refusal:
-    def lit(node: str) -> str:
-        ports = sorted({str(PORT_OF[interface]) for interface in heard[node]})
-        return f"{node} has a link on port {' and '.join(ports)}" if ports else f"{node} has no link on either port"
-
-    if len(names) == 2:
-        return Refusal(
-            f"No QSFP cable joins {names[0]} and {names[1]}: {lit(names[0])}, {lit(names[1])}. "
-            f"Connect {_describe(dict.fromkeys(names, 0))}, then reboot both. {_WHERE}"
-        )
+def _to_the_switch(names: Sequence[str], links: Sequence[Link], lit: Sequence[End]) -> str:
     switch = max(links, key=len, default={})
-    missing = [name for name in names if len(switch) < 3 or name not in switch]
-    steps = "; ".join(f"connect {name} port 0 to the switch ({lit(name)})" for name in missing)
-    return Refusal(f"{len(names)} nodes need one switch and one VLAN for all of them: {steps}. {_WHERE}")
+    if len(switch) > 2:
+        steps = _steps([[_spare(name, lit)] for name in names if name not in switch], lit)
+        return f"Keep the switch and VLAN that {_ports([next(iter(switch.items()))], '')} is on. {steps}"
+    # Two nodes on a switch hear the same as two on a cable.
+    note = " A cable that already goes to the switch can stay, on either port." if lit else ""
+    return _steps([[(name, 0)] for name in names], lit) + note
 
 
 def discover(names: Sequence[str], topology: str, heard: Heard, in_use: Collection[End] = ()) -> Cabling:
@@ -142,11 +166,18 @@ def discover(names: Sequence[str], topology: str, heard: Heard, in_use: Collecti
         raise Refusal("spark_topology is ring, and all nodes hear each other through a switch. Set it to auto.")
     if shared:
         return _shared(names, shared, topology)
-    direct = all(len(link) == 2 for link in links)
-    if topology == "ring" or (topology == "auto" and len(names) in (3, 4) and direct):
-        return _ring(names, links)
-    raise _no_shared_link(names, links, heard)
-
-
-def neighbours(cabling: Cabling) -> set[frozenset[str]]:
-    return {frozenset(pair) for link in cabling.links for pair in combinations(link, 2)}
+    lit = _lit(names, heard)
+    found = _found(links, lit, heard)
+    if len(names) == 2 and topology != "switch":
+        steps = _steps([[_spare(name, lit) for name in names]], lit)
+        raise Refusal(f"No QSFP cable joins {names[0]} and {names[1]}. {found} {steps}")
+    cables = [link for link in links if len(link) == 2]
+    # Four nodes are better off on a switch, unless a ring has been begun.
+    looks_like_ring = cables == links and (len(names) == 3 or (len(names) == 4 and bool(cables)))
+    if topology == "ring" or (topology == "auto" and looks_like_ring):
+        chains, kept = _chains(names, cables)
+        if len(kept) == len(names):
+            return _closed(names, chains[0], kept)
+        other = " If you mean to use a switch, set spark_topology to switch." if topology == "auto" else ""
+        raise Refusal(f"The cables do not form a ring. {found} {_steps(_closing(names, chains, kept), lit)}{other}")
+    raise Refusal(f"The nodes are not all on one switch and VLAN. {found} {_to_the_switch(names, links, lit)}")

@@ -20,8 +20,14 @@ _ASSUMED = (
 @options.target
 @options.as_json
 def command(target: options.Target, as_json: bool) -> None:
-    """Show the addresses, environment and serve arguments that an inventory leads to. Contacts no node."""
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import assumed, plan, plan_text, release_plan
+    """Show an inventory's cables, addresses, environment and serve arguments. Contacts no node."""
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
+        assumed,
+        drawing,
+        plan,
+        plan_text,
+        release_plan,
+    )
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
 
     from .. import inventory
@@ -39,6 +45,9 @@ def command(target: options.Target, as_json: bool) -> None:
         click.echo(json.dumps({**shared, "assumed": True, "model": settings.model, "nodes": nodes}, indent=2))
         return
     click.echo("\n".join(plan_text.overview(made)))
+    if picture := drawing.draw(made.topology, made.links, {name: n.interfaces for name, n in made.nodes.items()}):
+        click.secho("\nCables", bold=True)
+        click.echo("\n".join(f"  {line}" for line in picture))
     for name, node in made.nodes.items():
         click.secho(f"\n{name}", bold=True)
         click.echo("\n".join(f"  {variable}={shlex.quote(value)}" for variable, value in sorted(node.env.items())))

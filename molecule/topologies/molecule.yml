@@ -1,0 +1,7 @@
+---
+# Three miscabled nodes are refused. Then they and a fourth go on a switch, and serve.
+ansible:
+  env:
+    LAB_UP: --nodes 3 --topology ring --engine fake
+scenario:
+  test_sequence: [destroy, create, verify, destroy]

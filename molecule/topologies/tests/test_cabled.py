@@ -1,0 +1,37 @@
+STATE = (
+    "ls -d /opt/gb10 /etc/gb10 /var/lib/gb10/* /etc/netplan/*; getent passwd gb10; "
+    "ip -4 -brief address; cat /sys/class/net/*/mtu"
+)
+HALVES = (("enp1s0f0np0", "enP2p1s0f0np0"), ("enp1s0f1np1", "enP2p1s0f1np1"))
+ON_SWITCH = {"spark1": 1, "spark2": 0, "spark3": 1, "spark4": 0}
+
+
+def test_a_miscabled_ring_is_refused_with_the_ports_to_join(lab, owner):
+    lab.cable("spark1:1", "spark2:0")  # a second cable between these two
+    lab.cable("spark3:0", "spark3:1")
+    before = [owner.sh(node, STATE) for node in lab.nodes]
+    result = owner.play(fails=True)
+    assert (
+        "The cables do not form a ring. Found: spark1 port 0 to spark2 port 1; spark1 port 1 to spark2 port 0; "
+        "no other node of the inventory at the far end of spark3 port 0, spark3 port 1. "
+        "To mend it: unplug spark1 port 1, spark2 port 0, spark3 port 0, spark3 port 1; "
+        "connect spark2 port 0 to spark3 port 1; connect spark3 port 0 to spark1 port 1;"
+    ) in result.text
+    assert result.changed == 0
+    assert [owner.sh(node, STATE) for node in lab.nodes] == before
+
+
+def test_four_nodes_serve_on_a_switch_by_either_port(lab, owner):
+    for node in lab.nodes:
+        lab.unplug(f"{node}:{1 - ON_SWITCH[node]}")
+        lab.cable(f"{node}:{ON_SWITCH[node]}", "switch")
+    lab.add()
+    assert lab.cables == {f"{node}:{port}": "switch" for node, port in ON_SWITCH.items()}
+    assert "Topology: switch" in owner.play().text
+    assert "Paris" in owner.ask()
+    for host, (node, port) in enumerate(ON_SWITCH.items(), 10):
+        first, second = HALVES[port]
+        addressed = owner.sh(node, "ip -4 -o address show to 192.168.0.0/16 | awk '{print $2, $4}'").splitlines()
+        assert set(addressed) == {f"{first} 192.168.100.{host}/24", f"{second} 192.168.101.{host}/24"}
+        env = owner.deployment(node)["units"]["ray-head" if node == "spark1" else "ray-worker"]["env"]
+        assert (env["VLLM_HOST_IP"], env["NCCL_SOCKET_IFNAME"]) == (f"192.168.100.{host}", first)
