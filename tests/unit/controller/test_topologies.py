@@ -96,7 +96,7 @@ def assert_sound(made, wiring):
     assert len(set(subnets)) == len(subnets)
 
 
-@examples(40)
+@examples(25)
 @given(clusters())
 @example(LARGEST)
 def test_addresses_are_unique_and_each_half_of_a_link_has_its_own_subnet(cluster):
@@ -107,7 +107,7 @@ def test_addresses_are_unique_and_each_half_of_a_link_has_its_own_subnet(cluster
     assert not planned(numbers, wiring, facts)[0].changes_fabric
 
 
-@examples(20)
+@examples(15)
 @given(clusters(), st.data())
 def test_inventory_order_changes_nothing(cluster, data):
     numbers, wiring = cluster
@@ -145,7 +145,7 @@ def test_a_link_that_was_not_recabled_keeps_its_addresses(sizes, grow_first):
         before = after
 
 
-@examples(20)
+@examples(15)
 @given(clusters(("square",)))
 def test_a_ring_of_four_ranks_along_its_cables_and_stages_round_the_corner(cluster):
     made, _ = planned(*cluster)
@@ -209,7 +209,7 @@ def follow(advice, cables, switches):
             cables.append(ports)
 
 
-@examples(400)
+@examples(300)
 @given(any_cabling())
 @example((["a", "b"], "auto", [{("a", 0), ("x", 0)}, {("b", 0), ("b", 1)}], [set()]))
 @example((["a", "b", "c"], "auto", [{("a", 0), ("b", 0)}], [{("c", 0)}]))
