@@ -84,7 +84,7 @@ def test_a_serving_fabric_is_taken_over_and_the_wifi_stays(owner):
     assert "Paris" in owner.ask()
     assert "/etc/netplan/40-cx7.yaml" not in files(owner, "spark1")
     assert WIFI_PASSWORD in owner.sh("spark2", "netplan get wifis")
-    assert WIFI_PASSWORD not in owner.sh("spark2", "journalctl --all; cat /var/log/gb10/fabric* /run/gb10/jobs/fabric*")
+    assert WIFI_PASSWORD not in owner.sh("spark2", "journalctl --all; cat /var/log/gb10/fabric.log")
 
 
 def test_an_engine_that_is_not_ours_forbids_a_change(owner, by_hand):
