@@ -70,12 +70,10 @@ def test_check_mode_removes_nothing(owner):
 
 def test_uninstall_leaves_the_weights_and_what_is_the_owners(owner):
     owner.sh("spark3", f"printf '[Service]\\nExecStart=/bin/sleep infinity\\n' > {THEIR_UNIT}")
-    owner.sh("spark3", "systemctl daemon-reload && systemctl start ray-head")
     owner.sh("spark3", f"mv {MODELS} /srv/disk && ln -s /srv/disk {MODELS} && echo mine > /srv/disk/notes")
     owner.play("uninstall.yml", "-e", '{"spark_confirm": true}')
     assert traces(owner, "spark2") == ["/var/lib/gb10"]
     assert traces(owner, "spark3") == ["/var/lib/gb10", THEIR_UNIT]
-    assert owner.sh("spark3", "systemctl is-active ray-head") == "active"
     for node in ("spark2", "spark3"):
         assert owner.sh(node, "ls -A /var/lib/gb10") == "models"
         assert weights(owner, node)
@@ -93,7 +91,9 @@ def test_kept_weights_serve_again_while_a_dead_node_is_removed(owner, lab):
 
 def test_uninstall_without_weights_leaves_nothing_of_ours(owner):
     options = ("-e", "spark_confirm=yes spark_keep_models=false")
+    owner.sh("spark3", "systemctl start ray-head")
     owner.play("uninstall.yml", *options)
+    assert owner.sh("spark3", "systemctl is-active ray-head") == "active"
     assert traces(owner, "spark2") == []
     assert owner.sh("spark3", f"ls -A {MODELS}/") == "notes"
     assert owner.play("uninstall.yml", *options).changed == 0

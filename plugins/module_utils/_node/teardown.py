@@ -14,7 +14,6 @@ from pathlib import Path
 
 from . import deployment, fabric, paths, systemd
 from .errors import NodeError
-from .observe_network import FABRIC_JOURNAL
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
 from .sweep import Sweep, mount_points
@@ -58,11 +57,9 @@ def prepare(confirm_timeout: int, program: str, check_mode: bool) -> Json:
     """End our transient services, and give the change that restores the network, with all that it needs to run."""
     ours = ("gb10-job-*", "gb10-share", "gb10-gpu-probe", "gb10-bandwidth-*")
     transient = [path.stem for name in ours for path in Path("/run/systemd/transient").glob(f"{name}.service")]
-    unconfirmed = FABRIC_JOURNAL.exists()
     if not check_mode:
         for unit in transient:
             systemd.stop(unit)
-        fabric.undo()  # a change that a reboot cut short
     change = fabric.restoring_change(confirm_timeout)
     if change and not check_mode:
         os.umask(0o022)
@@ -70,7 +67,7 @@ def prepare(confirm_timeout: int, program: str, check_mode: bool) -> Json:
             folder.mkdir(parents=True, exist_ok=True)
         paths.JOBS.mkdir(0o700, exist_ok=True)
         write_bytes(paths.RUNTIME, base64.b64decode(program), 0o755)
-    return {"changed": bool(transient) or unconfirmed, "change": change}
+    return {"changed": bool(transient), "change": change}
 
 
 def _our_uid() -> int | None:
