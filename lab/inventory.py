@@ -35,7 +35,9 @@ def variables(layout: Layout, engine: Mapping[str, Any]) -> dict[str, Any]:
         "spark_package_index": f"{MIRROR_URL}/simple",
         **engine,
         "spark_download_env": {"HF_ENDPOINT": MIRROR_URL, **engine.get("spark_download_env", {})},
-        "spark_skip_checks": list(dict.fromkeys(["platform", "memory", "gpu_probe", *engine.get("spark_skip_checks", [])])),
+        "spark_skip_checks": list(
+            dict.fromkeys(["platform", "memory", "gpu_probe", *engine.get("spark_skip_checks", [])])
+        ),
     }
 
 

@@ -10,9 +10,9 @@ ansible:
       ansible_playbook:
         - --inventory=/var/lib/gb10-lab/${MOLECULE_SCENARIO_NAME}/inventory
   playbooks:
-    create: ../shared/create.yml
-    converge: ../shared/converge.yml
-    destroy: ../shared/destroy.yml
+    create: ../common/create.yml
+    converge: ../common/converge.yml
+    destroy: ../common/destroy.yml
 scenario:
   test_sequence: [destroy, create, converge, verify, destroy]
 verifier:

@@ -25,11 +25,14 @@ def test_problems_come_in_one_report(lab, owner, undo):
     undo(owner.sh, "spark2", "rm /etc/nvidia-smi.json")
     owner.sh("spark1", "mount -t tmpfs -o size=8m small /opt")
     undo(owner.sh, "spark1", "umount /opt")
+    owner.sh("spark2", "useradd gb10")
+    undo(owner.sh, "spark2", "userdel gb10")
     with owner.trying(spark_model="lab/no-such-model"):
         result = owner.play(fails=True)
     assert result.changed == 0
     assert "No QSFP cable joins spark1 and spark2" in result.text
     assert "lab/no-such-model was not found" in result.text
+    assert "already has an account named gb10" in result.text
     assert re.search(r"spark2\W+Its GPU is NVIDIA A10", result.text)
     assert re.search(r"spark1\W+The disk at /opt has 8.0 MiB free and needs", result.text)
 

@@ -33,6 +33,7 @@ class Host(TypedDict):
     memory_available: int
     disks: dict[str, Disk]
     missing_packages: list[str]
+    foreign_user: bool
 
 
 class Interface(TypedDict):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import pwd
 import re
 import shutil
 import sys
@@ -50,6 +51,14 @@ def missing_packages() -> list[str]:
     return [name for name in PACKAGES if f"{name} installed" not in listing.splitlines()]
 
 
+def _foreign_user() -> bool:
+    """Whether someone else's account has the name of the service's user."""
+    try:
+        return pwd.getpwnam(paths.USER).pw_dir != str(paths.HOME)
+    except KeyError:
+        return False
+
+
 def observe(cuda_home: str) -> Host:
     release = platform.freedesktop_os_release()
     gpu, gpu_error = _gpu()
@@ -68,4 +77,5 @@ def observe(cuda_home: str) -> Host:
         memory_available=memory["MemAvailable"],
         disks={kind: disk(folder) for kind, folder in {**paths.ARTIFACTS, "releases": paths.RELEASES}.items()},
         missing_packages=missing_packages(),
+        foreign_user=_foreign_user(),
     )

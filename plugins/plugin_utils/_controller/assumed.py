@@ -33,6 +33,7 @@ def spark(node: Node) -> Facts:
             memory_available=_MEMORY,
             disks={kind: Disk(mount="/", free=2**40) for kind in (*paths.ARTIFACTS, "releases")},
             missing_packages=[],
+            foreign_user=False,
         ),
         network=Network(
             interfaces=interfaces,

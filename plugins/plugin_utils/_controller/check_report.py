@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from netaddr import IPNetwork
 
 from ...module_utils._node.facts import Facts, Network
-from ...module_utils._node.hardware import MTU, PORT_OF
+from ...module_utils._node.hardware import PORT_OF
 from ...module_utils._node.store import Json
 from . import addressing, bandwidth_report, drift_report, fabric_plan, gate, health_checks, host_checks, probe_report
 from .addressing import Half
@@ -37,8 +37,9 @@ def _configured(network: Network) -> list[Half]:
         for name, found in network["interfaces"].items()
         if name in PORT_OF and found["addresses"] and found["carrier"]
     }
-    addresses = addressing.addresses_in(network["netplan"]) or live
-    return [Half(name, IPNetwork(address), 0) for name, address in addresses.items()]
+    if ours := addressing.addresses_in(network["netplan"]):
+        return [Half(name, IPNetwork(address), 0) for name, address in ours.items()]
+    return [Half(name, IPNetwork(address), 0, network["interfaces"][name]["mtu"]) for name, address in live.items()]
 
 
 def _paths(facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
@@ -71,9 +72,9 @@ def _fabric(name: str, network: Network, paths: list[Json], path_faults: list[st
         if not live or str(half.address) not in live["addresses"]:
             message = f"{half.interface} does not have its address {half.address}."
             yield Finding("fabric", "fail", message, "Check the cable, and run site.yml.", name)
-        elif live["mtu"] != MTU:
+        elif live["mtu"] != half.mtu:
             yield Finding(
-                "fabric", "fail", f"{half.interface} has MTU {live['mtu']}, not {MTU}.", "Run site.yml.", name
+                "fabric", "fail", f"{half.interface} has MTU {live['mtu']}, not {half.mtu}.", "Run site.yml.", name
             )
     for fault in path_faults:
         yield Finding("fabric", "fail", fault, "Mend that, or run site.yml.", name)

@@ -28,6 +28,9 @@ def _machine(settings: Settings, name: str, host: Host) -> Iterator[Finding]:
     if not host["debian_like"] or numbers(host["python"]) < (3, 11):
         message = f"It runs {host['os']} with Python {host['python']}; Ubuntu or Debian with 3.11 or newer is needed."
         yield fail("system", message, "Install DGX OS 7.")
+    if host["foreign_user"]:
+        remedy = "Rename that account (`usermod --login`, `groupmod --new-name`)."
+        yield fail("system", "It already has an account named gb10, the name that the services run under.", remedy)
     gpu = host["gpu"]
     if gpu is None:
         remedy = "If the driver was just updated, reboot; else install the driver that matches the kernel."
