@@ -34,16 +34,20 @@ def test_plan_reads_files_as_people_save_them(tmp_path, name, data):
 
 
 @pytest.mark.parametrize(
-    ("data", "words"),
+    ("name", "data", "words"),
     [
-        (INI.encode("utf-8-sig"), "byte-order mark"),
-        (INI.encode("utf-16"), "UTF-16"),
-        (INI.replace("[spark", "[sparks").encode(), "no hosts in the group 'spark'"),
+        ("hosts.ini", INI.encode("utf-8-sig"), "byte-order mark"),
+        ("hosts.ini", INI.encode("utf-16"), "UTF-16"),
+        ("hosts.ini", INI.replace("[spark", "[sparks").encode(), "no hosts in the group 'spark'"),
+        ("hosts.yml", YAML.replace("  hosts", "\thosts").encode(), "in line 2"),
+        ("hosts.yml", YAML.replace("b: ", "b:\N{NO-BREAK SPACE}").encode(), "no-break space in line 3"),
+        ("hosts.YML", YAML.encode(), "Rename it"),
+        ("hosts.yml", b"", "is empty"),
     ],
 )
-def test_plan_names_what_is_wrong_with_a_file(tmp_path, data, words):
-    (tmp_path / "hosts.ini").write_bytes(data)
-    done = run("gb10", "plan", "-i", tmp_path / "hosts.ini", "--json")
+def test_plan_names_what_is_wrong_with_a_file(tmp_path, name, data, words):
+    (tmp_path / name).write_bytes(data)
+    done = run("gb10", "plan", "-i", tmp_path / name, "--json")
     assert done.returncode == 2
     assert words in json.loads(done.stdout)["error"]
 

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ...module_utils._node.facts import Facts
-from . import variables
+from . import inventory_files, variables
 from .findings import Refusal
 from .settings import GROUP, Settings, load, without_leaver
-
-_MARKS = {
-    codecs.BOM_UTF8: "a byte-order mark, which Ansible cannot read in an INI inventory",
-    codecs.BOM_UTF16_LE: "UTF-16 text, which Ansible cannot read",
-    codecs.BOM_UTF16_BE: "UTF-16 text, which Ansible cannot read",
-}
 
 
 def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, Any]:
@@ -24,23 +16,8 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
     return {str(name): variables.plain(evaluate(given[name])) for name in names}
 
 
-def _encoding_faults(sources: Iterable[str]) -> list[str]:
-    files = [file for source in map(Path, sources) for file in (source, *source.glob("*")) if file.is_file()]
-    faults = []
-    for file in files:
-        with file.open("rb") as stream:
-            start = stream.read(3)
-        readable = start == codecs.BOM_UTF8 and file.suffix in (".yml", ".yaml")
-        faults += [
-            f"{file} starts with {what}. Save it as plain UTF-8."
-            for mark, what in _MARKS.items()
-            if start.startswith(mark) and not readable
-        ]
-    return faults
-
-
 def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Iterable[str]) -> Settings:
-    if not hosts and (faults := _encoding_faults(sources)):
+    if not hosts and (faults := inventory_files.faults(sources)):
         raise Refusal(*faults)
     return load(hosts)
 
