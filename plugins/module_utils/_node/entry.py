@@ -12,7 +12,7 @@ from .store import Json
 
 def run_module(work: Callable[[Json, bool], Json], **arguments: Json) -> None:
     """Call `work(arguments, check_mode)`, and end the module with its result or with its error in plain words."""
-    module = AnsibleModule(arguments, supports_check_mode=True, no_log=True)  # no_log: keep out of the node's journal
+    module = AnsibleModule(arguments, supports_check_mode=True)
     try:
         result = work(module.params, module.check_mode)
     except (NodeError, OSError) as error:
