@@ -1,3 +1,8 @@
+import json
+from itertools import pairwise
+
+from lab.engines.fake.model import write_model
+
 STATE = (
     "ls -d /opt/gb10 /etc/gb10 /var/lib/gb10/* /etc/netplan/*; getent passwd gb10; "
     "ip -4 -brief address; cat /sys/class/net/*/mtu"
@@ -35,3 +40,24 @@ def test_four_nodes_serve_on_a_switch_by_either_port(lab, owner):
         assert set(addressed) == {f"{first} 192.168.100.{host}/24", f"{second} 192.168.101.{host}/24"}
         env = owner.deployment(node)["units"]["ray-head" if node == "spark1" else "ray-worker"]["env"]
         assert (env["VLLM_HOST_IP"], env["NCCL_SOCKET_IFNAME"]) == (f"192.168.100.{host}", first)
+
+
+def test_recabled_as_a_ring_of_four_they_serve_in_cable_order(lab, owner):
+    model = lab.mirror.hub / "lab/four-heads"
+    model.mkdir(parents=True)
+    write_model(model)
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {"num_attention_heads": 4, "num_key_value_heads": 4}))
+    owner.set(spark_model="lab/four-heads")
+    order = ["spark1", "spark3", "spark2", "spark4"]
+    for node, following in pairwise([*order, order[0]]):
+        lab.cable(f"{node}:0", f"{following}:1")
+    lab.mirror.clear_log()
+    assert "Serving will pause from now" in owner.play().text
+    assert "Paris" in owner.ask()
+    assert {request.client for request in lab.mirror.requests(".")} == {lab.address("spark1")}
+    for rank, node in enumerate(order):
+        units = owner.deployment(node)["units"]
+        assert list(units) == ["vllm-serve"]
+        assert {f"--node-rank={rank}", "--tensor-parallel-size=4"} <= set(units["vllm-serve"]["argv"])
+        assert owner.sh(node, "ip -4 -o address").count("192.168.") == 4
