@@ -18,7 +18,8 @@ from ..module_utils._node.store import Json
 def work(given: Json, check_mode: bool) -> Json:
     if given["wanted"]:
         return {"changed": credentials.write(json.loads(given["wanted"]), check_mode)}
-    fresh = {"api_key": f"gb10-{secrets.token_hex(24)}", "ray_token": secrets.token_hex(32)}
+    fresh = {name: secrets.token_hex(32) for name in ("engine_key", "ray_token")}
+    fresh["api_key"] = f"gb10-{secrets.token_hex(24)}"
     return {"present": credentials.read(), "fresh": fresh}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from . import paths
 from .store import Json, read_json, read_text, render, write_bytes
 
-_FILES = {"api_key": paths.API_KEY, "ray_token": paths.RAY_TOKEN}
+_FILES = {"api_key": paths.API_KEY, "engine_key": paths.ENGINE_KEY, "ray_token": paths.RAY_TOKEN}
 
 
 def read() -> Json:

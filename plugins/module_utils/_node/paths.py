@@ -20,6 +20,7 @@ LOGS = Path("/var/log/gb10")
 ETC = Path("/etc/gb10")
 DEPLOYMENT = ETC / "deployment.json"
 API_KEY = ETC / "api-key"
+ENGINE_KEY = ETC / "engine-key"
 RAY_TOKEN = ETC / "ray-token"
 SECRET_ENV = ETC / "secret-env.json"
 

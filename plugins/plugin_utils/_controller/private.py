@@ -41,7 +41,7 @@ def credentials(settings: Settings, found: Sequence[Mapping[str, Json]], departe
     """The secrets that all nodes get. `found` has, head first, what each node has and what it would generate."""
     chosen: Json = {
         name: next((node["present"][name] for node in found if node["present"][name]), found[0]["fresh"][name])
-        for name in ("api_key", "ray_token")
+        for name in ("api_key", "engine_key", "ray_token")
     }
     if departed:  # a Ray worker that has left would otherwise join again, and be given a rank
         chosen["ray_token"] = found[0]["fresh"]["ray_token"]

@@ -60,7 +60,17 @@ class Settings:
     env: dict[str, str | None]
     api_port: int
     api_key: str | None
+    tls_certificate: str | None
+    tls_key: str | None
+    firewall: bool
+    nodes_per_replica: int | None
+    engine_port: int
     start_timeout: int
+    drain_timeout: int
+    speed_margin: int
+    known_answer: dict[str, str]
+    stage_only: bool
+    lock_timeout: int
     check_files: bool
     check_bandwidth: bool
     check_report: str | None

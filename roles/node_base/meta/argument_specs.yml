@@ -13,3 +13,7 @@ argument_specs:
         type: int
         default: 300
         description: Seconds to wait for another program to release the dpkg lock.
+      spark_lock_timeout:
+        type: int
+        default: 900
+        description: Seconds after its last sign of life that a run from another controller counts as dead.

@@ -13,7 +13,7 @@ argument_specs:
         type: list
         elements: str
         default: []
-        choices: [platform, gpu, driver, cuda, memory, disk, model_fit, kernels, drift, gpu_probe, host]
+        choices: [platform, gpu, driver, cuda, memory, disk, model_fit, kernels, drift, gpu_probe, host, rehearsal, answer, speed]
         description: Checks to waive. What they find is reported as skipped. With V(drift) waived, a changed release is not repaired.
       spark_cuda_home:
         type: str

@@ -18,15 +18,30 @@ argument_specs:
         default: {}
         no_log: true
         description: Variables for Ray and vLLM on every node, over ours. V(null) removes one.
-      spark_api_port:
+      spark_nodes_per_replica:
         type: int
-        default: 8000
-        description: The port of the OpenAI-compatible API on the head.
-      spark_api_key:
-        type: str
-        no_log: true
-        description: The API key. By default one is generated once and kept on the nodes.
+        description: How many nodes serve one copy of the model. The default is all; fewer gives several copies behind one address.
+      spark_engine_port:
+        type: int
+        default: 8871
+        description: vLLM's own port, which only the nodes can reach.
       spark_start_timeout:
         type: int
         default: 3600
         description: Seconds that a start may take. A first start compiles kernels for 4 to 15 minutes, and longer for some models.
+      spark_drain_timeout:
+        type: int
+        default: 300
+        description: Seconds that a replica gets to finish its requests before it is stopped.
+      spark_speed_margin:
+        type: int
+        default: 20
+        description: By how many percent a change may lower the tokens per second of the same model on the same nodes.
+      spark_known_answer:
+        type: dict
+        default: {prompt: The capital of France is, expect: Paris}
+        description: A C(prompt), and the text to C(expect) in its continuation. A change is accepted only if the model gives it.
+      spark_stage_only:
+        type: bool
+        default: false
+        description: Stage and gate the change, and leave what serves alone. A later run without this switches.
