@@ -16,7 +16,8 @@ from .process import attempt, complaint
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # Triton compiles against Python.h at run time, so every node needs the headers and a compiler.
-PACKAGES = ("build-essential", f"python{PYTHON}-dev", f"python{PYTHON}-venv", "git", "iputils-ping", "procps", "rsync")
+_COMPILING = ("build-essential", f"python{PYTHON}-dev")
+PACKAGES = (*_COMPILING, f"python{PYTHON}-venv", "git", "haproxy", "iputils-ping", "nftables", "procps", "rsync")
 
 
 def meminfo() -> dict[str, int]:

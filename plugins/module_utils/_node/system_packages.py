@@ -7,13 +7,15 @@ import struct
 import time
 from pathlib import Path
 
+from . import paths
 from .errors import NodeError
 from .jobs import Job
-from .process import stream
-from .store import read_text
+from .process import attempt, stream
+from .store import read_json, read_text, write_json
 
 _LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock")
 _FLOCK = "hhqqi"  # struct flock on 64-bit Linux
+_OUR_HAPROXY = paths.STATE / "installing-haproxy.json"
 
 
 def _holder() -> str | None:
@@ -25,6 +27,22 @@ def _holder() -> str | None:
         if kind != fcntl.F_UNLCK:
             return f"{(read_text(Path(f'/proc/{pid}/comm')) or 'another program').strip()} (process {pid}) holds {lock}"
     return None
+
+
+def _claim_haproxy(names: list[str]) -> None:
+    """Note that the HAProxy about to be installed is ours. One that the owner built or once configured is not."""
+    theirs = Path("/etc/haproxy").exists() or attempt(["systemctl", "cat", "haproxy.service"]).returncode == 0
+    if "haproxy" in names and not theirs:
+        write_json(_OUR_HAPROXY, {})
+
+
+def quiet_haproxy(check_mode: bool = False) -> bool:
+    """Turn off the service that came with a package that we installed; once only, so the owner may use it later."""
+    if read_json(_OUR_HAPROXY) is None:
+        return False
+    if not check_mode and attempt(["systemctl", "disable", "--now", "haproxy.service"]).returncode == 0:
+        _OUR_HAPROXY.unlink()
+    return True
 
 
 def stage(job: Job) -> None:
@@ -56,4 +74,6 @@ def stage(job: Job) -> None:
         if _holder():
             raise
         job.log(str(error))  # one broken third-party source need not stop the installation
+    _claim_haproxy(names)
     run(f"installing {', '.join(names)}", [*apt, "install", "--no-install-recommends", "--no-remove", *names])
+    quiet_haproxy()
