@@ -9,13 +9,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from . import paths, systemd
+from . import headroom, paths, systemd
 from .errors import NodeError, describe
 from .process import redact
 from .store import Json, digest, human, read_json, tree_size, write_json
 
 # Staging runs beside a serving model: it yields the processor and the disk, and is the first to go without memory.
 _BACKGROUND = ("Nice=10", "IOSchedulingPriority=7", "OOMScoreAdjust=1000", "UMask=0022")
+_STAGING = ("model", "nccl", "release", "system")
 
 
 def unit(name: str) -> str:
@@ -38,18 +39,37 @@ def _digests(spec: Json, keys: Iterable[str]) -> dict[str, str]:
     return {key: digest(spec.get(key)) for key in keys}
 
 
-def start(name: str, spec: Json, downloads: Json, properties: Sequence[str] = _BACKGROUND) -> bool:
-    """Start a job, unless the same one is still running from an earlier run."""
+def start(name: str, spec: Json, downloads: Json, properties: Sequence[str] | None = None) -> bool:
+    """Start a job, unless the same one is still running from an earlier run.
+
+    Without `properties` of its own it is a staging job, and shares one memory limit with the others.
+    """
     identity, earlier = digest([spec, downloads]), outcome(name)
     narrowed = earlier.get("narrowed")
     same = narrowed == _digests(spec, narrowed) if narrowed is not None else earlier.get("identity") == identity
     if same and earlier["state"] == "running":
         return False
     systemd.stop(unit(name))
+    if properties is None:
+        properties = [*_BACKGROUND, f"Slice={headroom.SLICE}"]
+        if not any(systemd.is_alive(unit(other)) for other in _STAGING):
+            headroom.limit_staging()
     write_json(paths.JOBS / f"{name}.json", {"spec": spec, "downloads": downloads}, 0o600)
-    _write_status(name, state="running", step="starting", error="", identity=identity, narrowed=None)
+    kills = headroom.kills()
+    _write_status(name, state="running", step="starting", error="", identity=identity, narrowed=None, kills=kills)
     systemd.spawn(unit(name), [paths.RUNTIME, "job", name], properties)
     return True
+
+
+def _memory_error(name: str) -> str:
+    """Our jobs are the kernel's first choice, so a kill since the start of a failed job is its likely cause."""
+    now = headroom.kills()
+    if name not in _STAGING or now <= status(name).get("kills", now):
+        return ""
+    return (
+        f"The {name} step ran out of memory: the kernel killed a process while it ran. Staging only gets the memory "
+        f"that a serving model leaves. {headroom.REMEDY}\n"
+    )
 
 
 def outcome(name: str) -> Json:
@@ -57,12 +77,11 @@ def outcome(name: str) -> Json:
     alive = systemd.is_alive(unit(name))
     found = status(name)
     if found["state"] in ("running", "absent") and not alive:
-        return {
-            **found,
-            "state": "failed",
-            "error": f"The {name} step ended without a result: the node restarted, or the step was stopped or ran out "
-            f"of memory. See {log_path(name)} and run again; finished work is kept.",
-        }
+        error = _memory_error(name) or (
+            f"The {name} step ended without a result: the node restarted, or the step was stopped. "
+            f"See {log_path(name)} and run again; finished work is kept."
+        )
+        return {**found, "state": "failed", "error": error.strip()}
     return found
 
 
@@ -129,6 +148,7 @@ def execute(name: str, work: Callable[[Job], None]) -> int:
     except Exception as error:
         expected = isinstance(error, (NodeError, OSError))
         text = describe(error) if expected else f"The {name} step hit a bug in gb10.cluster: {error!r}"
+        text = _memory_error(name) + text
         _write_status(name, state="failed", error=redact(text, given.get("downloads", {}).get("secrets", ())))
         if not expected:
             raise

@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
-from . import artifact, peer_copy
+from . import artifact, headroom, peer_copy
 from .errors import NodeError
 from .jobs import Job, log_path
-from .observe_host import meminfo, nvcc_version
+from .observe_host import nvcc_version
 from .process import SYSTEM_PATH, run, stream
 from .store import Json, file_sha256, read_text, remove
 from .web import Client
@@ -96,6 +96,11 @@ def _work_tree(folder: Path) -> Path:
     return folder.with_name(f".build-{folder.name}")
 
 
+def compilers(wanted: int, memory: int) -> int:
+    """How many may run at once. One compiler's share is left to the download and the install."""
+    return max(1, min(wanted, memory // _MEMORY_PER_COMPILER - 1))
+
+
 def _build(job: Job, source: Path, folder: Path) -> None:
     spec, compiled = job.spec, 0
     # The tree stays after a failure, so that make goes on. After a power cut it may hold torn objects that look new.
@@ -106,7 +111,8 @@ def _build(job: Job, source: Path, folder: Path) -> None:
     (work / "source").mkdir(parents=True, exist_ok=True)
     boot.touch()
     root = _unpack(source / _ARCHIVE, work / "source")
-    jobs = spec["jobs"] or max(1, min(os.cpu_count() or 1, meminfo()["MemAvailable"] // _MEMORY_PER_COMPILER))
+    jobs = compilers(spec["jobs"] or os.cpu_count() or 1, headroom.staging_limit())
+    job.log(f"Building with {jobs} parallel jobs")
 
     def on_line(line: str) -> None:
         nonlocal compiled
