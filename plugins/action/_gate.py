@@ -1,4 +1,4 @@
-"""Private: refuse to activate a release whose kernels cannot run or whose packages differ."""
+"""Private: refuse to activate a release whose kernels cannot run, whose packages differ or whose rehearsal failed."""
 
 from __future__ import annotations
 

@@ -14,7 +14,9 @@ from ..module_utils._node.store import Json
 
 def work(given: Json, check_mode: bool) -> Json:
     request = given["request"]
-    return {"found": examine.gate(request["release"], request["target"]) if given["gate"] else examine.examine(request)}
+    if given["gate"]:
+        return {"found": examine.gate(request["release"], request["target"], request.get("rehearsal"))}
+    return {"found": examine.examine(request)}
 
 
 if __name__ == "__main__":

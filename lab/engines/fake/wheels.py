@@ -1,5 +1,7 @@
 """Pack the sources under `packages/` and the compiled libraries into wheels."""
 
+import json
+import runpy
 from pathlib import Path
 
 from ..archives import write_wheel
@@ -7,7 +9,9 @@ from ..store import read_tree
 from .libraries import WHEEL_NCCL
 
 PACKAGES = Path(__file__).parent / "packages"
-VLLM_VERSIONS = ("0.31.0", "0.32.0", "0.33.0")
+VLLM_VERSIONS = ("0.31.0", "0.32.0", "0.33.0", "0.35.0")
+TOO_NEW = "0.35.0"
+REAL_OPTIONS = Path(__file__).parents[3] / "plugins/plugin_utils/_controller/vllm_options.py"
 EXTRA_VERSIONS = ("1.0.0", "1.1.0")
 RAY = "2.61.0"
 TORCH = "2.13.0"
@@ -22,9 +26,20 @@ def write_wheels(folder: Path, libraries: Path) -> None:
     write_wheel(folder, "ray", RAY, _package("ray", RAY), script="ray = ray.cli:main")
     for version in VLLM_VERSIONS:
         vllm = {**_package("vllm", version), "vllm/_C.abi3.so": built["_C.abi3.so"]}
+        vllm["vllm/entrypoints/cli/options.json"] = serve_options()
+        if version == TOO_NEW:
+            vllm["vllm/_moe_C.abi3.so"] = built["_moe_C.abi3.so"]
         write_wheel(folder, "vllm", version, vllm, [f"torch=={TORCH}"], script="vllm = vllm.cli:main")
     for version in EXTRA_VERSIONS:
         write_wheel(folder, "lab-extra", version, _package("lab_extra", version))
+
+
+def serve_options() -> bytes:
+    """Return the names of the real `vllm serve`'s options, by kind."""
+    tables = runpy.run_path(str(REAL_OPTIONS))
+    kinds = {"switches": "SWITCHES", "flags": "PLAIN_FLAGS", "lists": "LISTS", "values": "SINGLE_VALUES"}
+    names = {kind: sorted(tables[table]) for kind, table in kinds.items()}
+    return json.dumps({**names, "aliases": tables["ALIASES"]}).encode()
 
 
 def _package(name: str, version: str) -> dict[str, bytes]:

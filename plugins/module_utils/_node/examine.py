@@ -1,4 +1,4 @@
-"""The closer look at a node that check.yml takes, and the part of it that gates an activation. Both only read."""
+"""The closer look at a node that check.yml takes, and the part of it that gates an activation."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from . import (
     packages,
     paths,
     ping,
+    rehearsal,
     release,
 )
 from .store import Json, read_json, read_text
@@ -38,7 +39,7 @@ def _serving() -> Json | None:
     stopped = sorted(stored["units"].keys() - set(deployment.running()))
     if stopped or not stored["leads"]:
         return {"stopped": stopped, "status": None, "text": ""}
-    key, model = credentials.read()["api_key"], stored["model"]["served_as"]
+    key, model = credentials.read()["engine_key"], stored["model"]["served_as"]
     status, text = api.generate(stored["engine"], key, model, _ANSWER_SECONDS)
     return {"stopped": [], "status": status, "text": text[:200]}
 
@@ -54,8 +55,8 @@ def examine(request: Json) -> Json:
     }
 
 
-def gate(release_id: str, target: Json) -> Json:
-    """Look at the release that is about to be activated."""
+def gate(release_id: str, target: Json, wanted: Json | None) -> Json:
+    """Look at the release that is about to be activated, and rehearse the `wanted` arguments and environment."""
     folder = release.staged(release_id)
     receipt = release.require_receipt(folder)
     return {
@@ -63,4 +64,5 @@ def gate(release_id: str, target: Json) -> Json:
         "differences": release.differences(folder, receipt),
         "nccl": (receipt["nccl"] or {}).get("version") or lockfile.nccl_pin(read_text(folder / packages.LOCK) or ""),
         "lock_sha256": receipt["lock_sha256"],
+        "rehearsal": rehearsal.rehearse(release_id, wanted) if wanted else [],
     }

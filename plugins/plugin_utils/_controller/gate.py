@@ -1,8 +1,8 @@
-"""Judge a release by its kernels and its packages."""
+"""Judge a release by its kernels, its packages and its rehearsal."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...module_utils._node.facts import Host
 from ...module_utils._node.store import Json
@@ -10,6 +10,16 @@ from . import ring
 from .findings import Finding
 from .host_checks import CAPABILITY
 from .settings import Settings
+
+# For each step of the rehearsal: what it is about, and what to do if vLLM refuses.
+_STEPS = {
+    "import": ("its own packages", "Check spark_vllm_version, and any packages that you add or override."),
+    "arguments": ("the serve arguments", "Correct spark_vllm_args."),
+    "tool parser": ("the tool call parser", "Correct spark_vllm_args."),
+    "variables": ("the environment", "Correct spark_env."),
+    "model": ("the model's configuration", "Check spark_model and spark_vllm_args, or choose another vLLM version."),
+    "tokenizer": ("the model's tokenizer", "Check the model's files and the tokenizer options in spark_vllm_args."),
+}
 
 
 def target(settings: Settings, host: Host) -> Json:
@@ -33,9 +43,29 @@ def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
         )
 
 
+def rehearsal_findings(name: str, results: Sequence[Json]) -> Iterator[Finding]:
+    for result in results:
+        step, verdict, text = result["step"], result["verdict"], result["text"]
+        if verdict == "refused":
+            subject, remedy = _STEPS[step]
+            verb = "cannot import" if step == "import" else "refuses"
+            yield Finding("rehearsal", "fail", f'The release\'s vLLM {verb} {subject}: "{text}"', remedy, name)
+        elif verdict == "unknown":
+            remedy = "Unless a plugin reads it, such a variable has no effect: remove it from spark_env."
+            yield Finding("rehearsal", "warn", f"The release's vLLM does not know {text}.", remedy, name)
+        elif verdict == "unchecked":
+            subject = _STEPS[step][0] if step in _STEPS and step != "import" else "the deployment"
+            message = f"It could not be checked whether the release's vLLM accepts {subject}: {text}"
+            yield Finding("rehearsal", "warn", message, "What was not rehearsed shows only at the start.", name)
+    if results and all(result["verdict"] == "accepted" for result in results):
+        message = "The release's vLLM accepts the arguments, the environment, the model and its tokenizer."
+        yield Finding("rehearsal", "ok", message, node=name)
+
+
 def findings(examined: Mapping[str, Json], env: Mapping[str, str]) -> Iterator[Finding]:
     for name, found in examined.items():
         yield from kernel_findings(name, found["kernels"])
+        yield from rehearsal_findings(name, found.get("rehearsal", ()))
         if ring.routes_by_subnet(env):
             yield from ring.nccl_findings(found["nccl"])
         for message in found["differences"][:10]:

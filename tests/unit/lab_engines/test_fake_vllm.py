@@ -6,7 +6,9 @@ import pytest
 
 from lab.engines.fake.model import write_model
 from lab.engines.fake.packages.vllm import cli, faults, model
+from lab.engines.fake.packages.vllm.entrypoints.cli import serve
 from lab.engines.fake.packages.vllm.scheduler import EngineDeadError, Scheduler
+from lab.engines.fake.wheels import serve_options
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,8 @@ def test_a_misspelt_fault_is_refused(monkeypatch):
 
 def test_nine_heads_do_not_split_in_two(tmp_path, monkeypatch):
     write_model(tmp_path)
+    monkeypatch.setattr(serve, "OPTIONS", tmp_path / "options.json")
+    serve.OPTIONS.write_bytes(serve_options())
     monkeypatch.setattr("sys.argv", ["vllm", "serve", str(tmp_path), "--tensor-parallel-size=2", "--enforce-eager"])
     with pytest.raises(ValueError, match=r"attention heads \(9\)"):
         cli.main()

@@ -25,8 +25,6 @@ def load(folder: Path) -> None:
     """Do what each rank does at its start: map NCCL and read the model's files."""
     log(f"vLLM is using nccl=={importlib.import_module('torch').loaded_nccl_version()}")
     read_config(folder)
-    if not any(folder.glob("tokenizer*")):
-        raise OSError(f"Can't load tokenizer for '{folder}'.")
     index = folder / "model.safetensors.index.json"
     names = json.loads(index.read_text())["weight_map"].values() if index.exists() else ["model.safetensors"]
     for name in sorted(set(names)):
