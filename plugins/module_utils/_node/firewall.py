@@ -63,13 +63,13 @@ def _set(members: Iterable[object]) -> str:
 
 def _chains(spec: Json) -> dict[str, list[str]]:
     """`spec` is what the controller's `firewall_plan.spec` returns."""
-    syn, syn_ack = "tcp flags & (syn | ack) == syn", "tcp flags & (syn | ack) == syn | ack"
+    syn, syn_ack = "tcp flags & (syn | ack) == syn", "tcp flags & (syn | ack) == (syn | ack)"
     asking, answering = ['iifname "lo" accept'], ['oifname "lo" accept']
     if spec["interfaces"]:
         fabric = _set(map(_interface, spec["interfaces"]))
-        # The way back has to be the fabric too: a peer that forwards would let the LAN in there.
-        asking.append(f"iifname {fabric} fib saddr oifname {fabric} accept")
         answering.append(f"oifname {fabric} accept")
+        if spec["subnets"]:  # the interface is not enough here, since a peer may forward for the LAN
+            asking.append(f"iifname {fabric} ip saddr {_set(map(ipaddress.IPv4Network, spec['subnets']))} accept")
     if spec["peers"]:
         peers = _set(map(ipaddress.IPv4Address, spec["peers"]))
         asking.append(f"ip saddr {peers} accept")

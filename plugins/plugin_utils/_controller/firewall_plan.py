@@ -53,6 +53,11 @@ def spec(name: str, settings: Settings, nodes: Mapping[str, Json], facts: Mappin
     deployed = {node: _deployed(facts[node]) for node in nodes}
     interfaces = _fabric_interfaces(facts[name]["network"], nodes[name]["interfaces"], deployed[name])
     shares_the_lan = not interfaces.issuperset(nodes[name]["interfaces"])
+    cidrs = [IPNetwork(cidr) for on, cidr in nodes[name]["interfaces"].items() if on in interfaces]
+    if not settled:
+        cidrs += [
+            cidr for on, cidr in _held(facts[name]["network"]) if on in interfaces and str(cidr.ip) in deployed[name]
+        ]
     peers: set[str] = set()
     for peer in nodes.keys() - {name}:
         peers |= _beside_the_fabric(nodes[peer], facts[peer]["network"], set() if settled else deployed[peer])
@@ -60,6 +65,7 @@ def spec(name: str, settings: Settings, nodes: Mapping[str, Json], facts: Mappin
             peers |= _planned(nodes[peer])
     return {
         "interfaces": sorted(interfaces),
+        "subnets": [str(subnet) for subnet in IPSet(cidr.cidr for cidr in cidrs).iter_cidrs()],
         "peers": sorted(peers, key=IPAddress),
         "open": [settings.api_port] if name == settings.head.name else [],
         "closed": [settings.engine_port],
