@@ -12,6 +12,8 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         settings = from_ansible.in_play(task_vars, self._templar.template)
         examined = from_ansible.answers(task_vars, settings.names, "_node_base_examined", "found")
-        env = task_vars["_preflight_plan"]["nodes"][settings.head.name]["env"]
-        self.judge(map(settings.waived, gate.findings(examined, env)), "The release was not activated")
+        nodes = task_vars["_preflight_plan"]["nodes"]
+        env = nodes[settings.head.name]["env"]
+        ray_workers = [name for name in examined if "ray-worker" in nodes[name]["deployment"]["units"]]
+        self.judge(map(settings.waived, gate.findings(examined, env, ray_workers)), "The release was not activated")
         return {}

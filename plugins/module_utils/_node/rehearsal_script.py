@@ -21,7 +21,9 @@ END = {"step": "end"}
 _CIRCUMSTANCES = re.compile(
     r"CUDA (error|driver|unknown|init)|No CUDA|CUDA_VISIBLE_DEVICES|Invalid device id|active driver|NVML|libcuda\.so"
     r"|NVIDIA driver|infer device type|supported (in|on) cpu|failed to be inspected|allocate memory|MemoryError"
-    r"|No space left|offline mode|OfflineMode|LocalEntryNotFound|couldn't connect|is unreachable|name resolution",
+    r"|No space left|offline mode|OfflineMode|LocalEntryNotFound|couldn't connect|is unreachable|name resolution"
+    # In errors of these kinds, any word about the GPU is more likely to be about its absence than about the input.
+    r"|on current platform|^(Runtime|Assertion|Index|Attribute)Error: .*\b(cuda|gpus?|devices?)\b",
     re.IGNORECASE,
 )
 

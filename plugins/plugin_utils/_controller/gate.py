@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ...module_utils._node.facts import Host
 from ...module_utils._node.store import Json
@@ -20,6 +20,8 @@ _STEPS = {
     "model": ("the model's configuration", "Check spark_model and spark_vllm_args, or choose another vLLM version."),
     "tokenizer": ("the model's tokenizer", "Check the model's files and the tokenizer options in spark_vllm_args."),
 }
+# These may read files, such as a chat template, that a node without a server of its own need not have.
+_SERVERS_STEPS = ("arguments", "tool parser", "tokenizer")
 
 
 def target(settings: Settings, host: Host) -> Json:
@@ -43,10 +45,13 @@ def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
         )
 
 
-def rehearsal_findings(name: str, results: Sequence[Json]) -> Iterator[Finding]:
+def rehearsal_findings(name: str, results: Sequence[Json], serves: bool = True) -> Iterator[Finding]:
     for result in results:
         step, verdict, text = result["step"], result["verdict"], result["text"]
-        if verdict == "refused":
+        if verdict == "refused" and not serves and step in _SERVERS_STEPS:
+            message = f'This Ray worker could not repeat the check of {_STEPS[step][0]}: "{text}"'
+            yield Finding("rehearsal", "warn", message, "The verdict of the node that leads it counts.", name)
+        elif verdict == "refused":
             subject, remedy = _STEPS[step]
             verb = "cannot import" if step == "import" else "refuses"
             yield Finding("rehearsal", "fail", f'The release\'s vLLM {verb} {subject}: "{text}"', remedy, name)
@@ -62,10 +67,12 @@ def rehearsal_findings(name: str, results: Sequence[Json]) -> Iterator[Finding]:
         yield Finding("rehearsal", "ok", message, node=name)
 
 
-def findings(examined: Mapping[str, Json], env: Mapping[str, str]) -> Iterator[Finding]:
+def findings(
+    examined: Mapping[str, Json], env: Mapping[str, str], ray_workers: Collection[str] = ()
+) -> Iterator[Finding]:
     for name, found in examined.items():
         yield from kernel_findings(name, found["kernels"])
-        yield from rehearsal_findings(name, found.get("rehearsal", ()))
+        yield from rehearsal_findings(name, found.get("rehearsal", ()), name not in ray_workers)
         if ring.routes_by_subnet(env):
             yield from ring.nccl_findings(found["nccl"])
         for message in found["differences"][:10]:

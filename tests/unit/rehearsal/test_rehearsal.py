@@ -71,6 +71,7 @@ def loader(body, parameters="config"):
         ("vllm/__init__.py", "import lost_dependency", "fail", "lost_dependency"),
         ("vllm/entrypoints/cli/serve.py", "import lost_dependency", "fail", "lost_dependency"),
         ("vllm/entrypoints/cli/serve.py", "", "warn", "has no ServeSubcommand"),
+        ("vllm/entrypoints/cli/serve.py", "raise AssertionError('needs a GPU')", "warn", "needs a GPU"),
         ("vllm/envs.py", "", "warn", "has no environment_variables"),
         ("vllm/tokenizers.py", "", "warn", "has no cached_tokenizer_from_config"),
         ("vllm/tokenizers.py", loader("pass", "config, more"), "warn", "TypeError"),
@@ -92,3 +93,9 @@ def test_a_replacement_runs_under_its_final_name_and_the_environment_stays_out_o
     assert f"--property=BindReadOnlyPaths={release.replacement(final)}:{final}" in command
     assert not any("hf_secret" in word or "$" in word for word in command)
     assert json.loads(given) == [[f"{final}/venv/bin/python", "$HOME %h"], {"HF_TOKEN": "hf_secret"}]
+
+
+@pytest.mark.parametrize(("step", "status"), [("arguments", "warn"), ("model", "fail"), ("import", "fail")])
+def test_a_ray_worker_need_not_have_the_files_that_only_the_server_reads(step, status):
+    results = [{"step": step, "verdict": "refused", "text": "no such file"}]
+    assert [finding.status for finding in gate.rehearsal_findings("spark2", results, serves=False)] == [status]
