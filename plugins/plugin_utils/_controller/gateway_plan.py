@@ -6,14 +6,17 @@ import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from .findings import Finding, Refusal
 from .settings import Settings
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
 _PEM = serialization.Encoding.PEM
@@ -43,6 +46,8 @@ def _text(name: str, value: str) -> str:
             f"{name} is neither PEM text nor a file that the controller can read{shown}: {reason}. Give the text "
             "from its -----BEGIN line on, or a path such as {{ inventory_dir }}/tls.pem."
         ) from None
+    if data.startswith(b"$ANSIBLE_VAULT"):
+        raise Refusal(f"{name} names a file in Ansible Vault. Let Ansible open it: {{{{ lookup('file', PATH) }}}}.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if wide else "utf-8", "replace")
 
@@ -84,6 +89,10 @@ def _key(name: str, text: str) -> PrivateKeyTypes:
         raise Refusal(f"The private key in {name} is damaged or not a TLS key. Copy it again.") from None
 
 
+def _public(holder: x509.Certificate | PrivateKeyTypes) -> bytes:
+    return holder.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
 def certificate(settings: Settings) -> str | None:
     """The chain, with the server's certificate first, and its key as one PEM text; None without TLS."""
     if not settings.tls_certificate:
@@ -94,7 +103,7 @@ def certificate(settings: Settings) -> str | None:
         key = _key("spark_tls_key", _text("spark_tls_key", settings.tls_key))
     else:
         key = _key("spark_tls_certificate", text)
-    own = next((entry for entry in chain if entry.public_key() == key.public_key()), None)
+    own = next((entry for entry in chain if _public(entry) == _public(key)), None)
     if own is None:
         raise Refusal(
             f"The private key does not belong to spark_tls_certificate ({chain[0].subject.rfc4514_string()}). Set "

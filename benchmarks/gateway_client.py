@@ -1,0 +1,63 @@
+"""The client of the gateway's benchmark. It runs on the head, with the standard library only, and prints JSON."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, "/opt/gb10/bin/gb10-node")
+from gb10_node import gateway  # type: ignore[import-not-found]
+
+ETC = Path("/etc/gb10")
+MODEL = json.loads((ETC / "deployment.json").read_text())["model"]["served_as"]
+
+
+class Client:
+    """One connection, kept alive."""
+
+    def __init__(self, address: str, key_file: str) -> None:
+        self._connection = http.client.HTTPConnection(address, timeout=120)
+        self._headers = {"Authorization": f"Bearer {(ETC / key_file).read_text()}", "Content-Type": "application/json"}
+
+    def send(self, tokens: int) -> None:
+        body = {"model": MODEL, "prompt": "Count.", "max_tokens": tokens, "ignore_eos": True, "stream": True}
+        self._connection.request("POST", "/v1/completions", json.dumps(body).encode(), self._headers)
+
+    def first_token(self) -> http.client.HTTPResponse:
+        response = self._connection.getresponse()
+        if not (line := response.readline()).startswith(b"data: {"):
+            raise RuntimeError(f"status {response.status}: {line!r}")
+        return response
+
+    def milliseconds(self) -> float:
+        started = time.perf_counter()
+        self.send(2)
+        response = self.first_token()
+        elapsed = time.perf_counter() - started
+        response.read()
+        return elapsed * 1000
+
+
+def measure(samples: int, streams: int) -> dict[str, Any]:
+    (replica,) = gateway.replicas().values()
+    public = f"{replica['address'].rpartition(':')[0]}:{gateway.public()['port']}"
+    clients = {"direct": Client(replica["address"], "engine-key"), "gateway": Client(public, "api-key")}
+    times: dict[str, list[float]] = {name: [] for name in clients}
+    for turn in range(samples):
+        for name in sorted(clients, reverse=bool(turn % 2)):
+            times[name].append(clients[name].milliseconds())
+    crowd = [Client(public, "api-key") for _ in range(streams)]
+    for client in crowd:
+        client.send(400)
+    responses = [client.first_token() for client in crowd]
+    at_once = sum(replica["requests"] for replica in gateway.replicas().values())
+    complete = sum(response.read().rstrip().endswith(b"[DONE]") for response in responses)
+    return {**times, "at_once": at_once, "complete": complete}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:]))))
