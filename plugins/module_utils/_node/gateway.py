@@ -93,7 +93,7 @@ def is_loaded() -> bool:
 
 def load() -> None:
     """Bring a running gateway to the configuration on the disk. Older processes finish their requests."""
-    if Master(PLACES.master).servers() and not is_loaded():
+    if Master(PLACES.master).current() is not None and not is_loaded():
         run(["systemctl", "reload", UNIT])
         wait_for(lambda: is_loaded() or None, "did not load its new configuration")
 
@@ -107,7 +107,7 @@ def _steer(weights: Mapping[str, int]) -> None:
     master = Master(PLACES.master)
 
     def steered() -> bool | None:
-        current = next(iter(master.servers()), {})
+        current = master.current() or {}
         wrong = [
             (server(name), weight)
             for name, weight in weights.items()
@@ -119,12 +119,13 @@ def _steer(weights: Mapping[str, int]) -> None:
             master.set_server(name, f"weight {weight}")
         return None if wrong else True
 
-    wait_for(steered, "did not change its routes")
+    if not steered():
+        wait_for(steered, "did not change its routes")
 
 
 def replicas() -> dict[str, Json]:
     """Each replica's address, hold, health, and requests in flight, also those in processes from before a reload."""
-    holds, tables = _holds(), Master(PLACES.master).servers()
+    holds, tables = _holds(), Master(PLACES.master).every()
     return {
         name: {
             "address": address,

@@ -13,8 +13,9 @@ from typing import TypeVar
 from .errors import NodeError
 from .gateway_config import BACKEND, UNIT
 
-_PATIENCE = 15
+_PATIENCE = 30
 _T = TypeVar("_T")
+Table = dict[str, dict[str, str]]
 
 
 def wait_for(answer: Callable[[], _T | None], failure: str) -> _T:
@@ -35,7 +36,7 @@ class Master:
         """The answer, which is empty also while the master starts or reloads."""
         try:
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.settimeout(5)
+                connection.settimeout(2)
                 connection.connect(str(self._path))
                 connection.sendall(f"{command}\n".encode())
                 connection.shutdown(socket.SHUT_WR)
@@ -53,22 +54,31 @@ class Master:
         found = re.search(r"^description: (\S+)", self._ask("@1 show info"), re.MULTILINE)
         return found[1] if found else None
 
-    def _workers(self) -> list[str]:
-        """The processes that carry requests, the current one first."""
-        return re.findall(r"^(\d+)\s+worker\b", self._ask("show proc"), re.MULTILINE)
+    def _table(self, process: str) -> Table | None:
+        """None while the process is starting or ending."""
+        answer = self._ask(f"{process} show stat")
+        if not answer.startswith("# pxname"):
+            return None
+        rows = csv.DictReader(answer.removeprefix("# ").splitlines())
+        return {row["svname"]: row for row in rows if row["pxname"] == BACKEND}
 
-    def _tables(self) -> list[dict[str, dict[str, str]]] | None:
+    def current(self) -> Table | None:
+        """The replicas' statistics in the process that takes new requests; None if HAProxy does not run."""
+        found = wait_for(lambda: self._tables(["@1"]), "did not tell its state")
+        return found[0] if found else None
+
+    def every(self) -> list[Table]:
+        """The same for each process that carries requests, the current one first."""
+        return wait_for(lambda: self._tables(self._workers()), "did not tell its state")
+
+    def _workers(self) -> list[str]:
+        return [f"@!{pid}" for pid in re.findall(r"^(\d+)\s+worker\b", self._ask("show proc"), re.MULTILINE)]
+
+    def _tables(self, processes: list[str]) -> list[Table] | None:
         if not self.running():
             return []
-        answers = [self._ask(f"@!{pid} show stat") for pid in self._workers()]
-        if not answers or not all(answer.startswith("# pxname") for answer in answers):
-            return None  # a process is just starting or ending
-        tables = [csv.DictReader(answer.removeprefix("# ").splitlines()) for answer in answers]
-        return [{row["svname"]: row for row in table if row["pxname"] == BACKEND} for table in tables]
-
-    def servers(self) -> list[dict[str, dict[str, str]]]:
-        """The replicas' statistics in each process, the current one first. Empty if HAProxy does not run."""
-        return wait_for(self._tables, "did not tell its state")
+        tables = [table for process in processes if (table := self._table(process)) is not None]
+        return tables if processes and len(tables) == len(processes) else None
 
     def set_server(self, server: str, setting: str) -> None:
         self._ask(f"@1 set server {BACKEND}/{server} {setting}")
