@@ -33,6 +33,7 @@ def variables(layout: Layout, engine: Mapping[str, Any]) -> dict[str, Any]:
         "ansible_ssh_common_args": shlex.join(ssh_options(layout)),
         "ansible_pipelining": True,
         "spark_package_index": f"{MIRROR_URL}/simple",
+        "spark_speed_margin": 70,  # all nodes and labs share the host's processors
         **engine,
         "spark_download_env": {"HF_ENDPOINT": MIRROR_URL, **engine.get("spark_download_env", {})},
         "spark_skip_checks": list(

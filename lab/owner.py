@@ -119,7 +119,7 @@ class Owner:
         deployment = self.deployment(head)
         messages = [{"role": "user", "content": QUESTION}]
         body = {"model": deployment["model"]["served_as"], "messages": messages, "max_tokens": 16, "temperature": 0}
-        url = f"http://{self.lab.address(head)}:{deployment['api_port']}/v1/chat/completions"
+        url = f"http://{self.lab.address(head)}:{self.get('spark_api_port') or 8000}/v1/chat/completions"
         headers = f"Authorization: Bearer {self.sh(head, 'cat /etc/gb10/api-key')}\nContent-Type: application/json\n"
         curl = ["curl", "--silent", "--fail", f"-m{seconds}", "--header", "@-", "--data", json.dumps(body), url]
         done = self.lab.exec("lan", *curl, stdin=headers, check=False)

@@ -6,5 +6,3 @@ plugin_routing:
       action_plugin: gb10.cluster._follow
     _job_wait:
       action_plugin: gb10.cluster._follow
-    _ready_wait:
-      action_plugin: gb10.cluster._follow

@@ -10,6 +10,8 @@ spark:
   vars:
     # A Hugging Face id, or a folder on spark1.
     spark_model: Qwen/Qwen3-4B-Instruct-2507
+    # Two copies of the model, each on two nodes: an upgrade then loses no request.
+    spark_nodes_per_replica: 2
     # spark_vllm_args: {max-model-len: 32768}
     # ansible_user: me
     ansible_pipelining: true

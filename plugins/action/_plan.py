@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._controller import from_ansible, plan, plan_text, release_plan
+from ..plugin_utils._controller import from_ansible, gateway_plan, plan, plan_text, release_plan
 from ..plugin_utils._controller.action import ControllerAction
 from ..plugin_utils._controller.findings import Refusal
 
@@ -15,6 +15,7 @@ class ActionModule(ControllerAction):
         facts = from_ansible.facts(task_vars, settings.names)
         if silent := [name for name in settings.names if name not in facts]:
             raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
+        gateway_plan.certificate(settings)
         made = plan.make(settings, facts, release_plan.read_locks(settings), self._task.args["concerns"])
         self.judge(map(settings.waived, made.findings), "Nothing was changed")
         self.say("\n".join(plan_text.overview(made) + plan_text.changes(made)))

@@ -55,4 +55,4 @@ def test_removing_the_third_leaves_the_first_pair_on_ray(owner):
     assert {node: owner.sh(node, ADDRESSES) for node in PAIR} == PAIR
     assert owner.sh("spark2", "systemctl list-unit-files --no-legend 'vllm-*'", check=False) == ""
     for node, expected in (("spark1", 2), ("spark2", 2), ("spark3", 0)):
-        assert owner.sh(node, "ip -4 -o address").count("192.168.") == expected
+        assert owner.sh(node, "ip -4 -o address").count("inet 192.168.") == expected

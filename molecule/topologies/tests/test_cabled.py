@@ -60,4 +60,4 @@ def test_recabled_as_a_ring_of_four_they_serve_in_cable_order(lab, owner):
         units = owner.deployment(node)["units"]
         assert list(units) == ["vllm-serve"]
         assert {f"--node-rank={rank}", "--tensor-parallel-size=4"} <= set(units["vllm-serve"]["argv"])
-        assert owner.sh(node, "ip -4 -o address").count("192.168.") == 4
+        assert owner.sh(node, "ip -4 -o address").count("inet 192.168.") == 4

@@ -4,12 +4,32 @@ from __future__ import annotations
 
 import http.client
 import json
+import re
+import socket
 import urllib.error
 import urllib.request
 
 from .store import Json
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def is_local(address: str) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind((address, 0))
+        except OSError:
+            return False
+    return True
+
+
+def accepts(endpoint: str) -> bool:
+    host, _, port = endpoint.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout=2).close()
+    except OSError:
+        return False
+    return True
 
 
 def call(url: str, key: str = "", body: Json | None = None, timeout: float = 5) -> tuple[int, str]:
@@ -35,3 +55,11 @@ def generate(base: str, key: str, model: str, timeout: float) -> tuple[int, str]
     if status == 200 and not json.loads(text).get("usage", {}).get("completion_tokens"):
         return 502, f"an answer without a token: {text[:200]}"
     return status, text
+
+
+def metrics(base: str, timeout: float = 5) -> dict[str, float]:
+    """vLLM's gauges and counters without their prefix, each summed over its labels. Empty if it does not answer."""
+    totals: dict[str, float] = {}
+    for name, value in re.findall(r"^vllm:(\w+)(?:\{.*\})? ([\d.e+-]+)$", call(f"{base}/metrics", timeout=timeout)[1], re.M):
+        totals[name] = totals.get(name, 0) + float(value)
+    return totals

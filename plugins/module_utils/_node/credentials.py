@@ -16,14 +16,24 @@ def read() -> Json:
     return {**found, "env": (read_json(paths.SECRET_ENV) or {}).get("env", {})}
 
 
+def next_env() -> dict[str, str]:
+    """The secret variables of the inventory. They belong to a deployment, so only a switch puts them to use."""
+    return dict((read_json(paths.NEXT_SECRET_ENV) or {}).get("env", {}))
+
+
+def use_env(env: dict[str, str]) -> None:
+    if read_text(paths.SECRET_ENV) != render({"env": env}):
+        write_bytes(paths.SECRET_ENV, render({"env": env}).encode(), 0o640, paths.USER)
+
+
 def values() -> list[str]:
     found = read()
-    return [*(found[name] for name in _FILES), *found["env"].values()]
+    return [*(found[name] for name in _FILES), *found["env"].values(), *next_env().values()]
 
 
 def write(wanted: Json, check_mode: bool) -> bool:
     contents: dict[Path, str] = {path: wanted[name] for name, path in _FILES.items()}
-    contents[paths.SECRET_ENV] = render({"env": wanted["env"]})
+    contents[paths.NEXT_SECRET_ENV] = render({"env": wanted["env"]})
     differing = {path: text for path, text in contents.items() if read_text(path) != text}
     if not check_mode:
         for path, text in differing.items():

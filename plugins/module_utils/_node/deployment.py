@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import artifact, credentials, paths, release, systemd
 from .errors import NodeError
 from .install import service_folder
 from .process import attempt, run
-from .store import Json, digest, link, read_json, read_text, remove, render, write_json
+from .store import Json, digest, read_json, read_text, remove, render, write_bytes
 
 UNITS = ("ray-head", "ray-worker", "vllm-serve")
 
@@ -41,37 +42,55 @@ def running() -> list[str]:
     return [unit for unit, state in systemd.show(_ours(UNITS)).items() if systemd.alive(state)]
 
 
-def fingerprint(unit: str, spec: Json) -> str:
-    """Everything that a unit reads when it starts."""
-    receipt = artifact.receipt(release.staged(spec["release"])) or {}
-    secrets = credentials.read()
-    used = [secrets["env"], secrets["ray_token"], secrets["api_key"] if unit == "vllm-serve" else None]
-    return digest([spec, read_text(unit_file(unit)), receipt.get("created"), used])
+@dataclass(frozen=True)
+class Bundle:
+    """A deployment with the other things that its units read when they start."""
+
+    document: Json
+    unit_files: dict[str, str]
+    secret_env: dict[str, str]
+
+    def fingerprint(self, unit: str) -> str:
+        spec, secrets = self.document["units"][unit], credentials.read()
+        receipt = artifact.receipt(release.staged(spec["release"])) or {}
+        used = [self.secret_env, secrets["ray_token"], secrets["engine_key"] if unit == "vllm-serve" else None]
+        return digest([spec, self.unit_files[unit], receipt.get("created"), used])
+
+    def runs_like(self, other: Bundle) -> bool:
+        return self.document["units"] == other.document["units"] and self.secret_env == other.secret_env
 
 
-def _merged(wanted: Json, units: Sequence[str]) -> Json:
+def _bundle(document: Json, secret_env: dict[str, str]) -> Bundle:
+    return Bundle(document, {unit: read_text(unit_file(unit)) or "" for unit in document["units"]}, secret_env)
+
+
+def present() -> Bundle:
+    return _bundle(read_json(paths.DEPLOYMENT) or {"units": {}}, credentials.read()["env"])
+
+
+def planned(wanted: Json, units: Sequence[str]) -> Bundle:
     """The deployment after `units` have been changed to `wanted`."""
-    current = read_json(paths.DEPLOYMENT) or {"units": {}}
+    current = present().document
     specs = {unit: (wanted if unit in units else current)["units"].get(unit) for unit in UNITS}
-    return {**current, **wanted, "units": {unit: spec for unit, spec in specs.items() if spec}}
+    return _bundle({**wanted, "units": {unit: spec for unit, spec in specs.items() if spec}}, credentials.next_env())
 
 
-def compare(wanted: Json, units: Sequence[str]) -> Json:
+def compare(wanted: Bundle, units: Sequence[str]) -> Json:
     """Whether what runs is what is wanted."""
     stale = []
     for unit, state in systemd.show(units).items():
-        spec = wanted["units"].get(unit)
-        if spec is None:
-            up_to_date = unit not in _ours(units)
-        else:
+        if unit in wanted.document["units"]:
             started = (read_json(started_file(unit)) or {}).get("fingerprint")
-            up_to_date = started == fingerprint(unit, spec) and state["UnitFileState"] == "enabled"
+            up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
+        else:
+            up_to_date = unit not in _ours(units) or not (systemd.alive(state) or state["UnitFileState"] == "enabled")
         if not up_to_date:
             stale.append(unit)
-    before, after = read_text(paths.DEPLOYMENT) or "", render(_merged(wanted, units))
+    before, after = read_text(paths.DEPLOYMENT) or "", render(wanted.document) if wanted.document["units"] else ""
     name = str(paths.DEPLOYMENT)
     diff = {"before_header": name, "after_header": name, "before": before, "after": after}
-    return {"stale": stale, "changed": bool(stale) or before != after, "diff": diff}
+    spare = [unit for unit in _ours(units) if unit not in wanted.document["units"]]
+    return {"stale": stale, "changed": bool(stale or spare) or before != after, "diff": diff}
 
 
 def stop(units: Sequence[str]) -> Json:
@@ -82,41 +101,48 @@ def stop(units: Sequence[str]) -> Json:
     return {"changed": bool(busy)}
 
 
-def _point_at(release_id: str) -> None:
-    current = paths.RELEASES / "current"
-    if current.is_symlink() and current.readlink().name != release_id:
-        link(paths.RELEASES / "previous", current.readlink())
-        link(paths.OPT / "previous", "releases/previous")
-    link(current, release_id)
-    link(paths.OPT / "current", "releases/current")
+def _write(path: Path, text: str) -> None:
+    """Only what differs is written, so that a node with a full disk can still return to what it had."""
+    if read_text(path) != text:
+        write_bytes(path, text.encode())
 
 
-def switch(wanted: Json, units: Sequence[str]) -> Json:
+def switch(wanted: Bundle, units: Sequence[str]) -> None:
     """Make `wanted` the deployment."""
-    folder = paths.RELEASES / wanted["release"]
-    if not set(running()) & set(units):
-        release.adopt_replacement(folder)
-    release.require_receipt(folder)
-    if "vllm-serve" in units and not artifact.receipt(Path(wanted["model"]["path"])):
-        raise NodeError(f"The model {wanted['model']['path']} is not complete. Run the model role first.")
-    merged = _merged(wanted, units)
-    service_folder(paths.CACHE / wanted["release"])
-    _point_at(wanted["release"])
-    unwanted = [unit for unit in _ours(units) if unit not in merged["units"]]
-    for unit in unwanted:
-        remove(unit_file(unit))
-    changed = read_text(paths.DEPLOYMENT) != render(merged)
-    write_json(paths.DEPLOYMENT, merged)
-    return {"changed": changed or bool(unwanted)}
+    document = wanted.document
+    if document["units"]:
+        folder = paths.RELEASES / document["release"]
+        if not set(running()) & set(units):
+            release.adopt_replacement(folder)
+        release.require_receipt(folder)
+        if "vllm-serve" in units and not artifact.receipt(Path(document["model"]["path"])):
+            raise NodeError(f"The model {document['model']['path']} is not complete. Run the model role first.")
+        service_folder(paths.CACHE / document["release"])
+        credentials.use_env(wanted.secret_env)
+        for unit, text in wanted.unit_files.items():
+            _write(unit_file(unit), text)
+        _write(paths.DEPLOYMENT, render(document))
+        release.point("current", document["release"])
+    else:
+        remove(paths.DEPLOYMENT)
+    for unit in _ours(units):
+        if unit not in document["units"]:
+            remove(unit_file(unit))
+
+
+def watch(units: Sequence[str], fresh: Sequence[str] = ()) -> Json:
+    """From when on, and from which count on, a restart of the deployment's `units` is a failure."""
+    states = systemd.show([unit for unit in units if unit in present().document["units"]])
+    restarts = {unit: 0 if unit in fresh else int(state["NRestarts"]) for unit, state in states.items()}
+    return {"since": time.time(), "restarts": restarts}
 
 
 def start(units: Sequence[str]) -> Json:
-    """Start those of `units` that the deployment has. The result says from when on a restart counts as a failure."""
-    wanted = [unit for unit in units if unit in (read_json(paths.DEPLOYMENT) or {"units": {}})["units"]]
+    """Start those of `units` that the deployment has."""
+    wanted = [unit for unit in units if unit in present().document["units"]]
     idle = [unit for unit, state in systemd.show(wanted).items() if not systemd.alive(state)]
-    since = time.time()
+    watched = watch(units, idle)
     if idle:
         attempt(["systemctl", "reset-failed", *idle])
         run(["systemctl", "enable", "--now", *idle])  # enabling also reloads the unit files
-    restarts = {unit: 0 if unit in idle else int(state["NRestarts"]) for unit, state in systemd.show(wanted).items()}
-    return {"changed": bool(idle), "watch": {"since": since, "restarts": restarts}}
+    return {"changed": bool(idle), "watch": watched}

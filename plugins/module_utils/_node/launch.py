@@ -6,7 +6,6 @@ The command comes from the deployment as a list, so no shell and no systemd spec
 from __future__ import annotations
 
 import os
-import socket
 import subprocess
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import credentials, deployment, paths
+from .api import accepts, is_local
 from .errors import NodeError
 from .store import Json, read_json, remove, write_bytes, write_json
 
@@ -38,24 +38,6 @@ def _wait(what: str, condition: Callable[[], bool]) -> None:
             time.sleep(0.25)
 
 
-def _is_local(address: str) -> bool:
-    with socket.socket() as probe:
-        try:
-            probe.bind((address, 0))
-        except OSError:
-            return False
-    return True
-
-
-def accepts(endpoint: str) -> bool:
-    host, _, port = endpoint.rpartition(":")
-    try:
-        socket.create_connection((host, int(port)), timeout=2).close()
-    except OSError:
-        return False
-    return True
-
-
 def environment(spec: Json) -> dict[str, str]:
     return {**spec["env"], **credentials.read()["env"]}
 
@@ -72,12 +54,12 @@ def launch(unit: str) -> NoReturn:
     spec = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"].get(unit)
     if not spec:
         raise NodeError(f"{paths.DEPLOYMENT} has no entry for {unit}. Run site.yml.")
-    write_json(deployment.started_file(unit), {"fingerprint": deployment.fingerprint(unit, spec)}, 0o600)
+    write_json(deployment.started_file(unit), {"fingerprint": deployment.present().fingerprint(unit)}, 0o600)
     env, needs = {**os.environ, **environment(spec)}, spec["needs"]
     _furnish(Path(env["HOME"]))
     # network-online.target can be reached before the fabric has its addresses.
     for address in needs["addresses"]:
-        _wait(f"the address {address}", lambda address=address: _is_local(address))  # type: ignore[misc]
+        _wait(f"the address {address}", lambda address=address: is_local(address))  # type: ignore[misc]
     if needs["ray_head"]:
         _wait(f"the Ray head at {needs['ray_head']}", lambda: accepts(needs["ray_head"]))
     if needs["ray_nodes"]:
@@ -85,7 +67,7 @@ def launch(unit: str) -> NoReturn:
         if subprocess.call([python, "-c", _AWAIT_RAY_NODES, needs["ray_head"], *needs["ray_nodes"]], env=env):
             raise NodeError("Could not ask the Ray head for its nodes.")
     if unit == "vllm-serve":
-        env["VLLM_API_KEY"] = credentials.read()["api_key"]
+        env["VLLM_API_KEY"] = credentials.read()["engine_key"]
     else:
         for session in sorted(paths.RAY_TEMP.glob("session_2*"))[:-2]:  # Ray never removes its old logs
             remove(session)

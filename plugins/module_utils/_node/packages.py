@@ -137,3 +137,14 @@ def download(job: Job, step: Json, installed_lock: Path) -> None:
     shutil.copy(tools / "uv", folder / "uv")
     files = artifact.measure(folder, [LOCK, "uv", *(f"wheels/{name}" for name in names)])
     artifact.seal(folder, files, {"lock_sha256": files[LOCK]["sha256"]})
+
+
+def keep_only_lock(folder: Path) -> None:
+    """Free the wheels' room. A later download takes the same ones again."""
+    if not folder.is_dir():
+        return
+    artifact.unseal(folder)
+    if (folder / LOCK).exists() and not (folder / _RESOLVED).exists():
+        (folder / LOCK).rename(folder / _RESOLVED)
+    for name in ("wheels", "uv"):
+        remove(folder / name)

@@ -13,6 +13,8 @@ TOOLS = OPT / "tools"
 
 STATE = Path("/var/lib/gb10")
 HOME = STATE / "home"
+HISTORY = STATE / "history.json"
+ATTEMPT = STATE / "attempt.json"
 CACHE = Path("/var/cache/gb10")
 RAY_TEMP = CACHE / "ray"
 LOGS = Path("/var/log/gb10")
@@ -23,10 +25,12 @@ API_KEY = ETC / "api-key"
 ENGINE_KEY = ETC / "engine-key"
 RAY_TOKEN = ETC / "ray-token"
 SECRET_ENV = ETC / "secret-env.json"
+NEXT_SECRET_ENV = ETC / "secret-env.next.json"
 
 RUN = Path("/run/gb10")
 JOBS = RUN / "jobs"
 STATUS = RUN / "status"
+LOCK = Path("/run/gb10-lock.json")
 
 NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
 SYSCTL = Path("/etc/sysctl.d/70-gb10-fabric.conf")

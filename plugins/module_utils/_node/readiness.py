@@ -6,12 +6,13 @@ import re
 import time
 from collections.abc import Sequence
 
-from . import api, credentials, paths, systemd
+from . import api, credentials, history, measure, paths, proof, systemd
 from .errors import NodeError
-from .launch import accepts
+from .measure import RequestError
 from .process import attempt, redact
 from .store import Json, read_json
 
+_FIRST_TOKEN_SECONDS = 600  # a first request may compile kernels
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|^\(\w+ pid=\d+\) ")
 _EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): |: error: ")
 
@@ -35,35 +36,62 @@ def _require_alive(watch: Json) -> None:
             raise _failure(f"{unit} ended before it was ready.", unit, watch["since"])
 
 
-def _is_ready(deployment: Json, units: Sequence[str], watch: Json, seconds_left: float) -> bool:
+def _prove(document: Json, demands: Json, timeout: float) -> Json:
+    asked = proof.server(document)
+    try:
+        if document["known_answer"]:
+            proof.known_answer(asked, **document["known_answer"], timeout=timeout)
+        else:
+            measure.fixed_length(asked, 2, timeout)
+        old = history.speed(demands["compare_with"])
+        return {"speed": proof.warm_speed(asked, old, demands["margin"], timeout), "old_speed": old}
+    except RequestError as error:
+        if error.status != 404:
+            raise
+    return _generate(document, timeout)  # a pooling model has neither an answer nor tokens per second
+
+
+def _generate(document: Json, timeout: float) -> Json:
+    asked = proof.server(document)
+    status, text = api.generate(document["engine"], asked.key, asked.model, timeout)
+    if status != 200:
+        raise RequestError(status, text)
+    return {}
+
+
+def _ready(document: Json, units: Sequence[str], watch: Json, demands: Json | None, timeout: float) -> Json | None:
     if "vllm-serve" not in units:
-        return deployment["ray_head"] is None or accepts(deployment["ray_head"])
-    if api.call(f"{deployment['engine']}/health")[0] != 200:
-        return False
-    if not deployment["leads"]:
-        return True
-    key, model = credentials.read()["api_key"], deployment["model"]["served_as"]
-    status, text = api.generate(deployment["engine"], key, model, timeout=max(seconds_left, 1))
-    if status not in (0, 200, 503):
+        return {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
+    if api.call(f"{document['engine']}/health")[0] != 200:
+        return None
+    if not document["leads"]:
+        return {}
+    try:
+        return _prove(document, demands, timeout) if demands else _generate(document, timeout)
+    except RequestError as error:
         _require_alive(watch)
-        raise _failure(f"vLLM is up, and answers a request with {status}: {text[:300]}", "vllm-serve", watch["since"])
-    return status == 200
+        raise _failure(f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]) from None
 
 
-def wait(units: Sequence[str], watch: Json, timeout: float, seconds: float) -> Json:
-    """Watch for up to `seconds`. A node without the API watches its own units until its replica is healthy."""
-    deployment = read_json(paths.DEPLOYMENT) or {}
+def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float) -> Json:
+    """Watch for up to `seconds`. A node without the API watches its own units until its replica is healthy.
+
+    With `demands`, the model also has to pass the proof.
+    """
+    document = read_json(paths.DEPLOYMENT) or {}
     if not watch["restarts"]:
         return {"finished": True}
     unit, until = list(watch["restarts"])[-1], time.monotonic() + seconds
+    timeout = document["start_timeout"]
     while True:
         _require_alive(watch)
         seconds_left = watch["since"] + timeout - time.time()
         if seconds_left < 0:
             raise _failure(f"No answer from the model within {timeout} s (spark_start_timeout).", unit, watch["since"])
-        if _is_ready(deployment, units, watch, seconds_left):
-            return {"finished": True}
+        found = _ready(document, units, watch, demands, min(max(seconds_left, 5), _FIRST_TOKEN_SECONDS))
+        if found is not None:
+            return {"finished": True, **found}
         if time.monotonic() > until:
-            latest = _log(unit, watch["since"], 5) if deployment["leads"] else []
+            latest = _log(unit, watch["since"], 5) if document["leads"] else []
             return {"finished": False, "progress": latest[-1][:160] if latest else ""}
-        time.sleep(0.25 if time.time() - watch["since"] < 20 else 1)
+        time.sleep(0.25)

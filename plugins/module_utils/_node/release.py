@@ -148,3 +148,16 @@ def adopt_replacement(folder: Path) -> None:
         (folder / artifact.RECEIPT).unlink(missing_ok=True)
         remove(folder)
         os.rename(replacement(folder), folder)
+
+
+def linked(name: str) -> str | None:
+    """The release that `current` or `previous` points at."""
+    path = paths.RELEASES / name
+    return path.readlink().name if path.is_symlink() else None
+
+
+def point(name: str, release_id: str) -> None:
+    if linked(name) != release_id:
+        link(paths.RELEASES / name, release_id)
+    if not (paths.OPT / name).is_symlink():
+        link(paths.OPT / name, f"releases/{name}")

@@ -26,6 +26,7 @@ class Sweep:
         self._mounts, self._uid, self._kept, self._check_mode = mounts, uid, kept, check_mode
         self._folders = {paths.RUNTIME.parent, paths.RELEASES, paths.TOOLS, paths.HOME, *paths.ARTIFACTS.values()}
         self._files = {paths.RUNTIME, paths.DEPLOYMENT, paths.API_KEY, paths.RAY_TOKEN, paths.SECRET_ENV}
+        self._files |= {paths.ENGINE_KEY, paths.NEXT_SECRET_ENV, paths.HISTORY, paths.ATTEMPT}
         self._files |= {parent / name for parent in (paths.OPT, paths.RELEASES) for name in ("current", "previous")}
         self.changed = False
         self.left: list[Path] = []

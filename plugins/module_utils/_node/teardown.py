@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import deployment, fabric, paths, systemd
+from . import deployment, fabric, firewall, gateway, paths, systemd
 from .errors import NodeError
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
@@ -83,6 +83,7 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     units, uid, models = _our_units(), _our_uid(), paths.ARTIFACTS["models"]
     weights = keep_models and models.is_dir() and any(models.iterdir())
     sweep = Sweep(mount_points(), uid, [models] if weights else [], check_mode)
+    services = [gateway.remove(check_mode), firewall.remove(check_mode)]
     if not check_mode:
         fabric.forget_backup()
         if units:
@@ -95,7 +96,7 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     if uid is not None and not check_mode:
         run(["userdel", paths.USER])
     return {
-        "changed": bool(units) or sweep.changed or uid is not None,
+        "changed": bool(units) or any(services) or sweep.changed or uid is not None,
         "weights": tree_size(models) if weights else None,
         "left": [str(path) for path in sweep.left],
     }

@@ -30,7 +30,7 @@ def _transport(name: str, replica: Sequence[str], fabric: Fabric, facts: Mapping
     env |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET"}  # else a fall back to TCP is silent
     if fabric.cabling.topology == "ring":
         env |= {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
-    if ring.is_square(fabric.cabling):
+    if ring.is_square(fabric.cabling, len(replica)):
         env["NCCL_ALGO"] = "Ring"
     return env
 

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, replace
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.store import Json
-from . import cabling, environment, fabric_plan, gate, host_checks, release_plan, ring, service_plan, transition
+from . import cabling, environment, fabric_plan, gate, gateway_plan, host_checks, release_plan, ring, service_plan, transition
 from .fabric_plan import Fabric
 from .findings import Finding, Refusal
 from .release_plan import Locks, Release
-from .settings import Settings
+from .settings import Settings, conflicts
 from .split import Split, choose_split
 from .staging_plan import Staging
 from .transition import Timing
@@ -47,6 +47,7 @@ class Plan:
     release: str
     model: Json
     split: Split
+    replicas: list[list[str]]
     nodes: dict[str, NodePlan]
     findings: list[Finding]
     changes_fabric: bool
@@ -54,7 +55,7 @@ class Plan:
     pauses: bool
     departed: list[str]
     stages: bool
-    start_timeout: int
+    stage_only: bool
     dpkg_lock_timeout: int
 
     def as_json(self) -> Json:
@@ -90,12 +91,12 @@ def _split(
 ) -> Split:
     memory = min(node["host"]["memory_total"] for node in facts.values())
     config, weights = (json.loads(model["config"]), model["weight_bytes"]) if model else ({}, 0)
-    square = ring.is_square(fabric.cabling)
+    square = ring.is_square(fabric.cabling, settings.replica_size)
     try:
-        split = choose_split(config, weights, len(settings.nodes), memory, service_plan.options(settings), square)
+        split = choose_split(config, weights, settings.replica_size, memory, service_plan.options(settings), square)
     except ValueError as error:
         found.append(Finding("split", "fail", str(error)))
-        return Split(len(settings.nodes), 1, "", None, None)
+        return Split(settings.replica_size, 1, "", None, None)
     if split.misfit:
         found.append(Finding("model_fit", "fail", f"{settings.model}: {split.misfit}"))
     if split.warning:
@@ -118,12 +119,12 @@ def _staging(
     yield from staging.findings()
 
 
-def url(settings: Settings, head: Network, port: int) -> str:
+def url(settings: Settings, head: Network, port: int, tls: bool) -> str:
     """The API's address as the controller can reach it: where its SSH connection arrived, if that says anything."""
     address, lan = head["ssh_address"], fabric_plan.management(head)
     if not address or address.startswith("127.") or ":" in address:
         address = lan.address if lan else settings.head.host
-    return f"http://{address}:{port}/v1"
+    return f"{'https' if tls else 'http'}://{address}:{port}/v1"
 
 
 def _concern_findings(
@@ -139,6 +140,11 @@ def _concern_findings(
             yield from host_checks.service(name, node, fraction)
         yield from environment.findings(settings, fabric, facts)
         yield from transition.findings(settings, facts)
+        yield from conflicts(settings)
+        yield from gateway_plan.findings(settings)
+    if settings.stage_only and "after_stop" in timing.values():
+        message = "Nothing can be staged before addresses change that the serving model uses."
+        yield Finding("fabric", "fail", message, "Run without spark_stage_only.")
     if timing and "fabric" not in concerns:
         yield Finding("fabric", "fail", "The fabric is not set up as planned.", "Run qsfp_network first.")
     elif set(timing.values()) - {"now"} and "service" not in concerns:
@@ -169,21 +175,34 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         "commit": model and model["commit"],
         "path": str(paths.ARTIFACTS["models"] / (model["id"] if model else "unknown")),
     }
-    replica = service_plan.Replica(settings, facts, fabric, fabric.cabling.order, release.id, served, split)
+    groups = service_plan.groups(settings, fabric.cabling)
+    replicas = {
+        name: service_plan.Replica(settings, facts, fabric, group, release.id, served, split)
+        for group in groups
+        for name in group
+    }
     nodes = {
         name: NodePlan(
             addresses=[str(half.address) for half in fabric.halves[name]],
             interfaces={half.interface: str(half.address) for half in fabric.halves[name]},
             control_address=fabric.control[name].address,
-            env=replica.env(name),
-            argv=replica.argv(name),
-            system_packages=facts[name]["host"]["missing_packages"],
+            env=replicas[name].env(name),
+            argv=replicas[name].argv(name),
+            system_packages=[
+                package
+                for package in facts[name]["host"]["missing_packages"]
+                if package != "haproxy" or name == settings.head.name
+            ],
             fabric_change=changes[name],
             paths=fabric_plan.paths_from(name, fabric.halves),
             jobs=staging.jobs[name],
             share=staging.share(name),
-            deployment=replica.deployment(name),
-            gate={"release": release.id, "target": gate.target(settings, facts[name]["host"])},
+            deployment=replicas[name].deployment(name),
+            gate={
+                "release": release.id,
+                "target": gate.target(settings, facts[name]["host"]),
+                "rehearsal": replicas[name].rehearsal(name) if model else None,
+            },
         )
         for name in settings.names
     }
@@ -194,10 +213,11 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         topology=fabric.cabling.topology,
         links=[dict(link) for link in fabric.cabling.links],
         head=settings.head.name,
-        url=url(settings, head["network"], settings.api_port),
+        url=url(settings, head["network"], settings.api_port, bool(settings.tls_certificate)),
         release=release.id,
         model=served,
         split=split,
+        replicas=[list(group) for group in groups],
         nodes=nodes,
         findings=found,
         changes_fabric=bool(timing),
@@ -206,6 +226,6 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
         and (bool(set(timing.values()) - {"now"}) or transition.pauses(facts, deployments, staging.jobs)),
         departed=transition.departed(settings, facts),
         stages=any(staging.jobs.values()),
-        start_timeout=settings.start_timeout,
+        stage_only=settings.stage_only,
         dpkg_lock_timeout=settings.dpkg_lock_timeout,
     )

@@ -14,6 +14,8 @@ _JOBS = {"nccl": "NCCL", "release": "the release", "model": "the model"}
 def overview(plan: Plan) -> list[str]:
     lines = [f"Topology: {plan.topology}, with {plan.head} as the head"]
     lines += [f"  {name}: {', '.join(node.addresses)}" for name, node in plan.nodes.items() if node.addresses]
+    if len(plan.replicas) > 1:
+        lines.append(f"Replicas: {', '.join(' + '.join(group) for group in plan.replicas)}")
     return [*lines, f"Release:  {plan.release}", f"Model:    {plan.model['name']}. {plan.split.reason}"]
 
 
@@ -27,7 +29,9 @@ def changes(plan: Plan) -> list[str]:
             lines.append(f"To do on {name}: {'; '.join(steps)}")
     if "after_stop" in plan.fabric_timing.values():
         lines.append("Serving will pause from now until this run ends, because addresses that it uses have to change.")
-    elif plan.pauses:
+    elif plan.pauses and not plan.stage_only and len(plan.replicas) > 1:
+        lines.append("Serving goes on while that is staged. Then the replicas restart, one at a time where they can.")
+    elif plan.pauses and not plan.stage_only:
         lines.append("Serving goes on while that is staged. Then it will pause for one restart of all ranks.")
     return lines
 

@@ -65,7 +65,7 @@ def _obstacle(name: str, facts: Mapping[str, Facts]) -> tuple[str, str] | None:
 
 def _request(name: str, facts: Mapping[str, Facts]) -> Json:
     nodes, deployment = _replica(name, facts), _deployment(name, facts)
-    taken = {deployment["api_port"], urlsplit(f"//{deployment.get('ray_head') or ''}").port}
+    taken = {urlsplit(deployment["engine"]).port, urlsplit(f"//{deployment.get('ray_head') or ''}").port}
     return {
         "rank": nodes.index(name),
         "world": len(nodes),

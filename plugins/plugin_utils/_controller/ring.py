@@ -11,8 +11,8 @@ from .findings import Finding
 _FIRST_WITH_RING_ROUTING = "2.30.7"
 
 
-def is_square(cabling: Cabling) -> bool:
-    return cabling.topology == "ring" and len(cabling.order) == 4
+def is_square(cabling: Cabling, replica_size: int) -> bool:
+    return cabling.topology == "ring" and replica_size == 4
 
 
 def routes_by_subnet(env: Mapping[str, str]) -> bool:

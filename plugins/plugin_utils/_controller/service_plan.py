@@ -10,6 +10,7 @@ from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts
 from ...module_utils._node.store import Json, digest
 from . import environment, ring, serve_args
+from .cabling import Cabling
 from .fabric_plan import Fabric
 from .settings import Settings
 from .split import Split
@@ -31,6 +32,12 @@ def served_as(settings: Settings) -> str:
     return str(names[0] if isinstance(names, list) else names)
 
 
+def groups(settings: Settings, wiring: Cabling) -> list[Sequence[str]]:
+    """The nodes of each replica. They are neighbours on the cable, so in a ring each pair has a link of its own."""
+    size = settings.replica_size
+    return [wiring.order[first : first + size] for first in range(0, len(wiring.order), size)]
+
+
 @dataclass(frozen=True)
 class Replica:
     """The nodes that serve one copy of the model, in rank order."""
@@ -45,7 +52,8 @@ class Replica:
 
     @property
     def uses_ray(self) -> bool:
-        return self.settings.executor == "ray" and len(self.nodes) > 1 and not ring.is_square(self.fabric.cabling)
+        square = ring.is_square(self.fabric.cabling, len(self.nodes))
+        return self.settings.executor == "ray" and len(self.nodes) > 1 and not square
 
     @property
     def _lead(self) -> str:
@@ -74,8 +82,8 @@ class Replica:
         planned: dict[str, Any] = {
             "tensor-parallel-size": self.split.tensor,
             "pipeline-parallel-size": self.split.pipeline,
-            "host": "0.0.0.0",
-            "port": self.settings.api_port,
+            "host": self._lead,
+            "port": self.settings.engine_port,
         }
         if self.uses_ray:
             planned["distributed-executor-backend"] = "ray"
@@ -113,6 +121,10 @@ class Replica:
         ]
         return {"ray-head": self._unit(node, "ray", [*start, *head])}
 
+    def rehearsal(self, node: str) -> Json:
+        """What the release has to accept before anything stops. A Ray worker loads what its lead does."""
+        return {"arguments": ["serve", self.model["path"], *(self.argv(node) or self.argv(self.nodes[0]))], "env": self.env(node)}
+
     def deployment(self, node: str) -> Json:
         units = self._ray_units(node) if self.uses_ray else {}
         if argv := self.argv(node):
@@ -123,9 +135,12 @@ class Replica:
             "release": self.release_id,
             "model": self.model,
             "nodes": list(self.nodes),
-            "api_port": self.settings.api_port,
+            "cluster": self.settings.names,
+            "version": self.settings.vllm_version,
+            "start_timeout": self.settings.start_timeout,
+            "known_answer": None if "answer" in self.settings.skip_checks else self.settings.known_answer,
             "leads": node == self.nodes[0],
-            "engine": f"http://{self._lead}:{self.settings.api_port}",
+            "engine": f"http://{self._lead}:{self.settings.engine_port}",
             "ray_head": self._ray_head,
             "units": units,
         }

@@ -10,7 +10,7 @@ from . import addressing, serve_args
 
 _SET_BY_PLAN = {
     "model": "set spark_model",
-    "host": "the API listens on all of the head's addresses",
+    "host": "the gateway listens on all of the head's addresses",
     "port": "set spark_api_port",
     "uds": "the API listens on spark_api_port",
     "api-key": "set spark_api_key, which stays out of process arguments",
@@ -18,7 +18,7 @@ _SET_BY_PLAN = {
     "revision": "set spark_model_revision",
     "distributed-executor-backend": "set spark_executor",
     **dict.fromkeys(("nnodes", "node-rank", "master-addr", "master-port", "headless"), "it follows from the nodes"),
-    **dict.fromkeys(("ssl-keyfile", "ssl-certfile"), "the nodes talk plain HTTP to vLLM"),
+    **dict.fromkeys(("ssl-keyfile", "ssl-certfile"), "set spark_tls_certificate and spark_tls_key"),
 }
 _ENV_SET_BY_PLAN = {
     "VLLM_API_KEY": "set spark_api_key",
@@ -90,6 +90,12 @@ def _serve_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
+def _known_answer(given: Mapping[str, Any]) -> dict[str, str]:
+    if given.keys() != {"prompt", "expect"} or any(value is None or not str(value).strip() for value in given.values()):
+        raise ValueError("must have a prompt and the text to expect, as in {prompt: '2 + 2 =', expect: '4'}")
+    return {name: str(value) for name, value in given.items()}
+
+
 def _requirements(lines: list[str]) -> list[str]:
     for line in lines:
         if re.search(r"://[^/\s]+@", line):
@@ -123,20 +129,25 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_api_port": _between(1024, 65535),
     "spark_cuda_home": _matching(r"/[\w./+-]+", "an absolute path without spaces"),
     "spark_download_env": _defined,
+    "spark_engine_port": _between(1024, 65535),
     "spark_env": _env,
     "spark_extra_packages": _requirements,
     "spark_fabric_confirm_timeout": _between(1, 3600),
     "spark_fabric_network": addressing.check_network,
     "spark_hf_token": _matching(r"[!-~]+", "printable ASCII without spaces"),
+    "spark_known_answer": _known_answer,
+    "spark_lock_timeout": _between(10, 86400),
     "spark_model": _model,
     "spark_nccl_archive": _matching(r"/.+|https?://\S+", "a URL, or the absolute path of a file on the head"),
     "spark_nccl_archive_sha256": lambda text: _sha256(text.lower().removeprefix("sha256:")),
     "spark_nccl_jobs": _between(1, 256),
     "spark_nccl_make_args": _defined,
     "spark_nccl_ref": _matching(r"\w[\w./-]*", "a tag, a branch or a commit"),
+    "spark_nodes_per_replica": _between(1, 16),
     "spark_package_overrides": _requirements,
     "spark_ray_object_store_mib": _between(80, 65536),
     "spark_ray_port": _between(1024, 65535),
+    "spark_speed_margin": _between(0, 100),
     "spark_start_timeout": _between(1, 86400),
     "spark_vllm_args": _serve_options,
     "spark_vllm_version": _version,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,6 +86,10 @@ class Settings:
     def names(self) -> list[str]:
         return [node.name for node in self.nodes]
 
+    @property
+    def replica_size(self) -> int:
+        return min(self.nodes_per_replica or MAX_NODES, len(self.nodes))
+
     def waived(self, finding: Finding) -> Finding:
         """A failure as `spark_skip_checks` leaves it: skipped, or with a note on how to skip it."""
         if finding.status != "fail" or finding.check not in variables.declared()["spark_skip_checks"]["choices"]:
@@ -156,6 +160,17 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
     if problems:
         raise Refusal(*problems)
     return Settings(nodes=nodes, **values)
+
+
+def conflicts(settings: Settings) -> Iterator[Finding]:
+    """What the values are not allowed to be together."""
+    count, size = len(settings.nodes), settings.nodes_per_replica
+    if size and count % size:
+        sizes = ", ".join(str(each) for each in range(1, count + 1) if not count % each)
+        message = f"spark_nodes_per_replica is {size}, and {count} nodes do not divide into groups of {size}."
+        yield Finding("replicas", "fail", message, f"Use one of {sizes}, or change the number of nodes.")
+    if settings.engine_port == settings.ray_port:
+        yield Finding("ports", "fail", f"spark_engine_port and spark_ray_port are both {settings.ray_port}.", "Change one.")
 
 
 def without_leaver(settings: Settings) -> Settings:

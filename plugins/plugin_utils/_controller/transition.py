@@ -43,7 +43,7 @@ def fabric_timing(facts: Mapping[str, Facts], changes: Mapping[str, Json | None]
 
 def departed(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     """The nodes of the deployed cluster that the plan no longer has."""
-    deployed = {name for node in facts.values() for name in (node["state"]["deployment"] or {}).get("nodes", ())}
+    deployed = {name for node in facts.values() for name in (node["state"]["deployment"] or {}).get("cluster", ())}
     return sorted(deployed - set(settings.names))
 
 

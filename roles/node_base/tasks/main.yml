@@ -1,4 +1,7 @@
 ---
+- name: Keep other runs out
+  ansible.builtin.import_tasks: lock.yml
+
 - name: Create the service's user
   ansible.builtin.user:
     name: gb10

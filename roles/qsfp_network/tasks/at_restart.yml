@@ -8,4 +8,3 @@
 - name: Send a full-size packet over every path again
   gb10.cluster._ping:
     paths: "{{ _preflight_plan.nodes[inventory_hostname].paths }}"
-  when: "'at_restart' in _preflight_plan.fabric_timing.values() and not ansible_check_mode"

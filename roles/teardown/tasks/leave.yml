@@ -10,6 +10,12 @@
 - name: Clean the node
   ansible.builtin.import_tasks: clean.yml
 
+- name: Let other runs in again
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: unlock
+  when: _teardown_halted is reachable
+
 - name: Say what is left to do
   gb10.cluster._leaving:
     step: removed

@@ -24,12 +24,12 @@ def find(target: options.Target) -> dict[str, str]:
             found.update(event["event_data"]["res"])
 
     runner.play("_endpoint", target, collect, [f"--limit={settings.head.name}"])
-    if "deployment" not in found:
+    if "api_key" not in found:
         raise Failure(f"{settings.head.name} gave no endpoint.")
     return {
-        "url": plan.url(settings, found["network"], found["deployment"]["api_port"]),
+        "url": plan.url(settings, found["network"], found["port"], found["tls"]),
         "api_key": found["api_key"],
-        "model": found["deployment"]["model"]["served_as"],
+        "model": found["model"],
     }
 
 

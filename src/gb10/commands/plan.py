@@ -41,7 +41,7 @@ def command(target: options.Target, as_json: bool) -> None:
         whole = made.as_json()
         per_node = ("addresses", "interfaces", "control_address", "env", "argv")
         nodes = {name: {key: node[key] for key in per_node} for name, node in whole["nodes"].items()}
-        shared = {key: whole[key] for key in ("topology", "links", "head", "release", "split", "findings")}
+        shared = {key: whole[key] for key in ("topology", "links", "head", "release", "split", "replicas", "findings")}
         click.echo(json.dumps({**shared, "assumed": True, "model": settings.model, "nodes": nodes}, indent=2))
         return
     click.echo("\n".join(plan_text.overview(made)))

@@ -1,0 +1,29 @@
+"""Remove the releases that are neither current nor previous, with their caches and wheels.
+
+Locks stay, so that a version means the same packages for good. So do NCCL builds, which are small and slow to make,
+and the weights, which only their owner deletes.
+"""
+
+from __future__ import annotations
+
+from . import artifact, packages, paths, release
+from .store import remove
+
+
+def prune() -> list[str]:
+    kept = {release.linked("current"), release.linked("previous")}
+    receipts = {
+        folder: found
+        for folder in paths.RELEASES.glob("[!.]*/")
+        if not folder.is_symlink() and (found := artifact.receipt(folder))
+    }
+    needed = {found["packages"] for folder, found in receipts.items() if folder.name in kept}
+    old = {folder: found for folder, found in receipts.items() if folder.name not in kept}
+    for folder, found in old.items():
+        if found["packages"] not in needed:
+            packages.keep_only_lock(paths.ARTIFACTS["packages"] / found["packages"])
+        remove(paths.CACHE / folder.name)
+        folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
+    for folder in paths.RELEASES.glob(".*.old"):
+        remove(folder)
+    return sorted(folder.name for folder in old)

@@ -1,0 +1,21 @@
+---
+- name: Compare what runs with what was last accepted
+  gb10.cluster._step:
+    step: survey
+
+- name: Decide which nodes return together
+  gb10.cluster._rollout:
+    decision: back
+  run_once: true  # noqa: run-once[task]
+  register: _node_base_back
+
+- name: Return the replicas
+  ansible.builtin.include_tasks: batch.yml
+  loop: "{{ _node_base_back.batches }}"
+  loop_control:
+    loop_var: node_base_batch
+    label: "{{ node_base_batch.nodes | join(', ') }}"
+
+- name: Note that no change is under way
+  gb10.cluster._step:
+    step: settle
