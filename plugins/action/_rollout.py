@@ -14,7 +14,9 @@ from ..plugin_utils._controller.settings import GROUP
 
 
 def _outline(batches: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{"index": index, **{key: b[key] for key in ("nodes", "restart", "fabric")}} for index, b in enumerate(batches)]
+    return [
+        {"index": index, **{key: b[key] for key in ("nodes", "restart", "fabric")}} for index, b in enumerate(batches)
+    ]
 
 
 class ActionModule(ControllerAction):

@@ -41,4 +41,6 @@ class ActionModule(FollowingAction):
             self._display.display(f"  {node} failed: {error.partition(chr(10))[0]}", color=constants.COLOR_ERROR)
             return {"changed": False, "done": False}
         ledger.note(state["leg"], batch, step, node, result)
-        return {"changed": result.get("changed", False), "done": True} | {k: result[k] for k in ("diff",) if k in result}
+        return {"changed": result.get("changed", False), "done": True} | {
+            k: result[k] for k in ("diff",) if k in result
+        }

@@ -60,6 +60,8 @@ def generate(base: str, key: str, model: str, timeout: float) -> tuple[int, str]
 def metrics(base: str, timeout: float = 5) -> dict[str, float]:
     """vLLM's gauges and counters without their prefix, each summed over its labels. Empty if it does not answer."""
     totals: dict[str, float] = {}
-    for name, value in re.findall(r"^vllm:(\w+)(?:\{.*\})? ([\d.e+-]+)$", call(f"{base}/metrics", timeout=timeout)[1], re.M):
+    for name, value in re.findall(
+        r"^vllm:(\w+)(?:\{.*\})? ([\d.e+-]+)$", call(f"{base}/metrics", timeout=timeout)[1], re.M
+    ):
         totals[name] = totals.get(name, 0) + float(value)
     return totals

@@ -87,7 +87,9 @@ def ask(server: Server, body: Json, timeout: float) -> Sample:
     request = urllib.request.Request(url, json.dumps(whole).encode(), headers)
     if server.key:
         request.add_unredirected_header("Authorization", f"Bearer {server.key}")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=server.tls))
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=server.tls)
+    )
     start = time.monotonic()
     try:
         with opener.open(request, timeout=timeout) as answer:

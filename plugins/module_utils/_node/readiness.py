@@ -70,7 +70,9 @@ def _ready(document: Json, units: Sequence[str], watch: Json, demands: Json | No
         return _prove(document, demands, timeout) if demands else _generate(document, timeout)
     except RequestError as error:
         _require_alive(watch)
-        raise _failure(f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]) from None
+        raise _failure(
+            f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]
+        ) from None
 
 
 def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float) -> Json:

@@ -13,7 +13,11 @@ def _errors(ledger: Ledger, leg: str) -> list[str]:
 
 
 def _brief(document: Json | None) -> Json | None:
-    return document and {"vllm": document["version"], "release": document["release"], "model": document["model"]["name"]}
+    return document and {
+        "vllm": document["version"],
+        "release": document["release"],
+        "model": document["model"]["name"],
+    }
 
 
 def _pauses(ledger: Ledger) -> list[Json]:
@@ -30,7 +34,9 @@ def _figures(ledger: Ledger, downtime: float | None) -> list[str]:
     ]
     if downtime is not None:
         lines.append(f"Downtime: {downtime:.1f} s" + ("" if downtime else "; the other replicas took the requests"))
-    if cut := sum(entry["result"].get("cut", 0) for leg in ("forward", "back") for entry in ledger.entries(leg, "drain")):
+    if cut := sum(
+        entry["result"].get("cut", 0) for leg in ("forward", "back") for entry in ledger.entries(leg, "drain")
+    ):
         lines.append(f"{cut} requests outlasted spark_drain_timeout and were cut off.")
     pruned = {name for found in ledger.results("forward", "accept").values() for name in found.get("pruned", ())}
     return lines + ([f"Removed the older releases {', '.join(sorted(pruned))}."] if pruned else [])

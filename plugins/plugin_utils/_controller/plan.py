@@ -9,7 +9,18 @@ from dataclasses import asdict, dataclass, replace
 from ...module_utils._node import paths
 from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.store import Json
-from . import cabling, environment, fabric_plan, gate, gateway_plan, host_checks, release_plan, ring, service_plan, transition
+from . import (
+    cabling,
+    environment,
+    fabric_plan,
+    gate,
+    gateway_plan,
+    host_checks,
+    release_plan,
+    ring,
+    service_plan,
+    transition,
+)
 from .fabric_plan import Fabric
 from .findings import Finding, Refusal
 from .release_plan import Locks, Release

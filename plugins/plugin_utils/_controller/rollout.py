@@ -160,7 +160,9 @@ class Rollout:
         """Whether the nodes' histories lack anything once the batches are through."""
         if not self._serves:
             return False
-        newest = {survey["history"][0]["id"] for n, survey in self.surveys.items() if n in self.wanted and survey["history"]}
+        newest = {
+            survey["history"][0]["id"] for n, survey in self.surveys.items() if n in self.wanted and survey["history"]
+        }
         unsettled = any(survey["differs"] or survey["attempt"] for survey in self.surveys.values())
         return not (self.base and self.is_base and newest == {self.base.id}) or unsettled or self.changes_fabric
 

@@ -123,7 +123,10 @@ class Replica:
 
     def rehearsal(self, node: str) -> Json:
         """What the release has to accept before anything stops. A Ray worker loads what its lead does."""
-        return {"arguments": ["serve", self.model["path"], *(self.argv(node) or self.argv(self.nodes[0]))], "env": self.env(node)}
+        return {
+            "arguments": ["serve", self.model["path"], *(self.argv(node) or self.argv(self.nodes[0]))],
+            "env": self.env(node),
+        }
 
     def deployment(self, node: str) -> Json:
         units = self._ray_units(node) if self.uses_ray else {}

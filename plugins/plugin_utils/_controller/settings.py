@@ -170,7 +170,9 @@ def conflicts(settings: Settings) -> Iterator[Finding]:
         message = f"spark_nodes_per_replica is {size}, and {count} nodes do not divide into groups of {size}."
         yield Finding("replicas", "fail", message, f"Use one of {sizes}, or change the number of nodes.")
     if settings.engine_port == settings.ray_port:
-        yield Finding("ports", "fail", f"spark_engine_port and spark_ray_port are both {settings.ray_port}.", "Change one.")
+        yield Finding(
+            "ports", "fail", f"spark_engine_port and spark_ray_port are both {settings.ray_port}.", "Change one."
+        )
 
 
 def without_leaver(settings: Settings) -> Settings:

@@ -134,6 +134,6 @@ def test_no_secret_enters_the_plan():
 
 
 def test_generated_secrets_are_kept_when_the_head_is_new():
-    bare = {"present": {"api_key": "", "ray_token": ""}, "fresh": {"api_key": "new", "ray_token": "new"}}
-    old = {**bare, "present": {"api_key": "key", "ray_token": "token"}}
-    assert private.credentials(inventory(), [bare, old]) == {"api_key": "key", "ray_token": "token", "env": {}}
+    kept = {"api_key": "key", "engine_key": "inner", "ray_token": "token"}
+    bare = {"present": dict.fromkeys(kept, ""), "fresh": dict.fromkeys(kept, "new")}
+    assert private.credentials(inventory(), [bare, {**bare, "present": kept}]) == {**kept, "env": {}}
