@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import json
 import os
 import re
@@ -113,6 +114,13 @@ class Owner:
     def invocations(self) -> dict[str, str]:
         """Something that changes whenever one of a node's units restarts."""
         return {node: self.sh(node, f"systemctl show -p InvocationID {' '.join(UNITS)}") for node in self.lab.nodes}
+
+    def versions(self, *nodes: str) -> builtins.set[str]:
+        """The versions of vLLM that run on the nodes, or would after a reboot."""
+        running = "ps -u gb10 -ww -o args"
+        enabled = f"systemctl is-enabled {' '.join(UNITS)} | grep -qx enabled && cat /etc/gb10/deployment.json"
+        found = " ".join(self.sh(node, f"{running}; {enabled}", check=False) for node in nodes or self.lab.nodes)
+        return set(re.findall(r"/opt/gb10/releases/(\d[\d.]+)", found))
 
     def ask(self, head: str = "spark1", seconds: int = 20) -> str:
         """The model's answer to QUESTION, asked from the LAN; empty if there is none."""

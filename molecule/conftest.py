@@ -1,8 +1,9 @@
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from lab import Lab, LabError
+from lab.background import Run
 from lab.owner import UNITS, Owner
 
 
@@ -14,6 +15,22 @@ def lab():
 @pytest.fixture(scope="session")
 def owner(lab):
     return Owner(lab)
+
+
+@pytest.fixture
+def undo():
+    with ExitStack() as stack:
+        yield stack.callback
+
+
+@pytest.fixture
+def background(owner, undo):
+    def start(*options, playbook="site.yml"):
+        run = Run(owner, *options, playbook=playbook)
+        undo(run.kill)
+        return run
+
+    return start
 
 
 @pytest.hookimpl(wrapper=True)

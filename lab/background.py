@@ -1,0 +1,52 @@
+"""A playbook in the background, whose output a test can wait for, and which it can kill as a power cut would."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+from .owner import Owner
+
+
+class Run:
+    def __init__(self, owner: Owner, *options: str, playbook: str = "site.yml") -> None:
+        self.process, self.output = owner.start_play(playbook, *options), ""
+        assert self.process.stdout is not None
+        self._lines = self.process.stdout
+
+    def until(self, text: str) -> None:
+        for line in self._lines:
+            self.output += line
+            if text in line:
+                return
+        raise AssertionError(f"The run ended without {text!r}:\n{self.output}")
+
+    def _end(self, fails: bool) -> str:
+        self.output += self._lines.read()
+        if bool(self.process.wait()) != fails:
+            raise AssertionError(f"The run ended with status {self.process.returncode}:\n{self.output}")
+        return " ".join(self.output.split())
+
+    def failure(self) -> str:
+        return self._end(fails=True)
+
+    def success(self) -> str:
+        return self._end(fails=False)
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            # Ansible's workers lead sessions of their own.
+            for pid in _family(self.process.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        self.process.wait()
+        self._lines.close()
+
+
+def _family(pid: int) -> list[int]:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)
+    children = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True, text=True).stdout.split()
+    return [pid, *(member for child in children for member in _family(int(child)))]
