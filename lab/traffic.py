@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .host import tool
+from .layout import LAN, Layout
 from .owner import ROOT, Owner
 
 TOKENS = 60
@@ -29,7 +30,7 @@ def steady(owner: Owner, clients: int) -> Iterator[list[dict[str, Any]]]:
         "model": owner.deployment("spark1")["model"]["served_as"],
         "clients": clients,
     }
-    command = [tool("nsenter"), f"--net={owner.lab.layout.namespace_path('lan')}", sys.executable, "-m", "lab.traffic"]
+    command = [tool("nsenter"), f"--net={Layout(owner.lab.name).namespace_path(LAN)}", sys.executable, "-m", "lab.traffic"]
     requests: list[dict[str, Any]] = []
     with subprocess.Popen(command, cwd=ROOT, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         assert child.stdin is not None and child.stdout is not None

@@ -13,7 +13,7 @@ def two_replicas(owner):
 def answered(lab, owner, lead):
     """How many requests a replica has finished, from its metrics at the gateway."""
     header = f"Authorization: Bearer {owner.sh('spark1', 'cat /etc/gb10/api-key')}"
-    url = f"http://{lab.address('spark1')}:8000/replicas/{lead}/metrics"
+    url = f"http://{lab.address('spark1')}:8000/metrics/{lead}"
     metrics = lab.exec("lan", "curl", "--silent", "--fail", "--header", "@-", url, stdin=header).stdout
     return float(re.search(r"^vllm:request_success_total\S* (\S+)", metrics, re.M)[1])
 
