@@ -1,5 +1,6 @@
 #!/bin/sh
-# Install the default lock for a Spark, then give the sample inventory's serve arguments to that vLLM's parser.
+# Install the default lock for a Spark, then give the sample inventory's serve arguments to that vLLM's parser
+# and rehearse with it.
 # Needs root and Python 3.12. Keeps about 17 GB for the next run.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -21,3 +22,4 @@ done
 plan=$(.venv/bin/gb10 plan -i inventories/spark-pair --json)
 printf '%s' "$plan" | PYTHONPATH=collections VLLM_NO_USAGE_STATS=1 \
     unshare --net "$cache/default-$(uname -m)/bin/python" tests/upstream/real_parser.py
+PYTHONPATH=collections:. unshare --net .venv/bin/python tests/upstream/real_rehearsal.py "$cache/default-$(uname -m)/bin/python"
