@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import json
+import socket
 import sys
 import time
 from pathlib import Path
@@ -26,6 +27,8 @@ class Client:
     def send(self, tokens: int) -> None:
         body = {"model": MODEL, "prompt": "Count.", "max_tokens": tokens, "ignore_eos": True, "stream": True}
         self._connection.request("POST", "/v1/completions", json.dumps(body).encode(), self._headers)
+        # Else the engine may hold a token back until this side's delayed ACK, which would flatter the gateway.
+        self._connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def first_token(self) -> http.client.HTTPResponse:
         response = self._connection.getresponse()

@@ -105,6 +105,8 @@ def config(public: Json, replicas: Mapping[str, str], places: Places) -> str:
     maxconn 4096
     nbthread 2
     noreuseport
+    # A new process takes every replica for healthy until it has asked.
+    max-spread-checks 50ms
     # HAProxy's own HTTP client is unused, and reading the system's certificates for it would slow every reload.
     httpclient.ssl.verify none
     ssl-default-bind-options ssl-min-ver TLSv1.2
