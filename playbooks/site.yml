@@ -18,6 +18,12 @@
           ansible.builtin.import_role:
             name: gb10.cluster.node_base
 
+        - name: Close our ports to the LAN
+          ansible.builtin.import_role:
+            name: gb10.cluster.firewall
+            tasks_from: apply
+          when: not _preflight_plan.stage_only
+
         - name: Stop the model, because addresses that it uses have to change
           gb10.cluster._deployment:
             step: stop
@@ -72,11 +78,6 @@
                 name: gb10.cluster.vllm_serve
                 tasks_from: unit
 
-            - name: Close our ports to the LAN
-              ansible.builtin.import_role:
-                name: gb10.cluster.firewall
-                tasks_from: apply
-
             - name: Run the gateway
               ansible.builtin.import_role:
                 name: gb10.cluster.gateway
@@ -88,6 +89,12 @@
             tasks_from: activate
           vars:
             node_base_units: [ray-head, ray-worker, vllm-serve]
+
+        - name: Close what only the old deployment needed
+          ansible.builtin.import_role:
+            name: gb10.cluster.firewall
+            tasks_from: settle
+          when: not _preflight_plan.stage_only
 
         - name: Show the endpoint
           gb10.cluster._farewell:

@@ -11,6 +11,8 @@
     - gb10.cluster.nccl
     - gb10.cluster.vllm_env
     - gb10.cluster.model
+    - gb10.cluster.firewall
+    - gb10.cluster.gateway
     - gb10.cluster.ray_head
     - gb10.cluster.ray_worker
     - gb10.cluster.vllm_serve

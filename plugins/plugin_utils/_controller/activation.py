@@ -78,6 +78,7 @@ def forward(ledger: Ledger, settings: Settings, plan: Json | None) -> list[Json]
         base=base and base.id,
         before=base and base.document,
         after=next(iter(wanted.values())),
+        groups={name: document["nodes"] for name, document in wanted.items()},
         changes=not same,
         staging=staging,
     )
@@ -118,6 +119,7 @@ def back(ledger: Ledger, settings: Settings) -> list[Json]:
         forced={name for batch in failed for name in batch["nodes"]},
         lost=lost,
         unsure=[name for name in lost if name not in stayed],
+        ties=[[*first[name]["document"].get("nodes", []), *state["groups"].get(name, [])] for name in lost],
     ).batches()
     ledger.decide(batches=batches, once={"settle": {} if lost else {name: {} for name in surveys}})
     return batches

@@ -31,6 +31,7 @@ class Rollout:
     changes_fabric: bool = False
     lost: Collection[str] = ()  # nodes that do not answer
     unsure: Collection[str] = ()  # those of them that might start another deployment when they come back
+    ties: Collection[list[str]] = ()  # the replicas that the lost nodes may take themselves to be part of
 
     @property
     def _gateway(self) -> Mapping[str, Json]:
@@ -70,7 +71,7 @@ class Rollout:
     def _groups(self) -> list[list[str]]:
         documents = [*(survey["document"] for survey in self.surveys.values()), *self.wanted.values()]
         alone = [[name] for name in (*self.surveys, *self._gateway)]
-        return _connected([*(document.get("nodes", []) for document in documents), *alone])
+        return _connected([*(document.get("nodes", []) for document in documents), *self.ties, *alone])
 
     def _restarts(self, group: list[str]) -> bool:
         here = [name for name in group if name in self.surveys]
@@ -126,7 +127,7 @@ class Rollout:
         drop = [name for name in routed if name not in leads and name not in self.lost]
         measured = [name for name in leads if restart and whole and self._at_base(name) and self._comparable(name)]
         baseline = {name: {"record": self.base.id} for name in measured if self.base}
-        covered = any(found["up"] and name not in group for name, found in self._gateway.items())
+        covered = any(route["up"] and not route["held"] and name not in group for name, route in self._gateway.items())
         settled = all(self._gateway.get(name, {}).get("address") == leads[name] for name in leads)
         held = any(self._gateway.get(name, {}).get("held") for name in leads)
         switch = {"units": self.units, "restart": restart, "intent": self.intent, **self.target}
