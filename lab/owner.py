@@ -122,12 +122,15 @@ class Owner:
         found = " ".join(self.sh(node, f"{running}; {enabled}", check=False) for node in nodes or self.lab.nodes)
         return set(re.findall(r"/opt/gb10/releases/(\d[\d.]+)", found))
 
+    def port(self, head: str = "spark1") -> int:
+        return int(json.loads(self.sh(head, "cat /etc/gb10/gateway/settings.json"))["port"])
+
     def ask(self, head: str = "spark1", seconds: int = 20) -> str:
         """The model's answer to QUESTION, asked from the LAN; empty if there is none."""
         deployment = self.deployment(head)
         messages = [{"role": "user", "content": QUESTION}]
         body = {"model": deployment["model"]["served_as"], "messages": messages, "max_tokens": 16, "temperature": 0}
-        url = f"http://{self.lab.address(head)}:{self.get('spark_api_port') or 8000}/v1/chat/completions"
+        url = f"http://{self.lab.address(head)}:{self.port(head)}/v1/chat/completions"
         headers = f"Authorization: Bearer {self.sh(head, 'cat /etc/gb10/api-key')}\nContent-Type: application/json\n"
         curl = ["curl", "--silent", "--fail", f"-m{seconds}", "--header", "@-", "--data", json.dumps(body), url]
         done = self.lab.exec("lan", *curl, stdin=headers, check=False)

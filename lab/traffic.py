@@ -30,7 +30,13 @@ def steady(owner: Owner, clients: int) -> Iterator[list[dict[str, Any]]]:
         "model": owner.deployment("spark1")["model"]["served_as"],
         "clients": clients,
     }
-    command = [tool("nsenter"), f"--net={Layout(owner.lab.name).namespace_path(LAN)}", sys.executable, "-m", "lab.traffic"]
+    command = [
+        tool("nsenter"),
+        f"--net={Layout(owner.lab.name).namespace_path(LAN)}",
+        sys.executable,
+        "-m",
+        "lab.traffic",
+    ]
     requests: list[dict[str, Any]] = []
     with subprocess.Popen(command, cwd=ROOT, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         assert child.stdin is not None and child.stdout is not None

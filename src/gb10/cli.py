@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
+
 import click
 
-from .commands import check, endpoint, kernels, plan, stop
+from . import commands
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -13,5 +16,5 @@ def main() -> None:
     """Run vLLM on a cluster of NVIDIA DGX Sparks."""
 
 
-for module in (check, endpoint, kernels, plan, stop):
-    main.add_command(module.command)
+for module in pkgutil.iter_modules(commands.__path__):
+    main.add_command(importlib.import_module(f"{commands.__name__}.{module.name}").command)

@@ -13,9 +13,9 @@ def test_check_mode_on_bare_nodes_shows_the_fabric_and_changes_nothing(lab, owne
 
 def test_the_roles_alone_make_a_cluster_over_different_ports(owner):
     owner.play("molecule/roles/own.yml")
-    assert owner.deployment("spark1")["api_port"] == 8123
     assert "192.168.100.10/24" in owner.sh("spark1", "ip address show enp1s0f1np1")
     assert "lab-extra==1.0.0" in owner.sh("spark2", "cat /opt/gb10/current/requirements.txt")
+    assert owner.port() == 8123
     assert "Paris" in owner.ask()
 
 

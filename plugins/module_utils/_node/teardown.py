@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import deployment, fabric, firewall, gateway, paths, systemd
+from . import deployment, fabric, firewall, gateway, headroom, paths, systemd
 from .errors import NodeError
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
@@ -60,6 +60,8 @@ def prepare(confirm_timeout: int, program: str, check_mode: bool) -> Json:
     if not check_mode:
         for unit in transient:
             systemd.stop(unit)
+        for verb in ("stop", "revert"):
+            attempt(["systemctl", verb, headroom.SLICE])
     change = fabric.restoring_change(confirm_timeout)
     if change and not check_mode:
         os.umask(0o022)

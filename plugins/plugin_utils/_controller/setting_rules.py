@@ -134,6 +134,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_extra_packages": _requirements,
     "spark_fabric_confirm_timeout": _between(1, 3600),
     "spark_fabric_network": addressing.check_network,
+    "spark_gpu_clock_limit": _between(200, 4000),
     "spark_hf_token": _matching(r"[!-~]+", "printable ASCII without spaces"),
     "spark_known_answer": _known_answer,
     "spark_lock_timeout": _between(10, 86400),
@@ -151,6 +152,9 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_start_timeout": _between(1, 86400),
     "spark_vllm_args": _serve_options,
     "spark_vllm_version": _version,
+    "spark_watchdog_patience": _between(10, 3600),
+    "spark_watchdog_port": _between(1024, 65535),
+    "spark_watchdog_restarts": _between(1, 100),
 }
 
 

@@ -71,6 +71,13 @@ class Settings:
     known_answer: dict[str, str]
     stage_only: bool
     lock_timeout: int
+    watchdog: bool
+    watchdog_patience: int
+    watchdog_restarts: int
+    watchdog_port: int
+    earlyoom: bool
+    gpu_clock_limit: int | None
+    doctor_bundle: str | None
     check_files: bool
     check_bandwidth: bool
     check_report: str | None

@@ -2,16 +2,7 @@
 - name: Keep other runs out
   ansible.builtin.import_tasks: lock.yml
 
-- name: Create the service's user
-  ansible.builtin.user:
-    name: gb10
-    comment: gb10.cluster services
-    system: true
-    home: /var/lib/gb10/home
-    create_home: false
-    shell: /usr/sbin/nologin
-
-- name: Install our folders and gb10-node
+- name: Install the service's user, our folders and gb10-node
   gb10.cluster._install:
     program: "{{ lookup('gb10.cluster._private', 'program') }}"
 
