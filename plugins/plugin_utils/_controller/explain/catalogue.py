@@ -1,0 +1,57 @@
+"""The signatures, read from their data file."""
+
+from __future__ import annotations
+
+import functools
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ....module_utils._node.store import Json
+
+_FILE = Path(__file__).with_name("signatures.toml")
+
+
+@dataclass(frozen=True)
+class Sign:
+    """A text, and what else must hold for its line to show the fault."""
+
+    signature: str
+    kind: str
+    text: str
+    also: re.Pattern[str] | None
+    unless: re.Pattern[str] | None
+    near: re.Pattern[str] | None
+    unless_near: re.Pattern[str] | None
+
+    def fits(self, line: str) -> bool:
+        return (not self.also or bool(self.also.search(line))) and not (self.unless and self.unless.search(line))
+
+
+@functools.cache
+def _data() -> Json:
+    return tomllib.loads(_FILE.read_text(encoding="utf-8"))
+
+
+def _sign(entry: Json, given: Json) -> Sign:
+    also, unless, near, unless_near = (
+        re.compile(given[key], re.I) if key in given else None for key in ("with", "unless", "near", "unless_near")
+    )
+    kind = given.get("kind", entry.get("kind", "fault"))
+    return Sign(entry["id"], kind, given["text"].lower(), also, unless, near, unless_near)
+
+
+@functools.cache
+def signs() -> tuple[Sign, ...]:
+    return tuple(
+        _sign(entry, {"text": given} if isinstance(given, str) else given)
+        for entry in _data()["signature"]
+        for given in entry["signs"]
+    )
+
+
+def advice(signature: str) -> tuple[str, str]:
+    """The cause and the next step. An id that the file does not have is a KeyError."""
+    entry = {entry["id"]: entry for entry in _data()["signature"]}[signature]
+    return entry["cause"], entry["fix"]
