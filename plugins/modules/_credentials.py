@@ -10,7 +10,7 @@ author: The gb10.cluster contributors
 import json
 import secrets
 
-from ..module_utils._node import credentials
+from ..module_utils._node import credentials, deployment
 from ..module_utils._node.entry import run_module
 from ..module_utils._node.store import Json
 
@@ -20,7 +20,12 @@ def work(given: Json, check_mode: bool) -> Json:
         return {"changed": credentials.write(json.loads(given["wanted"]), check_mode)}
     fresh = {name: secrets.token_hex(32) for name in ("engine_key", "ray_token")}
     fresh["api_key"] = f"gb10-{secrets.token_hex(24)}"
-    return {"present": credentials.read(), "fresh": fresh}
+    return {
+        "present": credentials.read(),
+        "fresh": fresh,
+        "rotate": credentials.to_rotate(),
+        "running": deployment.running(),
+    }
 
 
 if __name__ == "__main__":

@@ -10,6 +10,11 @@ from .settings import Settings
 
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|PASS|CREDENTIALS?|HEADERS)($|_)", re.I)
 _NOT_SECRET = re.compile(r"(_PATH|_FILE|_DIR|_SECONDS|_LIMIT)$", re.I)
+_ENGINE_KEY_IN_USE = (
+    "The engine key cannot change while the model runs: the gateway sends one key to all replicas, and those that had "
+    "not yet restarted would refuse every request. No secret was changed. Run stop.yml and then site.yml; or, if you "
+    "asked for this with /etc/gb10/engine-key.rotate, delete that file to keep the key."
+)
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -39,11 +44,14 @@ def proxies(settings: Settings) -> Json:
 
 def credentials(settings: Settings, found: Sequence[Mapping[str, Json]], departed: Sequence[str] = ()) -> Json:
     """The secrets that all nodes get. `found` has, head first, what each node has and what it would generate."""
-    chosen: Json = {
-        name: next((node["present"][name] for node in found if node["present"][name]), found[0]["fresh"][name])
-        for name in ("api_key", "engine_key", "ray_token")
-    }
+    fresh, rotated = found[0]["fresh"], {name for node in found for name in node.get("rotate", ())}
     if departed:  # a Ray worker that has left would otherwise join again, and be given a rank
-        chosen["ray_token"] = found[0]["fresh"]["ray_token"]
+        rotated.add("ray_token")
+    chosen: Json = {
+        name: next((node["present"][name] for node in found if node["present"][name] and name not in rotated), new)
+        for name, new in fresh.items()
+    }
+    if chosen["engine_key"] == fresh["engine_key"] and any("vllm-serve" in node.get("running", ()) for node in found):
+        return {"refusal": _ENGINE_KEY_IN_USE}
     env = {name: value for name, value in settings.env.items() if value is not None and is_secret(name, value)}
     return {**chosen, "api_key": settings.api_key or chosen["api_key"], "env": env}
