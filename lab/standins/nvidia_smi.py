@@ -2,7 +2,7 @@
 """Answer as nvidia-smi does on a GB10.
 
 /etc/nvidia-smi.json overrides any field below. Its key `apps` lists compute processes, and its key
-`error` makes every call print that text and fail, as a broken driver does.
+`error` makes every call print that text and fail, as a broken driver does. A clock cap lasts until the next boot.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 OVERRIDES = Path("/etc/nvidia-smi.json")
+CLOCK_CAP = Path("/run/nvidia-smi.cap")
 FIELDS: dict[str, Any] = {
     "index": 0,
     "count": 1,
@@ -89,12 +90,27 @@ def table(query: str, style: str, known: dict[str, Any], rows: list[dict[str, An
     return lines if "noheader" in options else [header, *lines]
 
 
+def set_clock_cap(clocks: str | None, highest: int) -> int:
+    """Take `MIN,MAX` or one clock in MHz; None lifts the cap."""
+    if clocks is None:
+        CLOCK_CAP.unlink(missing_ok=True)
+    elif all(part.isdecimal() and int(part) <= highest for part in clocks.split(",")):
+        CLOCK_CAP.write_text(clocks.rpartition(",")[2])
+    else:
+        print(f"The clocks {clocks} are not supported.")
+        return 2
+    print("All done.")
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="nvidia-smi", allow_abbrev=False)
     for flags in (["--query-gpu"], ["--query-compute-apps"], ["--format"], ["-i", "--id"], ["-d", "--display"]):
         parser.add_argument(*flags, default="")
     parser.add_argument("-q", "--query", action="store_true")
     parser.add_argument("-L", "--list-gpus", action="store_true")
+    parser.add_argument("-lgc", "--lock-gpu-clocks")
+    parser.add_argument("-rgc", "--reset-gpu-clocks", action="store_true")
     options = parser.parse_args()
     gpu = {**FIELDS, "uuid": f"GPU-{uuid.UUID(Path('/etc/machine-id').read_text().strip())}"}
     if OVERRIDES.exists():
@@ -102,6 +118,10 @@ def main() -> int:
     if "error" in gpu:
         print(gpu["error"])
         return 9
+    if options.lock_gpu_clocks or options.reset_gpu_clocks:
+        return set_clock_cap(options.lock_gpu_clocks, gpu["clocks.max.sm"])
+    if CLOCK_CAP.exists():
+        gpu["clocks.sm"] = min(gpu["clocks.sm"], int(CLOCK_CAP.read_text()))
     if (options.query_gpu or options.query_compute_apps) and "csv" not in options.format:
         print('"--format=" switch is missing. Please run "nvidia-smi -h" for help.')
         return 2

@@ -31,6 +31,8 @@ class Host(TypedDict):
     nvcc: str | None
     memory_total: int
     memory_available: int
+    memory_holders: str  # the largest, in words
+    clock_limit: int | None  # in MHz, if a unit caps the GPU's clock
     disks: dict[str, Disk]
     missing_packages: list[str]
     foreign_user: bool

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from . import credentials, deployment, paths
+from . import credentials, deployment, memory_wait, paths
 from .api import accepts, is_local
 from .errors import NodeError
 from .store import Json, read_json, remove, write_bytes, write_json
@@ -51,7 +51,8 @@ def _furnish(home: Path) -> None:
 
 
 def launch(unit: str) -> NoReturn:
-    spec = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"].get(unit)
+    document = read_json(paths.DEPLOYMENT) or {"units": {}}
+    spec = document["units"].get(unit)
     if not spec:
         raise NodeError(f"{paths.DEPLOYMENT} has no entry for {unit}. Run site.yml.")
     write_json(deployment.started_file(unit), {"fingerprint": deployment.present().fingerprint(unit)}, 0o600)
@@ -60,6 +61,8 @@ def launch(unit: str) -> NoReturn:
     # network-online.target can be reached before the fabric has its addresses.
     for address in needs["addresses"]:
         _wait(f"the address {address}", lambda address=address: is_local(address))  # type: ignore[misc]
+    if needs.get("memory"):  # ends well within the start's own limit, so that its error is the one that is shown
+        memory_wait.wait(needs["memory"], min(memory_wait.SECONDS, document["start_timeout"] / 2))
     if needs["ray_head"]:
         _wait(f"the Ray head at {needs['ray_head']}", lambda: accepts(needs["ray_head"]))
     if needs["ray_nodes"]:

@@ -10,9 +10,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import paths
+from . import memory_holders, paths
 from .facts import Disk, Gpu, Host
 from .process import attempt, complaint
+from .store import read_text
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # Triton compiles against Python.h at run time, so every node needs the headers and a compiler.
@@ -33,6 +34,13 @@ def _gpu() -> tuple[Gpu | None, str]:
         return None, " ".join(complaint(query, 3).split()) or "nvidia-smi lists no GPU"
     cuda = re.search(r"CUDA (?:UMD )?Version\s*:\s*(\d+\.\d+)", attempt(["nvidia-smi"], timeout=30).stdout)
     return Gpu(name=fields[0], capability=fields[1], driver=fields[2], cuda=cuda[1] if cuda else ""), ""
+
+
+def clock_limit(units: Path = paths.UNITS) -> int | None:
+    """The lowest cap that an enabled unit, ours or the owner's, puts on the GPU's clock."""
+    pattern = r"^ExecStart.*nvidia-smi.* (?:-lgc|--lock-gpu-clocks)[ =]+(?:\d+,)?(\d+)"
+    texts = "\n".join(read_text(path) or "" for path in units.glob("*.wants/*.service"))
+    return min(map(int, re.findall(pattern, texts, re.MULTILINE)), default=None)
 
 
 def nvcc_version(cuda_home: str) -> str | None:
@@ -76,6 +84,8 @@ def observe(cuda_home: str) -> Host:
         nvcc=nvcc_version(cuda_home),
         memory_total=memory["MemTotal"],
         memory_available=memory["MemAvailable"],
+        memory_holders=memory_holders.named(memory_holders.find(memory_holders.compute_apps() if gpu else "")),
+        clock_limit=clock_limit(),
         disks={kind: disk(folder) for kind, folder in {**paths.ARTIFACTS, "releases": paths.RELEASES}.items()},
         missing_packages=missing_packages(),
         foreign_user=_foreign_user(),

@@ -79,12 +79,6 @@ def _unit_file(unit: str) -> Path:
     return paths.UNITS / f"{unit}.service"
 
 
-def clock_limit() -> int | None:
-    """The cap that this node's unit sets."""
-    found = re.search(r"-lgc \d+,(\d+)$", read_text(_unit_file(CLOCK)) or "", re.MULTILINE)
-    return int(found[1]) if found else None
-
-
 def _drop_unit(unit: str, check_mode: bool) -> bool:
     if not _unit_file(unit).exists():
         return False

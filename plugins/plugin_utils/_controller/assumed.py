@@ -31,6 +31,8 @@ def spark(node: Node) -> Facts:
             nvcc="13.0",
             memory_total=_MEMORY,
             memory_available=_MEMORY,
+            memory_holders="",
+            clock_limit=None,
             disks={kind: Disk(mount="/", free=2**40) for kind in (*paths.ARTIFACTS, "releases")},
             missing_packages=[],
             foreign_user=False,

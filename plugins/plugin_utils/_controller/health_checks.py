@@ -10,6 +10,7 @@ from ...module_utils._node.hardware import PORT_OF
 from ...module_utils._node.observe_health import BUSY_PERCENT, GID_SIGN, SOCKET_SIGNS
 from ...module_utils._node.store import Json, human
 from .findings import Finding
+from .host_checks import is_capped_at
 
 _CMA_KERNEL = "7.0.0-1019"
 _STUCK_MHZ = 850
@@ -48,7 +49,10 @@ def _driver(facts: Facts, health: Json) -> Iterator[Finding]:
 def _gpu(facts: Facts, health: Json) -> Iterator[Finding]:
     load = health["load"]
     percent, last = min(sample["percent"] or 0 for sample in load), load[-1]
-    if percent >= BUSY_PERCENT and all(0 < (sample["mhz"] or 0) <= _STUCK_MHZ for sample in load):
+    slow = all(0 < (sample["mhz"] or 0) <= _STUCK_MHZ for sample in load)
+    if slow and is_capped_at(last["mhz"], facts["host"]["clock_limit"]):
+        pass  # so low a cap explains both the clock and the power
+    elif percent >= BUSY_PERCENT and slow:
         message = f"The GPU is {last['percent']:.0f}% busy at only {last['mhz']:.0f} MHz: its power state is stuck."
         yield Finding("gpu", "fail", message, "Shut down, and unplug the power supply for some minutes.")
     elif percent >= _WAITING_PERCENT and all(0 < (sample["watts"] or 0) <= _WAITING_WATTS for sample in load):
@@ -128,7 +132,7 @@ def _system(facts: Facts, health: Json) -> Iterator[Finding]:
         if free < _LOW_DISK:
             yield Finding("disk", "warn", f"{mount} has only {human(free)} free.", "Remove files that you do not need.")
     if not health["journal_on_disk"]:
-        remedy = "Set Storage=persistent in /etc/systemd/journald.conf, and reboot."
+        remedy = "Run site.yml, or set Storage=persistent in /etc/systemd/journald.conf and reboot."
         yield Finding("host", "warn", "The journal is not kept on disk, so a freeze would leave no trace.", remedy)
     if health["missing_tools"]:
         message = f"It has no {' and no '.join(health['missing_tools'])}, which Triton needs at run time."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ...module_utils._node.facts import Facts, Host
 from ...module_utils._node.lockfile import numbers
-from ...module_utils._node.store import human
+from ...module_utils._node.memory_holders import shortage
 from .findings import Finding
 from .settings import Settings
 
@@ -17,6 +17,11 @@ _CUDA = (13, 0)
 
 def cuda_release(host: Host) -> str:
     return ".".join(map(str, numbers(host["nvcc"] or "")[:2])) or "none"
+
+
+def is_capped_at(mhz: float, limit: int | None) -> bool:
+    """Whether the owner's cap explains a clock. The GPU has only certain clocks, so it may stay a little below."""
+    return limit is not None and mhz >= 0.9 * limit
 
 
 def _machine(settings: Settings, name: str, host: Host) -> Iterator[Finding]:
@@ -76,10 +81,5 @@ def service(name: str, node: Facts, fraction: float) -> Iterator[Finding]:
         )
     total, available = node["host"]["memory_total"], node["host"]["memory_available"]
     if not node["state"]["running"] and available < fraction * total:
-        yield Finding(
-            "memory",
-            "fail",
-            f"vLLM will take {human(fraction * total)} ({fraction} of {human(total)}), and {human(available)} is free.",
-            f"Stop what holds the memory, or set gpu-memory-utilization to {available * 100 // total / 100} or less.",
-            name,
-        )
+        message, remedy = shortage(fraction, total, available, node["host"]["memory_holders"])
+        yield Finding("memory", "fail", message, remedy, name)

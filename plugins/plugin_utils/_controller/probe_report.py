@@ -10,6 +10,7 @@ from ...module_utils._node.facts import Facts
 from ...module_utils._node.gpu_probe import MEMORY_NEEDED, PARTS
 from ...module_utils._node.store import Json, human
 from .findings import Finding, Status
+from .host_checks import is_capped_at
 
 Verdict = tuple[Status, str, str]
 
@@ -80,16 +81,18 @@ def requests(facts: Mapping[str, Facts]) -> dict[str, Json | None]:
     return {name: None if _obstacle(name, facts) else _request(name, facts) for name in facts}
 
 
-def _clock(found: Json) -> Verdict:
+def _clock(found: Json, limit: int | None) -> Verdict:
     if found["mhz"] is None:
         return "unknown", f"nvidia-smi gave no clock under load: {found['detail']}.", _WORDS["clock"][1]
+    if is_capped_at(found["mhz"], limit):
+        return "ok", f"The GPU runs at {found['mhz']} MHz under load, and you have capped it at {limit}.", ""
     if found["mhz"] <= _STUCK_MHZ:
         remedy = "Unless you capped the clock yourself, shut down and unplug the power supply for some minutes."
         return "fail", f"The GPU stays at {found['mhz']} MHz under load, the sign of a stuck power state.", remedy
     return "ok", f"The GPU runs at {found['mhz']} MHz under load.", ""
 
 
-def judge(part: str, found: Json) -> Verdict:
+def judge(part: str, found: Json, clock_limit: int | None = None) -> Verdict:
     """What one part's measurement says by itself."""
     title, remedy = _WORDS[part]
     if found["state"] == "no_gpu":
@@ -101,7 +104,7 @@ def judge(part: str, found: Json) -> Verdict:
     if part == "device":
         return "ok", f"torch {found['torch']} sees {found['name']}, capability {found['capability']}.", ""
     if part == "clock":
-        return _clock(found)
+        return _clock(found, clock_limit)
     if "error" in found:
         if found["error"] is None:
             return "fail", f"{title} is wrong: it holds NaN or infinity.", remedy
@@ -165,7 +168,7 @@ def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]
         if part == "nccl" and absent and parts[part]["state"] != "done":
             yield "unknown", f"The all-reduce could not run without {', '.join(absent)}.", "Repair that first."
             continue
-        yield judge(part, parts[part])
+        yield judge(part, parts[part], facts[name]["host"].get("clock_limit"))
         if part == "nccl" and parts[part]["state"] == "done":
             yield from _collective(name, parts[part], facts)
     missing = [part for part in PARTS if part not in parts]

@@ -94,6 +94,9 @@ class Replica:
 
     def _unit(self, node: str, program: str, arguments: list[str], **needs: object) -> Json:
         own = [self.fabric.control[node].address, *(str(half.address.ip) for half in self.fabric.halves[node])]
+        # On the lead, vllm-serve waits for the memory, and Ray's head need not.
+        if "memory" not in self.settings.skip_checks and "--head" not in arguments:
+            needs["memory"] = options(self.settings)["gpu-memory-utilization"]
         return {
             "release": self.release_id,
             "argv": [f"{paths.RELEASES / self.release_id}/venv/bin/{program}", *arguments],
