@@ -37,9 +37,9 @@ def test_an_upgrade_under_load_loses_no_request(owner):
 
 
 def test_a_failure_in_the_second_replica_returns_the_first_too_and_loses_no_request(owner, undo):
-    refuse = "[Service]\\nExecStartPre=/bin/sh -c '! grep -q releases/0.31 /etc/gb10/deployment.json'\\n"
+    fault = "[Service]\nEnvironment=FAKE_VLLM_FAULT=crash@0.31.0"
     folder = "/etc/systemd/system/ray-worker.service.d"
-    owner.sh("spark4", f'mkdir {folder}; printf "{refuse}" > {folder}/refuse.conf; systemctl daemon-reload')
+    owner.sh("spark4", f'mkdir {folder}; echo "{fault}" > {folder}/fault.conf; systemctl daemon-reload')
     undo(owner.sh, "spark4", f"rm -r {folder}; systemctl daemon-reload")
     with owner.trying(spark_vllm_version="0.31.0"), traffic.steady(owner, clients=3) as requests:
         text = owner.play("upgrade.yml", fails=True).text
