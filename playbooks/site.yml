@@ -83,6 +83,16 @@
                 name: gb10.cluster.gateway
                 tasks_from: apply
 
+            - name: Set up the safeguards
+              ansible.builtin.import_role:
+                name: gb10.cluster.safeguards
+                tasks_from: apply
+
+            - name: Run the watchdog
+              ansible.builtin.import_role:
+                name: gb10.cluster.watchdog
+                tasks_from: apply
+
         - name: Serve
           ansible.builtin.import_role:
             name: gb10.cluster.node_base

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from . import fabric, jobs, launch, model, nccl, release, share, system_packages
 from .errors import NodeError
+from .watchdog import daemon
 
 _JOBS: dict[str, Callable[[jobs.Job], None]] = {
     "fabric": fabric.apply,
@@ -26,6 +27,8 @@ def main() -> int | str:
                 launch.launch(unit)
             case ["share", *addresses]:
                 return share.serve(addresses)
+            case ["watchdog"]:
+                daemon.watch()
             case ["fabric-undo"]:
                 return fabric.undo()
     except NodeError as error:

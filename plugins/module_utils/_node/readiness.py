@@ -11,6 +11,7 @@ from .errors import NodeError
 from .measure import RequestError
 from .process import attempt, redact
 from .store import Json, read_json
+from .watchdog import ranks
 
 _FIRST_TOKEN_SECONDS = 600  # a first request may compile kernels
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|^\(\w+ pid=\d+\) ")
@@ -30,7 +31,15 @@ def _failure(headline: str, unit: str, since: float) -> NodeError:
     return NodeError(f"{headline}{first}\n`journalctl -u {unit}` ends:\n" + "\n".join(lines[-20:]))
 
 
+def _recovering(watch: Json) -> bool:
+    """Whether the watchdog has restarted a replica that this run found wedged. It is then waited for, not undone."""
+    last = ranks.last_stop()
+    return last["time"] > watch["since"] and not last["final"] and not history.attempt()
+
+
 def _require_alive(watch: Json) -> None:
+    if _recovering(watch):
+        return
     for unit, state in systemd.show(list(watch["restarts"])).items():
         if state["ActiveState"] != "active" or int(state["NRestarts"]) > watch["restarts"][unit]:
             raise _failure(f"{unit} ended before it was ready.", unit, watch["since"])
@@ -69,6 +78,8 @@ def _ready(document: Json, units: Sequence[str], watch: Json, demands: Json | No
     try:
         return _prove(document, demands, timeout) if demands else _generate(document, timeout)
     except RequestError as error:
+        if _recovering(watch):
+            return None
         _require_alive(watch)
         raise _failure(
             f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]

@@ -17,6 +17,7 @@ from .errors import NodeError
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
 from .sweep import Sweep, mount_points
+from .watchdog import setup as watchdog
 
 _EXIT_SECONDS = 120
 _FIRST_LOGIN_UID = 1000
@@ -85,7 +86,7 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     units, uid, models = _our_units(), _our_uid(), paths.ARTIFACTS["models"]
     weights = keep_models and models.is_dir() and any(models.iterdir())
     sweep = Sweep(mount_points(), uid, [models] if weights else [], check_mode)
-    services = [gateway.remove(check_mode), firewall.remove(check_mode)]
+    services = [watchdog.remove(check_mode), gateway.remove(check_mode), firewall.remove(check_mode)]
     if not check_mode:
         fabric.forget_backup()
         if units:

@@ -68,7 +68,7 @@ def spec(name: str, settings: Settings, nodes: Mapping[str, Json], facts: Mappin
         "subnets": [str(subnet) for subnet in IPSet(cidr.cidr for cidr in cidrs).iter_cidrs()],
         "peers": sorted(peers, key=IPAddress),
         "open": [settings.api_port] if name == settings.head.name else [],
-        "closed": [settings.engine_port],
+        "closed": [settings.engine_port, *([settings.watchdog_port] if settings.watchdog else [])],
         # The bandwidth check's servers run as another user, and on the fabric's addresses only.
         "own": sorted(_planned(nodes[name]), key=IPAddress),
         "closed_on_own": [_FIRST_PORT, _FIRST_PORT + len(PORT_OF) * len(nodes) - 1],

@@ -141,6 +141,7 @@ class Replica:
             "release": self.release_id,
             "model": self.model,
             "nodes": list(self.nodes),
+            "addresses": {name: self.fabric.control[name].address for name in self.nodes},
             "cluster": self.settings.names,
             "version": self.settings.vllm_version,
             "start_timeout": self.settings.start_timeout,

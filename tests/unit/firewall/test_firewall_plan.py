@@ -57,8 +57,8 @@ def test_a_ring_trusts_the_other_nodes_on_the_lan():
 def test_only_the_head_keeps_the_api_port_open():
     pair = Cluster(2, spark_api_port=9000, spark_engine_port=9001)
     assert [(pair.spec(name)["open"], pair.spec(name)["closed"]) for name in pair.facts] == [
-        ([9000], [9001]),
-        ([], [9001]),
+        ([9000], [9001, 8872]),
+        ([], [9001, 8872]),
     ]
 
 
@@ -134,7 +134,7 @@ def test_constant_syn_cookies_are_named():
 def test_a_single_node_has_no_empty_set_which_nft_would_refuse():
     rules = firewall.ruleset(Cluster(1).spec())
     assert "{  }" not in rules
-    assert "tcp dport { 8871 } goto refuse" in rules
+    assert "tcp dport { 8871, 8872 } goto refuse" in rules
 
 
 def test_text_cannot_become_a_rule():

@@ -63,7 +63,10 @@ class Api:
         series = (
             ("num_requests_running", "gauge", scheduler.running),
             ("num_requests_waiting", "gauge", scheduler.in_flight - scheduler.running),
+            ("kv_cache_usage_perc", "gauge", scheduler.cached_chunks / 100_000),
             ("generation_tokens_total", "counter", scheduler.generated),
             ("request_success_total", "counter", scheduler.succeeded),
         )
-        return "".join(f"# TYPE vllm:{name} {kind}\nvllm:{name}{labels} {value:.1f}\n" for name, kind, value in series)
+        return "".join(
+            f"# TYPE vllm:{name} {kind}\nvllm:{name}{labels} {float(value)}\n" for name, kind, value in series
+        )

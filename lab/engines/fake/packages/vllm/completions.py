@@ -56,7 +56,7 @@ class Completion:
             await self._answer_in_events(scheduler)
             return
         try:
-            text = "".join([token async for token in scheduler.generate(self._tokens)])
+            text = "".join([token async for token in scheduler.generate(self._tokens, self._usage["prompt_tokens"])])
         except EngineDeadError as failure:
             self._exchange.send_json(500, error(500, str(failure)))
             return
@@ -68,7 +68,7 @@ class Completion:
         self._exchange.start_events()
         sent = 0
         try:
-            async with aclosing(scheduler.generate(self._tokens)) as tokens:
+            async with aclosing(scheduler.generate(self._tokens, self._usage["prompt_tokens"])) as tokens:
                 async for token in tokens:
                     if self._chat and not sent:
                         await send(self._document({"delta": {"role": "assistant", "content": ""}}, None))

@@ -25,3 +25,8 @@ def token_seconds() -> float:
     """Return how long one step takes."""
     seconds = float(os.environ.get("FAKE_VLLM_TOKEN_SECONDS", "0.01"))
     return seconds * 10 if active("slow") else seconds
+
+
+def chunk_tokens() -> int:
+    """Return how many tokens of a prompt one step computes."""
+    return int(os.environ.get("FAKE_VLLM_CHUNK_TOKENS", "8192"))

@@ -28,6 +28,7 @@ class Scheduler:
         self.in_flight = 0
         self.generated = 0
         self.succeeded = 0
+        self.cached_chunks = 0
 
     async def run(self) -> None:
         """Step whenever a request waits for a token."""
@@ -51,13 +52,18 @@ class Scheduler:
             if not waiter.done():
                 waiter.set_exception(EngineDeadError())
 
-    async def generate(self, tokens: Sequence[str]) -> AsyncGenerator[str, None]:
-        """Yield each token after a step."""
+    async def generate(self, tokens: Sequence[str], prompt_tokens: int) -> AsyncGenerator[str, None]:
+        """Yield each token after a step. As in vLLM, the chunks of a long prompt move only the cache's usage."""
         self.in_flight += 1
         try:
             async with self._slots:
                 self.running += 1
+                chunks = 0
                 try:
+                    for _ in range(prompt_tokens // faults.chunk_tokens()):
+                        await self._next_step()
+                        chunks += 1
+                        self.cached_chunks += 1
                     for token in tokens:
                         await self._next_step()
                         self.generated += 1
@@ -65,6 +71,7 @@ class Scheduler:
                     self.succeeded += 1
                 finally:
                     self.running -= 1
+                    self.cached_chunks -= chunks
         finally:
             self.in_flight -= 1
 

@@ -1,0 +1,142 @@
+"""The lead's round: look at the ranks and the server, have that judged, and carry the verdict out."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, replace
+
+from .. import api, credentials, run_lock
+from ..errors import NodeError
+from ..store import Json, read_json, write_json
+from . import channel, evidence, member, places, ranks
+from .judgement import Limits, Memory, Outage, Report, Server, Sight, Unit, Verdict, judge
+
+_REPORT_SECONDS = 3
+_ORDER_SECONDS = 30
+_PROBE_SECONDS = 600
+
+
+def _recall() -> Memory:
+    """Nobody has looked while the watchdog was away, so that time is not held against the server."""
+    try:
+        stored = (read_json(places.MEMORY) or {})["memory"]
+        server = Server(**stored["server"] | {"progress_at": time.monotonic()})
+        return Memory(**stored | {"server": server, "outage": stored["outage"] and Outage(**stored["outage"])})
+    except (KeyError, TypeError):
+        return Memory()
+
+
+def _scrape(engine: str, timeout: float) -> dict[str, float] | None:
+    if metrics := api.metrics(engine, timeout):
+        return metrics
+    return {} if api.call(f"{engine}/metrics", timeout=timeout)[0] else None
+
+
+def _probe(document: Json) -> int:
+    key, model = credentials.read()["engine_key"], document["model"]["served_as"]
+    try:
+        return api.generate(document["engine"], key, model, _PROBE_SECONDS)[0]
+    except ValueError:  # not JSON
+        return 502
+
+
+def _report(answer: Json) -> Report | None:
+    try:
+        fields: Json = answer | {"units": [Unit(**unit) for unit in answer["units"]]}
+        return Report(**fields)
+    except (KeyError, TypeError):  # another version of gb10-node, until the run has reached all nodes
+        return None
+
+
+class Lead:
+    """Questions to the server run beside the rounds, so a slow answer still counts and a frozen one blocks nothing."""
+
+    def __init__(self, own: member.Member, settings: Json) -> None:
+        self._own, self._settings = own, settings
+        self._memory = _recall()
+        self._pool = ThreadPoolExecutor(64)
+        self._scraping: Future[dict[str, float] | None] | None = None
+        self._probing: Future[int] | None = None
+        self._metrics = ""
+
+    def _tell(self, document: Json, request: Json, timeout: float) -> dict[str, Json]:
+        """The answers of all nodes, asked at once; an `error` for one that gave none."""
+        request = request | {"replica": ranks.replica_id(document)}
+
+        def ask(node: str) -> Json:
+            try:
+                if node == document["nodes"][0]:
+                    return self._own.answer(request)
+                address = (document["addresses"][node], self._settings["port"])
+                return channel.ask(address, member.key(), request, timeout)
+            except (NodeError, OSError) as error:
+                return {"error": str(error)}
+
+        return dict(zip(document["nodes"], self._pool.map(ask, document["nodes"]), strict=True))
+
+    def _order(self, document: Json, do: str, **arguments: object) -> None:
+        for node, answer in self._tell(document, {"do": do, **arguments}, _ORDER_SECONDS).items():
+            if "error" in answer:
+                what = "save the evidence" if do == "save" else f"{do} the ranks"
+                print(f"<4>Could not {what} on {node}: {answer['error']}", flush=True)
+
+    def _look(self, document: Json) -> Sight:
+        self._scraping = self._scraping or self._pool.submit(_scrape, document["engine"], self._settings["patience"])
+        request = {"do": "report", "roster": self._memory.roster, "status": self._own.status}
+        answers = self._tell(document, request, _REPORT_SECONDS)
+        if error := answers[document["nodes"][0]].get("error"):
+            raise NodeError(error)
+        metrics = probe = None
+        if self._scraping.done():
+            scraped, self._scraping = self._scraping, None
+            metrics = scraped.result()
+        if self._probing and self._probing.done():
+            probed, self._probing = self._probing, None
+            probe = probed.result()
+        reports = {node: _report(answer) for node, answer in answers.items()}
+        return Sight(time.monotonic(), reports, metrics, probe, (run_lock.holder() or {}).get("run", {}).get("id"))
+
+    def _stop(self, document: Json, outage: Outage) -> None:
+        """No rank stops before all have saved their evidence, which would else show the stop's consequences."""
+        if last := self._own.status["last_restart"]:
+            reason = {"time": last["time"], "reason": last["reason"], "gave_up": outage.final}
+            reason |= {"nodes": document["nodes"], "release": document["release"]}
+            self._order(document, "save", name=evidence.name_at(last["time"]), reason=reason, metrics=self._metrics)
+        self._order(document, "stop", final=outage.final)
+
+    def _remember(self, memory: Memory) -> None:
+        self._memory = memory
+        lasting = replace(memory, server=replace(memory.server, metrics=None))
+        with contextlib.suppress(OSError):
+            write_json(places.MEMORY, {"memory": asdict(lasting)})
+
+    def _publish(self, verdict: Verdict) -> None:
+        news: Json = {"state": verdict.state, "detail": verdict.detail}
+        if verdict.action == "begin" and (outage := self._memory.outage):
+            now = time.time()
+            folder = places.EVIDENCE / evidence.name_at(now)
+            news["last_restart"] = {"time": now, "reason": outage.reason, "evidence": str(folder)}
+            news["restarts"] = self._own.status["restarts"] + (not outage.final)
+        self._own.publish(**news)
+
+    def round(self, document: Json) -> bool:
+        """Returns whether the next round should follow at once."""
+        limits = Limits(self._settings["patience"], self._settings["restarts"], document["start_timeout"])
+        sight, before = self._look(document), self._memory
+        memory, verdict = judge(before, sight, limits)
+        if list(memory.server.invocations) != list(before.server.invocations):
+            self._scraping = self._probing = None
+        self._remember(memory)
+        self._publish(verdict)
+        self._own.settled = verdict.state == "serving" and all(r and r.accepted for r in sight.reports.values())
+        if verdict.action == "begin":
+            self._metrics = "".join(f"vllm:{name} {value}\n" for name, value in (before.server.metrics or {}).items())
+        if verdict.action == "probe":
+            self._probing = self._probing or self._pool.submit(_probe, document)
+        elif verdict.action == "start":
+            self._order(document, "start")
+        elif verdict.action and memory.outage:
+            self._stop(document, memory.outage)
+        return verdict.action == "begin"

@@ -1,0 +1,77 @@
+"""What every node's watchdog does for its lead, which may be itself: report, save evidence, stop and start."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from dataclasses import asdict
+from typing import Any
+
+from .. import credentials, paths
+from ..errors import NodeError
+from ..store import Json, read_json, read_text, render, write_json
+from . import evidence, places, ranks
+
+
+def key() -> str:
+    """Ray's token is the secret that changes when a node leaves."""
+    return str(credentials.read()["ray_token"])
+
+
+def document() -> Json | None:
+    found = read_json(paths.DEPLOYMENT)
+    return found if found and found["units"] and "addresses" in found else None
+
+
+class Member:
+    def __init__(self) -> None:
+        stored = read_json(places.STATUS) or {}
+        self.status: Json = {"state": "", "detail": "", "restarts": 0, "last_restart": None}
+        self.status |= {name: stored[name] for name in ("restarts", "last_restart") if name in stored}
+        self.heard_at = time.monotonic()
+        self.settled = False  # on a lead: its replica makes tokens, on the accepted deployment
+        self._units = threading.Lock()
+
+    def publish(self, **changes: Any) -> None:
+        before, self.status = self.status, self.status | changes
+        if any(before[name] != self.status[name] for name in ("state", "detail")):
+            level = {"gave_up": 3, "recovering": 4}.get(self.status["state"], 6)
+            print(f"<{level}>{self.status['state']}: {self.status['detail']}".removesuffix(": "), flush=True)
+        if read_text(places.STATUS) != render(self.status):
+            with contextlib.suppress(OSError):  # a full disk must not end recovery
+                write_json(places.STATUS, self.status)
+
+    def answer(self, request: Json) -> Json:
+        if request["do"] == "vouch":
+            return {"settled": self.settled}
+        with self._units:
+            found = document()
+            if not found:
+                raise NodeError("it has no deployment")
+            ours = request["replica"] == ranks.replica_id(found)
+            if request["do"] == "report":
+                if ours and not found["leads"] and request["status"]["state"]:
+                    self.heard_at = time.monotonic()
+                    self.publish(**request["status"])
+                return asdict(ranks.report(found, request["roster"]))
+            if not ours:
+                raise NodeError("it has another deployment")
+            if request["do"] == "save":
+                evidence.save(found, request["name"], request["reason"], request["metrics"])
+            elif request["do"] == "stop":
+                ranks.stop(found, request["final"])
+            elif request["do"] == "start":
+                ranks.start(found)
+            return {}
+
+    def follow(self, found: Json, patience: float) -> None:
+        """A node that does not lead shows its lead's verdict, and says so when it gets none."""
+        if time.monotonic() - self.heard_at < patience / 2:
+            return
+        with self._units:
+            report = ranks.report(found)
+            if not report.enabled:
+                self.publish(state="stopped", detail="The units are disabled. site.yml starts them.")
+            else:
+                self.publish(state="waiting", detail=f"The lead, {found['nodes'][0]}, does not call.")

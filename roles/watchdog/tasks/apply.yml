@@ -1,0 +1,3 @@
+---
+- name: Run the watchdog
+  gb10.cluster._watchdog:

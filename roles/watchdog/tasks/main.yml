@@ -1,0 +1,18 @@
+---
+- name: Read the nodes and make the plan
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+  vars:
+    preflight_concerns: []
+
+- name: Prepare the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+
+- name: Hand out the secrets
+  ansible.builtin.import_role:
+    name: gb10.cluster.node_base
+    tasks_from: credentials
+
+- name: Install the watchdog
+  ansible.builtin.import_tasks: apply.yml
