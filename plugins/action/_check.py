@@ -15,8 +15,9 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         settings = from_ansible.in_play(task_vars, self._templar.template)
         facts = from_ansible.facts(task_vars, settings.names)
+        passive = bool(self._task.args.get("passive"))
         if self._task.args["step"] == "ask":
-            return {"nodes": check_report.requests(settings, facts)}
+            return {"nodes": check_report.requests(settings, facts, passive)}
         examined = from_ansible.answers(task_vars, facts, "_check_examined", "found")
         silent = {
             name: " ".join(str(task_vars["hostvars"][name][register].get("msg", "")).split())
@@ -32,7 +33,9 @@ class ActionModule(ControllerAction):
             measured=from_ansible.answers(task_vars, examined, "_check_measured", "results"),
         )
         made = None if silent else plan.make(settings, facts, release_plan.read_locks(settings))
-        report = check_report.make(settings, answers, made)
+        report = check_report.make(settings, answers, made, passive)
+        if passive:
+            return {"report": report}
         self.say(report["text"])
         if settings.check_report:
             try:

@@ -47,16 +47,18 @@ def _paths(facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
     return {name: fabric_plan.paths_from(name, halves) for name in facts}
 
 
-def requests(settings: Settings, facts: Mapping[str, Facts]) -> dict[str, Json]:
+def requests(settings: Settings, facts: Mapping[str, Facts], passive: bool = False) -> dict[str, Json]:
+    """If `passive`, nothing is asked of a GPU or of the model, and no link is loaded."""
     paths = _paths(facts)
-    probes = {} if "gpu_probe" in settings.skip_checks else probe_report.requests(facts)
-    links = bandwidth_report.requests(paths, facts) if settings.check_bandwidth else {}
+    probes = {} if passive or "gpu_probe" in settings.skip_checks else probe_report.requests(facts)
+    links = bandwidth_report.requests(paths, facts) if settings.check_bandwidth and not passive else {}
     return {
         name: {
             "examine": {
                 "target": gate.target(settings, node["host"]),
                 "files": settings.check_files,
                 "paths": paths[name],
+                "serving": not passive,
             },
             "probe": probes.get(name),
             "bandwidth": links.get(name),
@@ -103,7 +105,6 @@ def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[F
         yield Finding("kernels", "skipped", "No release is installed.", "`gb10 kernels` can judge a wheel.", name)
     yield from health_checks.findings(name, facts, found["health"])
     yield from _fabric(name, facts["network"], paths, found["path_faults"])
-    yield from _serving(name, found["serving"])
 
 
 def _gpu(settings: Settings, answers: Answers) -> list[Finding]:
@@ -112,7 +113,7 @@ def _gpu(settings: Settings, answers: Answers) -> list[Finding]:
     return probe_report.findings(answers.facts, answers.probed)
 
 
-def make(settings: Settings, answers: Answers, plan: Plan | None) -> Json:
+def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool = False) -> Json:
     """`plan` is None if a node is silent; the others are then judged by themselves."""
     remedy = "Check that it is on, and that you can reach it over SSH."
     found = [Finding("reach", "unknown", f"It did not answer: {why}", remedy, n) for n, why in answers.silent.items()]
@@ -120,11 +121,12 @@ def make(settings: Settings, answers: Answers, plan: Plan | None) -> Json:
     paths = _paths(answers.facts)
     for name, examined in answers.examined.items():
         found += _node(name, answers.facts[name], examined, paths[name])
+        found += [] if passive else _serving(name, examined["serving"])
     software = {name: examined["software"] for name, examined in answers.examined.items()}
     wanted = {name: node.deployment for name, node in plan.nodes.items()} if plan else {}
     drift = drift_report.compare(settings.names, answers.facts, software, wanted)
-    found += [*drift.findings, *_gpu(settings, answers)]
-    if settings.check_bandwidth:
+    found += [*drift.findings, *([] if passive else _gpu(settings, answers))]
+    if settings.check_bandwidth and not passive:
         found += bandwidth_report.findings(answers.measured)
     found = sorted((settings.waived(each) for each in found), key=lambda each: _ORDER.index(each.status))
     lines = [f"{each.status.upper():8}{each.check:11}{each}" for each in merged(found)]

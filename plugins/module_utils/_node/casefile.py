@@ -1,0 +1,115 @@
+"""All that the doctor takes from a node, bounded in size and scrubbed before it travels."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import json
+import platform
+import re
+import zlib
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from . import deployment, excerpt, journal, paths, status
+from .process import attempt
+from .scrub import Scrubber
+from .store import Json, read_json, read_text
+
+_ENTRIES_READ = 100_000  # of each unit in each boot
+_GATEWAY_ENTRIES = 2000  # it logs every request
+_LINE = 2000
+_FILE_BYTES = 256 * 1024
+_INCIDENTS, _FILES = 3, 20
+_SHUTDOWN = re.compile(r"^Journal stopped|Reached target .*(shutdown|reboot|power.?off)|SIGTERM to remaining", re.I)
+_BOOTS = {"previous": "--boot=-1", "current": "--boot=0"}
+
+
+def _journal(options: Sequence[str], count: int, scrubber: Scrubber) -> Json:
+    kept, left_out = excerpt.of_journal(journal.read([*options, f"--lines={count}"]))
+    lines = [
+        [entry["time"], entry["event"], entry["run"][:8], line[:_LINE]]
+        for entry in kept
+        for line in scrubber.text(entry["text"]).strip("\n").split("\n")[-200:]
+    ]
+    return {"lines": lines, "left_out": left_out}
+
+
+def _sources() -> dict[str, list[str]]:
+    known = attempt(["journalctl", "--quiet", "--field=UNIT"]).stdout.split()
+    ours = [name.removesuffix(".service") for name in known if re.fullmatch(r"gb10-[\w.@-]+\.service", name)]
+    units = [*deployment.UNITS, *sorted(ours), "earlyoom"]
+    return {unit: journal.of_units([unit]) for unit in units} | {"kernel": ["_TRANSPORT=kernel"]}
+
+
+def _previous_boot() -> Json | None:
+    """When the journal of the boot before this one ends, and whether a shutdown ended it."""
+    last = list(journal.read([_BOOTS["previous"], "--lines=300"]))
+    if not last:
+        return None
+    with closing(journal.read([_BOOTS["current"]])) as entries:
+        first = next(entries, last[-1])
+    return {
+        "ended": last[-1]["time"],
+        "clean": any(_SHUTDOWN.search(entry["text"]) for entry in last if not entry["unit"].startswith("user@")),
+        "next": first["time"],
+    }
+
+
+def files(logs: Path, scrubber: Scrubber) -> dict[str, str]:
+    """The jobs' logs, and the watchdog's latest evidence."""
+    incidents = sorted(path for path in logs.glob("evidence/*") if path.is_dir() and not path.is_symlink())
+    chosen = sorted(logs.glob("*.log"))[:_FILES]
+    chosen += [path for folder in incidents[-_INCIDENTS:] for path in sorted(folder.iterdir())[:_FILES]]
+    texts = {str(path.relative_to(logs)): excerpt.of_file(path, _FILE_BYTES) for path in chosen}
+    return {name: scrubber.text(text) for name, text in texts.items() if text is not None}
+
+
+def _changes() -> Json:
+    """When a deployment was last accepted, and last written. Of the history only this time is taken."""
+    records = (read_json(paths.HISTORY) or {}).get("accepted") or [{}]
+    return {"accepted": records[0].get("time"), "switched": status.modified(paths.DEPLOYMENT)}
+
+
+def _system() -> Json:
+    gpu = attempt(["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"], timeout=10)
+    release = read_text(Path("/etc/dgx-release")) or ""
+    return {
+        "kernel": platform.release(),
+        "machine": platform.machine(),
+        "os": platform.freedesktop_os_release().get("PRETTY_NAME"),
+        "dgx": [line for line in release.splitlines() if "VERSION" in line],
+        "gpu": (gpu.stdout or gpu.stderr).strip(),
+    }
+
+
+def collect(scrubber: Scrubber) -> Json:
+    now, reader = status.observe(), status.Reader()  # first, so that the journals reach beyond it
+    journals = []
+    for unit, match in _sources().items():
+        count = _GATEWAY_ENTRIES if unit == "gb10-gateway" else _ENTRIES_READ
+        for boot, option in _BOOTS.items():
+            found = reader.part(
+                f"the journal of {unit}", functools.partial(_journal, [*match, option], count, scrubber)
+            )
+            if found and found["lines"]:
+                journals.append({"unit": unit, "boot": boot, **found})
+    logs = reader.part(str(paths.LOGS), lambda: files(paths.LOGS, scrubber)) or {}
+    facts = {
+        "deployment": reader.part("the deployment", lambda: read_json(paths.DEPLOYMENT)),
+        "previous_boot": reader.part("the previous boot", _previous_boot),
+        "changes": reader.part("the history", _changes) or {"accepted": None, "switched": None},
+        "system": reader.part("the system", _system),
+        "status": {**now, "errors": list(dict.fromkeys(now["errors"] + reader.errors))},
+    }
+    return {**scrubber.value(facts), "journals": journals, "files": logs}
+
+
+def pack(case: Json) -> str:
+    """Ansible would otherwise inspect, and with -v print, every line."""
+    return base64.b64encode(zlib.compress(json.dumps(case).encode())).decode()
+
+
+def unpack(packed: str) -> Json:
+    return dict(json.loads(zlib.decompress(base64.b64decode(packed))))

@@ -1,0 +1,48 @@
+"""Whether a replica makes tokens right now, asked on its lead."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from pathlib import Path
+
+from . import api, roce
+from .store import Json
+
+# With a full queue the first two move, and during one long prompt the others.
+_PROGRESS = ("generation_tokens_total", "prompt_tokens_total", "iteration_tokens_total_count", "kv_cache_usage_perc")
+_WORDS = 200
+
+
+def _ask(engine: str, key: str, model: str, seconds: float) -> Json:
+    status, text = api.call(f"{engine}/health", timeout=seconds)
+    if status != 200:
+        return {"state": "down", "detail": f"/health says {status}" if status else text[:200]}
+    before, began = api.metrics(engine), time.monotonic()
+    try:
+        status, text = api.generate(engine, key, model, seconds)
+    except ValueError:
+        status, text = 502, "an answer that is not JSON"
+    if status == 200:
+        return {"state": "serving", "detail": f"a token came in {time.monotonic() - began:.1f} s"}
+    after = api.metrics(engine)
+    if status in (0, 429, 503) and any(
+        after[name] != before[name] for name in _PROGRESS if name in {*before} & {*after}
+    ):
+        running, waiting = (int(after.get(f"num_requests_{kind}", 0)) for kind in ("running", "waiting"))
+        return {"state": "busy", "detail": f"working on {running} requests, {waiting} waiting"}
+    why = f"a request gets {status}: {text[:200]}" if status else f"no token and no progress in {seconds:.0f} s"
+    return {"state": "stuck", "detail": why}
+
+
+def take(document: Json, key: str, seconds: float, infiniband: Path = roce.INFINIBAND) -> Json:
+    """`state` is serving, busy, stuck or down. `roce` has the bytes that crossed meanwhile, if there is RDMA."""
+    engine, model = document["engine"], document["model"]["served_as"]
+    before = roce.counters(infiniband) if len(document["nodes"]) > 1 else {}
+    found = _ask(engine, key, model, seconds)
+    if before and found["state"] == "serving":
+        # A small message may take one half only. The random start keeps the prefix cache from saving the work.
+        prompt = secrets.token_hex(8) + " and" * _WORDS
+        api.call(f"{engine}/v1/completions", key, {"model": model, "prompt": prompt, "max_tokens": 8}, seconds)
+    works = found["state"] in ("serving", "busy")
+    return {**found, "roce": roce.moved(before, roce.counters(infiniband)) if works else {}}

@@ -1,0 +1,96 @@
+"""Make text fit to leave the node: no secrets, no serial numbers, and nothing that a terminal would obey."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from . import credentials, paths
+from .errors import NodeError
+from .process import attempt
+from .store import read_json, read_text
+
+BLANK = "********"
+_SHORTEST = 6  # anything shorter is also an ordinary word or number
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAME = r"(?:token|api.?key|[_-]key|secret|passw(?:or)?d)"
+_VALUE = r"""[^\s"',&)\]}]"""
+# Each keeps its first group and loses the rest.
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(://)[^/\s]+(?=@)",
+        r"(?i)(\bBearer\s+|\bAuthorization['\"]?[:=]\s*['\"]?(?:Basic|Token)\s+)(?!KEY\b)[\w.~+/=-]{6,}",
+        rf"""(?i)({_NAME}(?:=|["']\s*[:=]\s*|:\s*(?=["'\[]|{_VALUE}{{0,80}}\d))\[?["']?){_VALUE}{{6,}}""",
+        rf"(?i)(--(?:api-key|hf-token|password)\s+){_VALUE}{{6,}}",
+        r"(?i)([?&][\w-]{0,40}(?:signature|credential|sig)=)[^\s&\"']+",
+        r"()\b(?:hf_|gh[pousr]_|github_pat_|glpat-|nvapi-|sk-|pypi-|xox[bap]-)(?=[\w-]*[A-Za-z0-9]{16})[\w-]+",
+        r"()\b(?:AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).+?(?=-----END|\Z)",
+        r"(?m)((?:^|\s))(?=\S{0,63}[A-Z])(?=\S{0,63}[a-z])[A-Za-z0-9+/]{64}$",  # a line of a key file
+        r"""(?i)((?:serial[ _-]?(?:number|num|no)|[_ ]serial|^serial|\bS/N)["']?[ \t]*[:=][ \t]*["']?)[^\n"',]+""",
+        r"(?i)(\b(?:GPU|MIG)-)[0-9a-f]{8}-[0-9a-f-]{27}",
+        r"(?i)()(?<![\w:])(?:[0-9a-f]{2}:){5}[0-9a-f]{2}(?![\w:])",
+    )
+]
+
+
+def harmless(text: str) -> str:
+    """Without colours, and with other control characters spelled out. A carriage return ends a line."""
+    text = _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _spellings(secret: str) -> set[str]:
+    """A journal cuts a secret at its line ends, and programs print it quoted."""
+    lines = [line.strip() for line in secret.splitlines() if not line.startswith("-----")]
+    forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1], quote(line, safe=""))}
+    return {form for form in forms if len(form) >= _SHORTEST}
+
+
+class Scrubber:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._known = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        text = harmless(text)
+        for secret in self._known:
+            text = text.replace(secret, BLANK)
+        for shape in _SHAPES:
+            text = shape.sub(rf"\g<1>{BLANK}", text)
+        return text
+
+    def value(self, value: Any) -> Any:
+        """Every text in a JSON value."""
+        if isinstance(value, dict):
+            return {key: self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def node_secrets() -> list[str]:
+    """Also those of earlier deployments, since their lines are still in the journal."""
+    found = credentials.values()
+    with contextlib.suppress(NodeError):
+        for record in (read_json(paths.HISTORY) or {}).get("accepted", []):
+            found += record["bundle"]["secret_env"].values()
+    return found
+
+
+def machine_serials(root: Path) -> list[str]:
+    names = ("product_serial", "board_serial", "chassis_serial", "product_uuid")
+    found = [read_text(root / "sys/class/dmi/id" / name) or "" for name in names]
+    found += re.findall(r'SERIAL\w*="?([^"\n]+)', read_text(root / "etc/dgx-release") or "")
+    return [serial.strip() for serial in found if re.search(r"[1-9]", serial)]  # not "Default string"
+
+
+def gpu_serials() -> list[str]:
+    done = attempt(["nvidia-smi", "--query-gpu=serial,uuid", "--format=csv,noheader"], timeout=10)
+    return [] if done.returncode else re.findall(r"[\w-]*\d[\w-]*", done.stdout)

@@ -1,0 +1,194 @@
+"""From the nodes' case files and the checks to one verdict: what is wrong now, and what went wrong last. Pure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ...module_utils._node.store import Json
+from . import explain, status_report, timeline
+from .settings import Settings
+from .timeline import Fault, Timeline, stamp
+
+Cases = Mapping[str, Json]
+_NO_FAULT = {**dict.fromkeys(("node", "cause", "fix", "first_error", "source", "time")), "known": False}
+# A failure of one of these stops a replica without a telling line in its log.
+_STOPPERS = ("driver", "fabric", "host", "kernels")
+_HEADLINES = {
+    "serving": "The cluster is healthy: it serves.",
+    "degraded": "Only a part of the cluster serves.",
+    "unknown": "The cluster does not serve, as far as its nodes answer.",
+    "not_deployed": "Nothing is deployed.",
+    "stopped": "The cluster is stopped.",
+    "loading": "The cluster does not serve yet.",
+    "gave_up": "The cluster does not serve, and the watchdog has given up.",
+}
+
+
+def _story(cases: Cases, members: list[str]) -> Timeline:
+    return Timeline({name: cases[name] for name in members if name in cases})
+
+
+def _from_check(finding: Json) -> Fault:
+    cause = f"The check '{finding['check']}' fails: {finding['message']}"
+    return Fault(finding["node"], cause, finding["remedy"], True, finding["message"], "checks")
+
+
+def _failed_jobs(cases: Cases) -> Iterator[Fault]:
+    """Those that no accepted deployment has followed."""
+    for name, case in cases.items():
+        for job, found in case["status"]["jobs"].items():
+            if found["state"] == "failed" and (found["time"] or 0) > (case["changes"]["accepted"] or 0):
+                text = case["files"].get(f"{job}.log", "") + "\n" + found["error"]
+                verdict = explain.conclude([explain.scan(job, [text.encode()])])
+                if not verdict["known"]:
+                    said = found["error"].partition("\n")[0].removesuffix(" The log ends:")
+                    verdict |= {"cause": f"The {job} step failed: {said}", "fix": "Put that right and run site.yml."}
+                    verdict["first_error"] = verdict["first_error"] or said
+                yield timeline.blame(verdict, name, f"{job}.log", found["time"])
+
+
+def _by_state(replica: Json) -> Fault:
+    """What can be said when no log shows an error."""
+    state, detail, lead = replica["state"], replica["detail"], replica["lead"]
+    if state == "loading":
+        return Fault(lead, "It is still starting, and has logged no error.", "Watch it with `gb10 logs --follow`.")
+    if state == "stuck":
+        return Fault(lead, *explain.advice("no-tokens"), True, f"It says that it is healthy, and {detail}.", "status")
+    if state == "recovering":
+        return Fault(lead, f"The watchdog is restarting it: {detail}", "Watch it with `gb10 status`.")
+    return Fault(lead, f"No log shows an error, and it is down: {detail}.", "Run site.yml.", False)
+
+
+def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failures: list[Json]) -> Fault:
+    members = replica["nodes"]
+    if lost := next((name for name in members if name in silent), None):
+        return _lost(lost, silent[lost])
+    story = _story(cases, members)
+    logged = story.fault(story.last_good())
+    if replica["state"] == "stopped" and not any(cases[name]["status"]["attempt"] for name in members):
+        return Fault(None, "The model was stopped on purpose.", "Run site.yml to start it.")
+    if logged and logged.known:
+        return logged
+    if failed := next((each for each in failures if each["check"] in _STOPPERS and each["node"] in members), None):
+        fault = _from_check(failed)
+        return (
+            replace(fault, first_error=logged.first_error, source=logged.source, time=logged.time) if logged else fault
+        )
+    for name in members if replica["state"] == "down" and not logged else ():
+        for unit, state in status_report.ranks(cases[name]["status"]).items():
+            if state["state"] == "inactive":
+                return Fault(name, f"{unit} was stopped, and its replica cannot work without it.", "Run site.yml.")
+    return logged or _by_state(replica)
+
+
+def _lost(name: str, why: str) -> Fault:
+    fix = (
+        "Check that it is on, and that you can log in and use sudo. If it answers ping and not SSH, its memory has "
+        "probably run out: restart it, and run the doctor again to read its last journal."
+    )
+    return Fault(name, f"{name} does not answer.", fix, True, why, "connection")
+
+
+def _gateway_fault(head: str, replica: Json, cases: Cases) -> Fault:
+    state = cases[head]["status"]["units"].get("gb10-gateway", {"state": "not installed"})["state"]
+    what = f"its route is {replica['gateway']}" if state == "active" else f"gb10-gateway is {state}"
+    fix = "Run site.yml. `gb10 logs --unit gateway` has the gateway's log."
+    return Fault(head, f"The replica of {replica['lead']} makes tokens, but {what}.", fix, source="status")
+
+
+def _faults(status: Json, head: str, cases: Cases, silent: Mapping[str, str], failures: list[Json]) -> Iterator[Fault]:
+    """The first is the one to act on."""
+    replicas = [each for each in status["replicas"] if set(each["nodes"]) <= {*cases, *silent}]
+    broken = [each for each in replicas if each["state"] not in status_report.WORKING]
+    yield from sorted((_replica_fault(each, cases, silent, failures) for each in broken), key=lambda f: f.time or 0)
+    yield from (_lost(name, why) for name, why in silent.items())
+    if not status["ok"]:
+        yield from (_gateway_fault(head, each, cases) for each in replicas if each["gateway"] != "up")
+        yield from sorted(_failed_jobs(cases), key=lambda fault: fault.time or 0)
+    yield from map(_from_check, failures)
+    if bare := [name for name, case in cases.items() if not case["status"]["deployment"]]:
+        yield Fault(bare[0], f"Nothing is deployed on {', '.join(bare)}.", "Run site.yml.")
+    if not status["ok"]:
+        yield Fault(None, "The deployment names nodes that the inventory does not have.", "Run site.yml.")
+
+
+def _incidents(replica: Json, cases: Cases) -> Iterator[Fault]:
+    """The last trouble that a good start has ended. The watchdog's reason stands in where no log shows an error."""
+    story = _story(cases, replica["nodes"])
+    faults = ((end, story.fault(story.last_good(end), end)) for end in reversed(story.good_starts))
+    end, fault = next(((end, fault) for end, fault in faults if fault), (0, None))
+    if fault:
+        yield fault
+    for name in replica["nodes"]:
+        last = (cases[name]["status"]["watchdog"] or {}).get("last_restart") if name in cases else None
+        if last and end < last["time"] < max(story.good_starts, default=math.inf):
+            cause = f"The watchdog restarted the replica: {last['reason']}"
+            yield Fault(name, cause, f"Its evidence is in {last['evidence']}.", source="watchdog", time=last["time"])
+
+
+def _undone(replica: Json, cases: Cases) -> Json | None:
+    """A deployment that was written after the last accepted one, with no change unfinished, is a return to that."""
+    case = cases.get(replica["lead"])
+    if not case or case["status"]["attempt"] or not case["changes"]["accepted"] or not case["changes"]["switched"]:
+        return None
+    story, returned = _story(cases, replica["nodes"]), case["changes"]["switched"]
+    if not (starts := story.starts(case["changes"]["accepted"], returned)):
+        return None
+    tried, release = starts[-1]
+    fault = story.fault(max(story.last_good(tried), case["changes"]["accepted"]), returned)
+    return {**(fault.as_json() if fault else _NO_FAULT), "release": release, "time": stamp(returned)}
+
+
+def make(settings: Settings, cases: Cases, silent: Mapping[str, str], checks: Json) -> Json:
+    status = status_report.make(settings, {name: case["status"] for name, case in cases.items()}, silent)
+    failures = [finding for finding in checks["findings"] if finding["status"] == "fail"]
+    fault = next(_faults(status, settings.head.name, cases, silent, failures), None)
+    incidents = [each for replica in status["replicas"] for each in _incidents(replica, cases)]
+    incidents += [each for each in _failed_jobs(cases) if each != fault]
+    incident = max(incidents, key=lambda each: each.time or 0, default=None)
+    undone = [found for replica in status["replicas"] if (found := _undone(replica, cases))]
+    return {
+        "ok": status["ok"] and not fault,
+        "state": status["state"],
+        **(fault.as_json() if fault else _NO_FAULT),
+        "last_incident": incident and incident.as_json(),
+        "undone_change": max(undone, key=lambda found: found["time"], default=None),
+        "unreachable": list(silent),
+        "findings": checks["findings"],
+        "status": status,
+    }
+
+
+def _block(title: str, fault: Json) -> list[str]:
+    where = ", ".join(filter(None, (fault["node"], fault["source"], fault["time"])))
+    rows = {
+        "Where": where,
+        "First error": fault["first_error"],
+        "Likely cause": fault["cause"],
+        "Next step": fault["fix"],
+    }
+    return ["", title, *(f"  {name + ':':14}{value}" for name, value in rows.items() if value)]
+
+
+def text(report: Json) -> str:
+    served = report["state"] == "serving"
+    lines = [_HEADLINES.get(report["state"], "The cluster does not serve.")]
+    if not report["ok"]:
+        lines = ["The cluster serves, but a check fails."] if served else lines
+        lines += _block("The trouble:", report)
+    undone, incident = report["undone_change"], report["last_incident"]
+    if undone:
+        title = f"A change to the release {undone['release']} was undone at {undone['time']}."
+        lines += _block(title if undone["cause"] else f"{title} Its start logged no error.", undone | {"time": None})
+    if incident and not (undone and undone["first_error"] and undone["first_error"] == incident["first_error"]):
+        lines += _block("The last incident, which is over:", incident)
+    problems = [
+        f"{each['status'].upper()} {each['check']}: {each['node'] + ': ' if each['node'] else ''}{each['message']}"
+        for each in report["findings"]
+        if each["status"] in ("fail", "unknown", "warn") and each["check"] != "reach"
+    ]
+    if remarks := [*report["status"]["notes"], *problems]:
+        lines += ["", *remarks]
+    return "\n".join(lines)

@@ -1,0 +1,95 @@
+"""The screen of `gb10 status`. Text from the nodes is never read as markup."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ansible_collections.gb10.cluster.plugins.module_utils._node.store import human
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Json = dict[str, Any]
+_COLOURS = {
+    **dict.fromkeys(("serving", "busy", "active", "up"), "green"),
+    **dict.fromkeys(("loading", "recovering", "degraded", "stopped", "held", "activating"), "yellow"),
+}
+_HALVES = {"both": "both halves carry traffic", "one": "one half is idle", "none": "no traffic"}
+
+
+def _state(state: str) -> Text:
+    return Text(state.replace("_", " "), _COLOURS.get(state, "red"))
+
+
+def _ago(moment: float) -> str:
+    seconds = max(time.time() - moment, 0)
+    scale, unit = next(
+        pair for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")) if seconds >= 2 * pair[0] - 2
+    )
+    return f"{seconds // scale:.0f} {unit} ago"
+
+
+def _table(*titles: str) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=any(titles))
+    for title in titles:
+        table.add_column(title, overflow="fold")
+    return table
+
+
+def _units(units: Json) -> Text:
+    """Those that run share a cell; each other one has its state beside it."""
+    words = [
+        Text(name.removeprefix("gb10-"), "green")
+        if unit["state"] == "active"
+        else Text(f"{name.removeprefix('gb10-')} ({unit['state']})", "red")
+        for name, unit in units.items()
+    ]
+    return Text(" ").join(words)
+
+
+def _nodes(report: Json) -> Table:
+    table = _table("Node", "Release", "Units", "Free memory", "Started")
+    for name, node in report["nodes"].items():
+        if not node["reachable"]:
+            table.add_row(Text(name), _state("unreachable"))
+            continue
+        memory = f"{node['memory']['available'] / 2**30:.0f}/{node['memory']['total'] / 2**30:.0f} GiB"
+        release = node["release"] or "none"
+        if node["model"] not in (None, report["model"]):
+            release += f"\n{node['model']}"
+        started = _ago(node["started"]) if node["started"] else "-"
+        table.add_row(Text(name), Text(release), _units(node["units"]), memory, started)
+    return table
+
+
+def _replicas(report: Json) -> Table:
+    table = _table("Replica", "State", "Gateway", "Detail")
+    for replica in report["replicas"]:
+        lines = [replica["detail"]]
+        if traffic := replica["roce"]:
+            amounts = ", ".join(human(half["sent"] + half["received"]) for half in traffic["bytes"].values())
+            lines.append(f"RoCE: {_HALVES[traffic['halves']]} ({amounts})")
+        restarts = [found for name in replica["nodes"] if (found := report["nodes"].get(name, {}).get("last_restart"))]
+        if last := max(restarts, key=lambda found: found["time"], default=None):
+            lines.append(f"last restart {_ago(last['time'])}: {last['reason']}")
+        route = _state(replica["gateway"]) + (f", {replica['requests']} open" if replica["requests"] else "")
+        table.add_row(Text(" ".join(replica["nodes"])), _state(replica["state"]), route, Text("\n".join(lines)))
+    return table
+
+
+def show(report: Json, console: Console | None = None) -> None:
+    console = console or Console()
+    top = _table("", "")
+    top.add_row("Cluster", _state(report["state"]))
+    for title, key in (("Model", "model"), ("Endpoint", "url")):
+        if report[key]:
+            top.add_row(title, Text(report[key]))
+    parts: list[Table | Text] = [top, _nodes(report)]
+    parts += [_replicas(report)] if report["replicas"] else []
+    hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]
+    parts += [Text("\n".join(report["notes"] + hint), "yellow")] if report["notes"] or hint else []
+    for number, part in enumerate(parts):
+        if number:
+            console.print()
+        console.print(part)
