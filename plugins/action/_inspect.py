@@ -27,7 +27,8 @@ class ActionModule(FollowingAction):
 
     def _relay(self, folder: Path, node: str, secrets: list[str], task_vars: Result) -> None:
         """Hand a node's lines to `gb10 logs`, and when following go on for as long as that wants them."""
-        request, controller = spool.request(folder) | {"place": None, "wait": _WAIT_SECONDS}, os.getppid()
+        request: Result = {**spool.request(folder), "place": None, "wait": _WAIT_SECONDS}
+        controller = os.getppid()
         if node not in request["nodes"]:
             return
         while os.getppid() == controller and folder.exists():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import json
 import os
 import re
 import tarfile
@@ -26,8 +27,15 @@ def _safe(name: str) -> str:
     return "/".join(re.sub(r"[^\w.@+-]|^\.", "_", part) or "_" for part in name.split("/"))
 
 
+def _version() -> str:
+    """ansible-galaxy installs a manifest in place of galaxy.yml."""
+    if (manifest := variables.COLLECTION / "MANIFEST.json").exists():
+        return str(json.loads(manifest.read_bytes())["collection_info"]["version"])
+    return str(yaml.safe_load((variables.COLLECTION / "galaxy.yml").read_bytes())["version"])
+
+
 def contents(report: Json, summary: str, checks: str, cases: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
-    version = yaml.safe_load((variables.COLLECTION / "galaxy.yml").read_text())["version"]
+    version = _version()
     yield "summary.txt", f"gb10.cluster {version}, {timeline.stamp(time.time())}\n\n{summary}\n"
     yield "report.json", render({**report, "version": version})
     yield "checks.txt", checks + "\n"

@@ -131,7 +131,7 @@ def make(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str
         state = "unknown"
     else:
         state = "not_deployed" if not states else states.pop() if len(states) == 1 else "down"
-    routed = head.get("gateway")
+    routed = head.get("gateway") or {}
     return {
         "ok": state == "serving",
         "state": state,

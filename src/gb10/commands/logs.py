@@ -28,7 +28,7 @@ _RANKS = ("ray-head", "ray-worker", "vllm-serve")
 def moment(text: str, now: datetime) -> float:
     """A span back from now, or a time on this machine's clock."""
     text, midnight = text.strip(), now.replace(hour=0, minute=0, second=0, microsecond=0)
-    span = re.fullmatch(r"-?(\d{1,9}(?:\.\d+)?) *([a-z]+?)s?(?: ago)?", text)
+    span = re.fullmatch(r"-?(\d{1,9}(?:\.\d+)?) *([a-z]+?)(?:(?<=[a-z]{3})s)?(?: ago)?", text)
     if span and span[2] in _SPANS:
         return max(now.timestamp() - float(span[1]) * _SPANS[span[2]], 1)
     if named := {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}.get(text):
