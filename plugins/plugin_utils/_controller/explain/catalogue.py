@@ -38,7 +38,7 @@ def _sign(entry: Json, given: Json) -> Sign:
     also, unless, near, unless_near = (
         re.compile(given[key], re.I) if key in given else None for key in ("with", "unless", "near", "unless_near")
     )
-    kind = given.get("kind", entry.get("kind", "fault"))
+    kind: str = given.get("kind") or entry.get("kind", "fault")
     return Sign(entry["id"], kind, given["text"].lower(), also, unless, near, unless_near)
 
 
@@ -55,3 +55,12 @@ def advice(signature: str) -> tuple[str, str]:
     """The cause and the next step. An id that the file does not have is a KeyError."""
     entry = {entry["id"]: entry for entry in _data()["signature"]}[signature]
     return entry["cause"], entry["fix"]
+
+
+@functools.cache
+def wording(group: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in _data()["wording"][group]))
+
+
+def words(group: str) -> list[str]:
+    return list(_data()["words"][group])

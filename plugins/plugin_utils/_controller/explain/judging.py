@@ -1,0 +1,170 @@
+"""What one line means, given the lines around it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from . import catalogue
+from .catalogue import Sign
+from .lines import Line, parse
+from .stamps import Stamp
+
+REACH = 200  # lines before and after that a judgement may read
+_NEAR = 60
+_LOOKED_AT = 2000  # characters of a line
+_FRAME = re.compile(r'\s*File "[^"]*", line \d+')
+_CODE = re.compile(
+    r"""\s*(raise |assert |except[ :]|(el)?if .*:$|return |logger\.\w+\(|print\(|# |\d+ +\| )|\s+[rf]?["'](?!\w+": )"""
+)
+_CHAIN = ("During handling of the above", "The above exception was")
+_REFUSED = re.compile(r'HTTP/[\d.]+" 4\d\d')
+_ANSWERED = re.compile(r'"POST .* HTTP/[\d.]+" \d')
+
+
+class Window:
+    """Consecutive lines, each parsed when it is first asked for."""
+
+    def __init__(self, raw: list[bytes]) -> None:
+        self.raw = raw
+        self._parsed: dict[int, Line] = {}
+
+    def __getitem__(self, index: int) -> Line:
+        if index not in self._parsed:
+            self._parsed[index] = parse(self.raw[index])
+        return self._parsed[index]
+
+    def before(self, index: int, count: int = REACH) -> Iterator[Line]:
+        return (self[other] for other in range(index - 1, max(index - count, 0) - 1, -1))
+
+    def after(self, index: int, count: int = REACH) -> Iterator[Line]:
+        return (self[other] for other in range(index + 1, min(index + count + 1, len(self.raw))))
+
+    def own(self, index: int, lines: Iterator[Line]) -> Iterator[Line]:
+        """Those of `lines` that the same process wrote."""
+        return (line for line in lines if line.speaker == self[index].speaker and line.message.strip())
+
+    def near(self, index: int, pattern: re.Pattern[str]) -> bool:
+        around = self.raw[max(0, index - _NEAR) : index + _NEAR + 1]
+        return any(pattern.search(raw[:_LOOKED_AT].decode(errors="replace")) for raw in around)
+
+    def stamp(self, index: int) -> Stamp | None:
+        """A line without a time takes the last one before it."""
+        return next(filter(None, (line.stamp for line in self.before(index + 1))), None)
+
+
+def _is(group: str, line: Line) -> bool:
+    return bool(catalogue.wording(group).search(line.message[:_LOOKED_AT]))
+
+
+def _quoted_source(window: Window, index: int) -> bool:
+    message = window[index].message
+    if _CODE.match(message) or _FRAME.match(message):
+        return True
+    if not message.startswith("    "):  # a pasted traceback may have lost its indentation
+        previous = next(window.own(index, window.before(index, 20)), None)
+        return bool(previous and _FRAME.match(previous.message)) and not _is("exception", window[index])
+    above = islice(window.own(index, window.before(index, 40)), 12)
+    first = next((line for line in above if _FRAME.match(line.message) or not line.message.startswith("    ")), None)
+    return bool(first and _FRAME.match(first.message))
+
+
+def _excused(window: Window, index: int) -> bool:
+    """Whether the line ends a traceback, or a chain of them, that was logged as a warning or for a bad request."""
+    inside = False
+    for count, line in enumerate(window.own(index, window.before(index))):
+        text = line.message
+        if text.startswith("Traceback"):
+            inside = True
+        elif text.startswith(_CHAIN):
+            inside = False
+        elif inside:
+            return _is("harmless", line) or (line.level == "warning" and _is("excuse", line))
+        elif count == 0 and not (text.startswith(" ") or _FRAME.match(text)):
+            return False
+    return False
+
+
+def _refused_request(window: Window, index: int) -> bool:
+    if not any(b'" 4' in raw for raw in window.raw[index : index + 12]):
+        return False
+    for line in window.after(index, 12):
+        if _is("consequence", line) or _is("death", line):
+            return False
+        if _ANSWERED.search(line.message[:_LOOKED_AT]):
+            return bool(_REFUSED.search(line.message)) and line.speaker == window[index].speaker
+    return False
+
+
+def _stopping(window: Window, index: int) -> bool:
+    marks = (line for line in window.before(index, _NEAR) if _is("stop", line) or _is("start", line))
+    return any(_is("stop", line) for line in islice(marks, 1))
+
+
+def leads_on(window: Window, index: int) -> bool:
+    """Whether Python chained another exception to this one."""
+    for line in islice(window.own(index, window.after(index, 40)), 8):
+        if line.message.startswith((*_CHAIN, "Traceback")):
+            return line.message.startswith(_CHAIN)
+    return False
+
+
+def _signs(window: Window, index: int) -> Iterator[Sign]:
+    message = window[index].message
+    lower = message.lower()
+    for sign in catalogue.signs():
+        at = lower.find(sign.text)
+        if at < 0 or not sign.fits(message[max(0, at - _LOOKED_AT) : at + _LOOKED_AT]):
+            continue
+        if sign.near and not window.near(index, sign.near):
+            continue
+        if not (sign.unless_near and window.near(index, sign.unless_near)):
+            yield sign
+
+
+def _known(window: Window, index: int, sign: Sign) -> str | None:
+    line = window[index]
+    if _is("quotation", line):
+        return None
+    if sign.kind in ("warning", "hint") or _is("vital", line):
+        return sign.kind
+    if line.level == "info" or _is("optional", line) or _excused(window, index):
+        return None
+    if line.level == "warning":
+        return None if any(_is("optional", other) for other in _warning_above(window, index)) else "warning"
+    return sign.kind
+
+
+def _warning_above(window: Window, index: int) -> Iterator[Line]:
+    """The rest of a warning that vLLM wrote over several lines, each with the same prefix."""
+    return (line for line in window.before(index) if line.prefix[-24:] == window[index].prefix[-24:])
+
+
+def _unknown(window: Window, index: int) -> str | None:
+    line = window[index]
+    if line.level == "info" or _is("harmless", line) or _is("optional", line) or _is("quotation", line):
+        return None
+    groups = ("death",) if line.level == "warning" else ("death", "consequence", "vague", "exception", "error")
+    kind = next((group for group in groups if _is(group, line)), None)
+    if not kind and line.level == "error" and line.message[:1].strip() and not line.message.startswith(_CHAIN):
+        previous = next(window.own(index, window.before(index, 10)), None)
+        if previous and previous.prefix == line.prefix and "[" in line.prefix:  # one record over several lines
+            return None
+        kind = "error"
+    if kind == "error" and any(n.message.startswith("Traceback") for n in window.own(index, window.after(index, 4))):
+        kind = "vague"
+    if not kind or _excused(window, index):
+        return None
+    if kind in ("death", "consequence", "vague", "error") and _stopping(window, index):
+        return None
+    return None if kind in ("exception", "error", "vague") and _refused_request(window, index) else kind
+
+
+def judge(window: Window, index: int) -> tuple[str, Sign | None] | None:
+    """The line's kind and its sign, or None if it is no error."""
+    for sign in _signs(window, index):
+        if (kind := _known(window, index, sign)) and not _quoted_source(window, index):
+            return kind, sign
+    kind = _unknown(window, index)
+    return (kind, None) if kind and not _quoted_source(window, index) else None

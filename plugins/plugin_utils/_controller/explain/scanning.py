@@ -1,0 +1,184 @@
+"""Read one log in constant memory, and keep its first errors.
+
+Judging a line is slow, so few are judged. A line's shape is its text without case, digits and hexadecimal letters.
+A block has few shapes, and only those that hold a keyword matter. One that was judged often is not judged again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from . import catalogue, judging, lines, reading
+from .catalogue import Sign
+from .judging import REACH, Window
+from .stamps import Stamp
+
+_REPEATS = 40  # judgements of one shape
+_KEPT = 50  # events of one kind, or of one signature
+_SHAPES = 50_000
+_BUDGETS = {"telling": 50_000, "suspect": 3000}  # judgements for one word that is no sign
+_CHEAP = 4000  # bytes of a line
+_CONTEXT_BYTES = 2**18
+_VARYING = b"0123456789abcdefABCDEF"
+_LOWER = bytes(range(256)).lower()
+_GRACE = 40  # lines after a sign of life in which an earlier error may still take the server down
+
+
+@dataclass
+class Event:
+    source: str
+    line: int
+    stamp: Stamp | None
+    kind: str
+    signature: str | None
+    text: str
+    speaker: str
+    leads_on: bool  # Python chained another exception to it
+    opens: bool  # it begins an error's text, and does not continue one
+    life: int | None = None  # the next line that shows the server at work
+    survived: bool = False
+
+
+@dataclass
+class Scan:
+    name: str
+    events: list[Event] = field(default_factory=list)
+
+
+def _shape(text: bytes) -> bytes:
+    return text.translate(_LOWER, _VARYING)
+
+
+def _may_fit(sign: Sign, raw: bytes) -> bool:
+    return not sign.also or len(raw) > _CHEAP or bool(sign.also.search(raw.decode(errors="replace")))
+
+
+def _context(raw: list[bytes]) -> int:
+    """How many of the last lines to keep for the next block."""
+    size = 0
+    for count, line in enumerate(reversed(raw[-REACH:])):
+        size += len(line)
+        if size > _CONTEXT_BYTES:
+            return count
+    return min(REACH, len(raw))
+
+
+def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[Window, int, int]]:
+    """Windows that overlap, each with the range of the lines that are its own."""
+    raw: list[bytes] = []
+    start = 0
+    for block in reading.blocks(chunks):
+        raw = raw + block.split(b"\n")[:-1]
+        end = max(start, len(raw) - _context(raw))
+        yield Window(raw), start, end
+        start = _context(raw[:end])
+        raw = raw[end - start :]
+    yield Window(raw), start, len(raw)
+
+
+class _Scanner:
+    def __init__(self, name: str) -> None:
+        self.result = Scan(name)
+        self._judged: Counter[int] = Counter()
+        self._kept: Counter[tuple[str, str | None]] = Counter()
+        self._spent: Counter[bytes] = Counter()
+        self._lines = 0
+        self._last_stamp: Stamp | None = None
+        self._hopeful: list[Event] = []
+
+    def _keywords(self) -> dict[bytes, list[Sign]]:
+        """The words still worth a judgement, each with the signs whose text it is."""
+        enough = {signature for (_, signature), count in self._kept.items() if signature and count >= _KEPT}
+        words: dict[bytes, list[Sign]] = {}
+        for sign in catalogue.signs():
+            if sign.signature not in enough:
+                words.setdefault(sign.text.encode(), []).append(sign)
+        if self._kept["exception", None] < _KEPT:
+            for group, budget in _BUDGETS.items():
+                words |= {word: [] for word in map(str.encode, catalogue.words(group)) if self._spent[word] < budget}
+        return words
+
+    def _fresh(self, shape: bytes) -> bool:
+        key = hash(shape)
+        if key in self._judged or len(self._judged) < _SHAPES:
+            self._judged[key] += 1
+        return self._judged[key] <= _REPEATS
+
+    def _candidates(self, raw: list[bytes], block: bytes) -> list[int]:
+        shapes = _shape(block).split(b"\n")
+        distinct = set(shapes)
+        digest, lower = b"\n".join(distinct), block.lower()
+        chosen: set[int] = set()
+        for word, signs in self._keywords().items():
+            shaped = _shape(word)
+            if shaped not in digest or word not in lower:
+                continue
+            # In a sign a number may decide, as in `failed with 110`, so there a worn shape still counts.
+            hot = {shape for shape in distinct if shaped in shape and (signs or self._judged[hash(shape)] < _REPEATS)}
+            for index in (index for index, shape in enumerate(shapes if hot else []) if shape in hot):
+                if index in chosen or word not in raw[index].lower():
+                    continue
+                fitting = b"".join(sign.signature.encode() for sign in signs if _may_fit(sign, raw[index]))
+                if (fitting or not signs) and self._fresh(shapes[index] + fitting):
+                    chosen.add(index)
+                    self._spent[word] += 1
+        return sorted(chosen)
+
+    def _note(self, window: Window, index: int, number: int) -> None:
+        judged = judging.judge(window, index)
+        if not judged:
+            return
+        kind, sign = judged
+        signature = sign.signature if sign else None
+        self._kept[kind, signature] += 1
+        if self._kept[kind, signature] > _KEPT:
+            return
+        line = window[index]
+        stamp = window.stamp(index) or self._last_stamp
+        stamp = stamp or next(filter(None, (later.stamp for later in window.after(index))), None)
+        text = lines.shown(line.message, sign.text if sign else "")
+        opens = bool(catalogue.wording("exception").search(text))
+        chained = judging.leads_on(window, index)
+        event = Event(self.result.name, number, stamp, kind, signature, text, line.speaker, chained, opens)
+        self.result.events.append(event)
+        self._hopeful.append(event)
+
+    def read(self, window: Window, start: int, end: int) -> None:
+        raw = window.raw[start:end]
+        if not raw:
+            return
+        block = b"\n".join(raw)
+        numbers: range | list[int] = range(self._lines + 1, self._lines + len(raw) + 1)
+        if reading.CONTINUED in block:
+            count = self._lines
+            numbers = [count := count + (not line.startswith(reading.CONTINUED)) for line in raw]
+        for index in self._candidates(raw, block):
+            self._note(window, start + index, numbers[index])
+        if self._hopeful and (words := [word for word in map(str.encode, catalogue.words("life")) if word in block]):
+            for number, line in zip(numbers, raw, strict=True):
+                if self._hopeful and number > self._hopeful[0].line and any(word in line for word in words):
+                    while self._hopeful and self._hopeful[0].line < number:
+                        self._hopeful.pop(0).life = number
+        self._lines = numbers[-1]
+        self._last_stamp = next(filter(None, (line.stamp for line in window.before(end, 20))), self._last_stamp)
+
+    def finish(self) -> Scan:
+        """An error was survived if the server worked on, and nothing died of it."""
+        events = self.result.events
+        fatal = [event.line for event in events if event.kind in ("consequence", "death", "follower")]
+        last_cause = max((event.line for event in events if event.kind in ("fault", "exception")), default=0)
+        for event in events:
+            if event.life is not None:
+                until = event.life if event.kind == "error" or last_cause > event.life else event.life + _GRACE
+                event.survived = not any(event.line <= line <= until for line in fatal)
+        return self.result
+
+
+def scan(name: str, chunks: Iterable[bytes]) -> Scan:
+    """Read one log. Raises `Unreadable` for a damaged gzip stream, another archive or a binary journal."""
+    scanner = _Scanner(name)
+    for window, start, end in _windows(chunks):
+        scanner.read(window, start, end)
+    return scanner.finish()

@@ -1,0 +1,144 @@
+"""Choose, among the errors of all logs, the one to blame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ....module_utils._node.store import Json
+from . import catalogue, lines, stamps
+from .scanning import Event, Scan
+
+_SOON = 900  # seconds within which an unknown error may have caused a known fault; NCCL waits 600
+_SKEW = 2  # seconds by which the stamps of one moment may differ
+_CAUSES = ("fault", "exception", "death", "error", "follower")  # without times, the first is the likeliest
+_LEFT_OVER = ("vague", "symptom", "consequence", "warning")
+_ELSEWHERE = "Pass the logs of all nodes together, with the kernel's (`journalctl -k`), or run `gb10 doctor`."
+_UNKNOWN = (
+    "This fault is not a known one. The line shown is the earliest real error.",
+    f"Read the lines around it, and search for its text in the issues of the program that wrote it. {_ELSEWHERE}",
+)
+_ADVICE = {
+    "consequence": (
+        "There are only consequences here, of an error that happened earlier, probably on another node.",
+        f"Look for the earliest error on the other nodes. {_ELSEWHERE}",
+    ),
+    "death": (
+        "A process died or was killed, and no earlier line says why.",
+        f"Look for an earlier error on the other nodes, and for a kill for lack of memory. {_ELSEWHERE}",
+    ),
+}
+_NOTHING = dict.fromkeys(("first_error", "cause", "fix", "source", "line", "time", "signature"))
+
+
+def _explained(event: Event, later: Sequence[Event]) -> bool:
+    """Whether an unknown exception is part of a known fault: chained to it, or the first line of its text."""
+    for following in later:
+        if following.speaker != event.speaker or following.kind == "error":
+            continue
+        if following.kind == "fault":
+            return event.leads_on or (not following.opens and following.line - event.line <= 5)
+        if not event.leads_on:
+            return False
+        event = following
+    return False
+
+
+def _times(events: Sequence[Event]) -> list[float] | None:
+    timed = [event.stamp for event in events if event.stamp]
+    return stamps.seconds(timed) if timed and len(timed) == len(events) else None
+
+
+def _in_order(events: Sequence[Event]) -> list[Event]:
+    """One log's events, by time if one kind of clock stamped all: it may be several logs joined."""
+    times = _times(events) if len({event.stamp.style for event in events if event.stamp}) == 1 else None
+    return [events[index] for index in sorted(range(len(events)), key=times.__getitem__)] if times else list(events)
+
+
+def _yields(event: Event, later: Event) -> bool:
+    """Whether an earlier event gives way to a later one."""
+    times = _times([event, later])
+    gap = abs(times[1] - times[0]) if times else None
+    if event.kind == "fault":  # some, such as a changed GID table, often pass without harm
+        return event.survived and later.kind in ("fault", "exception") and later.signature != event.signature
+    if event.kind == "follower":
+        other_log = event.source != later.source
+        return other_log and later.kind in ("fault", "exception", "death") and gap is not None and gap <= _SKEW
+    if gap is not None and gap > _SOON:
+        return later.signature is not None or (event.kind == "error" and later.kind != "error")
+    if event.kind == "exception":
+        return event.source != later.source and later.kind == "fault" and gap == 0
+    return later.kind in ("fault", "exception")
+
+
+def _earliest(events: Sequence[Event]) -> Event:
+    """The first that gives way to none after it. The last has none after it."""
+    return next(
+        event for index, event in enumerate(events) if not any(_yields(event, later) for later in events[index + 1 :])
+    )
+
+
+def _across(events: Sequence[Event]) -> list[Event]:
+    """Order events of different logs by time. Those without one come last, the likeliest first."""
+    rank = [*_CAUSES, *_LEFT_OVER, "hint"]
+    timed = [event for event in events if event.stamp]
+    ordered = sorted(zip(_times(timed) or [], timed, strict=True), key=lambda at: (at[0], rank.index(at[1].kind)))
+    untimed = sorted((event for event in events if not event.stamp), key=lambda event: rank.index(event.kind))
+    return [event for _, event in ordered] + untimed
+
+
+def _causes(scan: Scan) -> list[Event]:
+    return [
+        event
+        for index, event in enumerate(scan.events)
+        if event.kind in _CAUSES
+        and (event.signature or not event.survived)
+        and not (event.kind == "exception" and _explained(event, scan.events[index + 1 :]))
+    ]
+
+
+def _blamed(scans: Sequence[Scan], everything: Sequence[Event]) -> Event | None:
+    firsts = _across([_earliest(_in_order(causes)) for scan in scans if (causes := _causes(scan))])
+    if firsts:
+        timed = [event for event in firsts if event.stamp]
+        rivals = [*([_earliest(timed)] if timed else []), *firsts[len(timed) :]]
+        return min(rivals, key=lambda event: _CAUSES.index(event.kind))
+    for kind in _LEFT_OVER:
+        for event in everything:
+            if event.kind == kind and (event.signature or not event.survived):
+                return event
+    return next((event for event in everything if event.kind == "exception"), None)
+
+
+def _described(event: Event) -> Json:
+    cause, fix = catalogue.advice(event.signature) if event.signature else _ADVICE.get(event.kind, _UNKNOWN)
+    return {
+        "first_error": event.text,
+        "cause": cause,
+        "fix": fix,
+        "source": lines.printable(event.source),
+        "line": event.line,
+        "time": str(event.stamp) if event.stamp else None,
+        "signature": event.signature,
+    }
+
+
+def conclude(scans: Sequence[Scan]) -> Json:
+    """The verdict, with the keys that docs/troubleshooting.md lists."""
+    everything = _across([event for scan in scans for event in scan.events])
+    blamed = _blamed(scans, everything)
+    others: dict[str, Json] = {}
+    for event in everything:
+        if event.signature and event.signature != (blamed.signature if blamed else None):
+            others.setdefault(event.signature, _described(event))
+    if not blamed:
+        return {"known": False, "status": "clean", **_NOTHING, "earlier": None, "others": list(others.values())}
+    unknown = (event for event in everything[: everything.index(blamed)] if event.kind in ("exception", "death"))
+    earlier = next((_described(event) for event in unknown), None)
+    status = blamed.kind if blamed.kind in ("warning", "consequence") else "known" if blamed.signature else "unknown"
+    return {
+        "known": blamed.signature is not None,
+        "status": status,
+        **_described(blamed),
+        "earlier": earlier,
+        "others": list(others.values()),
+    }
