@@ -79,7 +79,7 @@ def parse(raw: bytes) -> Line:
     if text.startswith('{"') or text.startswith('{ "'):
         text = _unwrap(text).rstrip()
     at, speaker, level = 0, "", ""
-    while at < 400 and (found := _PREFIX.match(text, at)):
+    while at < 400 and (found := _PREFIX.match(text, at, at + 400)):
         at = found.end()
         speaker += found["unit"] or found["process"] or found["rank"] or found["service"] or ""
         if word := found["level"] or found["letter"] or found["ray"]:

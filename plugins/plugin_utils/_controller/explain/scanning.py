@@ -147,8 +147,6 @@ class _Scanner:
 
     def read(self, window: Window, start: int, end: int) -> None:
         raw = window.raw[start:end]
-        if not raw:
-            return
         block = b"\n".join(raw)
         numbers: range | list[int] = range(self._lines + 1, self._lines + len(raw) + 1)
         if reading.CONTINUED in block:
@@ -179,6 +177,9 @@ class _Scanner:
 def scan(name: str, chunks: Iterable[bytes]) -> Scan:
     """Read one log. Raises `Unreadable` for a damaged gzip stream, another archive or a binary journal."""
     scanner = _Scanner(name)
+    step = 256  # small at first, so that a flood of errors soon uses its keywords up
     for window, start, end in _windows(chunks):
-        scanner.read(window, start, end)
+        while start < end:
+            scanner.read(window, start, min(start + step, end))
+            start, step = start + step, min(2 * step, 2**16)
     return scanner.finish()
