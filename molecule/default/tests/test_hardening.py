@@ -145,11 +145,10 @@ def test_check_mode_and_a_refused_cap_leave_nothing(lab, owner):
 
 
 def test_a_journal_in_memory_moves_to_the_disk_until_an_uninstall(lab, owner, undo):
-    settings = "/etc/systemd/journald.conf"
-    undo(
-        owner.sh, "spark2", f"mv /run/journald.conf {settings}; systemctl restart systemd-journald; journalctl --flush"
-    )
-    owner.sh("spark2", f"cp {settings} /run; echo Storage=volatile >>{settings}; systemctl restart systemd-journald")
+    folder, reread = "/etc/systemd/journald.conf.d", "systemctl restart systemd-journald; journalctl --flush"
+    undo(owner.sh, "spark2", f"rm {folder}/10-ram.conf; mv {folder}/lab.off {folder}/lab.conf; {reread}")
+    lab.exec("spark2", "tee", f"{folder}/10-ram.conf", stdin="[Journal]\nStorage=volatile\n")
+    owner.sh("spark2", f"mv {folder}/lab.conf {folder}/lab.off; {reread}")
     assert [safeguards(lab, "apply(False, None, Apt(), False)")["changed"] for _ in range(2)] == [True, False]
     owner.sh("spark2", "echo kept | systemd-cat -t hardening")
     assert eventually(lambda: owner.sh("spark2", "journalctl -q -D /var/log/journal -t hardening"))
