@@ -57,7 +57,10 @@ def _by_state(replica: Json) -> Fault:
     if state == "stuck":
         return Fault(lead, *explain.advice("no-tokens"), True, f"It says that it is healthy, and {detail}.", "status")
     if state == "recovering":
-        return Fault(lead, f"The watchdog is restarting it: {detail}", "Watch it with `gb10 status`.")
+        return Fault(lead, f"No log shows an error. The watchdog says: {detail}", "Watch it with `gb10 status`.")
+    if state == "gave_up":
+        fix = "Read the watchdog's evidence in the bundle. site.yml starts the ranks again."
+        return Fault(lead, f"No log shows an error. The watchdog says: {detail}", fix, False)
     return Fault(lead, f"No log shows an error, and it is down: {detail}.", "Run site.yml.", False)
 
 
@@ -80,7 +83,18 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
         for unit, state in status_report.ranks(cases[name]["status"]).items():
             if state["state"] == "inactive":
                 return Fault(name, f"{unit} was stopped, and its replica cannot work without it.", "Run site.yml.")
+    restart = _restart(replica["lead"], cases)
+    if not logged and restart and (restart.time or 0) > story.last_good() and replica["state"] == "loading":
+        return restart
     return logged or _by_state(replica)
+
+
+def _restart(lead: str, cases: Cases) -> Fault | None:
+    last = (cases[lead]["status"]["watchdog"] or {}).get("last_restart") if lead in cases else None
+    if not last:
+        return None
+    cause = f"The watchdog restarted the replica, because {last['reason']}."
+    return Fault(lead, cause, f"Its evidence is in {last['evidence']}.", source="watchdog", time=last["time"])
 
 
 def _lost(name: str, why: str) -> Fault:
@@ -121,11 +135,9 @@ def _incidents(replica: Json, cases: Cases) -> Iterator[Fault]:
     end, fault = next(((end, fault) for end, fault in faults if fault), (0, None))
     if fault:
         yield fault
-    for name in replica["nodes"]:
-        last = (cases[name]["status"]["watchdog"] or {}).get("last_restart") if name in cases else None
-        if last and end < last["time"] < max(story.good_starts, default=math.inf):
-            cause = f"The watchdog restarted the replica: {last['reason']}"
-            yield Fault(name, cause, f"Its evidence is in {last['evidence']}.", source="watchdog", time=last["time"])
+    restart = _restart(replica["lead"], cases)
+    if restart and end < (restart.time or 0) < max(story.good_starts, default=math.inf):
+        yield restart
 
 
 def _undone(replica: Json, cases: Cases) -> Json | None:

@@ -36,6 +36,8 @@ def _state(members: list[str], nodes: Mapping[str, Json]) -> tuple[str, str]:
         return "stopped", "its units are stopped and disabled"
     if "recovering" in watchdogs:
         return "recovering", watchdogs["recovering"] or "the watchdog is restarting it"
+    if idle and (lead := nodes[members[0]]["watchdog"]) and lead["state"] == "waiting":
+        return "recovering", lead["detail"]
     if idle:
         return "down", ", ".join(f"{name} is {state}" for name, state in idle.items())
     if token["state"] == "down" and "/health" not in token["detail"]:
@@ -99,8 +101,6 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
                 yield f"{name}: the {job} step is running: {found['step']}."
         if node["attempt"] and not runs:
             yield f"A {node['attempt']} was left unfinished. site.yml or rollback.yml finishes it."
-        if (node["watchdog"] or {}).get("state") == "gave_up":
-            yield "The watchdog has given up. `gb10 doctor` says why; after the repair, run site.yml."
         if not (deployed := node["deployment"]):
             yield f"{name}: nothing is deployed. Run site.yml."
             continue

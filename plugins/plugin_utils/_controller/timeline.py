@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -61,13 +61,13 @@ def blame(verdict: Json, node: str, source: str, time: float | None) -> Fault:
     return Fault(node, cause, fix, verdict["known"], verdict["first_error"], source, time)
 
 
-def _first_error(lines: Iterable[Line]) -> Fault | None:
+def _first_error(lines: Iterable[Line], ignored: Collection[str]) -> Fault | None:
     sources: dict[str, list[Line]] = {}
     for line in lines:
         sources.setdefault(f"{line.node}/{line.unit}", []).append(line)
     scans = [explain.scan(name, (f"{line}\n".encode() for line in found)) for name, found in sources.items()]
     verdict = explain.conclude(scans) if scans else {}
-    if not verdict.get("first_error"):
+    if not verdict.get("first_error") or verdict["status"] in ignored:
         return None
     line = sources[verdict["source"]][verdict["line"] - 1]
     prefix = str(line).removesuffix(line.text)
@@ -125,9 +125,10 @@ class Timeline:
     def fault(self, begin: float, end: float = math.inf) -> Fault | None:
         """The earliest thing that went wrong in this time. Something that ends without a word counts too."""
         lines = list(self._unprovoked(begin, end))
-        error, silent = _first_error(lines), list(self._silences(begin, end))
+        silent = list(self._silences(begin, end))
         if killed := next((line for line in lines if line.event == "exited" and _KILLED.search(line.text)), None):
             cause = f"A signal ended {killed.unit}: someone killed it, it crashed, or the memory ran out."
             fix = "Read that node's kernel log in the bundle. If it happens again, lower gpu-memory-utilization."
             silent.append(Fault(killed.node, cause, fix, True, killed.text, killed.unit, killed.time))
+        error = _first_error(lines, ("warning", "consequence") if silent else ("warning",))
         return min([*silent, *([error] if error else [])], key=lambda fault: fault.time or 0, default=None)

@@ -26,13 +26,13 @@
         step: ask
         passive: true
       run_once: true  # noqa: run-once[task]
-      register: _check_asked
+      register: _check_asked  # noqa: var-naming[no-role-prefix]
 
     - name: Examine kernels, packages, host and paths
       gb10.cluster._examine:
         request: "{{ _check_asked.nodes[inventory_hostname].examine }}"
       when: inventory_hostname in _check_asked.nodes
-      register: _check_examined
+      register: _check_examined  # noqa: var-naming[no-role-prefix]
 
     - name: Judge the checks
       gb10.cluster._check:

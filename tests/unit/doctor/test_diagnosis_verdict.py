@@ -56,6 +56,27 @@ def test_the_earliest_error_since_the_last_good_start_is_blamed(pair):
     assert (report["cause"], report["fix"]) == explain.advice("no-kernel-image")
 
 
+def test_an_unknown_error_is_shown_as_unknown(pair):
+    pair.say(200, "ZeroDivisionError: division by zero", "spark2")
+    pair.say(201, DEAD)
+    pair.down()
+    report = pair.report()
+    assert (report["known"], report["node"]) == (False, "spark2")
+    assert report["first_error"] == "ZeroDivisionError: division by zero"
+
+
+def test_a_warning_is_no_incident(pair):
+    pair.say(50, "NCCL INFO Using network Socket")
+    assert pair.report()["last_incident"] is None
+
+
+def test_a_killed_rank_is_blamed_though_its_peer_noticed_first(pair):
+    pair.say(200, DEAD)
+    pair.say(201, "ray-worker.service: Main process exited, code=killed, status=9/KILL", "spark2", "exited", "a")
+    pair.down()
+    assert pair.report()["node"] == "spark2"
+
+
 def test_an_error_that_tokens_followed_is_not_blamed(pair):
     pair.say(150, SYMBOL)
     pair.say(900, "Engine 000: Avg prompt throughput: 3.0 tokens/s, Avg generation throughput: 21.0 tokens/s")
@@ -118,5 +139,8 @@ def test_a_failed_first_installation_is_explained_by_its_job(pair):
 def test_a_restart_without_an_error_has_the_watchdogs_reason(pair):
     last = {"time": 200, "reason": "no tokens for 40 s", "evidence": "/var/log/gb10/evidence/x"}
     pair.cases["spark1"]["status"]["watchdog"] = {"state": "serving", "detail": "", "last_restart": last}
+    pair.down()
+    assert "no tokens for 40 s" in pair.report()["cause"]
+    pair.cases["spark1"]["status"]["token"] = state("spark1")["token"]
     pair.say(220, READY)
     assert "no tokens for 40 s" in pair.report()["last_incident"]["cause"]
