@@ -27,6 +27,18 @@ AS_THE_ENGINE = (
     "NoNewPrivileges=yes",
     "ProtectSystem=full",
     "ProtectHome=read-only",
+    "ProtectControlGroups=yes",
+    "ProtectKernelLogs=yes",
+    "ProtectKernelModules=yes",
+    "ProtectKernelTunables=yes",
+    "CapabilityBoundingSet=",
+    "LockPersonality=yes",
+    "RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_IB",
+    "RestrictNamespaces=yes",
+    "RestrictRealtime=yes",
+    "SystemCallArchitectures=native",
+    "SystemCallFilter=~@clock @cpu-emulation @module @mount @obsolete @raw-io @reboot @swap",
+    "SystemCallErrorNumber=EPERM",
 )
 # Without memory, the probe goes before a model does. systemd removes the private /tmp however the probe ends.
 _OWN = ("OOMScoreAdjust=1000", "OOMPolicy=continue", "PrivateTmp=yes", f"RuntimeMaxSec={SECONDS}", "TimeoutStopSec=5")

@@ -105,6 +105,7 @@ def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float
         if found is not None:
             return {"finished": True, **found}
         if time.monotonic() > until:
-            latest = _log(unit, watch["since"], 5) if document["leads"] else []
+            latest = _log(unit, watch["since"], 5)[-1:]
+            latest = [line for line in latest if document["leads"] or line.startswith("Waiting for")]
             return {"finished": False, "progress": latest[-1][:160] if latest else ""}
         time.sleep(0.25)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import deployment, fabric, firewall, gateway, headroom, paths, systemd
+from . import deployment, fabric, firewall, gateway, headroom, paths, safeguards, systemd
 from .errors import NodeError
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
@@ -87,6 +87,7 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     weights = keep_models and models.is_dir() and any(models.iterdir())
     sweep = Sweep(mount_points(), uid, [models] if weights else [], check_mode)
     services = [watchdog.remove(check_mode), gateway.remove(check_mode), firewall.remove(check_mode)]
+    services.append(safeguards.remove(check_mode))
     if not check_mode:
         fabric.forget_backup()
         if units:

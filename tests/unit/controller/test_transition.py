@@ -43,8 +43,9 @@ def test_moving_addresses_in_use_stops_the_model_first():
 def test_a_host_deleted_from_the_inventory_is_reported_and_locked_out_of_ray():
     made = make(inventory(), carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE])))
     assert "spark3 was part of this cluster" in next(f.message for f in made.findings if f.check == "membership")
-    node = {"present": {"api_key": "key", "ray_token": "old"}, "fresh": {"api_key": "new", "ray_token": "new"}}
-    assert private.credentials(inventory(), [node], made.departed) == {"api_key": "key", "ray_token": "new", "env": {}}
+    node = {"present": {"engine_key": "key", "ray_token": "old"}, "fresh": {"engine_key": "new", "ray_token": "new"}}
+    chosen = private.credentials(inventory(spark_api_key="own"), [node], made.departed)
+    assert chosen == {"api_key": "own", "engine_key": "key", "ray_token": "new", "env": {}}
 
 
 def test_a_ring_meets_on_the_lan_and_routes_by_subnet():

@@ -25,7 +25,9 @@ def spawned(monkeypatch, tmp_path):
     monkeypatch.setattr(gpu_probe, "FOLDER", tmp_path / "probe")
     monkeypatch.setattr(gpu_probe, "attempt", lambda command: None)
     monkeypatch.setattr(paths, "DEPLOYMENT", tmp_path / "deployment.json")
-    monkeypatch.setattr(credentials, "read", lambda: {"api_key": "", "ray_token": "", "env": {"HF_TOKEN": SECRET}})
+    monkeypatch.setattr(
+        credentials, "read", lambda: dict.fromkeys(credentials._FILES, "") | {"env": {"HF_TOKEN": SECRET}}
+    )
     monkeypatch.setattr(systemd, "is_alive", lambda unit: False)
     monkeypatch.setattr(systemd, "spawn", spawn)
     unit = {"release": "r", "env": {"PYTHONPATH": str(tmp_path)}}
@@ -71,6 +73,7 @@ def test_memory_is_read_again_beside_a_model(spawned, monkeypatch):
 def test_the_probe_has_the_engines_limits_and_hardening():
     lines = (ROOT / "roles/node_base/templates/engine.service.j2").read_text().splitlines()
     kinds = ("User", "Group", "Working", "Limit", "NoNew", "Protect", "Private", "Restrict", "Device")
+    kinds += ("Capability", "Lock", "SystemCall")
     assert {line for line in lines if line.startswith(kinds)} == set(gpu_probe.AS_THE_ENGINE)
 
 
