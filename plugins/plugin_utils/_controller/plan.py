@@ -167,7 +167,7 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
     """A plan with a failed finding must not be carried out, unless the settings waive it."""
     facts = {name: facts[name] for name in settings.names}
     head = facts[settings.head.name]
-    found = list(host_checks.machines(settings, facts))
+    found = [*settings.notes, *host_checks.machines(settings, facts)]
     fabric = _fabric(settings, facts, found)
     release = release_plan.name(settings, head, locks)
     model = next((node["sources"]["model"] for node in facts.values() if node["sources"]["model"]), None)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...module_utils._node.store import Json
 from . import setting_rules, variables
 from .findings import Finding, Refusal
 
@@ -53,6 +54,18 @@ class Settings:
     model: str
     model_revision: str
     hf_token: str | None
+    draft_model: str | None
+    model_files: dict[str, Any]
+    recipe: str | None
+    recipe_defaults: dict[str, Any]
+    recipe_consent: bool
+    runtime: str
+    image: str | None
+    vllm_source: dict[str, Any]
+    triton_source: dict[str, Any]
+    source_jobs: int | None
+    patches: list[str]
+    fp8_fallback: str
     ray_port: int
     ray_object_store_mib: int
     executor: str
@@ -84,6 +97,11 @@ class Settings:
     remove: str | None
     confirm: str | None
     keep_models: bool
+    # Not variables. They are filled in from the files and presets that the variables name.
+    preset: str | None = None
+    scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
+    diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+    notes: tuple[Finding, ...] = ()  # what the plan has to say about them
 
     @property
     def head(self) -> Node:

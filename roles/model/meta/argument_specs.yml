@@ -7,7 +7,7 @@ argument_specs:
       spark_model:
         type: str
         default: Qwen/Qwen3-4B-Instruct-2507
-        description: A Hugging Face id, or the absolute path of a folder on the head.
+        description: A preset (C(gb10 models) lists them), a Hugging Face id, or the absolute path of a folder on the head.
       spark_model_revision:
         type: str
         default: main
@@ -16,3 +16,21 @@ argument_specs:
         type: str
         no_log: true
         description: A Hugging Face token, for gated and private models. Only the head gets it, and does not store it.
+      spark_draft_model:
+        type: str
+        description: A second model for speculative decoding, named like C(spark_model). It is fetched and copied with the first.
+      spark_model_files:
+        type: dict
+        default: {}
+        description: More files that the model needs at its start, each a name with its URL or its path on the head.
+      spark_recipe:
+        type: str
+        description: A community recipe file on the controller, in place of C(spark_model).
+      spark_recipe_defaults:
+        type: dict
+        default: {}
+        description: Values over the recipe's own C(defaults).
+      spark_recipe_consent:
+        type: bool
+        default: false
+        description: Allow the recipe's mods and hooks, which are someone else's shell scripts, to run as root in its container.

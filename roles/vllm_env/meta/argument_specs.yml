@@ -30,3 +30,32 @@ argument_specs:
       spark_vllm_lock:
         type: str
         description: A lock of your own on the controller, a requirements file with hashes, to use in place of resolving.
+      spark_runtime:
+        type: str
+        default: venv
+        choices: [venv, container]
+        description: Whether the release is a locked environment or a container image.
+      spark_image:
+        type: str
+        description: The image for V(container), as a reference or as the absolute path of an archive on the head. The default is the recipe's or preset's.
+      spark_vllm_source:
+        type: dict
+        default: {}
+        description: Build vLLM from a git C(ref), and optionally C(repo) and more, in place of its wheel.
+      spark_triton_source:
+        type: dict
+        default: {}
+        description: Build Triton likewise.
+      spark_source_jobs:
+        type: int
+        description: The most parallel jobs of a source build. Memory may allow fewer.
+      spark_patches:
+        type: list
+        elements: str
+        default: []
+        description: Diff files on the controller, applied in order to the release's installed packages.
+      spark_fp8_fallback:
+        type: raw
+        default: auto
+        choices: [auto, "yes", "no"]
+        description: Turn CUTLASS's FP8 kernels off. V(auto) does when they cannot run and the release is otherwise sound.
