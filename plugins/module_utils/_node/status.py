@@ -11,6 +11,7 @@ from . import credentials, deployment, gateway, history, jobs, observe_network, 
 from .errors import NodeError
 from .observe_host import meminfo
 from .store import Json, read_json
+from .watchdog.ranks import processes
 
 _TOKEN_SECONDS = 10
 _SERVICES = ("gb10-gateway", "gb10-watchdog")
@@ -94,6 +95,7 @@ def observe() -> Json:
         "time": time.time(),
         "deployment": deployed,
         "units": units,
+        "frozen": [f"{each.name} (process {each.pid})" for each in processes(units) if each.state == "T"],
         "token": token,
         "memory": {"total": memory["MemTotal"], "available": memory["MemAvailable"]},
         "gateway": routed,

@@ -72,6 +72,10 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
     logged = story.fault(story.last_good())
     if replica["state"] == "stopped" and not any(cases[name]["status"]["attempt"] for name in members):
         return Fault(None, "The model was stopped on purpose.", "Run site.yml to start it.")
+    for name in members:
+        if frozen := cases[name]["status"]["frozen"]:
+            fix = "Restart all ranks of the replica: the watchdog does that, or `gb10 stop` and then site.yml."
+            return Fault(name, f"A signal has frozen {frozen[0]}, and the other ranks wait for it.", fix)
     if logged and logged.known:
         return logged
     if failed := next((each for each in failures if each["check"] in _STOPPERS and each["node"] in members), None):
@@ -84,8 +88,11 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
             if state["state"] == "inactive":
                 return Fault(name, f"{unit} was stopped, and its replica cannot work without it.", "Run site.yml.")
     restart = _restart(replica["lead"], cases)
-    if not logged and restart and (restart.time or 0) > story.last_good() and replica["state"] == "loading":
-        return restart
+    if restart and (restart.time or 0) > story.last_good():
+        if logged:
+            return replace(logged, cause=f"{logged.cause} {restart.cause}")
+        if replica["state"] == "loading":
+            return restart
     return logged or _by_state(replica)
 
 
@@ -133,9 +140,11 @@ def _incidents(replica: Json, cases: Cases) -> Iterator[Fault]:
     story = _story(cases, replica["nodes"])
     faults = ((end, story.fault(story.last_good(end), end)) for end in reversed(story.good_starts))
     end, fault = next(((end, fault) for end, fault in faults if fault), (0, None))
+    restart = _restart(replica["lead"], cases)
+    if fault and restart and not fault.known and (fault.time or 0) < (restart.time or 0) < end:
+        fault = replace(fault, cause=f"{fault.cause} {restart.cause}")
     if fault:
         yield fault
-    restart = _restart(replica["lead"], cases)
     if restart and end < (restart.time or 0) < max(story.good_starts, default=math.inf):
         yield restart
 

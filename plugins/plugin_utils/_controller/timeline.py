@@ -57,7 +57,9 @@ def lines_of(node: str, journal: Json) -> list[Line]:
 
 def blame(verdict: Json, node: str, source: str, time: float | None) -> Fault:
     cause = verdict["cause"] or "This error is not one of the known faults."
-    fix = verdict["fix"] or "Read the lines around it in the bundle, and attach that to a bug report."
+    fix = verdict["fix"]
+    if not fix or "gb10 doctor" in fix:  # advice for someone who has only one log
+        fix = "Read the lines around it and the kernels' logs in the bundle, and attach that to a bug report."
     return Fault(node, cause, fix, verdict["known"], verdict["first_error"], source, time)
 
 

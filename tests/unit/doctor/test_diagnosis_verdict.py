@@ -77,6 +77,14 @@ def test_a_killed_rank_is_blamed_though_its_peer_noticed_first(pair):
     assert pair.report()["node"] == "spark2"
 
 
+def test_a_frozen_rank_is_blamed_and_not_the_lead_that_misses_it(pair):
+    pair.say(200, DEAD)
+    pair.down("stuck")
+    assert "gb10 doctor" not in pair.report()["fix"]
+    pair.cases["spark2"]["status"]["frozen"] = ["ray (process 7)"]
+    assert pair.report()["node"] == "spark2"
+
+
 def test_an_error_that_tokens_followed_is_not_blamed(pair):
     pair.say(150, SYMBOL)
     pair.say(900, "Engine 000: Avg prompt throughput: 3.0 tokens/s, Avg generation throughput: 21.0 tokens/s")

@@ -14,6 +14,7 @@ def state(name):
         "memory": {"total": 120 * 2**30, "available": 20 * 2**30},
         "gateway": {"port": 8000, "tls": False, "replicas": {"spark1": route}} if leads else None,
         "network": network if leads else None,
+        "frozen": [],
         "watchdog": None,
         "run": None,
         "attempt": None,
