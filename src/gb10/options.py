@@ -26,7 +26,6 @@ class Target:
 
 
 _TARGET = (
-    click.option("-i", "--inventory", multiple=True, required=True, metavar="PATH", help="The inventory."),
     click.option("-e", "--extra-vars", multiple=True, metavar="NAME=VALUE", help="A variable, as for Ansible."),
     click.option("-k", "--ask-pass", is_flag=True, help="Ask for the SSH password."),
     click.option("-K", "--ask-become-pass", is_flag=True, help="Ask for the sudo password."),
@@ -36,14 +35,22 @@ _TARGET = (
 )
 
 
-def target(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the inventory options, gathered in its first argument."""
-
+def _with_target(command: Callable[..., None], required: bool) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
         command(Target(**{name: given.pop(name) for name in Target.__dataclass_fields__}), **given)
 
     decorated: Callable[..., None] = gathered
-    for option in reversed(_TARGET):
+    where = click.option("-i", "--inventory", multiple=True, required=required, metavar="PATH", help="The inventory.")
+    for option in reversed((where, *_TARGET)):
         decorated = option(decorated)
     return decorated
+
+
+def target(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the inventory options, gathered in its first argument."""
+    return _with_target(command, required=True)
+
+
+def optional_target(command: Callable[..., None]) -> Callable[..., None]:
+    return _with_target(command, required=False)

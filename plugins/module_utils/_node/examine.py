@@ -51,7 +51,7 @@ def examine(request: Json) -> Json:
         "software": observe_software.observe(request["files"]),
         "health": observe_health.observe(),
         "path_faults": ping.faults(request["paths"], patience=3),
-        "serving": _serving(),
+        "serving": _serving() if request["serving"] else None,
     }
 
 

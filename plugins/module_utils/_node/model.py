@@ -12,8 +12,8 @@ from .hub import Hub
 from .jobs import Job
 from .model_source import PIN
 from .process import run
-from .store import Json, file_sha256, read_json, write_json
-from .web import Refused
+from .store import FORMAT, Json, file_sha256, read_json, write_json
+from .web import Client, Refused
 
 
 def _verified(path: Path, entry: Json) -> str | None:
@@ -25,29 +25,47 @@ def _verified(path: Path, entry: Json) -> str | None:
     return str(entry["sha256"]) if file_sha256(path) == entry["sha256"] else None
 
 
-def _download(hub: Hub, model: Json, name: str, target: Path) -> str:
-    entry = model["files"][name]
+def _download(hub: Hub, entry: Json, target: Path) -> str:
+    model, commit, name = entry["hub"]
     for _ in range(2):
         try:
-            hub.client.download(hub.url(model["name"], model["commit"], name), target, entry["size"])
+            hub.client.download(hub.url(model, commit, name), target, entry["size"])
         except Refused as refusal:
-            raise hub.explain(refusal, model["name"], model["commit"]) from None
+            raise hub.explain(refusal, model, commit) from None
         checksum = _verified(target, entry)
         if checksum:
             return checksum
         target.unlink()
-    raise NodeError(f"{name} of {model['name']} does not match the Hub's checksum, even when downloaded again.")
+    raise NodeError(f"{name} of {model} does not match the Hub's checksum, even when downloaded again.")
 
 
-def _import(model: Json, name: str, target: Path) -> str:
+def _fetch(client: Client, entry: Json, target: Path) -> str:
+    if not (target.exists() and file_sha256(target) == entry.get("sha256")):
+        target.unlink(missing_ok=True)
+        client.download(entry["url"], target)
+    return file_sha256(target)
+
+
+def _import(source: Path, target: Path) -> str:
     """Copy the data, not a link: the service cannot read a home folder, and the owner may edit the original."""
-    source = Path(model["folder"], name)
     checksum = file_sha256(source)
     if not target.exists() or file_sha256(target) != checksum:
         target.unlink(missing_ok=True)
         run(["cp", "--reflink=auto", "--no-preserve=mode", "--dereference", source, target], timeout=None)
         if file_sha256(target) != checksum:
             raise NodeError(f"{source} changed while it was being copied. Run again when it is complete.")
+    return checksum
+
+
+def _obtain(downloads: Json, entry: Json, target: Path) -> str:
+    if "hub" in entry:
+        return _download(Hub(downloads), entry, target)
+    # The Hub's token is for the Hub alone.
+    checksum = (
+        _import(Path(entry["path"]), target) if "path" in entry else _fetch(Client(downloads["env"]), entry, target)
+    )
+    if entry.get("sha256", checksum) != checksum:
+        raise NodeError(f"{target.name} has the SHA-256 {checksum}, and spark_model_files expects {entry['sha256']}.")
     return checksum
 
 
@@ -61,16 +79,16 @@ def stage(job: Job) -> None:
     artifact.unseal(folder)
     artifact.reuse(folder, model["files"])
     artifact.require_space(folder, total)
-    if read_json(folder / PIN) != model:
+    if read_json(folder / PIN) != model | {"format": FORMAT}:
         write_json(folder / PIN, model)
-    hub = Hub(job.downloads)
+    local = all("path" in entry for entry in model["files"].values())
 
     def fetch(name: str) -> tuple[str, Json]:
         target = folder / name
-        checksum = _import(model, name, target) if model["folder"] else _download(hub, model, name, target)
+        checksum = _obtain(job.downloads, model["files"][name], target)
         return name, {"size": target.stat().st_size, "sha256": checksum}
 
-    with job.filling("copying" if model["folder"] else "downloading", folder, total), ThreadPoolExecutor(8) as pool:
+    with job.filling("copying" if local else "downloading", folder, total), ThreadPoolExecutor(8) as pool:
         try:
             files = dict(pool.map(fetch, model["files"]))
         finally:

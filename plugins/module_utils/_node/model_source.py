@@ -13,10 +13,11 @@ from . import artifact, paths
 from .errors import NodeError
 from .hub import Hub
 from .store import Json, digest, read_json
-from .web import Refused
+from .web import Client, Refused
 
 # The description that a download started from. It pins the commit, also across an interruption.
 PIN = "gb10-model.json"
+DRAFT, EXTRA = "gb10-draft", "gb10-files"
 _UNUSED = ("onnx/*", "openvino/*", "coreml/*", "metal/*", "original/*", "runs/*", "*.onnx", "*.gguf", "*.tflite")
 _OTHER_FRAMEWORKS = ("tf_model*", "flax_model*", "rust_model*", "training_args.bin")
 _PICKLES = ("pytorch_model*.bin", "pytorch_model*.index.json", "consolidated*.pth", "consolidated*.pt")
@@ -78,7 +79,7 @@ def folder_name(name: str, identity: object) -> str:
 def _from_folder(name: str) -> Json:
     root = Path(name)
     if not root.is_dir():
-        raise NodeError(f"spark_model is {name}, and the head has no such folder.")
+        raise NodeError(f"The model is {name}, and the head has no such folder.")
     if (root / "refs/main").is_file():  # a model's folder in the Hugging Face cache
         root = root / "snapshots" / (root / "refs/main").read_text().strip()
     elif snapshots := sorted(root.glob("snapshots/*/")):  # fetched by commit or tag
@@ -110,10 +111,65 @@ def _from_hub(name: str, revision: str, downloads: Json) -> Json:
     return {**described, "folder": None, "commit": commit}
 
 
-def describe(wanted: Json, downloads: Json, is_head: bool) -> Json | None:
-    """What this node knows of the model. Only the head looks outside, and only for a model that it has not pinned."""
-    name, revision = wanted["name"], wanted["revision"]
+def _pinned(key: str) -> Json | None:
+    """A part as it was first described, in whichever folder it came."""
+    pins = (read_json(path) or {} for path in sorted(paths.ARTIFACTS["models"].glob(f"*/{PIN}")))
+    return next((pin["parts"][key] for pin in pins if key in pin.get("parts", {})), None)
+
+
+def _model(name: str, revision: str, downloads: Json, is_head: bool) -> Json | None:
     if name.startswith("/"):
         return _from_folder(name) if is_head else None
-    pinned = read_json(paths.ARTIFACTS["models"] / folder_name(name, revision) / PIN)
-    return pinned or (_from_hub(name, revision, downloads) if is_head else None)
+    return _pinned(folder_name(name, revision)) or (_from_hub(name, revision, downloads) if is_head else None)
+
+
+def _file(wanted: Json, downloads: Json, is_head: bool) -> Json | None:
+    place, checksum = wanted["url"], {"sha256": wanted["sha256"]} if wanted["sha256"] else {}
+    if place.startswith("/"):
+        if is_head and not Path(place).is_file():
+            raise NodeError(f"spark_model_files names {place}, and the head has no such file.")
+        state = Path(place).stat() if is_head else None
+        return state and {"id": digest([wanted, state.st_size, state.st_mtime_ns]), "size": state.st_size, **wanted}
+    if (pinned := _pinned(digest(wanted))) or not is_head:
+        return pinned
+    try:
+        size = int(Client(downloads["env"]).headers(place, stop_at="").get("content-length", 0))
+    except Refused as refusal:
+        if refusal.status not in (403, 405):  # some servers answer only GET
+            raise NodeError(f"A file of spark_model_files cannot be fetched: {refusal}") from None
+        size = 0
+    return {"id": digest(wanted), "size": size, "url": place, **checksum}
+
+
+def _files(model: Json, prefix: str) -> dict[str, Json]:
+    """Each file with where it comes from."""
+    return {
+        prefix + name: entry
+        | (
+            {"path": f"{model['folder']}/{name}"}
+            if model["folder"]
+            else {"hub": [model["name"], model["commit"], name]}
+        )
+        for name, entry in model["files"].items()
+    }
+
+
+def describe(wanted: Json, downloads: Json, is_head: bool) -> Json | None:
+    """What this node knows of the model. Only the head looks outside, and only for a part that it has not pinned."""
+    main = _model(wanted["name"], wanted["revision"], downloads, is_head)
+    draft = _model(wanted["draft"], "main", downloads, is_head) if wanted["draft"] else None
+    extra = {name: found for name, file in wanted["files"].items() if (found := _file(file, downloads, is_head))}
+    if not main or (wanted["draft"] and not draft) or extra.keys() != wanted["files"].keys():
+        return None
+    files = _files(main, "") | (_files(draft, f"{DRAFT}/") if draft else {})
+    for name, found in extra.items():
+        origin = {"path" if found["url"].startswith("/") else "url": found["url"], "size": found["size"]}
+        files[f"{EXTRA}/{name}"] = origin | ({"sha256": found["sha256"]} if found.get("sha256") else {})
+    identity = [main["id"], draft and draft["id"], {name: found["id"] for name, found in extra.items()}]
+    return {
+        **{key: main[key] for key in ("name", "commit", "config")},
+        "id": folder_name(main["name"], identity) if draft or extra else main["id"],
+        "weight_bytes": main["weight_bytes"] + (draft["weight_bytes"] if draft else 0),
+        "files": files,
+        "parts": {part["id"]: part for part in (main, draft, *extra.values()) if part},
+    }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._node.facts import Facts
-from . import inventory_files, variables
+from . import companions, inventory_files, owner_files, presets, variables
 from .findings import Refusal
 from .settings import GROUP, Settings, load, without_leaver
 
@@ -19,7 +19,8 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
 def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Iterable[str]) -> Settings:
     if not hosts and (faults := inventory_files.faults(sources)):
         raise Refusal(*faults)
-    return load(hosts)
+    settings = owner_files.with_diffs(load(hosts), sources)
+    return companions.apply(presets.apply(settings))
 
 
 def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Settings:

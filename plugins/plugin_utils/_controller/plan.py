@@ -11,11 +11,13 @@ from ...module_utils._node.facts import Facts, Network
 from ...module_utils._node.store import Json
 from . import (
     cabling,
+    companions,
     environment,
     fabric_plan,
     gate,
     gateway_plan,
     host_checks,
+    presets,
     release_plan,
     ring,
     service_plan,
@@ -79,7 +81,7 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
     return {
         "cuda_home": settings.cuda_home,
         "vllm_version": settings.vllm_version,
-        "model": {"name": settings.model, "revision": settings.model_revision} if "model" in concerns else None,
+        "model": companions.request(settings) if "model" in concerns else None,
         "nccl_archive": archive if archive.startswith("/") else None,
     }
 
@@ -180,15 +182,17 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
     timing = transition.fabric_timing(facts, changes)
     found += _concern_findings(settings, facts, fabric, timing, concerns)
 
-    served = {
+    served: Json = {
         "name": settings.model,
         "served_as": service_plan.served_as(settings),
         "commit": model and model["commit"],
         "path": str(paths.ARTIFACTS["models"] / (model["id"] if model else "unknown")),
     }
+    found += presets.findings(settings, json.loads(model["config"]) if model else {})
+    placed = companions.placed(settings, served["path"])
     groups = service_plan.groups(settings, fabric.cabling)
     replicas = {
-        name: service_plan.Replica(settings, facts, fabric, group, release.id, served, split)
+        name: service_plan.Replica(placed, facts, fabric, group, release.id, served, split)
         for group in groups
         for name in group
     }

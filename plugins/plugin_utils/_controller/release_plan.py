@@ -11,7 +11,7 @@ from ...module_utils._node import lockfile
 from ...module_utils._node.facts import Facts
 from ...module_utils._node.process import redact
 from ...module_utils._node.store import Json, digest
-from . import variables
+from . import gate, variables
 from .findings import Finding, Refusal
 from .host_checks import cuda_release
 from .settings import Settings
@@ -47,6 +47,7 @@ class Release:
     lock: str | None  # None: the head resolves `resolve`, once
     resolve: Json
     nccl: Nccl | None
+    amend: Json  # what is changed in the installed files, before the receipt
 
 
 def read_locks(settings: Settings) -> Locks:
@@ -98,7 +99,13 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     label = version.replace("+", "_")
     packages_id = f"{label}-{digest([lock or [version, changes], host['arch'], host['python']])}"
     nccl = _nccl(settings, head) if settings.nccl_source == "build" else None
-    return Release(f"{label}-{digest([packages_id, nccl and nccl.id])}", packages_id, lock, resolve, nccl)
+    amend = {
+        "diffs": list(settings.diffs),
+        "fp8_fallback": settings.fp8_fallback,
+        "target": gate.target(settings, host),
+    }
+    inputs = [packages_id, nccl and nccl.id, [diff["text"] for diff in settings.diffs], settings.fp8_fallback]
+    return Release(f"{label}-{digest(inputs)}", packages_id, lock, resolve, nccl, amend)
 
 
 def nccl_version(settings: Settings, release: Release) -> str | None:

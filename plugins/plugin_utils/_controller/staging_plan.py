@@ -92,7 +92,7 @@ class Staging:
             install = repair or present is None or present["lock_sha256"] != lock
             if node in holders and not install:
                 continue
-            job = {"id": release.id, "packages": step, "install": install, "nccl": nccl}
+            job = {"id": release.id, "packages": step, "install": install, "nccl": nccl, "amend": release.amend}
             if node not in holders:
                 self.room[node]["packages"] += _ROOM["packages"]
                 if step["from"] is None:

@@ -9,7 +9,7 @@ INDEX = json.dumps({"weight_map": {"a": "model.safetensors", "b": "second.safete
 
 
 def describe(folder):
-    return model_source.describe({"name": str(folder), "revision": "main"}, {}, True)
+    return model_source.describe({"name": str(folder), "revision": "main", "draft": None, "files": {}}, {}, True)
 
 
 def fill(folder, files):
@@ -30,13 +30,14 @@ def cache(tmp_path):
 
 def test_a_cache_folder_means_its_snapshot(cache):
     found = describe(cache)
-    assert found["folder"] == str(cache / "snapshots/c1")
-    assert found["files"] == {"config.json": {"size": 2}, "model.safetensors": {"size": 7}}
+    assert found["files"] == {
+        name: {"size": len(text), "path": f"{cache}/snapshots/c1/{name}"} for name, text in MODEL.items()
+    }
 
 
 def test_a_cache_without_main_needs_one_snapshot(cache):
     (cache / "refs/main").unlink()
-    assert describe(cache)["folder"] == str(cache / "snapshots/c1")
+    assert describe(cache)["files"]["config.json"]["path"] == f"{cache}/snapshots/c1/config.json"
     (cache / "snapshots/c2").mkdir()
     with pytest.raises(NodeError, match="several revisions"):
         describe(cache)
