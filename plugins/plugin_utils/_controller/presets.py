@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._node.lockfile import numbers
 from ...module_utils._node.store import Json
 from .findings import Finding, Refusal
 from .settings import Settings
@@ -41,7 +41,7 @@ class Preset:
 
 
 def _release(version: str) -> tuple[int, ...]:
-    return tuple(numbers(version)[:3])
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
 @functools.cache
