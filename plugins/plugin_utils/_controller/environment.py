@@ -53,6 +53,8 @@ def ray(settings: Settings, head_address: str) -> dict[str, str]:
         "RAY_ADDRESS": f"{head_address}:{settings.ray_port}",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": str(paths.RAY_TOKEN),
+        # On SIGTERM a worker waits this long, 30 s by default, for a head that is stopping too. The gateway drains.
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
         "RAY_TMPDIR": str(paths.CACHE),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # even when disabled, the head sends one report
