@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._node.facts import Facts
-from . import companions, inventory_files, owner_files, presets, variables
+from . import companions, inventory_files, owner_files, presets, recipe, variables
 from .findings import Refusal
 from .settings import GROUP, Settings, load, without_leaver
 
@@ -16,11 +16,12 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
     return {str(name): variables.plain(evaluate(given[name])) for name in names}
 
 
-def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Iterable[str]) -> Settings:
+def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
+    """A node that is being removed goes first, so that a recipe or preset is fitted to the nodes that stay."""
     if not hosts and (faults := inventory_files.faults(sources)):
         raise Refusal(*faults)
-    settings = owner_files.with_diffs(load(hosts), sources)
-    return companions.apply(presets.apply(settings))
+    settings = owner_files.with_diffs(without_leaver(load(hosts)) if removing else load(hosts), sources)
+    return companions.apply(presets.apply(recipe.apply(settings, sources)))
 
 
 def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Settings:
@@ -30,10 +31,9 @@ def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Set
     from_play = {name: value for name, value in ours(task_vars, evaluate).items() if own.get(name) != value}
     from_play.pop("ansible_host", None)
     hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
-    settings = checked(hosts, task_vars.get("ansible_inventory_sources") or [])
-    if task_vars.get("_gb10_removing"):  # set by remove_node.yml
-        return without_leaver(settings)
-    if settings.remove:
+    removing = bool(task_vars.get("_gb10_removing"))  # set by remove_node.yml
+    settings = checked(hosts, task_vars.get("ansible_inventory_sources") or [], removing)
+    if settings.remove and not removing:
         raise Refusal(
             f"spark_remove is '{settings.remove}', and only remove_node.yml takes a node out. Run that playbook, or "
             "leave the variable out."

@@ -39,6 +39,14 @@ def to_argv(options: Mapping[str, Any]) -> list[str]:
     return [word for name, value in _fold_dotted(present).items() for word in _words(name, value)]
 
 
+def mapping(options: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The mapping that vLLM makes of the normalised options `name` and `name.key`."""
+    whole = _decoded(_text(_fold_dotted({name: {}, **options})[name]))
+    if not isinstance(whole, dict):
+        raise ValueError(f"The vLLM option --{name} must be a mapping, found {whole!r}.")
+    return whole
+
+
 def parse_count(value: object) -> int:
     """Read a whole number as vLLM does: 32k is 32,000 and 32K is 32,768."""
     text = str(value).strip()

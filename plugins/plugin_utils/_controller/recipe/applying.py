@@ -1,0 +1,120 @@
+"""Fill the settings from `spark_recipe`. What the owner set wins."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ....module_utils._node.store import Json
+from .. import owner_files, setting_rules
+from .. import variables as inventory
+from ..findings import Finding, Refusal, bullets
+from ..settings import Settings
+from . import layout, needs, scripts, variables
+from .reading import Recipe, read
+
+
+def apply(settings: Settings, sources: Iterable[str]) -> Settings:
+    if not settings.recipe:
+        return settings
+    recipe = read(owner_files.locate("spark_recipe", settings.recipe, sources), settings.recipe_defaults)
+    try:
+        return _filled(recipe, layout.replicas(recipe, settings))
+    except ValueError as error:
+        raise Refusal(f"The recipe {recipe.path} {str(error).rstrip('.')}.") from None
+
+
+def _tidy(name: str, value: Any, remedy: str) -> Any:
+    """A recipe's value obeys the rule for the owner's."""
+    try:
+        return setting_rules.tidy(name, value)
+    except ValueError as error:
+        raise ValueError(f"has a value that cannot be used. As a variable: {error} {remedy}") from None
+
+
+def _scripts(recipe: Recipe, settings: Settings) -> tuple[Json, ...]:
+    listed = bullets([*recipe.mods, *(f"{hook.kind}: {hook.text}" for hook in recipe.hooks if hook.runs)])
+    if not listed:
+        return ()
+    steps = ["spark_runtime: container"] * (settings.runtime != "container")
+    steps += ["spark_recipe_consent: true"] * (not settings.recipe_consent)
+    if steps:
+        raise ValueError(
+            f"has mods or hooks, which are someone else's shell scripts and run as root:\n{listed}\nThey run only in "
+            f"a container, and only with your consent. Read them, then set {' and '.join(steps)}"
+        )
+    return scripts.pack(recipe.path, recipe.mods, recipe.hooks)
+
+
+def _image(recipe: Recipe, settings: Settings) -> str | None:
+    if settings.image or settings.runtime != "container":
+        return settings.image
+    if not recipe.container:
+        raise ValueError("names no image. Set spark_image")
+    if not recipe.image:
+        raise ValueError(
+            f"uses the image {recipe.container}, which its author builds on the spot and no registry has. Build it as "
+            "the recipe's repository says, `docker save` it on the head, and set spark_image to that archive"
+        )
+    return recipe.image
+
+
+def _options(recipe: Recipe, settings: Settings, fitted: dict[str, Any], model: str) -> dict[str, Any]:
+    """The recipe's options that count. The owner's `x` also replaces the recipe's `x.key`."""
+    owners = settings.vllm_args.keys()
+    options = {name: value for name, value in fitted.items() if not owners & {name, name.partition(".")[0]}}
+    for name in sorted(options.keys() & recipe.unfilled.keys()):
+        raise ValueError(
+            f"has no default for {{{recipe.unfilled[name]}}} in --{name}. Set one in spark_recipe_defaults"
+        )
+    # The model's own id would be looked up on the Hub. Without the option, vLLM takes the model's folder.
+    return {name: value for name, value in options.items() if (name, value) != ("tokenizer", model)}
+
+
+def _packages(settings: Settings, options: dict[str, Any]) -> list[str]:
+    package = needs.loader(options)
+    named = {re.split(r"[^\w.-]", line)[0].lower().replace("_", "-") for line in settings.extra_packages}
+    if not package or package in named or settings.runtime != "venv":
+        return settings.extra_packages
+    return sorted([*settings.extra_packages, package])
+
+
+def _remarks(recipe: Recipe, settings: Settings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
+    yield from recipe.notes
+    yield from needs.unmet(options, bool(recipe.mods or recipe.hooks or settings.model_files))
+    if unset:
+        yield f"These variables are for its author's machines, so are left out: {', '.join(unset)}. See spark_env."
+    if settings.runtime != "container" and recipe.container:
+        yield (
+            f"It is for the image {recipe.container}, and here runs in a venv of vLLM {settings.vllm_version}. "
+            "If that lacks an option or a kernel, set spark_runtime: container."
+        )
+
+
+def _filled(recipe: Recipe, settings: Settings) -> Settings:
+    packed = _scripts(recipe, settings)
+    model = _tidy("spark_model", recipe.model, "Set model in spark_recipe_defaults")
+    fitted, findings = layout.sizes(recipe, settings)
+    own = _options(recipe, settings, fitted, model)
+    own = _tidy("spark_vllm_args", own, "Set that option in spark_vllm_args")
+    options, draft = needs.draft({**own, **settings.vllm_args}, model)
+    unset = [name for name in recipe.env if variables.AUTHORS.fullmatch(name) and name not in settings.env]
+    env = {name: value for name, value in recipe.env.items() if name not in unset}
+    pinned = settings.model_revision != inventory.convert("spark_model_revision", None)
+    authors = {name: value for name, value in options.items() if name not in settings.vllm_args}
+    remarks = _remarks(recipe, settings, authors, unset)
+    findings += [Finding("recipe", "warn", f"The recipe {recipe.path.name}: {remark}") for remark in remarks]
+    return replace(
+        settings,
+        model=model,
+        model_revision=settings.model_revision if pinned else recipe.revision or settings.model_revision,
+        draft_model=settings.draft_model or _tidy("spark_draft_model", draft, "Set spark_draft_model"),
+        vllm_args=options,
+        env={**env, **settings.env},
+        image=_image(recipe, settings),
+        extra_packages=_packages(settings, options),
+        scripts=packed,
+        notes=(*settings.notes, *findings),
+    )

@@ -1,0 +1,83 @@
+"""A recipe's file, and the types of its fields. Faults are ValueErrors that continue "The recipe FILE"."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Document:
+    fields: dict[str, Any]
+
+    def _typed(self, name: str, kinds: tuple[type, ...], expectation: str) -> Any:
+        value = self.fields.get(name)
+        if value is not None and not isinstance(value, kinds):
+            raise ValueError(f"must have {expectation} under '{name}'")
+        return value
+
+    def text(self, name: str) -> str:
+        value = self._typed(name, (str, int, float), "text")
+        return "" if value is None else str(value).strip()
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        given = self._typed(name, (dict,), "lines of the form 'name: value'") or {}
+        return {str(key): value for key, value in given.items()}
+
+    def entries(self, name: str) -> list[Any]:
+        given = self._typed(name, (list, str), "a list") or []
+        return [given] if isinstance(given, str) else given
+
+    def flag(self, name: str) -> bool:
+        word = self.text(name).lower()
+        if word not in ("", "true", "false", "yes", "no", "1", "0"):
+            raise ValueError(f"must have true or false under '{name}'")
+        return word in ("true", "yes", "1")
+
+    def count(self, name: str) -> int | None:
+        word = self.text(name)
+        if word and not (word.isdecimal() and int(word)):
+            raise ValueError(f"must have a whole number of at least 1 under '{name}'")
+        return int(word) if word else None
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def load(path: Path) -> Document:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise ValueError("is larger than 1 MiB. Name the recipe's YAML file")
+    text = _decoded(data)
+    if text.lstrip().lower().startswith(("<!doctype", "<html")):
+        raise ValueError("is a web page. Download the raw file")
+    try:
+        fields = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a key
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"is not valid YAML{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise ValueError("is not valid YAML") from None
+    if not isinstance(fields, dict) or not fields.keys() & {"model", "command", "include"}:
+        raise ValueError("has neither 'model' nor 'command'. Check that the file is a recipe")
+    if fields.get("include"):
+        raise ValueError("includes another one, which is not supported. `sparkrun export recipe` joins the two")
+    outer = {str(name): value for name, value in fields.items()}
+    # sparkrun also looks for `mods` and `build_args` there.
+    return Document({**Document(outer).mapping("runtime_config"), **outer})
