@@ -52,7 +52,7 @@ class Scheduler:
             if not waiter.done():
                 waiter.set_exception(EngineDeadError())
 
-    async def generate(self, tokens: Sequence[str], prompt_tokens: int) -> AsyncGenerator[str, None]:
+    async def generate(self, tokens: Sequence[str], prompt_tokens: int = 0) -> AsyncGenerator[str, None]:
         """Yield each token after a step. As in vLLM, the chunks of a long prompt move only the cache's usage."""
         self.in_flight += 1
         try:
