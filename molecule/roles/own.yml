@@ -16,3 +16,5 @@
     - gb10.cluster.ray_head
     - gb10.cluster.ray_worker
     - gb10.cluster.vllm_serve
+    - gb10.cluster.safeguards
+    - gb10.cluster.watchdog
