@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import sys
 import time
 from pathlib import Path
 
-from . import artifact, drift, jobs, lockfile, nccl, packages, paths, peer_copy
+from . import amend, artifact, drift, jobs, kernels, lockfile, nccl, packages, paths, peer_copy
 from .errors import NodeError
 from .jobs import Job
 from .process import attempt, complaint, stream
+from .release_folders import replacement as replacement
+from .release_folders import staged as staged
 from .store import Json, file_sha256, link, remove, write_json
 
 _MAPPED_NCCL = "import torch; print(*{m.split()[-1] for m in open('/proc/self/maps') if '/libnccl.so' in m})"
-
-
-def replacement(folder: Path) -> Path:
-    """Where a release is built. If the one of that name is in use, the new one waits here for the next switch."""
-    return folder.with_name(f".{folder.name}.new")
-
-
-def staged(release_id: str) -> Path:
-    """The folder that the next switch would run."""
-    folder = paths.RELEASES / release_id
-    return replacement(folder) if artifact.receipt(replacement(folder)) else folder
 
 
 def require_receipt(folder: Path) -> Json:
@@ -52,7 +44,7 @@ def survey(version: str) -> dict[str, Json]:
     """The receipts of the releases of one vLLM version. Looking for drift in each takes a second."""
     receipts = {folder: artifact.receipt(folder) for folder in paths.RELEASES.glob(f"{version.replace('+', '_')}-*/")}
     return {
-        folder.name: {**found, "drifted": bool(differences(folder, found))}
+        folder.name: {**found, "drifted": bool(differences(folder, found)) or amend.outdated(found)}
         for folder, found in receipts.items()
         if found and found["id"] == folder.name
     }
@@ -106,6 +98,21 @@ def _install(job: Job, source: Path, folder: Path) -> None:
     remove(folder / "cache")
 
 
+def _amend(job: Job, venv: Path) -> Json:
+    wanted = amend.with_probe(job.spec["id"], job.spec["amend"])
+    target, report = wanted["target"], {}
+    if wanted["fp8_fallback"] == "auto":
+        job.step("checking the kernels")
+        home = Path(target["cuda_home"])
+        report = kernels.inspect([venv], target["capability"], target["driver_cuda"], platform.machine(), home)
+    if wanted["diffs"]:
+        job.step("applying the patches")
+    amended = amend.apply(next(venv.glob("lib/python*/site-packages")), wanted, report)
+    for patch in amended["patches"]:
+        job.log(amend.describe(patch))
+    return amended
+
+
 def stage(job: Job) -> None:
     spec = job.spec
     step, final = spec["packages"], paths.RELEASES / spec["id"]
@@ -133,6 +140,7 @@ def stage(job: Job) -> None:
             built = _await_nccl(job, spec["nccl"], lock)
             receipt["nccl"] = {"id": spec["nccl"]["id"], "version": built["meta"]["version"]}
             receipt["replaced"] = _use_nccl(job, folder / "venv", artifact.folder_of(spec["nccl"]) / nccl.LIBRARY)
+        receipt["amended"] = _amend(job, folder / "venv")
         attempt(["sync", "--file-system", folder], timeout=None)
         write_json(folder / artifact.RECEIPT, receipt)
     except (NodeError, OSError):

@@ -110,7 +110,7 @@ def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[F
 def _gpu(settings: Settings, answers: Answers) -> list[Finding]:
     if "gpu_probe" in settings.skip_checks:
         return [Finding("gpu_probe", "skipped", "spark_skip_checks waives the GPU probe.")]
-    return probe_report.findings(answers.facts, answers.probed)
+    return probe_report.findings(answers.facts, answers.probed, settings.fp8_fallback)
 
 
 def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool = False) -> Json:
@@ -130,9 +130,11 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         found += bandwidth_report.findings(answers.measured)
     found = sorted((settings.waived(each) for each in found), key=lambda each: _ORDER.index(each.status))
     lines = [f"{each.status.upper():8}{each.check:11}{each}" for each in merged(found)]
+    needing = probe_report.needing_fallback(answers.facts, answers.probed)
     return {
         "ok": not any(each.status in ("fail", "unknown") for each in found),
         "findings": [asdict(each) for each in found],
         "drift": drift.rows,
+        "needs_fp8_fallback": needing if settings.fp8_fallback == "auto" else [],
         "text": "\n".join([*lines, "", drift.table()] if drift.rows else lines),
     }

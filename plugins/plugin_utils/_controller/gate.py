@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from ...module_utils._node import amend
 from ...module_utils._node.facts import Host
+from ...module_utils._node.kernels import fallback
 from ...module_utils._node.store import Json
 from . import ring
 from .findings import Finding
@@ -34,12 +36,27 @@ def target(settings: Settings, host: Host) -> Json:
     }
 
 
+def _has_fallback(report: Json) -> bool:
+    return any(warning.get("kind") == fallback.KIND for warning in report["warnings"])
+
+
+def _alike(examined: Mapping[str, Json]) -> Iterator[Finding]:
+    """Ranks that choose different FP8 kernels do not compute the same."""
+    without = [name for name, found in examined.items() if not _has_fallback(found["kernels"])]
+    if 0 < len(without) < len(examined):
+        message = f"The CUTLASS FP8 fallback is on for this release, except on {', '.join(without)}."
+        remedy = 'Set spark_fp8_fallback to "yes", or run check.yml with all nodes up and then site.yml.'
+        yield Finding("drift", "fail", message, remedy)
+
+
 def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
+    avoidable = all(problem.get("avoidable") for problem in report["problems"])
     for problem in report["problems"]:
-        yield Finding("kernels", "fail", problem["message"], problem["remedy"], name)
+        remedy = problem["remedy"] + " With spark_fp8_fallback: auto, vLLM does without these kernels." * avoidable
+        yield Finding("kernels", "fail", problem["message"], remedy, name)
     for warning in report["warnings"]:
         yield Finding("kernels", "warn", warning["message"], warning["remedy"], name)
-    if not report["problems"]:
+    if not report["problems"] and not _has_fallback(report):
         yield Finding(
             "kernels", "ok", f"None of {report['libraries']} CUDA libraries lacks code that this GPU needs.", node=name
         )
@@ -73,10 +90,13 @@ def findings(
     for name, found in examined.items():
         yield from kernel_findings(name, found["kernels"])
         yield from rehearsal_findings(name, found.get("rehearsal", ()), name not in ray_workers)
+        for patch in (found.get("amended") or {}).get("patches", ()):
+            yield Finding("release", "warn" if patch["left_out"] else "ok", amend.describe(patch), node=name)
         if ring.routes_by_subnet(env):
             yield from ring.nccl_findings(found["nccl"])
         for message in found["differences"][:10]:
             yield Finding("drift", "fail", message, "Run site.yml again, which rebuilds the release.", name)
+    yield from _alike(examined)
     if len({found["lock_sha256"] for found in examined.values()}) > 1:
         locks = ", ".join(f"{name} {found['lock_sha256'][:8]}" for name, found in examined.items())
         yield Finding("drift", "fail", f"The nodes hold different locks: {locks}.", "Run site.yml again.")

@@ -28,8 +28,7 @@ _WORDS = {
     "fp8": ("The FP8 matrix product", f"Do not serve FP8 models with it. {_OTHER_RELEASE}"),
     "cutlass_fp8": (
         "vLLM's CUTLASS FP8 product",
-        "Choose another release, or set VLLM_DISABLED_KERNELS in spark_env to "
-        "CutlassFP8ScaledMMLinearKernel,CutlassFp8BlockScaledMMKernel.",
+        'Choose another release, or set spark_fp8_fallback to "yes", which adds to VLLM_DISABLED_KERNELS.',
     ),
     "triton_compile": (
         "The Triton kernel",
@@ -157,7 +156,28 @@ def _has_gpu(result: Json | None) -> bool:
     return bool(result and result.get("parts", {}).get("device", {}).get("state") == "done")
 
 
-def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]) -> Iterator[Verdict]:
+def _only_cutlass_fails(result: Json | None) -> bool:
+    """The clock and the link say nothing about a release's kernels. Nor does running out of memory."""
+    parts = (result or {}).get("parts", {})
+    sound = ("device", "bf16", "fp8", "triton_compile")
+    if not all(part in parts and judge(part, parts[part])[0] == "ok" for part in sound) or "cutlass_fp8" not in parts:
+        return False
+    found = parts["cutlass_fp8"]
+    starved = "out of memory" in found.get("detail", "").lower()
+    return judge("cutlass_fp8", found)[0] == "fail" and not starved
+
+
+def needing_fallback(facts: Mapping[str, Facts], results: Mapping[str, Json]) -> list[str]:
+    """The releases in which the probe has found CUTLASS FP8 alone broken, now or earlier, on any node."""
+    found = {_deployment(name, facts)["release"] for name in facts if _only_cutlass_fails(results.get(name))}
+    for node in facts.values():
+        for release_id, receipt in node["state"]["releases"].items():
+            if ((receipt.get("amended") or {}).get("fp8_fallback") or {}).get("reason") == "probe":
+                found.add(release_id)
+    return sorted(found)
+
+
+def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json], automatic: bool) -> Iterator[Verdict]:
     if obstacle := _obstacle(name, facts):
         yield "skipped", f"The GPU probe was not run: {obstacle[0]}.", obstacle[1]
         return
@@ -168,7 +188,10 @@ def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]
         if part == "nccl" and absent and parts[part]["state"] != "done":
             yield "unknown", f"The all-reduce could not run without {', '.join(absent)}.", "Repair that first."
             continue
-        yield judge(part, parts[part], facts[name]["host"].get("clock_limit"))
+        status, message, remedy = judge(part, parts[part], facts[name]["host"].get("clock_limit"))
+        if part == "cutlass_fp8" and automatic and _only_cutlass_fails(result):
+            remedy = "Run site.yml, which now rebuilds this release with the CUTLASS FP8 fallback on every node."
+        yield status, message, remedy
         if part == "nccl" and parts[part]["state"] == "done":
             yield from _collective(name, parts[part], facts)
     missing = [part for part in PARTS if part not in parts]
@@ -178,6 +201,10 @@ def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]
         yield "unknown", f"{what} {result.get('error', '')}".strip(), remedy
 
 
-def findings(facts: Mapping[str, Facts], results: Mapping[str, Json]) -> list[Finding]:
+def findings(facts: Mapping[str, Facts], results: Mapping[str, Json], fp8_fallback: str = "auto") -> list[Finding]:
     """`results` has what `collect` returned, for the nodes that ran the probe."""
-    return [Finding("gpu_probe", *verdict, node=name) for name in facts for verdict in _verdicts(name, facts, results)]
+    return [
+        Finding("gpu_probe", *verdict, node=name)
+        for name in facts
+        for verdict in _verdicts(name, facts, results, fp8_fallback == "auto")
+    ]

@@ -62,6 +62,12 @@
   run_once: true  # noqa: run-once[task]
   register: _check_reported
 
+- name: Note for the next site.yml which releases need the CUTLASS FP8 fallback
+  gb10.cluster._fp8_probe_note:
+    releases: "{{ _check_reported.report.needs_fp8_fallback }}"
+  ignore_unreachable: true
+  when: _check_reported.report.needs_fp8_fallback | length > 0
+
 - name: Fail if a check did
   ansible.builtin.fail:
     msg: A check failed, or could not be made. The report is above.

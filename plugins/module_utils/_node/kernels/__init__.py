@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import NodeError
-from . import sources
+from . import fallback, sources
 from .library import Platform
 from .rules import parse_version
 from .verdict import Judge
@@ -38,7 +38,11 @@ def inspect(
     if not libraries:
         where = ", ".join(map(str, paths)) or "an empty list of paths"
         raise NodeError(f"There is no shared library in {where}. Give a venv, folder, library or wheel that has one.")
-    findings = [finding for found in inputs for finding in Judge(found, libraries, platform).findings()]
+    findings = [
+        finding
+        for found in inputs
+        for finding in fallback.allowed_for(list(Judge(found, libraries, platform).findings()), found)
+    ]
     named = {
         library.path for finding in findings if finding.kind in ("processor", "cudart") for library in finding.libraries
     }

@@ -18,6 +18,7 @@ _WORDS = {
     "attention": r"attention|attn|flash_?fwd|fmha|mla_",
     "Marlin quantization": r"marlin",
 }
+_CUTLASS = r"cutlass|scaled_mm"
 _FILE_WORDS = {"MoE": r"moe", "attention": r"attention|attn|flashmla|_fa\d"}
 
 
@@ -25,13 +26,25 @@ def of_file(name: str) -> set[str]:
     return _matching(_FILE_WORDS, name)
 
 
-def of_entry(binary: Binary, entry: Entry) -> set[str]:
-    """A payload that cannot be unpacked names nothing; no verdict depends on it."""
+def of_symbols(symbols: str) -> set[str]:
+    return _matching(_WORDS, symbols)
+
+
+def is_cutlass_fp8(symbols: str) -> bool:
+    return bool(re.search(_CUTLASS, symbols.lower())) and of_symbols(symbols) == {"FP8"}
+
+
+def is_special(symbols: str) -> bool:
+    """Whether only some quantized models would call these kernels: CUTLASS's own, and those that feed them."""
+    return not symbols or bool(re.search(f"{_CUTLASS}|{_WORDS['FP4']}|compute_problem_sizes", symbols.lower()))
+
+
+def symbols_of(binary: Binary, entry: Entry) -> str:
+    """A payload that cannot be unpacked names nothing."""
     data = binary.read(entry.start, min(entry.size, MAX_PAYLOAD), "GPU code")
     if entry.compression:
         data = _lz4(data) if entry.compression == "lz4" else _zstd(data)
-    symbols = b" ".join(_SYMBOL.findall(data)).decode()
-    return _matching(_WORDS, symbols)
+    return b" ".join(_SYMBOL.findall(data)).decode()
 
 
 def _matching(words: dict[str, str], text: str) -> set[str]:

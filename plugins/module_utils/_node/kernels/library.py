@@ -30,6 +30,8 @@ class Gap:
     count: int = 0
     targets: set[Target] = field(default_factory=set)
     affects: set[str] = field(default_factory=set)
+    cutlass_fp8: int = 0
+    special: int = 0  # those that a plain model never calls
 
 
 @dataclass
@@ -123,4 +125,7 @@ def _add(library: Library, binary: Binary, entries: list[fatbin.Entry], platform
         gap.targets |= evidence
         if gap.count <= MAX_NAMED:
             entry = min(entries, key=lambda entry: (entry.target.kind != rules.CUBIN, -entry.target.arch))
-            gap.affects |= features.of_entry(binary, entry)
+            symbols = features.symbols_of(binary, entry)
+            gap.affects |= features.of_symbols(symbols)
+            gap.cutlass_fp8 += features.is_cutlass_fp8(symbols)
+            gap.special += features.is_special(symbols)

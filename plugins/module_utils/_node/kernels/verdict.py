@@ -26,10 +26,12 @@ class Finding(NamedTuple):
     message: str
     remedy: str
     affects: Sequence[str] = ()
+    avoidable: bool = False  # by the CUTLASS FP8 fallback
 
     def report(self) -> dict[str, Any]:
         texts = {"kind": self.kind, "message": self.message, "remedy": self.remedy}
-        return {**texts, "affects": list(self.affects), "libraries": [library.path for library in self.libraries]}
+        found = {**texts, "affects": list(self.affects), "libraries": [library.path for library in self.libraries]}
+        return {**found, "avoidable": True} if self.avoidable else found
 
 
 def _names(libraries: Sequence[Library]) -> str:
@@ -128,6 +130,14 @@ class Judge:
             return major == self.platform.driver[0]
         return any(file.exists() for lib in ("lib64", "lib", "targets/*/lib") for file in home.glob(f"{lib}/{need}"))
 
+    def _avoidable(self, library: Library) -> bool:
+        """vLLM can do without CUTLASS's kernels, which its build locks to one GPU together, but not without others."""
+        missing, locked = library.fits[rules.MISSING], library.locked
+        lacks_more = library.lacks_general_kernels and (missing > locked.count or missing == library.fits.total())
+        if library.package != "vllm" or locked.special < locked.count or (lacks_more and _CORE.match(library.name)):
+            return False
+        return any(other.locked.cutlass_fp8 for other in self.native if other.package == "vllm")
+
     def _kernels(self, library: Library, nothing_runs: bool) -> Iterator[Finding]:
         matters = self._matters(library)
         arch = "{}{}".format(*self.platform.capability)
@@ -142,7 +152,8 @@ class Judge:
         if library.locked.count:
             built = ", ".join(sorted({target.name for target in library.locked.targets}))
             why = f"are built for {built}, which does not load on {self.gpu}, and hold nothing else that does"
-            yield _gap(matters, "arch_locked", library, library.locked, why, rebuild)
+            finding = _gap(matters, "arch_locked", library, library.locked, why, rebuild)
+            yield finding._replace(avoidable=self._avoidable(library))
         elif library.lacks_general_kernels and matters and (nothing_runs or _CORE.match(library.name)):
             built = ", ".join(dict.fromkeys(target.name for target in sorted(library.targets)))
             gap = Gap(library.fits[rules.MISSING])

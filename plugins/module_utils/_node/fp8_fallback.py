@@ -1,0 +1,87 @@
+"""Keep vLLM away from CUTLASS's FP8 kernels, in the form that the release's own source needs."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from . import paths
+from .errors import NodeError
+from .kernels.fallback import NOTE
+from .site_edit import SiteEdit
+from .store import Json, read_json, render, write_json
+
+VARIABLE = "VLLM_DISABLED_KERNELS"
+PLAIN, BLOCK = "CutlassFP8ScaledMMLinearKernel", "CutlassFp8BlockScaledMMKernel"
+SWITCHES = "vllm/model_executor/layers/quantization/utils/w8a8_utils.py"
+_FUNCTIONS = ("cutlass_fp8_supported", "cutlass_block_fp8_supported")
+_CONSTANTS = ("CUTLASS_FP8_SUPPORTED", "CUTLASS_BLOCK_FP8_SUPPORTED")
+_PROBED = paths.STATE / "fp8-probe.json"
+
+
+def _unfit(why: str) -> NodeError:
+    return NodeError(
+        f"The CUTLASS FP8 fallback fits this vLLM in neither of its forms: {why}. Choose another release, or set "
+        'spark_fp8_fallback to "no" and turn those kernels off with a patch of your own.'
+    )
+
+
+def _classes(edit: SiteEdit) -> set[str]:
+    """The kernel classes in the release, with the patches so far."""
+    names = {str(path.relative_to(edit.site)) for path in edit.site.glob("vllm/model_executor/**/*cutlass*.py")}
+    names |= {name for name in edit.contents if name.startswith("vllm/model_executor/")}
+    source = b"\n".join(edit.read(name) or b"" for name in names).decode(errors="replace")
+    return set(re.findall(rf"^class ({PLAIN}|{BLOCK})\b", source, re.MULTILINE))
+
+
+def _switched_off(source: bytes) -> bytes:
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError) as error:
+        raise _unfit(f"{SWITCHES} is not valid Python ({error})") from None
+    lines, missing = source.splitlines(keepends=True), set(_FUNCTIONS)
+    for node in reversed(statements):
+        if isinstance(node, ast.FunctionDef) and node.name in _FUNCTIONS:
+            first, text = node.body[0], b"return False"
+            missing.discard(node.name)
+        elif isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in _CONSTANTS:
+            first, text = node, f"{name} = False".encode()
+        else:
+            continue
+        start = lines[first.lineno - 1][: first.col_offset]
+        lines[first.lineno - 1 : node.end_lineno] = [start + text + b"  # gb10.cluster: CUTLASS FP8 fallback\n"]
+    if missing:
+        raise _unfit(f"{VARIABLE} cannot name {BLOCK}, and {SWITCHES} has no {' or '.join(sorted(missing))}")
+    return b"".join(lines)
+
+
+def switch_on(edit: SiteEdit, reason: str) -> Json:
+    """Once both kernels are classes that the variable can name, that is enough. Before, vLLM asks two functions."""
+    classes = _classes(edit)
+    if classes and VARIABLE.encode() not in (edit.read("vllm/envs.py") or b""):
+        raise _unfit(f"it has {' and '.join(sorted(classes))}, and does not read {VARIABLE}")
+    edited = [] if classes == {PLAIN, BLOCK} else [SWITCHES]
+    if edited:
+        edit.write(SWITCHES, _switched_off(edit.read(SWITCHES) or b""))
+    done = {"reason": reason, "disabled": [PLAIN, *classes & {BLOCK}], "edited": edited}
+    edit.write(NOTE, render(done).encode())
+    return done
+
+
+def reason_noted(edit: SiteEdit) -> str | None:
+    """Why the fallback is on already."""
+    return (read_json(edit.site / NOTE) or {}).get("reason")
+
+
+def failed_probes() -> list[str]:
+    """The releases whose CUTLASS FP8 product failed the GPU probe somewhere in the cluster."""
+    return list((read_json(_PROBED) or {}).get("releases", []))
+
+
+def note_failed_probes(release_ids: list[str], check_mode: bool = False) -> bool:
+    known = failed_probes()
+    changed = not set(release_ids) <= set(known)
+    if changed and not check_mode:
+        _PROBED.parent.mkdir(parents=True, exist_ok=True)
+        write_json(_PROBED, {"releases": sorted({*known, *release_ids})})
+    return changed
