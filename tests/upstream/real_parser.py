@@ -1,12 +1,20 @@
-"""Hold our serve arguments against vLLM's own parser. Runs in vLLM's environment; reads a plan on stdin."""
+"""Hold our serve arguments against vLLM's own parser. Runs in vLLM's environment; reads a plan on stdin.
+
+The arguments are recipes, or folders of them. These and the presets go through the parser too.
+"""
 
 import argparse
+import contextlib
+import io
 import json
 import sys
 from functools import reduce
+from pathlib import Path
 
 import vllm.platforms
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import vllm_options
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import presets, recipe, vllm_options
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.recipe import needs
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
 from vllm.platforms.cpu import CpuPlatform
 
@@ -55,6 +63,50 @@ def tables(actions):
     return found
 
 
+def verdict(parser, command, argv):
+    """What the parser makes of the arguments, or its complaint."""
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        try:
+            parsed = parser.parse_args(["serve", "model", *argv])
+            command.validate(parsed)
+        except SystemExit:
+            return said.getvalue().rpartition("error: ")[2].strip()
+        except (KeyError, TypeError, ValueError) as error:
+            return f"{type(error).__name__}: {error}"
+    return vars(parsed)
+
+
+def check_presets(parser, command):
+    for name, preset in presets.catalogue().items():
+        found = verdict(parser, command, to_argv(presets.options(preset, vllm.__version__)))
+        assert isinstance(found, dict), f"the preset {name} is rejected: {found}"
+        print(f"preset {name}: accepted")
+
+
+def check_recipes(parser, command, places):
+    """A recipe may be for a patched vLLM, so a rejection is only reported. But our arguments must mean what its do."""
+    files = [file for place in places for file in (sorted(place.rglob("*.y*ml")) if place.is_dir() else [place])]
+    accepted = 0
+    for file in files:
+        try:
+            read = recipe.read(file, {})
+        except Refusal as refusal:
+            print(f"{file}: not read: {refusal}")
+            continue
+        theirs = verdict(parser, command, read.argv)
+        ours = verdict(parser, command, to_argv(needs.draft(read.vllm_args, read.model)[0]))
+        if isinstance(theirs, str):
+            print(f"{file}: REJECTED: {theirs}")
+            continue
+        assert isinstance(ours, dict), f"{file}: our form of its arguments is rejected: {ours}"
+        differing = {name: (theirs[name], ours[name]) for name in theirs if theirs[name] != ours[name]}
+        assert not differing, f"{file}: our form of its arguments means something else: {differing}"
+        accepted += 1
+        print(f"{file}: accepted")
+    if places:
+        print(f"vLLM {vllm.__version__} accepted {accepted} of {len(files)} recipes.")
+
+
 def main():
     plan = json.load(sys.stdin)
     # The parser's defaults ask for a platform, and a CUDA build finds none on a machine without a GPU.
@@ -91,6 +143,9 @@ def main():
     for host, argv in serving.items():
         command.validate(parser.parse_args(["serve", "model", *argv]))
         print(f"{host}: accepted {' '.join(argv)}")
+
+    check_presets(parser, command)
+    check_recipes(parser, command, [Path(place) for place in sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ....module_utils._node import lockfile
 from ....module_utils._node.store import Json
-from .. import owner_files, setting_rules
+from .. import owner_files, release_plan, setting_rules
 from .. import variables as inventory
 from ..findings import Finding, Refusal, bullets
 from ..settings import Settings
@@ -74,16 +75,23 @@ def _options(recipe: Recipe, settings: Settings, fitted: dict[str, Any], model: 
 
 
 def _packages(settings: Settings, options: dict[str, Any]) -> list[str]:
+    """A loader that the lock has is not asked for again: any extra package means resolving a new lock."""
     package = needs.loader(options)
-    named = {re.split(r"[^\w.-]", line)[0].lower().replace("_", "-") for line in settings.extra_packages}
+    named = {lockfile.canonical(re.split(r"[^\w.-]", line)[0]) for line in settings.extra_packages}
     if not package or package in named or settings.runtime != "venv":
+        return settings.extra_packages
+    locks = release_plan.read_locks(settings)
+    if locks.owners and package not in lockfile.pins(locks.owners):
+        raise ValueError(f"loads its model with {package}, which spark_vllm_lock lacks. Add it, or set load-format")
+    shipped = [] if settings.vllm_source else locks.shipped.values()
+    if locks.owners or (shipped and all(package in lockfile.pins(lock) for lock in shipped)):
         return settings.extra_packages
     return sorted([*settings.extra_packages, package])
 
 
 def _remarks(recipe: Recipe, settings: Settings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
     yield from recipe.notes
-    yield from needs.unmet(options, bool(recipe.mods or recipe.hooks or settings.model_files))
+    yield from needs.unmet(options, bool(settings.scripts))
     if unset:
         yield f"These variables are for its author's machines, so are left out: {', '.join(unset)}. See spark_env."
     if settings.runtime != "container" and recipe.container:
@@ -94,7 +102,7 @@ def _remarks(recipe: Recipe, settings: Settings, options: dict[str, Any], unset:
 
 
 def _filled(recipe: Recipe, settings: Settings) -> Settings:
-    packed = _scripts(recipe, settings)
+    settings = replace(settings, scripts=_scripts(recipe, settings))
     model = _tidy("spark_model", recipe.model, "Set model in spark_recipe_defaults")
     fitted, findings = layout.sizes(recipe, settings)
     own = _options(recipe, settings, fitted, model)
@@ -115,6 +123,5 @@ def _filled(recipe: Recipe, settings: Settings) -> Settings:
         env={**env, **settings.env},
         image=_image(recipe, settings),
         extra_packages=_packages(settings, options),
-        scripts=packed,
         notes=(*settings.notes, *findings),
     )

@@ -49,13 +49,13 @@ def unmet(options: Mapping[str, Any], has_scripts: bool) -> Iterator[str]:
             hub = name in _HUB_OPTIONS and re.fullmatch(r"([\w.-]+=)?\w[\w.-]*/[\w.-]+", text)
             if hub or (re.match(r"https?://", text) and re.search(r"(template|plugin|config)$", name)):
                 yield (
-                    f"Its --{name} would be downloaded at the start, and a start downloads nothing. Put the files on "
-                    f"the nodes, and give their path as {name} in spark_vllm_args."
+                    f"Its --{name} would be downloaded at the start, and a start downloads nothing. List the files in "
+                    f"spark_model_files, and give their place as {name} in spark_vllm_args."
                 )
             elif not has_scripts and _FILE.fullmatch(text):
                 yield (
                     f"Its --{name} is the file {text}, which does not come with it. Unless the image has the file, "
-                    f"list it in spark_model_files, or set {name} in spark_vllm_args."
+                    f"list it in spark_model_files and set {name} in spark_vllm_args to {{model_files}}/NAME."
                 )
     config = options.get(_SPECULATIVE)
     if isinstance(config, dict) and config.get("revision"):

@@ -15,6 +15,7 @@ from .document import Document
 from .template import Filler
 
 NOT_RUN = {"post_exec": "after the server has started", "post_commands": "on the controller"}
+_TO_WORKSPACE = 'cd "${WORKSPACE_DIR:-.}" || exit'  # the image's working folder, where a hook expects to be
 _MAX_BYTES = 16 * 2**20
 _MAX_FILES = 2000
 _LEVELS = 3  # a repository has mods/ at its top, and recipes in recipes/ or a folder of that
@@ -46,8 +47,8 @@ def hooks(fields: Document, filler: Filler) -> list[Hook]:
                 source = filler.fill(str(entry["copy"]), escapes=False)
                 target = filler.fill(str(entry.get("dest") or f"/workspace/mods/{Path(source).name}"), escapes=False)
                 found.append(Hook(kind, f"copy {source} to {target}", (source, target)))
-            elif isinstance(entry, str):
-                found.append(Hook(kind, filler.fill(entry, escapes=False).strip()))
+            elif isinstance(text := entry.get("command") if isinstance(entry, dict) else entry, str):
+                found.append(Hook(kind, filler.fill(text, escapes=False).strip()))
             else:
                 raise ValueError(f"has an entry under '{kind}' that is not a command. Put it in quotes")
     return found
@@ -135,7 +136,7 @@ def pack(recipe: Path, names: Sequence[str], given: Sequence[Hook]) -> tuple[Jso
             if hook.copy:
                 packed.append(packer.copy(name, *hook.copy, recipe.absolute().parent))
             else:
-                packed.append({"name": name, "command": hook.text, "files": {}})
+                packed.append({"name": name, "command": f"{_TO_WORKSPACE}\n{hook.text}", "files": {}})
         packed += [packer.script(name, "./run.sh", _mod_folder(name, recipe)) for name in names]
     except OSError as error:
         raise ValueError(f"needs {error.filename}, which cannot be read: {error.strerror}") from None
