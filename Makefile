@@ -1,6 +1,6 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test scenario demo locks verify-default verify-kernels docs
+.PHONY: setup quick test scenario demo locks verify-default verify-kernels verify-fallback docs
 
 # Fill .venv; returns at once when it is up to date.
 setup:
@@ -33,6 +33,10 @@ verify-default: setup
 # Judge real aarch64 wheels of vLLM.
 verify-kernels: setup
 	@tests/upstream/verify-kernels.sh
+
+# Apply the CUTLASS FP8 fallback to real wheels of vLLM.
+verify-fallback: setup
+	@tests/upstream/verify-fallback.sh
 
 # Write docs/variables.md from the roles' argument specs.
 docs: setup
