@@ -1,3 +1,4 @@
+import re
 import struct
 from pathlib import Path
 
@@ -48,8 +49,9 @@ def library(name):
 def locked(cutlass=True, moe=False):
     """FP8 and FP4 kernels for sm_120a alone; with `moe`, a general kernel too."""
     data = bytearray(library("locked"))
-    if not moe:  # the last fatbin becomes one for Hopper
-        struct.pack_into("<I", data, data.rindex(struct.pack("<I", 0xBA55ED50)) + 16 + 28, 90)
+    if not moe:  # the third fatbin becomes one for Hopper
+        starts = [found.start() for found in re.finditer(re.escape(struct.pack("<I", 0xBA55ED50)), data)]
+        struct.pack_into("<I", data, starts[2] + 16 + 28, 90)
     return bytes(data).replace(b"_Z8gemm_fp8Pf", b"cutlass_fp8_x") if cutlass else bytes(data)
 
 
