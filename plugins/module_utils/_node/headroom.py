@@ -48,6 +48,11 @@ def staging_limit() -> int:
     return int(found) if found.isdigit() else spare()
 
 
+def compilers(wanted: int, memory: int, each: int) -> int:
+    """How many may run at once. One compiler's share is left to the downloads and the install."""
+    return max(1, min(wanted, memory // each - 1))
+
+
 def kills() -> int:
     """How many processes the kernel has killed for memory since the boot, at a limit or not."""
     found = re.search(r"^oom_kill (\d+)$", read_text(_VMSTAT) or "", re.MULTILINE)

@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 HEADER = "# gb10 lock format 1\n"
 
 
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def name_of(requirement: str) -> str:
+    """The package that a line asks for; empty for a comment or an option."""
+    found = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
+    return canonical(found[0]) if found else ""
+
+
+def without(lock: str, names: Collection[str]) -> str:
+    """The lock less some packages, each with its indented lines."""
+    return "".join(entry for entry in re.split(r"(?m)^(?=\S)", lock) if name_of(entry) not in names)
+
+
+def entry(name: str, version: str, sha256: str) -> str:
+    return f"{name}=={version} \\\n    --hash=sha256:{sha256}\n"
 
 
 def pins(lock: str) -> dict[str, str]:

@@ -97,8 +97,7 @@ def _work_tree(folder: Path) -> Path:
 
 
 def compilers(wanted: int, memory: int) -> int:
-    """How many may run at once. One compiler's share is left to the download and the install."""
-    return max(1, min(wanted, memory // _MEMORY_PER_COMPILER - 1))
+    return headroom.compilers(wanted, memory, _MEMORY_PER_COMPILER)
 
 
 def _build(job: Job, source: Path, folder: Path) -> None:

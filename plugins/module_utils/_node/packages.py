@@ -1,4 +1,4 @@
-"""Resolve a lock once and download its wheels. Only one node does this; the others copy the folder."""
+"""Resolve a lock once and get its wheels. Only one node does this; the others copy the folder."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from . import artifact, lockfile, paths
+from . import artifact, lockfile, paths, source_build
 from .errors import NodeError
 from .jobs import Job
 from .process import stream
+from .source_build import Wheel
 from .store import Json, digest, read_text, remove, write_bytes
 
 LOCK = "requirements.txt"
@@ -73,25 +75,62 @@ def _tools(job: Job) -> Path:
     return folder / "bin"
 
 
-def _resolve(job: Job, uv: Path) -> str:
+def _with_built(request: Json, built: Sequence[Wheel]) -> Json:
+    """The request with our wheels in place of the index's, and with the torch that they were built against."""
+    requirements, overrides = list(request["requirements"]), list(request["overrides"])
+    for wheel in built:
+        ours = f"{wheel.name} @ {wheel.path.as_uri()}"
+        requirements += [ours, *wheel.requirements, *([f"torch=={wheel.torch}"] if wheel.torch else [])]
+        if wheel.name == "triton":  # torch pins another
+            overrides.append(ours)
+    return {**request, "requirements": requirements, "overrides": overrides}
+
+
+def _enter(lock: str, built: Sequence[Wheel]) -> str:
+    """Name each built wheel by its version and its own hash alone: the index may have the same version."""
+    torch = lockfile.pins(lock).get("torch")
+    for wheel in built:
+        if wheel.torch not in (None, torch):
+            raise NodeError(
+                f"{wheel.name} was built against torch {wheel.torch}, and the indexes now give {torch}. Name the one "
+                f"that you want as torch in spark_{wheel.name}_source."
+            )
+        lock = lockfile.without(lock, [wheel.name]) + lockfile.entry(wheel.name, wheel.version, wheel.sha256)
+    return lock
+
+
+def _resolve(job: Job, uv: Path, built: Sequence[Wheel], earlier: str | None) -> str:
     job.step("resolving the lock")
-    request = job.spec["resolve"]
+    request = _with_built(job.spec["resolve"], built)
+    suspects = ", ".join(f"spark_{wheel.name}_source" for wheel in built) or "spark_vllm_version"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for file in ("requirements", "constraints", "overrides"):
             (scratch / file).write_text("".join(f"{line}\n" for line in request[file]))
-        (scratch / "lock").write_text(request["prefer"])  # uv keeps the versions that its output file already has
+        (scratch / "lock").write_text(earlier or request["prefer"])  # uv keeps the versions in its output file
         options = ["--quiet", "--generate-hashes", "--only-binary=:all:", "--no-header", "--no-annotate"]
         files = ["requirements", "--constraints=constraints", "--overrides=overrides", "--output-file=lock"]
         stream(
             [uv, "pip", "compile", *options, f"--python={sys.executable}", *files],
-            f"No set of wheels satisfies {', '.join(request['requirements'])}. Check spark_vllm_version and "
+            f"No set of wheels satisfies {', '.join(request['requirements'])}. Check {suspects} and "
             "spark_extra_packages.",
             job.log,
             _index_environment(job.downloads),
             scratch,
         )
-        return lockfile.HEADER + (scratch / "lock").read_text()
+        return lockfile.HEADER + _enter((scratch / "lock").read_text(), built)
+
+
+def _lock(job: Job, uv: Path, earlier: str | None) -> tuple[str, list[Path]]:
+    """The lock, and those of its wheels that no index has."""
+    if job.spec["lock"]:
+        return job.spec["lock"], []
+    sources = job.spec["resolve"]["sources"]
+    built = [source_build.wheel(job, source, uv, _index_environment(job.downloads)) for source in sources]
+    # A build that was lost, as with a new head, comes out with another hash. All else then keeps its version.
+    if not earlier or not {wheel.sha256 for wheel in built} <= lockfile.hashes(earlier):
+        earlier = _resolve(job, uv, built, earlier)
+    return earlier, [wheel.path for wheel in built]
 
 
 def _by_version(lock: str, wheels: list[str]) -> str:
@@ -109,7 +148,7 @@ def download(job: Job, step: Json, installed_lock: Path) -> None:
     """Fill the folder of `step` with a lock, its wheels and uv. A lock that exists is never resolved again."""
     folder, tools = artifact.folder_of(step), _tools(job)
     artifact.unseal(folder)
-    lock = job.spec["lock"] or read_text(folder / _RESOLVED) or read_text(installed_lock) or _resolve(job, tools / "uv")
+    lock, built = _lock(job, tools / "uv", read_text(folder / _RESOLVED) or read_text(installed_lock))
     write_bytes(folder / _RESOLVED, lock.encode(), 0o600)
     wheels = folder / "wheels"
     wheels.mkdir(exist_ok=True)
@@ -118,13 +157,19 @@ def download(job: Job, step: Json, installed_lock: Path) -> None:
         if checksum in wanted:
             with contextlib.suppress(OSError):
                 os.link(path, wheels / path.name)
+    ours = [path.name.split("-")[0] for path in built]
+    for name, path in zip(ours, built, strict=True):
+        for other in wheels.glob(f"{name}-*.whl"):
+            other.unlink()
+        shutil.copyfile(path, wheels / path.name)
     scratch = folder / ".download"
     remove(scratch)
     scratch.mkdir()
+    write_bytes(scratch / LOCK, lockfile.without(lock, ours).encode(), 0o600)
     options = ["--require-hashes", "--no-deps", "--only-binary=:all:", f"--dest={wheels}"]
     with job.filling("downloading wheels", folder):
         stream(
-            [tools / "pip", "download", *options, "-r", folder / _RESOLVED],
+            [tools / "pip", "download", *options, "-r", scratch / LOCK],
             "Could not download the lock's wheels.",
             job.log,
             {**_index_environment(job.downloads), "TMPDIR": str(scratch)},

@@ -11,7 +11,7 @@ from ...module_utils._node import lockfile
 from ...module_utils._node.facts import Facts
 from ...module_utils._node.process import redact
 from ...module_utils._node.store import Json, digest
-from . import gate, variables
+from . import gate, source_plan, variables
 from .findings import Finding, Refusal
 from .host_checks import cuda_release
 from .settings import Settings
@@ -88,13 +88,16 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     shipped = locks.shipped.get(f"vllm-{version}-{host['arch']}-py{host['python']}.txt")
     indexes = [_anonymous(url) for url in settings.package_extra_indexes]
     changes = [settings.extra_packages, settings.package_overrides, indexes]
+    sources = source_plan.builds(settings, host)
+    changes += [[source["id"] for source in sources]] if sources else []
     lock = locks.owners or (None if any(changes) else shipped)
     driver_cuda = (host["gpu"]["cuda"] if host["gpu"] else "") or "13.0"
     resolve = {
-        "requirements": [f"vllm=={version}", _RAY, *settings.extra_packages],
+        "requirements": ["vllm" if settings.vllm_source else f"vllm=={version}", _RAY, *settings.extra_packages],
         "constraints": [f"{wheel}=={driver_cuda}.*" for wheel in _COMPILER_WHEELS],
         "overrides": settings.package_overrides,
         "prefer": shipped or "",
+        "sources": sources,
     }
     label = version.replace("+", "_")
     packages_id = f"{label}-{digest([lock or [version, changes], host['arch'], host['python']])}"
@@ -116,6 +119,7 @@ def nccl_version(settings: Settings, release: Release) -> str | None:
 
 
 def findings(settings: Settings, head: Facts, release: Release) -> Iterator[Finding]:
+    yield from source_plan.findings(settings)
     archive = settings.nccl_archive if release.nccl else None
     if archive and archive.startswith("/") and release.nccl and not release.nccl.origin["sha256"]:
         message = f"spark_nccl_archive is {redact(archive)}, and there is no such file."

@@ -123,6 +123,44 @@ def _between(low: int, high: int) -> Callable[[int], int]:
     return check
 
 
+def _source(*more: str) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """The rule for a source build, which may have `more` keys than the usual ones."""
+    place = r"/[^\0\n]*|(https?|git)://[^\s@?#]+"
+    rules: dict[str, tuple[type, str, Callable[[Any], Any]]] = {
+        "ref": (str, "text in quotes", _matching(r"\w[\w./+-]*", "a tag, a branch or a commit")),
+        "repo": (str, "text", _matching(place, "an https URL without credentials, or a clone's path on the head")),
+        "torch": (str, "text in quotes", _matching(r"\d+(\.\w+)+(\+[\w.]+)?", "a version such as 2.9.0+cu130")),
+        "packages": (list, "a list", lambda lines: _requirements([str(line) for line in lines])),
+        "env": (dict, "a mapping", _build_env),
+    }
+    known = ["ref", "repo", "packages", "env", *more]
+
+    def check(given: Mapping[str, Any]) -> dict[str, Any]:
+        tidied = {}
+        for key, value in given.items():
+            if key not in known:
+                raise ValueError(f"has the key '{key}', and may have {', '.join(known)}")
+            kind, form, rule = rules[key]
+            if value is None:
+                continue
+            if not isinstance(value, kind):
+                raise ValueError(f"has a value for {key} that must be {form}")
+            try:
+                tidied[key] = rule(value.strip() if isinstance(value, str) else value)
+            except ValueError as error:
+                raise ValueError(f"has a value for {key} that {error}") from None
+        if given and "ref" not in tidied:
+            raise ValueError("needs a ref: a tag, a branch or a commit")
+        return tidied
+
+    return check
+
+
+def _build_env(given: Mapping[str, Any]) -> dict[str, str]:
+    _refuse_planned(given, dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), "set spark_source_jobs"))
+    return _defined(given)
+
+
 _sha256 = _matching(r"[0-9a-f]{64}", "64 hexadecimal digits")
 _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_api_key": _matching(r"[!-~]+", "printable ASCII without spaces"),
@@ -152,7 +190,9 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_source_jobs": _between(1, 256),
     "spark_speed_margin": _between(0, 100),
     "spark_start_timeout": _between(1, 86400),
+    "spark_triton_source": _source(),
     "spark_vllm_args": _serve_options,
+    "spark_vllm_source": _source("torch"),
     "spark_vllm_version": _version,
     "spark_watchdog_patience": _between(10, 3600),
     "spark_watchdog_port": _between(1024, 65535),

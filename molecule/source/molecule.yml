@@ -1,0 +1,7 @@
+---
+# One node builds a small tree with a real CUDA library, and serves from it. The tests run the playbook.
+ansible:
+  env:
+    LAB_UP: --nodes 1 --engine fake
+scenario:
+  test_sequence: [destroy, create, verify, destroy]

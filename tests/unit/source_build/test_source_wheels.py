@@ -1,0 +1,150 @@
+"""From a git ref to a lock, with real git, uv and pip. The trees are pure Python, and the index is a folder."""
+
+import getpass
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node import (
+    artifact,
+    headroom,
+    jobs,
+    lockfile,
+    packages,
+    paths,
+    source_build,
+    store,
+    systemd,
+)
+from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+
+from lab.engines import archives
+
+BACKEND = """
+import os, pathlib, uuid
+from archives import write_wheel
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    with open(os.environ["BUILDS"], "a") as builds:
+        print({name!r}, os.environ["MAX_JOBS"], pathlib.Path("begun").exists(), file=builds)
+    pathlib.Path("begun").touch()
+    if os.environ.get("BREAK"):
+        raise SystemExit("ops.cu(7): error: no such kernel" + "\\nnoise" * 40 + "\\nninja stopped")
+    return write_wheel(pathlib.Path(folder), {name!r}, "1.0", {{"built.txt": uuid.uuid4().bytes}}).name
+"""
+
+
+def git(folder, *arguments):
+    command = ["git", "-C", folder, "-c", "user.name=t", "-c", "user.email=t@example.invalid", *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+class Head:
+    def __init__(self, root):
+        self.root = root
+        self.offer("triton", "0.9")
+        self.offer("vllm", "1.0", requires=["torch==2.0"])
+        self.offer("extra", "1.0")
+        self.offer("torchvision", "1.0", requires=["torch"])
+        for version, cuda in (("1.0", None), ("2.0", "13.0"), ("3.0", "13.0")):
+            module = f"class version: cuda = {cuda!r}".encode()
+            self.offer("torch", version, {"torch.py": module}, ["triton==0.9"])
+
+    def offer(self, name, version, files=None, requires=()):
+        folder = self.root / "index" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        archives.write_wheel(folder, name, version, files or {}, requires)
+        links = [f'<a href="{w.name}#sha256={store.file_sha256(w)}">{w.name}</a>' for w in folder.glob("*.whl")]
+        (folder / "index.html").write_text("\n".join(links))
+
+    def source(self, name, **changes):
+        repo = self.root / f"{name}.src"
+        (repo / "requirements").mkdir(parents=True)
+        (repo / "requirements/cuda.txt").write_text("torch==2.0\ntorchvision==1.0\n")
+        (repo / "archives.py").write_text(Path(archives.__file__).read_text())
+        (repo / "backend.py").write_text(BACKEND.format(name=name))
+        (repo / "pyproject.toml").write_text('[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]')
+        for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "First"]):
+            git(repo, *command)
+        source = {"name": name, "id": f"{name}-1", "repo": str(repo), "ref": "main", "torch": None, "packages": []}
+        return source | {"env": {"BUILDS": str(self.root / "builds")}, "cuda_home": "/cuda", "jobs": 16, **changes}
+
+    def download(self, sources, name="a", requirements=("vllm",), prefer="", **env):
+        resolve = {"requirements": requirements, "constraints": [], "overrides": [], "prefer": prefer}
+        spec = {"lock": None, "resolve": {**resolve, "sources": sources}}
+        downloads = {"index": (self.root / "index").as_uri(), "extra_indexes": [], "env": env}
+        packages.download(jobs.Job("release", spec, downloads), {"kind": "packages", "id": name}, self.root / "none")
+        folder = self.root / "packages" / name
+        lock = (folder / packages.LOCK).read_text()
+        wheels = [entry["sha256"] for file, entry in artifact.receipt(folder)["files"].items() if file.endswith(".whl")]
+        assert sorted(wheels) == sorted(lockfile.hashes(lock))
+        return lock
+
+    @property
+    def builds(self):
+        return (store.read_text(self.root / "builds") or "").splitlines()
+
+
+@pytest.fixture
+def head(tmp_path, monkeypatch):
+    for kind in ("packages", "sources"):
+        (tmp_path / kind).mkdir()
+        monkeypatch.setitem(paths.ARTIFACTS, kind, tmp_path / kind)
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setattr(paths, "LOGS", tmp_path)
+    monkeypatch.setattr(paths, "STATUS", tmp_path)
+    monkeypatch.setattr(paths, "USER", getpass.getuser())
+    monkeypatch.setattr(source_build, "_unprivileged", list)
+    monkeypatch.setattr(packages, "_tools", lambda job: Path(sys.executable).parent)
+    monkeypatch.setattr(headroom, "staging_limit", lambda: 24 * 2**30)
+    monkeypatch.setattr(systemd, "is_alive", lambda unit: False)
+    return Head(tmp_path)
+
+
+def test_both_are_built_once_and_locked_with_their_torch(head):
+    sources = [head.source("triton"), head.source("vllm")]
+    lock = head.download(sources, prefer=lockfile.entry("vllm", "1.0", "0" * 64))
+    assert lockfile.pins(lock) == {"torch": "2.0", "torchvision": "1.0", "triton": "1.0", "vllm": "1.0"}
+    assert {store.file_sha256(path) for path in head.root.glob("sources/*/*.whl")} < lockfile.hashes(lock)
+
+    assert lockfile.hashes(lock) < lockfile.hashes(head.download(sources, "b", ["vllm", "extra"]))
+    for name in "ab":
+        packages.keep_only_lock(head.root / "packages" / name)
+    assert head.download(sources) == lock
+    assert head.builds == ["triton 7 False", "vllm 3 False"]
+
+
+def test_triton_alone_replaces_the_pinned_one_and_a_lost_build_is_made_again(head):
+    source = head.source("triton")
+    source["ref"] = git(source["repo"], "rev-parse", "--short", "HEAD")
+    first = head.download([source])
+    assert lockfile.pins(first) == {"torch": "2.0", "triton": "1.0", "vllm": "1.0"}
+    store.remove(head.root / "sources/triton-1")
+    head.offer("vllm", "1.1", requires=["torch==2.0"])
+    second = head.download([source])
+    assert second != first
+    assert lockfile.pins(second) == lockfile.pins(first)
+
+
+def test_a_failed_build_shows_its_log_and_goes_on_unless_the_branch_moved(head):
+    source = head.source("triton")
+    for _ in range(2):
+        with pytest.raises(NodeError, match=r"(?s)build of triton at 'main' failed.*ninja stopped.*no such kernel"):
+            head.download([source], BREAK="1")
+    git(source["repo"], "commit", "--allow-empty", "-m", "Mend")
+    head.download([source])
+    assert [build.split()[-1] for build in head.builds] == ["False", "True", "False"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [({"torch": "1.0"}, "torch 1.0 is CPU-only"), ({"ref": "mian"}, "Could not fetch 'mian'")],
+)
+def test_nothing_is_compiled_from_wrong_inputs(head, changes, reason):
+    with pytest.raises(NodeError, match=reason):
+        head.download([head.source("vllm", **changes)])
+    assert not head.builds
