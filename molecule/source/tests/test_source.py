@@ -48,7 +48,7 @@ def test_the_installed_library_is_for_sm_121a(owner, tmp_path):
     library.write_bytes(base64.b64decode(owner.sh("spark1", f"base64 {installed}")))
     options = ["--json", "--machine", owner.sh("spark1", "uname -m")]
     report = json.loads(owner.finish(owner.start("gb10", "kernels", str(library), *options)).output)
-    assert "sm_121a" in json.dumps(report)
+    assert [found["sass"] for found in report["libraries"]] == [{"sm_121a": 1}]
     assert not report["problems"]
 
 
