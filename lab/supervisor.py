@@ -42,12 +42,14 @@ def _boot_command(layout: Layout, node: str, image: Path, cuda: Path) -> list[st
         f"--hostname={node}",
         f"--network-namespace-path={layout.namespace_path(node)}",
         f"--bind-ro={cuda}:/usr/local/cuda",
+        f"--bind={layout.node(node) / 'docker'}:/var/lib/docker",  # its overlays cannot lie on the node's
     ]
 
 
 def supervise(layout: Layout, node: str, image: Path, cuda: Path) -> None:
     """Keep a node running until it powers off."""
     cgroup = layout.cgroup(node, "machine")
+    (layout.node(node) / "docker").mkdir(exist_ok=True)
     status = _REBOOT
     while status == _REBOOT:
         network.reset(layout, node, image, powered=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from lab.host import CACHE, run
 from lab.layout import GATEWAY, MIRROR_PORT, Layout
+from lab.mirror import registry
 from lab.mirror.apt import Apt
 from lab.mirror.control import Mirror
 from lab.mirror.digests import Digests
@@ -62,6 +63,8 @@ def _router(mirror: Mirror) -> Router:
                 return file(rest)
             case "debian":
                 return apt.answer(rest)
+            case "v2":
+                return registry.answer(mirror.registry, rest, authorization)
         return hub.answer(path, query, authorization)
 
     return route

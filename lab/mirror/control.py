@@ -37,6 +37,7 @@ class Mirror:
         self.hub = layout.folder / "hub"
         self.files = layout.folder / "files"
         self.wheels = layout.folder / "wheels"
+        self.registry = layout.folder / "registry"
         self.content_file = layout.folder / "mirror-content.json"
         self.control_file = layout.folder / "mirror-control.json"
         self.log_file = layout.folder / "mirror-requests.jsonl"
