@@ -13,6 +13,7 @@ from pathlib import Path
 
 from . import artifact, credentials, paths, release, systemd
 from .errors import NodeError
+from .image import units as overrides
 from .install import service_folder
 from .process import attempt, run
 from .store import Json, digest, read_json, read_text, remove, render, write_bytes
@@ -71,6 +72,11 @@ def present() -> Bundle:
 def planned(wanted: Json, units: Sequence[str]) -> Bundle:
     """The deployment after `units` have been changed to `wanted`."""
     current = present().document
+    if "image" in wanted:  # only the image knows its version
+        wanted = {
+            **wanted,
+            "version": (artifact.receipt(release.staged(wanted["release"])) or {}).get("vllm", "unknown"),
+        }
     specs = {unit: (wanted if unit in units else current)["units"].get(unit) for unit in UNITS}
     return _bundle({**wanted, "units": {unit: spec for unit, spec in specs.items() if spec}}, credentials.next_env())
 
@@ -121,12 +127,14 @@ def switch(wanted: Bundle, units: Sequence[str]) -> None:
         credentials.use_env(wanted.secret_env)
         for unit, text in wanted.unit_files.items():
             _write(unit_file(unit), text)
+            overrides.set_up(unit, "container" in document["units"][unit])
         _write(paths.DEPLOYMENT, render(document))
         release.point("current", document["release"])
     else:
         remove(paths.DEPLOYMENT)
     for unit in _ours(units):
         if unit not in document["units"]:
+            overrides.set_up(unit, False)
             remove(unit_file(unit))
 
 

@@ -20,12 +20,15 @@ from . import (
     rehearsal,
     release,
 )
+from .image import archive, look, run
 from .store import Json, read_json, read_text
 
 _ANSWER_SECONDS = 60
 
 
 def _kernels(folder: Path, target: Json) -> Json:
+    if image := run.image_of(folder):
+        return look.kernels(folder, image, target)
     report = kernels.inspect(
         [folder / "venv"], target["capability"], target["driver_cuda"], platform.machine(), Path(target["cuda_home"])
     )
@@ -46,8 +49,10 @@ def _serving() -> Json | None:
 
 def examine(request: Json) -> Json:
     current = paths.RELEASES / "current"
+    image = run.image_of(current)
+    present = archive.is_loaded(image) if image else artifact.receipt(current)  # a check loads nothing
     return {
-        "kernels": _kernels(current, request["target"]) if artifact.receipt(current) else None,
+        "kernels": _kernels(current, request["target"]) if present else None,
         "software": observe_software.observe(request["files"]),
         "health": observe_health.observe(),
         "path_faults": ping.faults(request["paths"], patience=3),
@@ -59,10 +64,12 @@ def gate(release_id: str, target: Json, wanted: Json | None) -> Json:
     """Look at the release that is about to be activated, and rehearse the `wanted` arguments and environment."""
     folder = release.staged(release_id)
     receipt = release.require_receipt(folder)
+    image = receipt.get("image")  # its layers are compared with the receipt's whenever it is run
+    pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / packages.LOCK) or "")
     return {
         "kernels": _kernels(folder, target),
-        "differences": release.differences(folder, receipt),
-        "nccl": (receipt["nccl"] or {}).get("version") or lockfile.nccl_pin(read_text(folder / packages.LOCK) or ""),
+        "differences": [] if image else release.differences(folder, receipt),
+        "nccl": (receipt["nccl"] or {}).get("version") or pinned,
         "lock_sha256": receipt["lock_sha256"],
         "rehearsal": rehearsal.rehearse(release_id, wanted) if wanted else [],
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from .store import Json
 
@@ -95,4 +95,5 @@ class Facts(TypedDict):
     network: Network
     state: State
     sources: Sources
+    docker: NotRequired[Json]  # only if the release is to be an image
     heard: dict[str, list[list[str]]]  # our interface -> the [node, interface] pairs that it hears

@@ -7,8 +7,9 @@ import re
 import time
 from pathlib import Path
 
-from . import credentials, launch, paths, systemd
+from . import credentials, launch, paths, release, systemd
 from .errors import NodeError, describe
+from .image import run
 from .process import attempt, redact
 from .store import Json, human, read_json, read_text, remove, write_bytes, write_json
 
@@ -49,6 +50,20 @@ def _memory_available() -> int:
     return int(found[1]) * 1024 if found else 0
 
 
+def _in_venv(spec: Json, given: str) -> tuple[list[str], list[str], str]:
+    python = paths.RELEASES / spec["release"] / "venv/bin/python"
+    return list(AS_THE_ENGINE), [str(python), "-B", f"{FOLDER}/probe.py"], given
+
+
+def _in_image(spec: Json, given: str) -> tuple[list[str], list[str], str]:
+    folder, script = paths.RELEASES / spec["release"], FOLDER / "probe.py"
+    image = release.require_receipt(folder)["image"]
+    options = [*run.as_a_rank(), *run.files(spec["release"], image, spec["env"].values()), run.mount(script)]
+    opening = run.opening(image, ["python", "-B", str(script)], dict.fromkeys(spec["container"]["unset"]))
+    properties, command, text = run.transient(UNIT, folder, options, opening + given)
+    return [*properties, *(entry for entry in AS_THE_ENGINE if entry.startswith("Limit"))], command, text
+
+
 def _spawn(request: Json, script: str) -> None:
     units = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"]
     if not units:
@@ -61,10 +76,10 @@ def _spawn(request: Json, script: str) -> None:
     write_bytes(FOLDER / "output", b"", 0o600)
     attempt(["nvidia-modprobe", "-u", "-c=0"])  # without privileges, CUDA could not load its memory module itself
     streams = (f"StandardInput=file:{FOLDER}/input", f"StandardOutput=append:{FOLDER}/output")
-    python = paths.RELEASES / spec["release"] / "venv/bin/python"
+    properties, command, text = (_in_image if "container" in spec else _in_venv)(spec, json.dumps(given))
     try:
-        write_bytes(FOLDER / "input", json.dumps(given).encode(), 0o600)
-        systemd.spawn(UNIT, [python, "-B", FOLDER / "probe.py"], [*AS_THE_ENGINE, *_OWN, *streams])
+        write_bytes(FOLDER / "input", text.encode(), 0o600)
+        systemd.spawn(UNIT, command, [*properties, *_OWN, *streams])
     finally:
         remove(FOLDER / "input")  # it holds secrets, and the unit has it open by now
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import api, artifact, deployment, paths, release
 from .deployment import Bundle
+from .image import docker
 from .store import Json, read_json, write_json
 
 _KEPT = 3  # current and previous, and one more while the nodes disagree about the newest
@@ -40,6 +41,8 @@ def _obstacle(document: Json) -> str:
         return f"the release {document['release']} is no longer installed"
     if not artifact.receipt(Path(document["model"]["path"])):
         return f"the weights in {document['model']['path']} are gone"
+    if "image" in document and (obstacle := docker.obstacle()):
+        return f"it needs Docker: {obstacle.rstrip('.')}"
     needed = {address for unit in document["units"].values() for address in unit["needs"]["addresses"]}
     lost = sorted(address for address in needed if not api.is_local(address))
     return f"it no longer has the address {', '.join(lost)}" if lost else ""

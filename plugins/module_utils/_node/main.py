@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 from . import fabric, jobs, launch, model, nccl, release, share, system_packages
 from .errors import NodeError
+from .image import docker, run, stage
 from .watchdog import daemon
 
 _JOBS: dict[str, Callable[[jobs.Job], None]] = {
     "fabric": fabric.apply,
     "model": model.stage,
     "nccl": nccl.stage,
-    "release": release.stage,
+    "release": lambda job: (stage.stage if "image" in job.spec else release.stage)(job),
     "system": system_packages.stage,
 }
 
@@ -25,6 +26,14 @@ def main() -> int | str:
                 return jobs.execute(name, _JOBS[name])
             case ["launch", unit]:
                 launch.launch(unit)
+            case ["prepare", unit]:
+                launch.prepare(unit)
+                return 0
+            case ["contain", unit]:
+                run.contain(unit)
+            case ["discard", unit]:
+                docker.discard(unit)
+                return 0
             case ["share", *addresses]:
                 return share.serve(addresses)
             case ["watchdog"]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from . import artifact, deployment, model_source, observe_host, observe_network, paths, release
 from .errors import NodeError
 from .facts import Facts, Sources, State
+from .image import look
 from .store import Json, file_sha256, read_json
 
 
@@ -23,12 +24,13 @@ def _sources(request: Json, downloads: Json, is_head: bool) -> Sources:
 
 
 def observe(request: Json, downloads: Json, is_head: bool) -> Facts:
-    return Facts(
+    image = request.get("image")
+    facts = Facts(
         host=observe_host.observe(request["cuda_home"]),
         network=observe_network.observe(),
         state=State(
             artifacts={kind: artifact.survey(folder) for kind, folder in paths.ARTIFACTS.items()},
-            releases=release.survey(request["vllm_version"]),
+            releases=look.survey() if image else release.survey(request["vllm_version"]),
             deployment=read_json(paths.DEPLOYMENT),
             running=deployment.running(),
             foreign_units=deployment.foreign_units(),
@@ -36,3 +38,6 @@ def observe(request: Json, downloads: Json, is_head: bool) -> Facts:
         sources=_sources(request, downloads, is_head),
         heard={},
     )
+    if image:
+        facts["docker"] = look.observe(image, is_head)
+    return facts

@@ -10,6 +10,7 @@ from pathlib import Path
 from . import artifact, deployment, drift, drift_lock, nccl, packages, paths, systemd
 from .errors import NodeError
 from .hardware import PORT_OF
+from .image import docker, look
 from .process import attempt
 from .store import Json, file_sha256, read_json, read_text
 
@@ -25,6 +26,8 @@ def release_drift(folder: Path, files: bool, lock: str | None = None) -> Json:
     receipt = artifact.receipt(folder)
     if not receipt:
         raise NodeError(f"{folder} is not an installed release. Run site.yml.")
+    if "image" in receipt:
+        return look.release_drift(folder, receipt["image"], files, lock)
     since_ns = (folder / artifact.RECEIPT).stat().st_mtime_ns
     if lock is None:
         lock = drift_lock.decode((folder / packages.LOCK).read_bytes())
@@ -42,8 +45,10 @@ def _release(folder: Path, files: bool) -> Json | None:
     found: Json = {"id": folder.resolve().name, "lock_sha256": None, "lock_intact": True, "drift": None, "error": ""}
     try:
         found["drift"] = release_drift(folder, files)
-        found["lock_sha256"] = file_sha256(folder / packages.LOCK)
-        found["lock_intact"] = found["lock_sha256"] == (artifact.receipt(folder) or {}).get("lock_sha256")
+        receipt = artifact.receipt(folder) or {}
+        found["image"] = "image" in receipt
+        found["lock_sha256"] = receipt["lock_sha256"] if found["image"] else file_sha256(folder / packages.LOCK)
+        found["lock_intact"] = found["lock_sha256"] == receipt.get("lock_sha256")
     except (NodeError, OSError) as error:
         found["error"] = str(error)
     return found
@@ -106,10 +111,11 @@ def masked(argv: list[str]) -> list[str]:
 def _family(pid: str) -> set[str]:
     """A unit's processes: those of its control group, where Ray's workers stay when their parent ends."""
     group = read_text(Path("/proc", pid, "cgroup")) or ""
+    ours = any(f"/{unit}.service" in group or f"/{docker.slice_of(unit)}/" in group for unit in deployment.UNITS)
     parents, found = {}, {pid}
     for folder in Path("/proc").glob("[0-9]*"):
         parents[folder.name] = "".join((read_text(folder / "stat") or "").rpartition(")")[2].split()[1:2])
-        if any(f"/{unit}.service" in group for unit in deployment.UNITS) and read_text(folder / "cgroup") == group:
+        if ours and read_text(folder / "cgroup") == group:
             found.add(folder.name)
     while children := {child for child, parent in parents.items() if parent in found} - found:
         found |= children
@@ -128,7 +134,9 @@ def process(pid: str, stored: list[str] | None) -> Json:
         mapped.update(line.split(None, 5)[-1] for line in maps.splitlines() if "/libnccl.so" in line)
     as_stored = None
     if argv:
-        as_stored = bool(stored and argv[1:] == stored[1:] and Path(argv[0]).resolve() == Path(stored[0]).resolve())
+        # An image's program is stored by its name alone.
+        same = stored and (Path(argv[0]).name == stored[0] or Path(argv[0]).resolve() == Path(stored[0]).resolve())
+        as_stored = bool(stored and same and argv[1:] == stored[1:])
     return {
         "argv": argv and masked(argv),
         "stored_argv": stored and masked(stored),
@@ -139,8 +147,11 @@ def process(pid: str, stored: list[str] | None) -> Json:
 
 def _units() -> dict[str, Json]:
     stored = (read_json(paths.DEPLOYMENT) or {}).get("units", {})
-    states = systemd.show(deployment.running())
-    return {unit: process(state["MainPID"], stored.get(unit, {}).get("argv")) for unit, state in states.items()}
+    found = {}
+    for unit, state in systemd.show(deployment.running()).items():
+        spec = stored.get(unit, {})
+        found[unit] = process(look.main_process(unit) if "container" in spec else state["MainPID"], spec.get("argv"))
+    return found
 
 
 def observe(files: bool) -> Json:

@@ -41,5 +41,6 @@ ARTIFACTS = {
     "models": STATE / "models",
     "packages": STATE / "packages",
     "sources": STATE / "sources",
+    "images": STATE / "images",
     "nccl": OPT / "nccl",
 }

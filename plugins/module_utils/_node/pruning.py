@@ -1,4 +1,4 @@
-"""Remove the releases that are neither current nor previous, with their caches and wheels.
+"""Remove the releases that are neither current nor previous, with their caches, wheels and images.
 
 Locks stay, so that a version means the same packages for good. So do NCCL builds, which are small and slow to make,
 and the weights, which only their owner deletes.
@@ -7,6 +7,7 @@ and the weights, which only their owner deletes.
 from __future__ import annotations
 
 from . import artifact, packages, paths, release
+from .image import leftovers
 from .store import remove
 
 
@@ -20,10 +21,11 @@ def prune() -> list[str]:
     needed = {found["packages"] for folder, found in receipts.items() if folder.name in kept}
     old = {folder: found for folder, found in receipts.items() if folder.name not in kept}
     for folder, found in old.items():
-        if found["packages"] not in needed:
+        if found["packages"] and found["packages"] not in needed:
             packages.keep_only_lock(paths.ARTIFACTS["packages"] / found["packages"])
         remove(paths.CACHE / folder.name)
         folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
     for folder in paths.RELEASES.glob(".*.old"):
         remove(folder)
+    leftovers.prune([found["image"] for folder, found in receipts.items() if folder.name in kept and "image" in found])
     return sorted(folder.name for folder in old)

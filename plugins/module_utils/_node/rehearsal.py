@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from . import credentials, headroom, launch, paths, rehearsal_script, release, systemd
+from .image import run
 from .install import service_folder
 from .process import attempt, complaint, redact
 from .store import Json, human
@@ -15,12 +16,13 @@ from .store import Json, human
 UNIT = "gb10-job-rehearsal"
 _SECONDS = 600
 _LEAST_MEMORY, _MOST_MEMORY = 2 * 2**30, 6 * 2**30
+_BRIEFLY = ("Nice=10", "OOMScoreAdjust=1000", f"RuntimeMaxSec={_SECONDS}", "TimeoutStopSec=5")
 _SANDBOX = (
     *(f"User={paths.USER}", f"Group={paths.USER}", f"WorkingDirectory={paths.HOME}"),
     *("NoNewPrivileges=yes", "ProtectSystem=full", "ProtectHome=read-only", "PrivateNetwork=yes"),
     # CUDA cannot start without this device. NVML, through which vLLM recognizes the GPU, does not need it.
     "InaccessiblePaths=-/dev/nvidia-uvm",
-    *("Nice=10", "OOMScoreAdjust=1000", f"RuntimeMaxSec={_SECONDS}", "TimeoutStopSec=5"),
+    *_BRIEFLY,
 )
 _ISOLATION = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
 _BECOME = "import json, os, sys; argv, env = json.load(sys.stdin); os.execve(argv[0], argv, os.environ | env)"
@@ -37,6 +39,18 @@ def as_the_service(
     command = ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}"]
     command += [*(f"--property={entry}" for entry in properties), sys.executable, "-I", "-c", _BECOME]
     return command, json.dumps([[str(final / "venv/bin/python"), *arguments], dict(env)])
+
+
+def in_the_image(release_id: str, arguments: Sequence[str], wanted: Json, memory: int) -> tuple[list[str], str]:
+    """The same for a release that is an image."""
+    folder = release.staged(release_id)
+    image = release.require_receipt(folder)["image"]
+    options = ["--network=none", f"--memory={memory}", f"--memory-swap={memory}", *run.gpu()]
+    options += run.files(release_id, image, [*wanted["arguments"], *wanted["env"].values()])
+    env = launch.in_image(wanted) | _ISOLATION | {"TMPDIR": None}
+    own, program, given = run.transient(UNIT, folder, options, run.opening(image, ["python", *arguments], env))
+    command = ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}"]
+    return [*command, *(f"--property={entry}" for entry in (*_BRIEFLY, *own)), *program], given
 
 
 def results(output: str, silence: str) -> list[Json]:
@@ -56,7 +70,10 @@ def rehearse(release_id: str, wanted: Json) -> list[Json]:
         return results("", f"Only {human(memory)} of memory can be spared, and it takes {human(_LEAST_MEMORY)}.")
     service_folder(paths.CACHE / release_id)
     arguments = ["-P", "-c", inspect.getsource(rehearsal_script), *wanted["arguments"]]
-    command, given = as_the_service(release_id, arguments, launch.environment(wanted) | _ISOLATION, memory)
+    if "container" in wanted:
+        command, given = in_the_image(release_id, arguments, wanted, memory)
+    else:
+        command, given = as_the_service(release_id, arguments, launch.environment(wanted) | _ISOLATION, memory)
     done = attempt(command, timeout=_SECONDS, stdin=given)
     systemd.stop(UNIT)
     if headroom.kills() > kills:

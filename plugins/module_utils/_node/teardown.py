@@ -14,6 +14,8 @@ from pathlib import Path
 
 from . import deployment, fabric, firewall, gateway, headroom, paths, safeguards, systemd
 from .errors import NodeError
+from .image import docker, leftovers
+from .image import units as overrides
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
 from .sweep import Sweep, mount_points
@@ -30,7 +32,8 @@ def _our_units() -> list[str]:
 
 def _processes(units: Sequence[str]) -> list[str]:
     groups = {path.parent.name: read_text(path) or "" for path in Path("/proc").glob("[0-9]*/cgroup")}
-    return [pid for pid, text in groups.items() if any(f"/system.slice/{unit}.service" in text for unit in units)]
+    own = [pid for pid, text in groups.items() if any(f"/system.slice/{unit}.service" in text for unit in units)]
+    return [*own, *(str(pid) for unit in units for pid in docker.processes(unit))]
 
 
 def halt(staying: Mapping[str, str], check_mode: bool) -> Json:
@@ -88,11 +91,13 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     sweep = Sweep(mount_points(), uid, [models] if weights else [], check_mode)
     services = [watchdog.remove(check_mode), gateway.remove(check_mode), firewall.remove(check_mode)]
     services.append(safeguards.remove(check_mode))
+    images = [] if check_mode else leftovers.prune([])
     if not check_mode:
         fabric.forget_backup()
         if units:
             attempt(["systemctl", "reset-failed", *units])
         for unit in units:
+            overrides.set_up(unit, False)
             deployment.unit_file(unit).unlink()
         run(["systemctl", "daemon-reload"])
     for root in (paths.ETC, paths.RUN, paths.CACHE, paths.LOGS, paths.OPT, paths.STATE):
@@ -102,5 +107,5 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     return {
         "changed": bool(units) or any(services) or sweep.changed or uid is not None,
         "weights": tree_size(models) if weights else None,
-        "left": [str(path) for path in sweep.left],
+        "left": [*(str(path) for path in sweep.left), *images],
     }

@@ -71,4 +71,6 @@ def facts(settings: Settings) -> dict[str, Facts]:
     hear(found, cabling.usual(settings.names, settings.topology).links)
     if settings.nccl_archive:
         found[settings.head.name]["sources"]["nccl_archive_sha256"] = "unknown"
+    if (settings.image or "").startswith("/"):
+        found[settings.head.name]["docker"] = {"archive": {"sha256": "unknown", "size": 0}}
     return found

@@ -107,7 +107,7 @@ def _release(report: Report, software: Mapping[str, Json], wanted: Mapping[str, 
     }
     report.add("release's folder", states, "fail", _SITE, "intact")
     locks = {name: each["lock_sha256"][:12] for name, each in releases.items() if each["lock_sha256"]}
-    report.add("lock", locks, "fail", _SITE)
+    report.add("image" if any(each.get("image") for each in releases.values()) else "lock", locks, "fail", _SITE)
     _packages(report, releases)
 
 
@@ -144,7 +144,8 @@ def _system(report: Report, facts: Mapping[str, Facts], software: Mapping[str, J
     ray = any(unit.startswith("ray-") for each in facts.values() for unit in _stored(each).get("units", ()))
     pythons = {name: each["python"] for name, each in software.items()}
     apart = len({version.rpartition(".")[0] for version in pythons.values()}) > 1
-    report.add("Python", pythons, "fail" if ray or apart else "warn", _UPDATE)
+    images = any(each["release"] and each["release"].get("image") for each in software.values())  # it has its own
+    report.add("Python", pythons, "fail" if (ray and not images) or apart else "warn", _UPDATE)
     gpus = {name: host["gpu"] for name, host in hosts.items()}
     versions: dict[str, dict[str, str | None]] = {
         "driver": {name: gpu["driver"] if gpu else None for name, gpu in gpus.items()},

@@ -48,6 +48,20 @@ def _caches(release_id: str) -> dict[str, str]:
     return {name: str(paths.CACHE / release_id / folder) for name, folder in folders.items()}
 
 
+def _places(settings: Settings, release_id: str) -> dict[str, str]:
+    """An image has its own PATH and CUDA. Its other variables may name folders that only root can write to."""
+    if settings.runtime == "venv":
+        programs = f"{paths.RELEASES / release_id}/venv/bin:{settings.cuda_home}/bin:{SYSTEM_PATH}"
+        return {"PATH": programs, "CUDA_HOME": settings.cuda_home}
+    folders = {
+        "FLASHINFER_WORKSPACE_BASE": "",
+        "HF_MODULES_CACHE": "modules",
+        "TMPDIR": "tmp",  # the server and Ray's workers, in two containers, meet at sockets there
+        "XDG_CACHE_HOME": ".cache",
+    }
+    return {name: str(paths.CACHE / release_id / folder) for name, folder in folders.items()}
+
+
 def ray(settings: Settings, head_address: str) -> dict[str, str]:
     return {
         "RAY_ADDRESS": f"{head_address}:{settings.ray_port}",
@@ -69,8 +83,7 @@ def base(
 ) -> dict[str, str]:
     control = fabric.control[name]
     return {
-        "PATH": f"{paths.RELEASES / release_id}/venv/bin:{settings.cuda_home}/bin:{SYSTEM_PATH}",
-        "CUDA_HOME": settings.cuda_home,
+        **_places(settings, release_id),
         "PYTHONUNBUFFERED": "1",
         "MAX_JOBS": "2",  # a run-time compile takes 3 to 8 GiB for each job
         "HF_HUB_OFFLINE": "1",

@@ -45,7 +45,7 @@ def _machine(settings: Settings, name: str, host: Host) -> Iterator[Finding]:
         yield fail("gpu", message, "Check its ansible_host.")
     if gpu and numbers(gpu["driver"]) < (580,):
         yield fail("driver", f"Its driver is {gpu['driver']}, and CUDA 13 needs 580 or newer.", "Update DGX OS.")
-    if numbers(host["nvcc"] or "") < _CUDA:
+    if settings.runtime == "venv" and numbers(host["nvcc"] or "") < _CUDA:  # an image brings its own
         found = f"CUDA {host['nvcc']}" if host["nvcc"] else "no bin/nvcc"
         message = f"{settings.cuda_home} has {found}; NCCL and vLLM's run-time kernels are compiled with CUDA 13."
         yield fail("cuda", message, "Install cuda-toolkit-13-0, or set spark_cuda_home.")
@@ -64,7 +64,7 @@ def machines(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Finding
     for same in _groups(facts, lambda host: host["boot_id"]).values():
         if len(same) > 1:
             yield Finding("system", "fail", f"{' and '.join(same)} are the same machine.", "Check their ansible_host.")
-    with_cuda = {name: node for name, node in facts.items() if node["host"]["nvcc"]}
+    with_cuda = {name: node for name, node in facts.items() if node["host"]["nvcc"] and settings.runtime == "venv"}
     for check, what, groups in (
         ("system", "Python", _groups(facts, lambda host: f"{host['python']} ({host['arch']})")),
         ("cuda", "CUDA", _groups(with_cuda, cuda_release)),

@@ -17,6 +17,7 @@ from . import (
     gate,
     gateway_plan,
     host_checks,
+    image_plan,
     presets,
     release_plan,
     ring,
@@ -25,6 +26,7 @@ from . import (
 )
 from .fabric_plan import Fabric
 from .findings import Finding, Refusal
+from .image_plan import Image
 from .release_plan import Locks, Release
 from .settings import Settings, conflicts
 from .split import Split, choose_split
@@ -81,6 +83,7 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
     return {
         "cuda_home": settings.cuda_home,
         "vllm_version": settings.vllm_version,
+        "image": settings.image if image_plan.wanted(settings) else None,
         "model": companions.request(settings) if "model" in concerns else None,
         "nccl_archive": archive if archive.startswith("/") else None,
     }
@@ -119,13 +122,18 @@ def _split(
 
 
 def _staging(
-    staging: Staging, release: Release, model: Json | None, locks: Locks, concerns: Collection[str]
+    staging: Staging, release: Release, image: Image | None, model: Json | None, locks: Locks, concerns: Collection[str]
 ) -> Iterator[Finding]:
     settings = staging.settings
     if "nccl" in concerns:
         staging.add_nccl(release)
         yield from release_plan.findings(settings, staging.facts[settings.head.name], release)
-    if "release" in concerns:
+    if image and {"release", "service"} & set(concerns):
+        uses_ray = service_plan.uses_ray(settings, staging.fabric.cabling, settings.replica_size)
+        yield from image_plan.findings(settings, staging.facts, image, uses_ray)
+        if "release" in concerns:
+            staging.add_image(image, uses_ray)
+    elif "release" in concerns:
         staging.add_release(release, locks.tools)
     if model:
         staging.add_model(model)
@@ -172,12 +180,15 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
     found = [*settings.notes, *host_checks.machines(settings, facts)]
     fabric = _fabric(settings, facts, found)
     release = release_plan.name(settings, head, locks)
+    image = image_plan.name(settings, facts, release.amend) if image_plan.wanted(settings) else None
+    if image:
+        release = replace(release, id=image.id, lock=None, nccl=None)
     model = next((node["sources"]["model"] for node in facts.values() if node["sources"]["model"]), None)
     if not model and head["sources"]["model_error"]:
         found.append(Finding("model", "fail", head["sources"]["model_error"]))
     split = _split(settings, facts, fabric, model, found)
     staging = Staging(settings, facts, fabric)
-    found += _staging(staging, release, model, locks, concerns)
+    found += _staging(staging, release, image, model, locks, concerns)
     changes = {name: fabric_plan.change(settings, fabric.halves[name], facts[name]["network"]) for name in facts}
     timing = transition.fabric_timing(facts, changes)
     found += _concern_findings(settings, facts, fabric, timing, concerns)

@@ -38,6 +38,10 @@ def groups(settings: Settings, wiring: Cabling) -> list[Sequence[str]]:
     return [wiring.order[first : first + size] for first in range(0, len(wiring.order), size)]
 
 
+def uses_ray(settings: Settings, wiring: Cabling, size: int) -> bool:
+    return settings.executor == "ray" and size > 1 and not ring.is_square(wiring, size)
+
+
 @dataclass(frozen=True)
 class Replica:
     """The nodes that serve one copy of the model, in rank order."""
@@ -52,8 +56,7 @@ class Replica:
 
     @property
     def uses_ray(self) -> bool:
-        square = ring.is_square(self.fabric.cabling, len(self.nodes))
-        return self.settings.executor == "ray" and len(self.nodes) > 1 and not square
+        return uses_ray(self.settings, self.fabric.cabling, len(self.nodes))
 
     @property
     def _lead(self) -> str:
@@ -92,14 +95,23 @@ class Replica:
             planned |= {"master-addr": self._lead, "master-port": self._rendezvous_port, "headless": bool(rank)}
         return serve_args.to_argv({**options(self.settings), **planned})
 
+    def _container(self) -> Json:
+        """Every unit gets the serve arguments, since its container has to see the files that they name."""
+        if self.settings.runtime != "container":
+            return {}
+        unset = sorted(name for name, value in self.settings.env.items() if value is None)
+        return {"container": {"arguments": [word for word in self.argv(self.nodes[0]) if "/" in word], "unset": unset}}
+
     def _unit(self, node: str, program: str, arguments: list[str], **needs: object) -> Json:
         own = [self.fabric.control[node].address, *(str(half.address.ip) for half in self.fabric.halves[node])]
         # On the lead, vllm-serve waits for the memory, and Ray's head need not.
         if "memory" not in self.settings.skip_checks and "--head" not in arguments:
             needs["memory"] = options(self.settings)["gpu-memory-utilization"]
+        folder = "" if self.settings.runtime == "container" else f"{paths.RELEASES / self.release_id}/venv/bin/"
         return {
+            **self._container(),
             "release": self.release_id,
-            "argv": [f"{paths.RELEASES / self.release_id}/venv/bin/{program}", *arguments],
+            "argv": [folder + program, *arguments],
             "env": self.env(node),
             "needs": {"addresses": sorted(set(own)), "ray_head": None, "ray_nodes": [], **needs},
         }
@@ -127,6 +139,8 @@ class Replica:
     def rehearsal(self, node: str) -> Json:
         """What the release has to accept before anything stops. A Ray worker loads what its lead does."""
         return {
+            **self._container(),
+            "release": self.release_id,
             "arguments": ["serve", self.model["path"], *(self.argv(node) or self.argv(self.nodes[0]))],
             "env": self.env(node),
         }
@@ -144,6 +158,7 @@ class Replica:
             "addresses": {name: self.fabric.control[name].address for name in self.nodes},
             "cluster": self.settings.names,
             "version": self.settings.vllm_version,
+            **({"image": self.settings.image} if self.settings.runtime == "container" else {}),
             "start_timeout": self.settings.start_timeout,
             "known_answer": None if "answer" in self.settings.skip_checks else self.settings.known_answer,
             "leads": node == self.nodes[0],

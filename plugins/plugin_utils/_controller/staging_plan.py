@@ -11,6 +11,7 @@ from ...module_utils._node.store import Json, human
 from . import addressing
 from .fabric_plan import Fabric
 from .findings import Finding
+from .image_plan import Image
 from .release_plan import Release
 from .settings import Settings
 
@@ -100,6 +101,29 @@ class Staging:
             self.room[node]["releases"] += _ROOM["releases"] * install
             self.jobs[node]["release"] = job
 
+    def add_image(self, image: Image, uses_ray: bool) -> None:
+        holders = self._holders("images", image.folder)
+        copy = self._stored(holders[0], "images", image.folder) if holders else _ABSENT
+        size = copy["size"] or (image.origin["archive"] or {}).get("size", 0)  # a pull's is not known beforehand
+        for node, step in self._steps("images", image.folder).items():
+            present = self.facts[node]["state"]["releases"].get(image.id)
+            same = present is not None and present["image"]["tag"] == copy["meta"].get("tag")
+            repair = present is not None and present["drifted"] and "drift" not in self.settings.skip_checks
+            loaded = present is not None and same and present["loaded"]
+            if node in holders and loaded and not repair:
+                continue
+            job = {"id": image.id, "image": step, "install": repair or not same, "ray": uses_ray}
+            if node not in holders:
+                self.room[node]["images"] += max(0, size - self._stored(node, "images", image.folder)["size"])
+                if step["from"] is None:
+                    job |= {"origin": image.origin, "pin": image.pin, "amend": image.amend}
+                    job |= {"scripts": list(self.settings.scripts), "login": self._docker(node).get("login")}
+            self.room[node]["docker"] += 0 if loaded else size
+            self.jobs[node]["release"] = job
+
+    def _docker(self, node: str) -> Json:
+        return self.facts[node].get("docker", {})
+
     def add_model(self, model: Json) -> None:
         holders = self._holders("models", model["id"])
         total = sum(entry["size"] for entry in model["files"].values())
@@ -124,6 +148,7 @@ class Staging:
     def findings(self) -> Iterator[Finding]:
         for node, room in self.room.items():
             disks = self.facts[node]["host"]["disks"]
+            disks = {**disks, "docker": self._docker(node).get("disk") or disks["releases"]}
             for mount, free in {disk["mount"]: disk["free"] for disk in disks.values()}.items():
                 parts = {kind: size for kind, size in room.items() if size and disks[kind]["mount"] == mount}
                 if sum(parts.values()) > free:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .. import deployment, history, paths, run_lock
 from ..errors import NodeError
+from ..image.docker import slice_of
 from ..process import attempt, run
 from ..store import Json, digest, read_json, read_text, write_json
 from . import places
@@ -35,7 +36,7 @@ def processes(units: Collection[str]) -> list[Process]:
     found = []
     for path in Path("/proc").glob("[0-9]*"):
         groups = read_text(path / "cgroup") or ""
-        unit = next((unit for unit in units if f"/system.slice/{unit}.service" in groups), None)
+        unit = next((u for u in units if f"/system.slice/{u}.service" in groups or f"/{slice_of(u)}/" in groups), None)
         if unit and (stat := read_text(path / "stat")):
             name, _, rest = stat.partition("(")[2].rpartition(") ")
             found.append(Process(int(path.name), unit, name, rest[:1]))

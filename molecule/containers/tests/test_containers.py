@@ -1,0 +1,126 @@
+"""The tests follow each other: first image, second image, back, stopped, venv."""
+
+import json
+
+import pytest
+
+from lab.owner import eventually
+
+NODES = ("spark1", "spark2")
+FIRST = {"spark1": ["gb10-ray-head", "gb10-vllm-serve"], "spark2": ["gb10-ray-worker"]}
+
+
+def containers(owner):
+    return {node: sorted(owner.sh(node, "docker ps --all --format '{{.Names}}'").split()) for node in NODES}
+
+
+def our_images(owner, node):
+    return owner.sh(node, "docker images --format '{{.Tag}}' gb10.invalid/vllm").split()
+
+
+def pid(owner, node, unit):
+    return owner.sh(node, f"docker inspect --format '{{{{.State.Pid}}}}' gb10-{unit}")
+
+
+def environment(owner, node, unit):
+    entries = owner.sh(node, f"cat /proc/{pid(owner, node, unit)}/environ").split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry)
+
+
+def test_the_head_pulled_with_the_owners_login_and_the_other_node_copied(owner, lab):
+    assert "Paris" in owner.ask()
+    assert containers(owner) == FIRST
+    assert {request.client for request in lab.mirror.requests("^/v2/")} == {lab.address("spark1")}
+    assert {owner.deployment(node)["version"] for node in NODES} == {"0.31.0"}
+    assert "vLLM server version 0.31.0" in owner.sh("spark1", "journalctl -u vllm-serve")
+
+
+@pytest.mark.parametrize(("node", "unit"), [("spark1", "vllm-serve"), ("spark2", "ray-worker")])
+def test_the_mod_ran_once_as_root_and_only_in_the_image(owner, node, unit):
+    assert owner.sh(node, f"docker exec gb10-{unit} cat runs") == "user 0, sees ."
+    assert owner.sh(node, f"readlink /proc/{pid(owner, node, unit)}/cwd") == "/workspace"
+    assert owner.sh(node, "ls -d /workspace /opt/gb10-scripts", check=False) == ""
+
+
+def test_the_server_is_unprivileged_and_keeps_the_units_limits(owner):
+    process = f"/proc/{pid(owner, 'spark1', 'vllm-serve')}"
+    client = f"/proc/{owner.sh('spark1', 'systemctl show --value -p MainPID vllm-serve')}"
+    assert owner.sh("spark1", f"stat -c %U {process}; docker exec gb10-vllm-serve id -un").split() == ["gb10", "gb10"]
+    assert owner.sh("spark1", f"grep CapBnd {process}/status").split()[1] == "0" * 16
+    assert owner.sh("spark1", f"cat {process}/oom_score_adj") == "800"
+    assert len(set(owner.sh("spark1", f"grep -h locked {process}/limits {client}/limits").splitlines())) == 1
+    model = owner.deployment("spark1")["model"]["path"]
+    assert "Read-only" in owner.sh("spark1", f"docker exec gb10-vllm-serve touch {model}/x 2>&1", check=False)
+
+
+def test_it_has_the_images_variables_and_the_secrets_which_show_nowhere(owner):
+    env = environment(owner, "spark1", "vllm-serve")
+    assert (env["PATH"], env["FROM_IMAGE"]) == ("/root/venv/bin:/usr/bin", "yes")
+    assert env["VLLM_API_KEY"] == owner.sh("spark1", "cat /etc/gb10/engine-key")
+    shown = owner.sh("spark1", "ps -eww -o args; docker inspect gb10-vllm-serve")
+    assert env["LAB_TOKEN"] not in shown
+    assert env["VLLM_API_KEY"] not in shown
+
+
+def test_check_looks_inside(owner):
+    edited = "/root/venv/lib/python3.13/site-packages/vllm/extra.py"
+    owner.sh("spark2", f"docker exec --user 0 gb10-ray-worker touch {edited}")
+    with owner.trying(spark_skip_checks=["platform", "memory"]):
+        output = owner.gb10("check", "--json", fails=True).output
+    found = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]["findings"]
+    assert [each["status"] for each in found if each["check"] == "kernels"] == ["ok", "ok"]
+    drift = [(each["node"], each["message"]) for each in found if each["check"] == "drift"]
+    assert drift == [("spark2", f"vllm was changed in the running container: {edited}.")]
+    assert "torch 2.13.0" in " ".join(each["message"] for each in found if each["check"] == "gpu_probe")
+    assert containers(owner) == FIRST
+
+
+def test_a_killed_client_and_a_restarted_docker_are_survived(owner):
+    before = pid(owner, "spark1", "vllm-serve")
+    owner.sh("spark1", "systemctl kill --signal=KILL vllm-serve")
+    eventually(lambda: not owner.sh("spark1", f"ls -d /proc/{before}", check=False))
+    owner.sh("spark2", "systemctl restart docker")
+    assert "Paris" in eventually(owner.ask, 300)
+    assert containers(owner) == FIRST
+
+
+def test_an_upgrade_to_an_archive_with_a_script_as_its_entry_point_and_the_native_executor(owner):
+    owner.sh("spark1", "docker tag second mine && docker rmi second && echo '{{ messages }}' >/srv/chat.jinja")
+    owner.set(spark_recipe=None, spark_model="lab/tiny-chat", spark_image="/srv/second.tar.gz", spark_executor="native")
+    owner.set(spark_vllm_args={"chat-template": "/srv/chat.jinja"})
+    owner.sh("spark2", "echo '{{ messages }}' >/srv/chat.jinja")
+    assert "vLLM 0.32.0" in owner.play("upgrade.yml").text
+    assert "Paris" in owner.ask()
+    assert containers(owner) == {node: ["gb10-vllm-serve"] for node in NODES}
+    assert environment(owner, "spark2", "vllm-serve")["FROM_ENTRY_POINT"] == "yes"
+    assert owner.sh("spark1", "docker exec gb10-vllm-serve cat /srv/chat.jinja") == "{{ messages }}"
+    assert owner.sh("spark1", "docker images --quiet second") == ""
+
+
+def test_a_rollback_works_offline_after_the_old_image_was_pruned(owner, lab, undo):
+    owner.sh("spark2", "docker image prune --all --force")
+    assert len(our_images(owner, "spark2")) == 1
+    lab.mirror.offline()
+    undo(lab.mirror.reset)
+    owner.play("rollback.yml")
+    assert "Paris" in owner.ask()
+    assert containers(owner) == FIRST
+    assert {owner.deployment(node)["version"] for node in NODES} == {"0.31.0"}
+
+
+def test_stop_leaves_no_container(owner):
+    owner.play("stop.yml")
+    assert containers(owner) == {node: [] for node in NODES}
+    assert [owner.sh(node, "pgrep -u gb10 -f 'vllm|ray'", check=False) for node in NODES] == ["", ""]
+    assert [owner.sh(node, "systemctl --failed --plain --no-legend 'ray-*' 'vllm-*'") for node in NODES] == ["", ""]
+
+
+def test_a_change_to_a_venv_prunes_our_older_image_and_not_the_owners(owner):
+    owner.set(spark_runtime=None, spark_image=None, spark_nccl_source="wheel")
+    owner.play()
+    assert "Paris" in owner.ask()
+    assert containers(owner) == {node: [] for node in NODES}
+    previous = json.loads(owner.sh("spark2", "cat /opt/gb10/previous/gb10-receipt.json"))["image"]
+    assert our_images(owner, "spark2") == [previous["tag"].partition(":")[2]]
+    assert owner.sh("spark2", "ls /var/lib/gb10/images") == previous["folder"]
+    assert owner.sh("spark1", "docker images --quiet mine")

@@ -1,0 +1,24 @@
+"""Remove the images that we brought and no longer need. One that also has a name of the owner's only loses ours."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .. import artifact, paths
+from ..store import Json, remove
+from . import docker
+
+
+def prune(kept: Collection[Json]) -> list[str]:
+    """`kept` are the images of the releases that stay. Returns the tags that Docker did not give up."""
+    folders = [folder for folder in paths.ARTIFACTS["images"].glob("*/") if not folder.is_mount()]
+    if not folders:
+        return []
+    tags = {tag for image in kept for tag in (image["tag"], image["pin"]["tag"])}
+    needed = {name for image in kept for name in (image["folder"], image["pin"]["id"])}
+    left = [tag for tag in docker.our_tags() if tag not in tags and docker.ask("rmi", tag, timeout=600).returncode]
+    for folder in folders:
+        if folder.name not in needed and folder.name.startswith(("image-", "pin-")):
+            (folder / artifact.RECEIPT).unlink(missing_ok=True)
+            remove(folder)
+    return left
