@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from . import credentials, headroom, launch, paths, rehearsal_script, release, systemd
 from .image import run
@@ -80,8 +80,21 @@ def rehearse(release_id: str, wanted: Json) -> list[Json]:
         silence = f"It ran out of memory, of which it may take {human(memory)}."
     else:
         silence = f"It ended early with status {done.returncode}. {complaint(done, 5)}".strip()
-    secrets = credentials.values()
-    return [found | {"text": _brief(redact(found["text"], secrets))} for found in results(done.stdout, silence)]
+    secrets, images_own = credentials.values(), (run.image_of(release.staged(release_id)) or {}).get("variables", ())
+    verdicts = without_variables(results(done.stdout, silence), set(images_own) - set(wanted["env"]))
+    return [found | {"text": _brief(redact(found["text"], secrets))} for found in verdicts]
+
+
+def without_variables(verdicts: list[Json], names: Collection[str]) -> list[Json]:
+    """Images note their build in variables that vLLM does not know, and those are not the owner's to remove."""
+    kept = []
+    for found in verdicts:
+        unknown = ", ".join(name for name in found["text"].split(", ") if name not in names)
+        if found["verdict"] != "unknown":
+            kept.append(found)
+        elif unknown:
+            kept.append(found | {"text": unknown})
+    return kept
 
 
 def _brief(text: str) -> str:

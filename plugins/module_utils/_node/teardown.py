@@ -64,8 +64,9 @@ def prepare(confirm_timeout: int, program: str, check_mode: bool) -> Json:
     if not check_mode:
         for unit in transient:
             systemd.stop(unit)
+        runners = (*deployment.UNITS, "gb10-job-rehearsal", "gb10-gpu-probe")
         for verb in ("stop", "revert"):
-            attempt(["systemctl", verb, headroom.SLICE])
+            attempt(["systemctl", verb, headroom.SLICE, *map(docker.slice_of, runners)])
     change = fabric.restoring_change(confirm_timeout)
     if change and not check_mode:
         os.umask(0o022)
@@ -107,5 +108,5 @@ def remove_all(keep_models: bool, check_mode: bool) -> Json:
     return {
         "changed": bool(units) or any(services) or sweep.changed or uid is not None,
         "weights": tree_size(models) if weights else None,
-        "left": [*(str(path) for path in sweep.left), *images],
+        "left": [*(str(path) for path in sweep.left), *(f"the image {name} in Docker" for name in images)],
     }

@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import artifact, paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node import artifact, paths, rehearsal
 from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.image import archive, look, run, stage, units, workshop
 
@@ -123,6 +123,12 @@ def test_our_account_replaces_one_with_its_name_or_number():
 def test_only_changed_packages_are_drift():
     changes = "C /s\nC /s/vllm\nC /s/vllm/envs.py\nC /s/ray\nA /s/ray/__pycache__\nA /tmp/x\nD /s/old-1.dist-info\n"
     assert [(each["package"], each["count"]) for each in look.edits(changes, ["/s"])] == [("old", 1), ("vllm", 1)]
+
+
+def test_the_rehearsal_does_not_blame_the_owner_for_the_images_variables():
+    verdicts = [{"verdict": "unknown", "text": "VLLM_BUILD, VLLM_TYPO"}, {"verdict": "accepted", "text": ""}]
+    assert rehearsal.without_variables(verdicts, ["VLLM_BUILD"])[0]["text"] == "VLLM_TYPO"
+    assert rehearsal.without_variables(verdicts, ["VLLM_BUILD", "VLLM_TYPO"]) == verdicts[1:]
 
 
 def test_the_override_goes_and_the_owners_stays(tmp_path, monkeypatch):

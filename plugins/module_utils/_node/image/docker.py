@@ -108,10 +108,6 @@ def tag(name: str) -> str:
     return f"{REPOSITORY}:{name}"
 
 
-def our_tags() -> list[str]:
-    return ask("image", "ls", "--format={{.Repository}}:{{.Tag}}", REPOSITORY).stdout.split()
-
-
 def container(unit: str) -> str:
     """The name of a unit's container."""
     return f"gb10-{unit.removeprefix('gb10-')}"

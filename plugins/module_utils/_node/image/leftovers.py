@@ -10,13 +10,16 @@ from . import docker
 
 
 def prune(kept: Collection[Json]) -> list[str]:
-    """`kept` are the images of the releases that stay. Returns the tags that Docker did not give up."""
+    """`kept` are the images of the releases that stay. Returns what Docker did not give up."""
     folders = [folder for folder in paths.ARTIFACTS["images"].glob("*/") if not folder.is_mount()]
     if not folders:
         return []
     tags = {tag for image in kept for tag in (image["tag"], image["pin"]["tag"])}
     needed = {name for image in kept for name in (image["folder"], image["pin"]["id"])}
-    left = [tag for tag in docker.our_tags() if tag not in tags and docker.ask("rmi", tag, timeout=600).returncode]
+    listed = docker.ask("image", "ls", "--format={{.Repository}}:{{.Tag}}", docker.REPOSITORY)
+    left = [tag for tag in listed.stdout.split() if tag not in tags and docker.ask("rmi", tag, timeout=600).returncode]
+    if listed.returncode not in (0, 127):  # the daemon is down
+        left.append(docker.REPOSITORY)
     for folder in folders:
         if folder.name not in needed and folder.name.startswith(("image-", "pin-")):
             (folder / artifact.RECEIPT).unlink(missing_ok=True)

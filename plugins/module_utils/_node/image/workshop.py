@@ -143,4 +143,4 @@ def derive(job: Job, source: str, target: str) -> Json:
     programs = posixpath.dirname(python)  # vLLM runs helpers such as ninja, which lie beside it
     if programs not in (path := (declared | env).get("PATH", "")).split(":"):
         env["PATH"] = f"{programs}:{path}"
-    return found | {"env": env | found["env"]}
+    return found | {"env": env | found["env"], "variables": sorted(declared | env)}
