@@ -1,7 +1,4 @@
-"""Hold our serve arguments against vLLM's own parser. Runs in vLLM's environment; reads a plan on stdin.
-
-The arguments are recipes, or folders of them. These and the presets go through the parser too.
-"""
+"""Hold our serve arguments against vLLM's own parser. Runs in vLLM's environment; reads candidates.py's output."""
 
 import argparse
 import contextlib
@@ -9,12 +6,9 @@ import io
 import json
 import sys
 from functools import reduce
-from pathlib import Path
 
 import vllm.platforms
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import presets, recipe, vllm_options
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.recipe import needs
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import vllm_options
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
 from vllm.platforms.cpu import CpuPlatform
 
@@ -68,47 +62,42 @@ def verdict(parser, command, argv):
     with contextlib.redirect_stderr(io.StringIO()) as said:
         try:
             parsed = parser.parse_args(["serve", "model", *argv])
-            command.validate(parsed)
+            # A template's file comes from a mod, and is not here.
+            command.validate(argparse.Namespace(**{**vars(parsed), "chat_template": None}))
         except SystemExit:
             return said.getvalue().rpartition("error: ")[2].strip()
-        except (KeyError, TypeError, ValueError) as error:
+        except Exception as error:
             return f"{type(error).__name__}: {error}"
     return vars(parsed)
 
 
-def check_presets(parser, command):
-    for name, preset in presets.catalogue().items():
-        found = verdict(parser, command, to_argv(presets.options(preset, vllm.__version__)))
+def check_presets(parser, command, presets):
+    for name, argv in presets.items():
+        found = verdict(parser, command, argv)
         assert isinstance(found, dict), f"the preset {name} is rejected: {found}"
         print(f"preset {name}: accepted")
 
 
-def check_recipes(parser, command, places):
+def check_recipes(parser, command, recipes):
     """A recipe may be for a patched vLLM, so a rejection is only reported. But our arguments must mean what its do."""
-    files = [file for place in places for file in (sorted(place.rglob("*.y*ml")) if place.is_dir() else [place])]
-    accepted = 0
-    for file in files:
-        try:
-            read = recipe.read(file, {})
-        except Refusal as refusal:
-            print(f"{file}: not read: {refusal}")
-            continue
-        theirs = verdict(parser, command, read.argv)
-        ours = verdict(parser, command, to_argv(needs.draft(read.vllm_args, read.model)[0]))
+    accepted, wrong = 0, []
+    for file, forms in recipes.items():
+        theirs, ours = (verdict(parser, command, argv) for argv in forms)
         if isinstance(theirs, str):
             print(f"{file}: REJECTED: {theirs}")
             continue
-        assert isinstance(ours, dict), f"{file}: our form of its arguments is rejected: {ours}"
-        differing = {name: (theirs[name], ours[name]) for name in theirs if theirs[name] != ours[name]}
-        assert not differing, f"{file}: our form of its arguments means something else: {differing}"
+        if ours != theirs:
+            changed = ours if isinstance(ours, str) else {key: ours[key] for key in ours if ours[key] != theirs[key]}
+            wrong.append(f"{file}: our form of its arguments gives {changed}")
         accepted += 1
         print(f"{file}: accepted")
-    if places:
-        print(f"vLLM {vllm.__version__} accepted {accepted} of {len(files)} recipes.")
+    if recipes:
+        print(f"vLLM {vllm.__version__} accepted {accepted} of {len(recipes)} recipes.")
+    assert not wrong, "\n".join(wrong)
 
 
 def main():
-    plan = json.load(sys.stdin)
+    given = json.load(sys.stdin)
     # The parser's defaults ask for a platform, and a CUDA build finds none on a machine without a GPU.
     vllm.platforms._current_platform = CpuPlatform()
     from vllm.entrypoints.cli.serve import ServeSubcommand
@@ -138,14 +127,14 @@ def main():
     assert not wrong, "\n".join(wrong)
     print(f"vLLM {vllm.__version__} read {len(CASES)} values and {len(flags)} flag settings as they were meant.")
 
-    serving = {host: node["argv"] for host, node in plan["nodes"].items() if node.get("argv")}
+    serving = {host: node["argv"] for host, node in given["plan"]["nodes"].items() if node.get("argv")}
     assert serving, "no node of the plan has serve arguments"
     for host, argv in serving.items():
         command.validate(parser.parse_args(["serve", "model", *argv]))
         print(f"{host}: accepted {' '.join(argv)}")
 
-    check_presets(parser, command)
-    check_recipes(parser, command, [Path(place) for place in sys.argv[1:]])
+    check_presets(parser, command, given["presets"])
+    check_recipes(parser, command, given["recipes"])
 
 
 if __name__ == "__main__":

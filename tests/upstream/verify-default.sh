@@ -24,7 +24,8 @@ for arch in $(printf '%s\n' $spark "$(uname -m)" | uniq); do
 done
 
 plan=$(.venv/bin/gb10 plan -i inventories/spark-pair --json)
-printf '%s' "$plan" | PYTHONPATH=collections VLLM_NO_USAGE_STATS=1 \
-    unshare --net "$cache/default-$(uname -m)/bin/python" tests/upstream/real_parser.py "$@"
+candidates=$(printf '%s' "$plan" | .venv/bin/python tests/upstream/candidates.py "$@")
+printf '%s' "$candidates" | PYTHONPATH=collections VLLM_NO_USAGE_STATS=1 \
+    unshare --net "$cache/default-$(uname -m)/bin/python" tests/upstream/real_parser.py
 [ -n "$spark" ] || exit 0
 PYTHONPATH=collections:. unshare --net .venv/bin/python tests/upstream/real_rehearsal.py "$cache/default-$(uname -m)/bin/python"

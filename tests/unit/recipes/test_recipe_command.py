@@ -22,6 +22,11 @@ def test_format_1_however_it_was_saved(tmp_path, encoding, ending):
     assert (report["env"], report["image"]) == ({"HERON_FAST": "1"}, "eugr/spark-vllm:latest")
 
 
+def test_a_recipe_pasted_from_a_forum(tmp_path):
+    (tmp_path / "x").write_text("```yaml\n" + FIRST.replace(": ", ":\xa0").replace("  ", "\xa0 ") + "```\n")
+    assert run(tmp_path / "x")[1]["argv"] == FIRST_ARGV
+
+
 def test_format_2_fills_repeatedly_and_leaves_json_and_unknown_names(tmp_path):
     defaults = {"overrides": '{"a": {"b": {n}}}', "n": 2}
     path = write(tmp_path, "--hf-overrides '{overrides}' --seed {seed}", defaults=defaults, env={"N": "{config.n}"})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,12 @@ def _decoded(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
+def _unpasted(text: str) -> str:
+    """Undo what copying from a forum adds: a code fence, and no-break spaces as indentation or after a name."""
+    text = re.sub(r"\A\s*```\w*|^```\s*\Z", "", text, flags=re.MULTILINE)
+    return re.sub(r"(?m)^[ \xa0]*([\w-]+:\xa0)?", lambda found: found[0].replace("\xa0", " "), text)
+
+
 def load(path: Path) -> Document:
     try:
         with path.open("rb") as stream:
@@ -64,7 +71,7 @@ def load(path: Path) -> Document:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise ValueError("is larger than 1 MiB. Name the recipe's YAML file")
-    text = _decoded(data)
+    text = _unpasted(_decoded(data))
     if text.lstrip().lower().startswith(("<!doctype", "<html")):
         raise ValueError("is a web page. Download the raw file")
     try:

@@ -1,0 +1,30 @@
+"""Add the serve arguments of the presets, and of the recipes or folders given, to the plan on stdin."""
+
+import json
+import sys
+from pathlib import Path
+
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import presets, recipe, variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.recipe import needs
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
+
+
+def forms(file):
+    """The arguments as the recipe spells them, and as a node would get them."""
+    read = recipe.read(file, {})
+    return read.argv, to_argv(needs.draft(read.vllm_args, read.model)[0])
+
+
+def main(places):
+    version = variables.convert("spark_vllm_version", None)
+    files = [file for place in places for file in (sorted(place.rglob("*.y*ml")) if place.is_dir() else [place])]
+    found = {
+        "plan": json.load(sys.stdin),
+        "presets": {name: to_argv(presets.options(preset, version)) for name, preset in presets.catalogue().items()},
+        "recipes": {str(file): forms(file) for file in files},
+    }
+    json.dump(found, sys.stdout)
+
+
+if __name__ == "__main__":
+    main([Path(place) for place in sys.argv[1:]])
