@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lab import Lab
+from lab import Lab, shortcuts
 from lab.owner import Owner
 
 
@@ -16,6 +16,7 @@ from lab.owner import Owner
 def own_lab(name: str, nodes: int = 2, topology: str | None = None, engine: str = "fake") -> Iterator[Owner]:
     """Bare nodes in the lab `bench-<name>`, which goes down however the block ends."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    os.environ[shortcuts.OFF] = "1"
     lab = Lab(f"bench-{name}")
     try:
         lab.up(nodes, topology, engine)

@@ -7,6 +7,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+from lab import shortcuts
 from lab.host import run
 from lab.image import LOGIN, SUITE
 from lab.layout import GATEWAY, LAN, MANAGEMENT, MIRROR_URL, Layout, address, node_name, node_number
@@ -68,7 +69,7 @@ def _files(node: str) -> dict[str, tuple[int, str]]:
     if node != LAN:
         files["etc/dgx-release"] = (0o644, _release(node))
         files["usr/bin/nvidia-smi"] = (0o755, (_STANDINS / "nvidia_smi.py").read_text())
-    return files
+    return files | shortcuts.node_files()
 
 
 def make_key(path: Path) -> str:

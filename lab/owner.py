@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from . import shortcuts
 from .cluster import Lab
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -80,7 +81,7 @@ class Owner:
         return subprocess.Popen(
             [*(["unshare", "--net"] if offline else []), str(Path(sys.executable).with_name(program)), *arguments],
             cwd=ROOT,
-            env=kept | env,
+            env=kept | shortcuts.controller_environment(self.lab.folder) | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

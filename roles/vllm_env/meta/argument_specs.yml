@@ -7,7 +7,7 @@ argument_specs:
       spark_vllm_version:
         type: str
         default: 0.34.0
-        description: The vLLM to run.
+        description: The vLLM to run. With C(spark_vllm_source), the version that the build counts as.
       spark_extra_packages:
         type: list
         elements: str

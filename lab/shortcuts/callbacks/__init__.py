@@ -1,0 +1,1 @@
+"""Callback plugins for the lab's runs."""
