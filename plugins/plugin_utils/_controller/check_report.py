@@ -107,10 +107,15 @@ def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[F
     yield from _fabric(name, facts["network"], paths, found["path_faults"])
 
 
+def _probe_decides(settings: Settings) -> bool:
+    """An image is amended once and then copied, so only a new setting makes another."""
+    return settings.fp8_fallback == "auto" and settings.runtime != "container"
+
+
 def _gpu(settings: Settings, answers: Answers) -> list[Finding]:
     if "gpu_probe" in settings.skip_checks:
         return [Finding("gpu_probe", "skipped", "spark_skip_checks waives the GPU probe.")]
-    return probe_report.findings(answers.facts, answers.probed, settings.fp8_fallback)
+    return probe_report.findings(answers.facts, answers.probed, _probe_decides(settings))
 
 
 def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool = False) -> Json:
@@ -135,6 +140,6 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         "ok": not any(each.status in ("fail", "unknown") for each in found),
         "findings": [asdict(each) for each in found],
         "drift": drift.rows,
-        "needs_fp8_fallback": needing if settings.fp8_fallback == "auto" else [],
+        "needs_fp8_fallback": needing if _probe_decides(settings) else [],
         "text": "\n".join([*lines, "", drift.table()] if drift.rows else lines),
     }

@@ -201,10 +201,10 @@ def _verdicts(name: str, facts: Mapping[str, Facts], results: Mapping[str, Json]
         yield "unknown", f"{what} {result.get('error', '')}".strip(), remedy
 
 
-def findings(facts: Mapping[str, Facts], results: Mapping[str, Json], fp8_fallback: str = "auto") -> list[Finding]:
-    """`results` has what `collect` returned, for the nodes that ran the probe."""
+def findings(facts: Mapping[str, Facts], results: Mapping[str, Json], automatic: bool = True) -> list[Finding]:
+    """`results` has what `collect` returned where the probe ran. If `automatic`, it can bring the FP8 fallback."""
     return [
         Finding("gpu_probe", *verdict, node=name)
         for name in facts
-        for verdict in _verdicts(name, facts, results, fp8_fallback == "auto")
+        for verdict in _verdicts(name, facts, results, automatic)
     ]
