@@ -24,6 +24,7 @@ class ActionModule(ControllerAction):
         concerns = self._task.args.get("concerns")
         if concerns is None:
             return {"head": found.head.name}
+        from_ansible.plannable(found)
         playing = set(task_vars["ansible_play_batch"])
         if playing != set(found.names):
             raise Refusal(

@@ -84,7 +84,7 @@ scanned:
   returned: success
   type: int
 problems:
-  description: What stops the software from running.
+  description: What stops the software from running. One that the CUTLASS FP8 fallback avoids also has C(avoidable).
   returned: success
   type: list
   elements: dict

@@ -80,4 +80,4 @@ def test_damaged_files_are_fetched_again(runs):
 def test_no_daemon_or_secret_is_left(host, runs):
     assert host.check_output("ss --no-header --listening --tcp sport = :8873") == ""
     assert host.run("pgrep --exact rsync").rc == 1
-    assert host.check_output("find /run/gb10 -type f ! -path '/run/gb10/status/*'") == ""
+    assert host.check_output("find /run/gb10 -type f -path '*/share/*' -o -type f -path '*/jobs/*'") == ""

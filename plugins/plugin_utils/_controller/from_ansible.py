@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils._node.facts import Facts
@@ -16,12 +17,28 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
     return {str(name): variables.plain(evaluate(given[name])) for name in names}
 
 
-def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
-    """A node that is being removed goes first, so that a recipe or preset is fitted to the nodes that stay."""
+def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
+    """A recipe, preset or patch that cannot be used is noted in `refusals`: stopping or rolling back needs none.
+
+    A node that is being removed goes first, so that they are fitted to the nodes that stay.
+    """
     if not hosts and (faults := inventory_files.faults(sources)):
         raise Refusal(*faults)
-    settings = owner_files.with_diffs(without_leaver(load(hosts)) if removing else load(hosts), sources)
-    return companions.apply(presets.apply(recipe.apply(settings, sources)))
+    settings = without_leaver(load(hosts)) if removing else load(hosts)
+    try:
+        return companions.apply(presets.apply(recipe.apply(owner_files.with_diffs(settings, sources), sources)))
+    except Refusal as refusal:
+        return replace(settings, refusals=tuple(refusal.problems))
+
+
+def plannable(settings: Settings) -> Settings:
+    if settings.refusals:
+        raise Refusal(*settings.refusals)
+    return settings
+
+
+def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
+    return plannable(read(hosts, sources, removing))
 
 
 def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Settings:
@@ -32,7 +49,7 @@ def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> Set
     from_play.pop("ansible_host", None)
     hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
     removing = bool(task_vars.get("_gb10_removing"))  # set by remove_node.yml
-    settings = checked(hosts, task_vars.get("ansible_inventory_sources") or [], removing)
+    settings = read(hosts, task_vars.get("ansible_inventory_sources") or [], removing)
     if settings.remove and not removing:
         raise Refusal(
             f"spark_remove is '{settings.remove}', and only remove_node.yml takes a node out. Run that playbook, or "

@@ -101,6 +101,7 @@ class Settings:
     preset: str | None = None
     scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+    refusals: tuple[str, ...] = ()  # why they cannot be used
     notes: tuple[Finding, ...] = ()  # what the plan has to say about them
 
     @property

@@ -93,3 +93,10 @@ def test_gb10_models_says_what_fits():
     listed = json.loads(CliRunner().invoke(main, ["models", "--nodes", "1", "--json"]).output)["models"]
     assert [entry["name"] for entry in listed if not entry["fits"]] == ["qwen3.5-122b-a10b-fp8"]
     assert "Other people report 3.8 tokens/s" in CliRunner().invoke(main, ["models"]).output
+
+
+def test_a_missing_recipe_or_patch_forbids_a_plan_but_not_a_rollback():
+    for variables in ({"spark_recipe": "gone.yaml"}, {"spark_patches": ["gone.diff"]}):
+        found = from_ansible.read({"spark1": {"spark_node": 1, **variables}}, [])
+        with pytest.raises(Refusal, match="no such file"):
+            from_ansible.plannable(found)
