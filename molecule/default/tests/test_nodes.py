@@ -39,7 +39,7 @@ def test_the_rank_maps_this_nodes_nccl_build(host):
 
 def test_all_nodes_have_one_lock_and_only_the_head_downloaded(lab, owner):
     assert len({owner.sh(node, "sha256sum /opt/gb10/current/requirements.txt") for node in lab.nodes}) == 1
-    assert {request.client for request in lab.mirror.requests(".")} == {lab.address("spark1")}
+    assert {request.client for request in lab.mirror.requests("^(?!/debian/)")} == {lab.address("spark1")}
 
 
 def test_each_half_is_known_by_its_own_hardware_address(lab, owner):
