@@ -1,8 +1,8 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test scenario demo locks verify-default verify-kernels verify-fallback docs
+.PHONY: setup quick test scenario dist demo locks verify-default verify-kernels verify-fallback docs
 
-# Fill .venv; returns at once when it is up to date.
+# Fill .venv; returns at once when it is up to date. To choose its Python: make setup GB10_PYTHON=python3.13
 setup:
 	@scripts/setup.sh
 
@@ -17,6 +17,10 @@ test: setup
 # One molecule scenario: make scenario NAME=default
 scenario: setup
 	@$(PYTHON) -m scripts.run_tests --scenario "$(NAME)"
+
+# Build the sdist, the wheel and the Galaxy tarball into dist/.
+dist: setup
+	@$(PYTHON) -m scripts.dist
 
 # Boot a lab pair, provision it and ask the model a question.
 demo: setup

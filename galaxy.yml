@@ -26,3 +26,13 @@ build_ignore:
   - spark-trio
   - src
   - tests
+  - gb10-doctor-*
+  # The wrappers for a checkout. The playbooks themselves are in playbooks/.
+  - check.yml
+  - doctor.yml
+  - remove_node.yml
+  - rollback.yml
+  - site.yml
+  - stop.yml
+  - uninstall.yml
+  - upgrade.yml
