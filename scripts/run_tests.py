@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import json
+import math
 import signal
 import subprocess
 import sys
@@ -17,6 +20,9 @@ from xml.etree import ElementTree
 from .commands import LAB, ROOT, command
 
 SIDE_BY_SIDE = 2
+LONGEST = ("default", "recovery", "interrupted", "upgrade", "containers", "replicas", "faults", "leaving")
+LIMIT_SECONDS = 30 * 60
+_GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,33 @@ def count(name: str, status: int, reports: Path | None) -> Outcome:
     return Outcome(name, passed, failed)
 
 
-def lanes(scenarios: list[str]) -> list[list[str]]:
-    """Group scenarios into lanes that may run side by side. The real engine's share one: it needs the memory."""
-    real = [name for name in scenarios if name.startswith("real")]
-    return ([real] if real else []) + [[name] for name in scenarios if name not in real]
+def usual(scenarios: list[str]) -> list[str]:
+    """The scenarios of `make test`. The long ones start first, so that no lane is left alone with one at the end."""
+    short = [name for name in scenarios if name not in LONGEST and not name.startswith("slow-")]
+    return [name for name in LONGEST if name in scenarios] + short
+
+
+def _signal_family(pid: int, number: signal.Signals, family: set[int], root: bool) -> None:
+    """Signal a step and its descendants, which are added to `family`. Playbooks have sessions of their own."""
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            parents[int(stat.parent.name)] = int(stat.read_text(errors="replace").rpartition(")")[2].split()[1])
+    family.add(pid)
+    family.intersection_update(parents)
+    while children := {child for child, parent in parents.items() if parent in family} - family:
+        family |= children
+    kill = command("sh", "-c", f'kill -{number.value} "$@"', "kill", *map(str, family), root=root)
+    subprocess.run(kill, stderr=subprocess.DEVNULL, check=False)
+
+
+def _end(process: subprocess.Popen[bytes], root: bool) -> None:
+    """Interrupt first, so that pytest says where it was; then kill what is left."""
+    family: set[int] = set()
+    _signal_family(process.pid, signal.SIGINT, family, root)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    _signal_family(process.pid, signal.SIGKILL, family, root)
 
 
 class Run:
@@ -60,33 +89,33 @@ class Run:
         self._stopping.set()
 
     def quick(self) -> None:
-        packages = ["ansible_collections.gb10.cluster.plugins", "gb10", "lab", "scripts"]
-        if any(ROOT.glob("benchmarks/**/*.py")):
-            packages.append("benchmarks")
-        self._step("ruff check", command("ruff", "check"))
-        self._step("ruff format", command("ruff", "format", "--check"))
-        self._step("mypy", command("mypy", *(f"--package={name}" for name in packages)))
-        self._step("mypy on the GPU probe", command("mypy", "roles/check/files/gpu_probe.py"))
-        self._step("ansible-lint", command("ansible-lint"))
+        packages = ["ansible_collections.gb10.cluster.plugins", "gb10", "lab", "scripts", "benchmarks"]
+        self.step("ruff check", command("ruff", "check"))
+        self.step("ruff format", command("ruff", "format", "--check"))
+        self.step("mypy", command("mypy", *(f"--package={name}" for name in packages)))
+        self.step("mypy on the GPU probe", command("mypy", "roles/check/files/gpu_probe.py"))
+        self.step("ansible-lint", command("ansible-lint"))
         reports = self._folder / "unit"
-        self._step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
+        self.step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
 
     def scenarios(self, names: list[str]) -> None:
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-            list(pool.map(self._lane, lanes(names)))
+            list(pool.map(self._scenario, names))
 
-    def _lane(self, names: list[str]) -> None:
-        for name in names:
-            reports = self._folder / f"scenario-{name}"
-            molecule = command("molecule", "test", "-s", name, root=True, GB10_LAB=name, **_reporting(reports))
-            try:
-                self._step(f"scenario {name}", molecule, reports)
-            finally:
-                down = command(*LAB, "down", root=True, GB10_LAB=name)
-                if subprocess.run(down, cwd=ROOT, stdout=subprocess.DEVNULL, check=False).returncode:
-                    self.outcomes.append(Outcome(f"lab down after {name}", 0, 1))
+    def _scenario(self, name: str) -> None:
+        reports = self._folder / f"scenario-{name}"
+        molecule = command("molecule", "test", "-s", name, root=True, GB10_LAB=name, **_reporting(reports))
+        limit = math.inf if name.startswith("slow-") else LIMIT_SECONDS
+        try:
+            self.step(f"scenario {name}", molecule, reports, limit, root=True)
+        finally:
+            down = command(*LAB, "down", root=True, GB10_LAB=name)
+            if subprocess.run(down, cwd=ROOT, stdout=subprocess.DEVNULL, check=False).returncode:
+                self.outcomes.append(Outcome(f"lab down after {name}", 0, 1))
 
-    def _step(self, name: str, words: list[str], reports: Path | None = None) -> None:
+    def step(
+        self, name: str, words: list[str], reports: Path | None = None, limit: float = LIMIT_SECONDS, root: bool = False
+    ) -> None:
         if self._stopping.is_set():
             self.outcomes.append(Outcome(f"{name} (not run)", 0, 1))
             return
@@ -96,13 +125,16 @@ class Run:
             log.open("w") as output,
             subprocess.Popen(words, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process,
         ):
+            late = False
             while process.poll() is None:
-                if self._stopping.wait(0.1):
-                    process.terminate()
+                late = time.monotonic() - start > limit
+                if late or self._stopping.wait(0.1):
+                    _end(process, root)
                     break
-        outcome = count(name, process.returncode, reports)
+        outcome = count(name, process.returncode or late, reports)
         self.outcomes.append(outcome)
         shown = log.read_text(errors="replace") + "\n" if outcome.failed else ""
+        shown += f"{name} was ended at its limit of {limit:.0f} s.\n" if late else ""
         tests = f"{outcome.passed} tests good, " if reports else ""
         verdict = "FAILED" if outcome.failed else "ok"
         print(f"{shown}{verdict:8}{name} ({tests}{time.monotonic() - start:.0f} s)", flush=True)
@@ -123,7 +155,11 @@ def main() -> int:
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--quick", action="store_true", help="linters and unit tests only")
     only.add_argument("--scenario", choices=known, help="this scenario only")
+    only.add_argument("--list", action="store_true", help="print the usual scenarios as JSON, and run nothing")
     arguments = parser.parse_args()
+    if arguments.list:
+        print(json.dumps(usual(known)))
+        return 0
 
     with tempfile.TemporaryDirectory(prefix="gb10-test-") as folder:
         run = Run(Path(folder))
@@ -133,8 +169,7 @@ def main() -> int:
             run.quick()
         if not arguments.quick:
             subprocess.run(command("true", root=True), check=False)  # Lets sudo ask once, before the lanes start.
-            usual = [name for name in known if not name.startswith("slow-")]
-            run.scenarios([arguments.scenario] if arguments.scenario else usual)
+            run.scenarios([arguments.scenario] if arguments.scenario else usual(known))
 
     if failures := [outcome.name for outcome in run.outcomes if outcome.failed]:
         print(f"Failures in: {', '.join(failures)}")

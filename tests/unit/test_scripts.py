@@ -1,9 +1,12 @@
 import json
+import os
+import select
 
 import pytest
 
+from scripts.commands import ROOT
 from scripts.demo import answer_in
-from scripts.run_tests import Outcome, count, lanes
+from scripts.run_tests import LONGEST, Outcome, Run, count, usual
 
 GOOD = "<testsuite><testcase/><testcase/></testsuite>"
 MIXED = "<testsuite><testcase/><testcase><failure/></testcase><testcase><skipped/></testcase></testsuite>"
@@ -23,8 +26,29 @@ def test_a_linter_counts_only_when_it_fails():
     assert [count("lint", status, None) for status in (0, 2)] == [Outcome("lint", 0, 0), Outcome("lint", 0, 1)]
 
 
-def test_real_scenarios_share_a_lane():
-    assert lanes(["default", "real", "real-trio", "x"]) == [["real", "real-trio"], ["default"], ["x"]]
+def test_long_scenarios_start_first_and_slow_ones_not_at_all():
+    assert usual(["adoption", "default", "faults", "recovery", "slow-real"]) == [
+        "default",
+        "recovery",
+        "faults",
+        "adoption",
+    ]
+    assert set(LONGEST) <= {path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")}
+
+
+def test_a_hung_step_fails_with_its_log_and_leaves_no_process(tmp_path, capsys):
+    """The step ends with status 0 when interrupted. Its child ignores that, in a session of its own."""
+    os.mkfifo(pipe := tmp_path / "held")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    script = 'trap "exit 0" INT; echo waiting for ever; setsid sleep 600 >"$0" & wait'
+    run = Run(tmp_path)
+    run.step("hung", ["env", "--default-signal=INT", "sh", "-c", script, str(pipe)], limit=3)
+    assert run.outcomes == [Outcome("hung", 0, 1)]
+    shown = capsys.readouterr().out
+    assert "waiting for ever" in shown
+    assert "hung was ended at its limit of 3 s" in shown
+    assert select.select([reader], [], [], 60)[0], "the child still holds the pipe"
+    os.close(reader)
 
 
 def test_the_demo_needs_an_answer():
