@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import pkgutil
 
@@ -9,12 +10,46 @@ import click
 
 from . import commands
 
+_SECTIONS = {
+    "Set up": ("init", "plan", "up", "endpoint"),
+    "Look": ("status", "logs", "check", "doctor", "bench"),
+    "Change": ("upgrade", "rollback", "stop", "remove-node", "uninstall"),
+    "Without a cluster": ("models", "recipe", "kernels", "explain", "completion"),
+}
+_FIRST_STEPS = """\b
+From unboxed to answering:
+  gb10 init me@spark-a.local me@spark-b.local
+  gb10 up
+  gb10 endpoint
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+`gb10 COMMAND --help` has each command's options and an example.
+"""
+
+
+class _Commands(click.Group):
+    """Loads a command's module only when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        order = [name for names in _SECTIONS.values() for name in names]
+        found = (module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(found, key=order.index)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in _SECTIONS.items():
+            found = [(name, command) for name in names if (command := self.get_command(ctx, name))]
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), command.get_short_help_str(200)) for name, command in found])
+
+
+@click.group(cls=_Commands, epilog=_FIRST_STEPS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gb10-cluster")
 def main() -> None:
     """Run vLLM on a cluster of NVIDIA DGX Sparks."""
-
-
-for module in pkgutil.iter_modules(commands.__path__):
-    main.add_command(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+    gc.set_threshold(200_000)  # importing Ansible makes many objects that stay, and little to collect

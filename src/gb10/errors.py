@@ -26,3 +26,7 @@ class Failure(click.ClickException):
 
 class BadInput(Failure):
     exit_code = 2
+
+
+class Interrupted(Failure):
+    exit_code = 130

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible
@@ -18,14 +19,17 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings 
     refuse_placeholders,
 )
 
-from .errors import BadInput
+from .errors import BadInput, Failure
 from .options import Target
 
 
 @functools.cache
 def password(prompt: str) -> str:
     """Ask once, however many steps need the answer."""
-    return str(click.prompt(prompt, hide_input=True, err=True))
+    try:
+        return str(click.prompt(prompt, hide_input=True, err=True))
+    except click.Abort:
+        raise Failure(f"No {prompt} was given.") from None
 
 
 @contextmanager
@@ -36,30 +40,47 @@ def refusals() -> Iterator[None]:
         raise BadInput(str(refusal)) from None
 
 
-def load(target: Target) -> Settings:
+@functools.cache
+def _vault_secrets(given: tuple[str, ...], files: tuple[str, ...], ask: bool) -> list[Any]:
+    from ansible import constants
+    from ansible.parsing.dataloader import DataLoader
+    from ansible.parsing.vault import VaultSecret, VaultSecretsContext
+
+    secrets, identities = [], [*constants.DEFAULT_VAULT_IDENTITY_LIST, *given]
+    if identities or files or constants.DEFAULT_VAULT_PASSWORD_FILE:
+        from ansible.cli import CLI  # slow to import
+
+        secrets = CLI.setup_vault_secrets(
+            DataLoader(), identities, list(files), auto_prompt=False, initialize_context=False
+        )
+    if ask:
+        secrets.append(("default", VaultSecret(password("Vault password").encode())))
+    if not VaultSecretsContext.current(optional=True):
+        VaultSecretsContext.initialize(VaultSecretsContext(secrets))
+    return secrets
+
+
+def load(target: Target, planning: bool = True, removing: bool = False) -> Settings:
+    """Only `planning` needs a recipe, preset or patch to be usable."""
     for source in target.inventory:
         if "," not in source and not Path(source).exists():
             raise BadInput(f"The inventory {source} does not exist.")
     os.environ.setdefault("ANSIBLE_INVENTORY_UNPARSED_WARNING", "false")
     warnings.filterwarnings("ignore", module=r"ansible\.")  # its own deprecated imports are not the owner's concern
-    from ansible import constants, context
-    from ansible.cli import CLI
+    from ansible import context
     from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
     from ansible.parsing.dataloader import DataLoader
-    from ansible.parsing.vault import VaultSecret
     from ansible.template import Templar
     from ansible.utils.context_objects import CLIArgs
+    from ansible.utils.vars import load_extra_vars
     from ansible.vars.manager import VariableManager
 
     context.CLIARGS = CLIArgs({"extra_vars": target.extra_vars})
+    vars(load_extra_vars).clear()  # it would remember those of an earlier call
     loader = DataLoader()
     try:
-        identities = [*constants.DEFAULT_VAULT_IDENTITY_LIST, *target.vault_id]
-        secrets = CLI.setup_vault_secrets(loader, identities, list(target.vault_password_file), auto_prompt=False)
-        if target.ask_vault_pass:
-            secrets.append(("default", VaultSecret(password("Vault password").encode())))
-            loader.set_vault_secrets(secrets)
+        loader.set_vault_secrets(_vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))
         inventory = InventoryManager(loader, sources=list(target.inventory))
         manager = VariableManager(loader, inventory)
         hosts = {}
@@ -69,12 +90,12 @@ def load(target: Target) -> Settings:
     except AnsibleError as error:
         raise BadInput(str(error)) from None
     with refusals():
-        return from_ansible.checked(hosts, target.inventory)
+        return (from_ansible.checked if planning else from_ansible.read)(hosts, target.inventory, removing)
 
 
-def load_reachable(target: Target) -> Settings:
+def load_reachable(target: Target, planning: bool = False, removing: bool = False) -> Settings:
     """The settings for a command that will connect to the nodes."""
-    settings = load(target)
+    settings = load(target, planning, removing)
     with refusals():
         refuse_placeholders(settings)
     return settings

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import functools
+import json
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 
+from . import whereabouts
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+check = click.option("-C", "--check", is_flag=True, help="Say what would change, and change nothing.")
+diff = click.option("-D", "--diff", is_flag=True, help="Show how files change.")
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for a confirmation.")
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,11 @@ class Target:
     ask_vault_pass: bool
     vault_password_file: tuple[str, ...]
     vault_id: tuple[str, ...]
+    verbose: int = 0
+
+    def setting(self, **variables: object) -> Target:
+        """The same with more variables, which win over the inventory's and those after -e."""
+        return replace(self, extra_vars=(*self.extra_vars, json.dumps(variables)))
 
 
 _TARGET = (
@@ -32,16 +44,21 @@ _TARGET = (
     click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the vault password."),
     click.option("--vault-password-file", multiple=True, metavar="FILE", help="A file with the vault password."),
     click.option("--vault-id", multiple=True, metavar="ID", help="A vault identity, as for Ansible."),
+    click.option("-v", "--verbose", count=True, help="Show Ansible's own output too; repeat for more."),
 )
 
 
-def _with_target(command: Callable[..., None], required: bool) -> Callable[..., None]:
+def _with_target(command: Callable[..., None], about: str, default: Callable[[], str] | None) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
+        if default and not given["inventory"]:
+            given["inventory"] = (default(),)
         command(Target(**{name: given.pop(name) for name in Target.__dataclass_fields__}), **given)
 
     decorated: Callable[..., None] = gathered
-    where = click.option("-i", "--inventory", multiple=True, required=required, metavar="PATH", help="The inventory.")
+    where = click.option(
+        "-i", "--inventory", multiple=True, metavar="PATH", type=click.Path(readable=False), help=about
+    )
     for option in reversed((where, *_TARGET)):
         decorated = option(decorated)
     return decorated
@@ -49,8 +66,15 @@ def _with_target(command: Callable[..., None], required: bool) -> Callable[..., 
 
 def target(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the inventory options, gathered in its first argument."""
-    return _with_target(command, required=True)
+    about = f"The inventory. The default is ${whereabouts.VARIABLE}, or the only one in the current folder."
+    return _with_target(command, about, whereabouts.inventory)
 
 
 def optional_target(command: Callable[..., None]) -> Callable[..., None]:
-    return _with_target(command, required=False)
+    return _with_target(command, "The inventory.", None)
+
+
+def new_target(folder: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """For the command that writes the inventory."""
+    about = f"The folder to write. The default is ${whereabouts.VARIABLE}, or {folder}."
+    return lambda command: _with_target(command, about, lambda: os.environ.get(whereabouts.VARIABLE) or folder)

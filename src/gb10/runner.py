@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shlex
 import signal
-import sysconfig
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import ansible_runner
+import click
 
-from . import inventory
-from .errors import Failure
+from . import access, configuration, inventory
+from .errors import Failure, Interrupted
 from .options import Target
 
 Event = Mapping[str, Any]
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 10
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _arguments(target: Target) -> list[str]:
@@ -31,10 +33,11 @@ def _arguments(target: Target) -> list[str]:
         "--vault-id": target.vault_id,
     }
     flags = {"-k": target.ask_pass, "-K": target.ask_become_pass, "-J": target.ask_vault_pass}
+    flags["-" + "v" * target.verbose] = bool(target.verbose)
     return [f"{name}={value}" for name, values in pairs.items() for value in values] + [f for f in flags if flags[f]]
 
 
-def _answers(target: Target) -> dict[str, str]:
+def answers(target: Target) -> dict[str, str]:
     prompts = {
         r"^SSH password:\s*$": ("SSH password", target.ask_pass),
         r"^BECOME password.*:\s*$": ("sudo password", target.ask_become_pass),
@@ -43,43 +46,49 @@ def _answers(target: Target) -> dict[str, str]:
     return {pattern: inventory.password(prompt) for pattern, (prompt, wanted) in prompts.items() if wanted}
 
 
-def play(
-    playbook: str,
-    target: Target,
-    on_event: Callable[[Event], None],
-    options: Sequence[str] = (),
-    cancelled: Callable[[], bool] | None = None,
-) -> None:
-    """Hand over each event as it happens; nothing is kept on disk. Raises Failure with the nodes' own messages."""
-    errors: dict[str, None] = {}
-    output: list[str] = []
+def printable(words: object) -> str:
+    """Without colours or other control sequences, which a node's text could hold too."""
+    return _CONTROL.sub("", str(words))
 
-    def handle(event: Event) -> bool:
-        data = event.get("event_data", {})
-        if event["event"] in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
-            errors[f"{data['host']}: {data['res'].get('msg', data['task'] + ' failed')}"] = None
-        elif event["event"] in ("verbose", "error"):
-            output.append(event.get("stdout", ""))
-        on_event(event)
-        return False
 
-    with tempfile.TemporaryDirectory(prefix="gb10-") as scratch:
-        result = ansible_runner.run(
-            private_data_dir=scratch,
-            project_dir=str(Path.cwd()),
-            playbook=f"gb10.cluster.{playbook}",
-            cmdline=shlex.join([*_arguments(target), *options]),
-            # The ansible-playbook beside this command is the one that has our collection and netaddr.
-            envvars={"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", os.defpath)},
-            passwords=_answers(target),
-            settings={"suppress_output_file": True, "pexpect_timeout": 0.2},
-            suppress_env_files=True,
-            quiet=True,
-            event_handler=handle,
-            cancel_callback=cancelled,
-        )
-    if result.rc:
-        raise Failure("\n".join(errors or output[-15:]) or f"ansible-playbook ended with status {result.rc}.")
+def text(event: Event) -> str:
+    """What Ansible would have printed."""
+    return printable(event.get("stdout", ""))
+
+
+class _Stopper:
+    """Ends a run on Ctrl-C, or once `wanted` says no.
+
+    ansible-runner would kill ansible-playbook outright. Its workers have sessions of their own and would live on, so
+    it is first asked to end them.
+    """
+
+    def __init__(self, wanted: Callable[[], bool]) -> None:
+        self._wanted, self._interrupted = wanted, False
+        self.pid = 0
+        self.asked_at: float | None = None
+
+    def stop(self, *_: object) -> None:
+        self._interrupted = True
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # nohup still works
+        handlers = {number: signal.signal(number, self.stop) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+    def kill_now(self) -> bool:
+        if self.asked_at is None and (self._interrupted or not self._wanted()):
+            self.asked_at = time.monotonic()
+            with contextlib.suppress(ProcessLookupError):
+                if self.pid:
+                    os.kill(self.pid, signal.SIGINT)
+        return self.asked_at is not None and (not self.pid or time.monotonic() - self.asked_at > _GRACE_SECONDS)
 
 
 def play_while(
@@ -87,35 +96,55 @@ def play_while(
 ) -> bool:
     """Play until `wanted`, which is asked five times a second, says no, or until Ctrl-C. True if it ran to its end.
 
-    ansible-runner would kill ansible-playbook outright. Its workers have sessions of their own and would live on, so
-    it is first asked to end them.
+    Each event is handed over as it happens, and nothing stays on disk. Raises Failure with the nodes' own messages.
     """
-    interrupts: list[int] = []
-    pid, asked_at = 0, None
+    errors: dict[str, None] = {}
+    output: list[str] = []
+    stopper = _Stopper(wanted)
+    faults: list[Exception] = []
 
-    def note(event: Event) -> None:
-        nonlocal pid
-        pid = event["pid"] if event["event"] == "playbook_on_start" else pid
-        on_event(event)
+    def handle(event: Event) -> bool:
+        data = event.get("event_data", {})
+        if event["event"] in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
+            message = str(data["res"].get("msg", data["task"] + " failed")).strip()
+            fault = access.recognise(message)
+            errors[f"{data['host']}: {message}" + (f"\n{fault.advice}" if fault else "")] = None
+        elif event["event"] in ("verbose", "error"):
+            output.append(text(event))
+        elif event["event"] == "playbook_on_start":
+            stopper.pid = event["pid"]
+        try:
+            if target.verbose and text(event):
+                click.echo(text(event), err=True)
+            on_event(event)
+        except Exception as error:  # a closed pipe, say: Ansible has to end before we do
+            faults.append(error)
+            stopper.stop()
+        return False
 
-    def cancelled() -> bool:
-        nonlocal asked_at
-        if asked_at is None and (interrupts or not wanted()):
-            asked_at = time.monotonic()
-            with contextlib.suppress(ProcessLookupError):
-                if pid:
-                    os.kill(pid, signal.SIGINT)
-        return asked_at is not None and (not pid or time.monotonic() - asked_at > _GRACE_SECONDS)
+    passwords = answers(target)  # while Ctrl-C still ends a prompt
+    with tempfile.TemporaryDirectory(prefix="gb10-") as scratch, stopper.listening():
+        result = ansible_runner.run(
+            private_data_dir=scratch,
+            project_dir=str(Path.cwd()),
+            playbook=f"gb10.cluster.{playbook}",
+            cmdline=shlex.join([*_arguments(target), *options]),
+            envvars=configuration.environment(),
+            passwords=passwords,
+            settings={"suppress_output_file": True, "pexpect_timeout": 0.2},
+            suppress_env_files=True,
+            quiet=True,
+            event_handler=handle,
+            cancel_callback=stopper.kill_now,
+        )
+    if faults:
+        raise faults[0]
+    if result.rc != 0 and stopper.asked_at is None:
+        raise Failure("\n".join(errors or output[-15:]) or f"ansible-playbook ended with status {result.rc}.")
+    return stopper.asked_at is None
 
-    _answers(target)  # while Ctrl-C still ends a prompt
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    handlers = {number: signal.signal(number, lambda number, _: interrupts.append(number)) for number in numbers}
-    try:
-        play(playbook, target, note, options, cancelled)
-    except Failure:
-        if asked_at is None:
-            raise
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    return asked_at is None
+
+def play(playbook: str, target: Target, on_event: Callable[[Event], None], options: Sequence[str] = ()) -> None:
+    """Play to the end. Ctrl-C raises Interrupted, once Ansible and its workers have gone."""
+    if not play_while(playbook, target, on_event, options, lambda: True):
+        raise Interrupted("Interrupted.")

@@ -24,7 +24,7 @@ def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool)
 
     switched = [f"spark_check_{name}=true" for name, on in (("files", files), ("bandwidth", bandwidth)) if on]
     target = replace(target, extra_vars=(*target.extra_vars, *switched))
-    inventory.load_reachable(target)
+    inventory.load_reachable(target, planning=True)
     report: dict[str, Any] = {}
 
     def collect(event: runner.Event) -> None:

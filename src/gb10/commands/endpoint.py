@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -23,7 +24,8 @@ def find(target: options.Target) -> dict[str, str]:
         if event["event"] == "runner_on_ok":
             found.update(event["event_data"]["res"])
 
-    runner.play("_endpoint", target, collect, [f"--limit={settings.head.name}"])
+    quiet = replace(target, verbose=0)  # Ansible's own output would hold the key
+    runner.play("_endpoint", quiet, collect, [f"--limit={settings.head.name}"])
     if "api_key" not in found:
         raise Failure(f"{settings.head.name} gave no endpoint.")
     return {

@@ -12,7 +12,7 @@ from ..errors import BadInput
 
 _ASSUMED = (
     "No node was asked. This assumes bare Sparks with the usual cabling, LAN addresses from 203.0.113.0/24, and a "
-    "model that splits by tensor. `ansible-playbook site.yml --check` plans from the real nodes."
+    "model that splits by tensor. `gb10 up --check` plans from the real nodes."
 )
 
 

@@ -16,7 +16,7 @@ from ..errors import Failure
 @options.target
 @options.as_json
 def command(target: options.Target, as_json: bool) -> None:
-    """Stop the model on all nodes and free its memory. It stays stopped across reboots, until site.yml runs."""
+    """Stop the model on all nodes and free its memory. It stays stopped across reboots, until `gb10 up`."""
     from .. import inventory, runner
 
     inventory.load_reachable(target)

@@ -1,0 +1,7 @@
+---
+# An owner who uses only `gb10`, from bare nodes.
+ansible:
+  env:
+    LAB_UP: --nodes 2 --engine fake
+scenario:
+  test_sequence: [destroy, create, verify, destroy]

@@ -1,0 +1,14 @@
+---
+# Private: `gb10 init` reads this play's results.
+- name: Try SSH and sudo on each node
+  hosts: spark
+  become: true
+  gather_facts: false
+  vars:
+    ansible_control_path: none  # a connection that is still open would hide that a password is needed
+  tasks:
+    - name: Read the machine's identity as root
+      ansible.builtin.command:
+        argv: [cat, /proc/sys/kernel/random/boot_id, /proc/sys/kernel/hostname]
+      changed_when: false
+      timeout: 120

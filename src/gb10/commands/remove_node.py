@@ -1,0 +1,27 @@
+"""`gb10 remove-node`."""
+
+from __future__ import annotations
+
+import click
+
+from .. import options
+
+
+@click.command("remove-node", epilog="Example: gb10 remove-node spark3 -i spark-trio")
+@options.target
+@click.argument("node")
+@options.yes
+@options.check
+@options.diff
+@options.as_json
+def command(target: options.Target, node: str, yes: bool, check: bool, diff: bool, as_json: bool) -> None:
+    """Serve without one node, and clean it. Asks first. Delete its line from the inventory afterwards."""
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import leaving
+
+    from .. import changing, inventory
+
+    target = target.setting(spark_remove=node)
+    settings = inventory.load_reachable(target, planning=True, removing=True)
+    if not settings.confirm:
+        target = changing.confirmed(target, leaving.removal_question(settings), yes or check)
+    changing.run("remove_node", target, [*settings.names, node], check, diff, as_json)

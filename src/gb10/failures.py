@@ -1,0 +1,50 @@
+"""A failed run in a few lines: the node, the cause and the next step."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
+
+from . import access
+from .progress import Trouble
+
+_LOG_LINES = 4
+_JOURNAL = re.compile(r"^( *)(`journalctl .*` ends:\n)((?:\1.*(?:\n|\Z))+)", re.MULTILINE)
+
+
+def _shorter(journal: re.Match[str]) -> str:
+    return journal[1] + journal[2] + textwrap.indent("".join(journal[3].splitlines(True)[-_LOG_LINES:]), "  ")
+
+
+def _advice(message: str) -> tuple[str | None, str | None]:
+    if fault := access.recognise(message.partition("`journalctl")[0]):
+        return fault.cause, fault.advice
+    found = explain.conclude([explain.scan("the error", iter([message.encode(errors="replace") + b"\n"]))])
+    return (found["cause"], found["fix"]) if found["status"] == "known" else (None, None)
+
+
+def described(trouble: Trouble) -> dict[str, Any]:
+    cause, fix = _advice(trouble.message)
+    return {"node": trouble.node, "task": trouble.task, "message": trouble.message, "cause": cause, "fix": fix}
+
+
+def story(errors: Sequence[dict[str, Any]]) -> str:
+    """Nodes with the same trouble share a paragraph."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for error in errors:
+        groups.setdefault(error["message"], []).append(error)
+    paragraphs = []
+    for message, (first, *others) in groups.items():
+        lines = _JOURNAL.sub(_shorter, message).rstrip()
+        if nodes := ", ".join(error["node"] for error in (first, *others) if error["node"]):
+            lines = f"{nodes}, at '{first['task']}':\n{textwrap.indent(lines, '  ')}"
+        if first["cause"]:
+            lines += f"\n\nCause: {first['cause']}\nNext:  {first['fix']}"
+        paragraphs.append(lines)
+    if not any(error["cause"] for error in errors):
+        paragraphs.append("When that is put right, run the same command again. `gb10 doctor` can look further.")
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,96 @@
+"""The hosts that `gb10 init` is given, and the inventory that it writes for them."""
+
+from __future__ import annotations
+
+import getpass
+import ipaddress
+import json
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import yaml
+
+from .errors import BadInput
+
+_HOST = re.compile(
+    r"(?:(?P<user>\w[\w.@-]*)@)?"
+    r"(?:(?:(?P<name>\w[\w.-]*)|\[(?P<bracketed>[\da-fA-F:.]+)\])(?::(?P<port>\d{1,5}))?|(?P<bare>[\da-fA-F]*:[\da-fA-F.]*:[\da-fA-F:.]*))",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Host:
+    given: str
+    address: str
+    user: str | None
+    port: int | None
+    local: bool
+
+    @property
+    def variables(self) -> dict[str, object]:
+        if self.local:
+            return {"ansible_connection": "local"}
+        given = {"ansible_host": self.address, "ansible_user": self.user, "ansible_port": self.port}
+        return {name: value for name, value in given.items() if value}
+
+
+def is_this_machine(address: str) -> bool:
+    own = socket.gethostname().lower()
+    if address.lower() in ("localhost", own, f"{own.partition('.')[0]}.local"):
+        return True
+    try:
+        literal = ipaddress.ip_address(address)
+        with socket.socket(socket.AF_INET6 if literal.version == 6 else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.bind((address, 0))  # only an address of this machine can be bound
+    except (ValueError, OSError):
+        return False
+    return True
+
+
+def parse(given: str) -> Host:
+    found = _HOST.fullmatch(given)
+    port = int(found["port"]) if found and found["port"] else None
+    if not found or (port is not None and not 0 < port < 65536):
+        raise BadInput(
+            f"{given!r} is not a host. Give a name, an address or an ssh_config alias, as [USER@]HOST[:PORT]."
+        )
+    address = found["name"] or found["bracketed"] or found["bare"]
+    # A port may be a tunnel's, and another user needs a login.
+    local = not port and is_this_machine(address) and found["user"] in (None, getpass.getuser())
+    return Host(given, address, found["user"], port, local)
+
+
+def _scalar(value: object) -> str:
+    """Text stays text, for YAML and for Ansible's templates."""
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if re.search(r"\{[{%#]", value):
+        return f"!unsafe {json.dumps(value, ensure_ascii=False)}"
+    plain = re.fullmatch(r"[\w/][\w./-]*", value) and yaml.safe_load(value) == value
+    return value if plain else json.dumps(value, ensure_ascii=False)
+
+
+def name(number: int) -> str:
+    return f"spark{number}"
+
+
+def render(hosts: Sequence[Host], model: str, connection: Mapping[str, str], flags: Sequence[str] = ()) -> str:
+    lines = ["---", "# What the Sparks should be. After an edit, run `gb10 up`; `gb10 plan` shows what it means."]
+    lines += [f"# Commands need {' '.join(flags)}, which asks for what is not stored here."] if flags else []
+    lines += ["spark:", "  hosts:", "    # The lowest spark_node is the head. A node keeps its number for good."]
+    for number, host in enumerate(hosts, 1):
+        entries = ", ".join(f"{key}: {_scalar(value)}" for key, value in host.variables.items())
+        lines.append(f"    {name(number)}: {{{entries}, spark_node: {number}}}")
+    lines += [
+        "  vars:",
+        "    # A preset from `gb10 models`, a Hugging Face id, or a folder on spark1.",
+        f"    spark_model: {_scalar(model)}",
+        "    # spark_vllm_args: {max-model-len: 32768}",
+        *(f"    {key}: {_scalar(value)}" for key, value in connection.items()),
+        "    ansible_pipelining: true",
+        "    ansible_python_interpreter: /usr/bin/python3",
+    ]
+    return "\n".join(lines) + "\n"

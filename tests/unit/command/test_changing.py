@@ -1,0 +1,183 @@
+"""The commands that change a cluster, fed with events. first_install.jsonl is a lab pair's, cut to the keys in use."""
+
+import io
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from rich.console import Console
+
+from gb10 import runner, wording
+from gb10.cli import main
+from gb10.errors import Failure, Interrupted
+from gb10.progress import Progress
+from gb10.progress_screen import Terminal
+
+ROOT = Path(__file__).parents[3]
+EVENTS = [json.loads(line) for line in Path(__file__).with_name("first_install.jsonl").read_text().splitlines()]
+PROVE, STAGE = "Wait for a right answer at the right speed", "Wait for downloads, copies, builds and installs"
+
+
+def until(task):
+    """The recording, up to where both nodes have begun a task."""
+    starts = [n for n, e in enumerate(EVENTS) if e["event"] == "runner_on_start" and e["event_data"]["task"] == task]
+    return EVENTS[: starts[1] + 1]
+
+
+def said(words, action="_step"):
+    return {"event": "verbose", "stdout": words, "event_data": {"task_action": f"gb10.cluster.{action}"}}
+
+
+def failed(host, task, action, kind="failed", **result):
+    data = {"host": host, "task": task, "task_action": f"gb10.cluster.{action}", "res": result}
+    return {"event": f"runner_on_{kind}", "event_data": data}
+
+
+@pytest.fixture
+def gb10(tmp_path, monkeypatch):
+    (tmp_path / "hosts.yml").write_text("spark:\n  hosts:\n    spark1: {spark_node: 1}\n    spark2: {spark_node: 2}\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GB10_INVENTORY", raising=False)
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+    def invoke(*arguments, events=EVENTS, ending=None):
+        def play(playbook, target, on_event, options):
+            invoke.played = playbook, target, options
+            for event in events:
+                on_event(event)
+            if ending:
+                raise ending("as Ansible says it")
+
+        monkeypatch.setattr(runner, "play", play)
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    return invoke
+
+
+def test_a_first_installation_in_plain_lines(gb10):
+    done = gb10("up")
+    assert done.exit_code == 0
+    story = ["spark2 Check: ok", "Topology: pair", "Warning: No RDMA", "spark1 Fabric: changed"]
+    story += ["spark1 Stage: release: downloading wheels, 2.4 MiB", "spark2 Start: changed", "is serving at", "Done in"]
+    places = [done.stdout.index(words) for words in story]
+    assert places == sorted(places)
+    assert "\x1b" not in done.output
+
+
+def test_json_is_alone_on_standard_output(gb10):
+    done = gb10("up", "--json")
+    result = json.loads(done.stdout)
+    assert (result["ok"], result["url"], result["model"]) == (True, "http://198.51.100.11:8000/v1", "lab/tiny-chat")
+    assert result["after"]["vllm"] == "0.31.0"
+    phases = [each["phase"] for each in result["nodes"]["spark2"]["phases"]]
+    assert phases == ["check", "prepare", "fabric", "stage", "services", "compare", "gate", "switch", "start"]
+    assert "spark2 Stage: changed" in done.stderr
+
+
+def test_a_failure_names_the_node_that_failed_and_not_the_one_that_waited(gb10):
+    events = [
+        *until(STAGE),
+        failed("spark2", STAGE, "_job_wait", msg="The disk is full.\x1b[2J Free 3 GiB."),
+        failed("spark1", STAGE, "_job_wait", msg="Stopped waiting, because another node has failed."),
+    ]
+    done = gb10("up", "--json", events=events, ending=Failure)
+    result = json.loads(done.stdout)
+    assert (done.exit_code, result["ok"], result["url"]) == (1, False, None)
+    assert [error["node"] for error in result["errors"]] == ["spark2"]
+    assert f"spark2, at '{STAGE}':\n  The disk is full. Free 3 GiB." in done.stderr
+    assert [node["phases"][-1]["state"] for node in result["nodes"].values()] == ["interrupted", "failed"]
+
+
+def test_a_crash_gets_its_known_cause_and_a_short_log(gb10):
+    error = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+    log = "".join(f"  line {number}\n" for number in range(20))
+    story = (
+        f"It was not accepted:\n- spark1: It ended.\n  The first error: {error}\n  `journalctl -u x` ends:\n{log}Back."
+    )
+    events = [*until(PROVE), said("  spark1 failed: It ended."), failed("spark1", "Say", "_rollout", msg=story)]
+    done = gb10("up", events=events, ending=Failure)
+    assert "spark1 Start: failed: It ended." in done.stdout
+    assert "line 19\nBack.\n\nCause: " in done.stderr
+    assert "line 9" not in done.stderr
+
+
+def test_a_missing_sudo_password_is_told_once_for_all_nodes(gb10):
+    task = "Read each node"
+    events = [*until(task), *(failed(n, task, "_observe", msg="Missing sudo password") for n in ("spark1", "spark2"))]
+    done = gb10("up", events=events, ending=Failure)
+    assert "spark1, spark2, at" in done.stderr
+    assert done.stderr.count("Add -K") == 1
+
+
+def test_a_failure_before_any_task_is_passed_on(gb10):
+    done = gb10("rollback", events=[], ending=Failure)
+    assert done.exit_code == 1
+    assert "as Ansible says it" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "state"),
+    [("Read each node", "Nothing was changed"), (STAGE, "still serves"), (PROVE, "A replica may be stopped")],
+)
+def test_ctrl_c_says_what_may_be_left(gb10, task, state):
+    done = gb10("up", "--json", events=until(task), ending=Interrupted)
+    assert done.exit_code == 130
+    assert state in json.loads(done.stdout)["error"]
+
+
+def test_options_reach_the_playbook(gb10):
+    done = gb10("upgrade", "--to", "0.35.0", "--stage-only", "--check", "--diff", "-vv", "-e", "a=b", events=[])
+    playbook, target, options = gb10.played
+    assert (playbook, options, target.verbose) == ("upgrade", ["--check", "--diff"], 2)
+    assert target.extra_vars == ("a=b", '{"spark_vllm_version": "0.35.0"}', '{"spark_stage_only": true}')
+    assert 'set spark_vllm_version: "0.35.0"' in done.stdout
+
+
+@pytest.mark.parametrize(("arguments", "word"), [(["uninstall"], "yes"), (["remove-node", "spark2"], "spark2")])
+def test_leaving_needs_a_confirmation(gb10, arguments, word):
+    assert gb10(*arguments, events=[]).exit_code == 2
+    assert not hasattr(gb10, "played")
+    assert gb10(*arguments, "--yes", events=[]).exit_code == 0
+    assert json.loads(gb10.played[1].extra_vars[-1]) == {"spark_confirm": word}
+
+
+def test_the_terminal_has_a_line_for_each_node_and_keeps_the_last_known_stage():
+    console = Console(file=io.StringIO(), width=70)
+    screen = Terminal(console, ["spark1", "spark2"])
+    progress = Progress(screen)
+    lines = ["  spark1 [0:10] Capturing CUDA graphs (decode, FULL):  40%|##", "  spark1 [0:20] GET /health"]
+    for event in [*until(PROVE), *map(said, lines), said("  spark2: connection lost; [bold]retrying")]:
+        progress.take(event)
+    with console.capture() as shown:
+        console.print(screen.table(progress.open.values()))
+    first, second, _ = shown.get().splitlines()
+    assert first.split()[1:3] + first.split()[4:] == ["spark1", "Start", "capturing", "graphs,", "40%"]
+    assert "connection lost; [bold]retrying" in second
+
+
+@pytest.mark.parametrize(
+    ("line", "stage"),
+    [
+        ("Loading safetensors checkpoint shards:  45% Completed | 9/20 [00:31<00:40]", "loading weights, 45%"),
+        ("Dynamo bytecode transform time: 6.1 s", "compiling"),
+        ("Available KV cache memory: 31.2 GiB", "sizing the cache"),
+        ("init engine (profile, create kv cache, warmup model) took 80.1 seconds", "opening the API"),
+        ("Waiting for the Ray nodes spark2", "waiting for the Ray nodes spark2"),
+        ("anything else", None),
+    ],
+)
+def test_the_engines_stage(line, stage):
+    assert wording.engine_stage(line) == stage
+
+
+def test_phases_name_tasks_and_files_that_exist():
+    def names(tasks):
+        for task in tasks:
+            yield task["name"]
+            yield from names(task.get("block", []))
+
+    files = ROOT.glob("roles/node_base/tasks/*.yml")
+    assert wording.TASKS.keys() <= {name for file in files for name in names(yaml.safe_load(file.read_text()))}
+    assert [place for place in wording.PLACES if not (ROOT / "roles" / place).exists()] == []
