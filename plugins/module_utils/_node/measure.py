@@ -9,7 +9,9 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from .errors import NodeError
 from .store import Json
@@ -54,7 +56,7 @@ def _events(lines: Iterable[bytes]) -> Iterator[Json]:
     for line in lines:
         if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
             event = json.loads(data)
-            if "error" in event:
+            if event.get("error"):
                 raise RequestError(0, f"the answer broke off: {json.dumps(event['error'])}")
             yield event
 
@@ -75,16 +77,15 @@ def _sample(lines: Iterable[bytes], start: float) -> Sample:
     if not usage.get("completion_tokens"):
         raise RequestError(0, "the answer ended without a count of its tokens (usage.completion_tokens)")
     moments = moments or [time.monotonic() - start]
-    counts = usage.get("prompt_tokens") or 0, usage["completion_tokens"]
+    counts = int(usage.get("prompt_tokens") or 0), int(usage["completion_tokens"])
     return Sample(text, reasoning, *counts, moments[0], moments[-1], reason)
 
 
-def ask(server: Server, body: Json, timeout: float) -> Sample:
-    """`body` has `messages` or a `prompt`. `timeout` bounds each silence, not the whole answer."""
-    whole = {"model": server.model, "temperature": 0, **body, "stream": True, "stream_options": {"include_usage": True}}
-    headers = {"Content-Type": "application/json"}
-    url = f"{server.url}/{'chat/' if 'messages' in body else ''}completions"
-    request = urllib.request.Request(url, json.dumps(whole).encode(), headers)
+@contextmanager
+def _answer(server: Server, url: str, body: Json | None, timeout: float) -> Iterator[tuple[BinaryIO, float]]:
+    """The answer and the moment of the request. What goes wrong while it is read is a RequestError too."""
+    request = urllib.request.Request(url, json.dumps(body).encode() if body else None)
+    request.add_header("Content-Type", "application/json")
     if server.key:
         request.add_unredirected_header("Authorization", f"Bearer {server.key}")
     opener = urllib.request.build_opener(
@@ -92,16 +93,32 @@ def ask(server: Server, body: Json, timeout: float) -> Sample:
     )
     start = time.monotonic()
     try:
-        with opener.open(request, timeout=timeout) as answer:
-            return _sample(answer, start)
-    except urllib.error.HTTPError as refusal:
-        raise RequestError(refusal.code, refusal.read().decode(errors="replace")) from None
+        try:
+            with opener.open(request, timeout=timeout) as answer:
+                yield answer, start
+        except urllib.error.HTTPError as refusal:
+            text = refusal.read().decode(errors="replace")
+            raise RequestError(refusal.code, text.replace(server.key, "********") if server.key else text) from None
     except TimeoutError:
         raise RequestError(0, f"no token came for {timeout:.0f} s") from None
     except (OSError, http.client.HTTPException) as error:
         raise RequestError(0, str(error)) from None
     except (ValueError, AttributeError, TypeError) as error:
         raise RequestError(0, f"the answer is not in OpenAI's format: {error}") from None
+
+
+def fetch(server: Server, url: str, timeout: float) -> Json:
+    """A JSON object from one of the server's other routes."""
+    with _answer(server, url, None, timeout) as (answer, _):
+        return {**json.load(answer)}
+
+
+def ask(server: Server, body: Json, timeout: float) -> Sample:
+    """`body` has `messages` or a `prompt`. `timeout` bounds each silence, not the whole answer."""
+    whole = {"model": server.model, "temperature": 0, **body, "stream": True, "stream_options": {"include_usage": True}}
+    url = f"{server.url}/{'chat/' if 'messages' in body else ''}completions"
+    with _answer(server, url, whole, timeout) as (answer, start):
+        return _sample(answer, start)
 
 
 def fixed_length(server: Server, tokens: int, timeout: float, prompt: str = "Once upon a time") -> Sample:

@@ -12,7 +12,8 @@ from .. import options
 from ..errors import Failure
 
 
-def find(target: options.Target) -> dict[str, str]:
+def describe(target: options.Target) -> dict[str, Any]:
+    """The endpoint, the gateway's `certificate` if it has one, and what is `serving` behind it."""
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import plan
 
     from .. import inventory, runner
@@ -30,9 +31,13 @@ def find(target: options.Target) -> dict[str, str]:
         raise Failure(f"{settings.head.name} gave no endpoint.")
     return {
         "url": plan.url(settings, found["network"], found["port"], found["tls"]),
-        "api_key": found["api_key"],
-        "model": found["model"],
+        **{name: found[name] for name in ("api_key", "model", "certificate", "serving")},
     }
+
+
+def find(target: options.Target) -> dict[str, str]:
+    found = describe(target)
+    return {name: found[name] for name in ("url", "api_key", "model")}
 
 
 @click.command("endpoint", epilog="Example: export OPENAI_API_KEY=$(gb10 endpoint -i spark-pair --key)")
