@@ -1,0 +1,128 @@
+"""Find the API and its model, behind a URL or on the cluster, and say what a refusal means."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import ssl
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ansible_collections.gb10.cluster.plugins.module_utils._node import measure
+from ansible_collections.gb10.cluster.plugins.module_utils._node.measure import RequestError, Server
+from ansible_collections.gb10.cluster.plugins.module_utils._node.scrub import Scrubber
+
+from ..errors import BadInput, Failure
+from .result import Subject
+
+_SECONDS = 20
+_KEY = "The server wants another API key. Set OPENAI_API_KEY, or give --api-key."
+_ADVICE = {
+    401: _KEY,
+    403: _KEY,
+    404: "The server has no such route or model. Check the URL's port and path, and --model.",
+    429: "The server limits requests. Lower --concurrency.",
+    503: "The server is not ready; its model may still be loading. For a cluster, see `gb10 status`.",
+}
+
+
+def explain(server: Server, error: RequestError) -> str:
+    said = " ".join(Scrubber([server.key]).text(str(error)).split())
+    if "CERTIFICATE_VERIFY_FAILED" in said:
+        return f"{said}. Give the certificate of its issuer with --ca-cert, and use a host name that it covers."
+    if said.startswith("<urlopen error"):
+        return f"no connection ({said[15:-1]}). Check the address, http or https, and that the server runs."
+    return f"{said.rstrip('.')}. {_ADVICE.get(error.status, '')}".strip()
+
+
+def _bases(url: str) -> list[str]:
+    """Where the API may be. People paste the host alone, the base or a whole route."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", url.strip()):
+        raise BadInput("The URL has to look like http://spark1:8000/v1. For saved results, use --show or --compare.")
+    if "@" in parts.netloc or parts.query:
+        raise BadInput("The URL is saved with the result, so it cannot have a password or a query. Use --api-key.")
+    path = re.sub(r"/(chat/completions|completions|models)$", "", parts.path.rstrip("/"))
+    base = f"{parts.scheme}://{parts.netloc}{path}"
+    return [base] if base.endswith("/v1") else [f"{base}/v1", base]
+
+
+def _trusting(authority: Path | None) -> ssl.SSLContext:
+    try:
+        text = authority.read_bytes().decode("ascii", errors="ignore") if authority else None
+        if text == "":
+            raise ValueError("it is empty")
+        return ssl.create_default_context(cadata=text)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"--ca-cert needs certificates in PEM, and {authority} gave none: {error}") from None
+
+
+def _pinned(certificate: str | None) -> ssl.SSLContext:
+    """Trust the one certificate that the head showed over SSH. It need not name the address that we use."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if certificate:
+        context.load_verify_locations(cadata=certificate)
+    return context
+
+
+def _cards(server: Server) -> dict[str, Any]:
+    listed = measure.fetch(server, f"{server.url}/models", _SECONDS).get("data")
+    if not isinstance(listed, list):
+        raise RequestError(0, "the answer is not in OpenAI's format: it has no list of models")
+    return {str(card["id"]): card for card in listed if isinstance(card, dict) and card.get("id")}
+
+
+def _locate(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
+    """A server without a list of models will do if the model was named."""
+    errors = []
+    for server in candidates:
+        try:
+            return server, _cards(server)
+        except RequestError as error:
+            errors.append(error)
+            if error.status != 404 and "OpenAI's format" not in str(error):
+                raise Failure(f"{server.url}/models: {explain(server, error)}") from None
+    first = candidates[0]
+    if first.model and errors[0].status == 404:
+        return first, {}
+    raise Failure(f"{first.url}/models: {explain(first, errors[0])}")
+
+
+def _identify(candidates: list[Server]) -> tuple[Server, Subject]:
+    server, cards = _locate(candidates)
+    # vLLM lists one model once for each of its names, and its adapters after it.
+    distinct = {str(card.get("root") or name) for name, card in cards.items() if not card.get("parent")}
+    if not server.model and len(distinct) != 1:
+        raise BadInput(f"Name the model with --model. The server lists {list(cards)[:20] or 'none'}.")
+    if server.model and cards and server.model not in cards:
+        raise BadInput(f"The server has no model {server.model!r}. It lists {list(cards)[:20]}.")
+    server = replace(server, model=server.model or next(iter(cards)))
+    lengths = (cards.get(server.model, {}).get(name) for name in ("max_model_len", "context_length"))
+    return server, Subject(server.url, server.model, next((n for n in lengths if type(n) is int and n > 0), None))
+
+
+def to_url(url: str, key: str, model: str, authority: Path | None) -> tuple[Server, Subject]:
+    bases, key = _bases(url), key.strip()
+    if not re.fullmatch(r"[ -~]*", key):
+        raise BadInput("The API key has a character that an HTTP header cannot carry. Copy it again.")
+    tls = _trusting(authority)
+    server, subject = _identify([Server(base, key, model, tls) for base in bases])
+    with contextlib.suppress(RequestError):
+        if server.url.endswith("/v1"):
+            version = measure.fetch(server, f"{server.url.removesuffix('/v1')}/version", 5).get("version")
+            subject = replace(subject, vllm=version if isinstance(version, str) else None)
+    return server, subject
+
+
+def to_cluster(endpoint: dict[str, Any], model: str) -> tuple[Server, Subject]:
+    tls = _pinned(endpoint["certificate"])
+    server, subject = _identify([Server(endpoint["url"], endpoint["api_key"], model or endpoint["model"], tls)])
+    return server, replace(subject, **endpoint["serving"])

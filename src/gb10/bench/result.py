@@ -1,0 +1,142 @@
+"""A run's result, and its file. Every later release has to read format 1: give each new field a default."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import types
+from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+from ..errors import BadInput
+
+FORMAT = 1
+PASS, FAIL, CUT_OFF, SKIPPED, ERROR = "pass", "fail", "cut off", "skipped", "error"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was measured. Only a cluster tells its release, weights, nodes and arguments."""
+
+    url: str
+    model: str
+    max_model_len: int | None = None
+    vllm: str | None = None
+    release: str | None = None
+    weights: str | None = None
+    nodes: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Settings:
+    concurrency: list[int]
+    tokens: int
+    rounds: int
+    answer_tokens: int
+    context_tokens: int
+
+
+@dataclass(frozen=True)
+class Level:
+    """The speed at one concurrency. A level in which a request failed has the error and no figures."""
+
+    concurrency: int
+    requests: int
+    prompt_tokens: int = 0
+    tokens: int = 0
+    first_token_seconds: float | None = None
+    slowest_first_token_seconds: float | None = None
+    tokens_per_second: float | None = None
+    total_tokens_per_second: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: str
+    reason: str
+    answer: str = ""
+    thinking: str = ""
+    prompt_tokens: int = 0
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    started: str
+    gb10: str
+    suite: int
+    server: Subject
+    settings: Settings
+    speed: list[Level]
+    tasks: list[Outcome]
+    notes: list[str]
+    label: str | None = None
+
+    @property
+    def errors(self) -> list[str]:
+        """The requests that failed. A wrong answer is a score, not an error."""
+        found = [f"{level.concurrency} at once: {level.error}" for level in self.speed if level.error]
+        return found + [f"{task.name}: {task.reason}" for task in self.tasks if task.status == ERROR]
+
+    def document(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def _typed(kind: Any, value: Any, where: str) -> Any:
+    if isinstance(kind, types.UnionType):
+        return None if value is None else _typed(get_args(kind)[0], value, where)
+    if get_origin(kind) is list and isinstance(value, list):
+        return [_typed(get_args(kind)[0], item, where) for item in value]
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        hints = get_type_hints(kind)
+        needed = [f.name for f in fields(kind) if f.name in value or f.default is f.default_factory is MISSING]
+        return kind(**{name: _typed(hints[name], value.get(name), f"{where}.{name}") for name in needed})
+    if kind is str and isinstance(value, str):
+        return value
+    if kind in (int, float) and type(value) in (int, kind) and 0 <= value < math.inf:
+        return kind(value)
+    raise ValueError(f"{where.lstrip('.')} is missing or has a wrong value")
+
+
+def load(path: Path) -> Result:
+    try:
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+            raise ValueError("it has no format number")
+        if document["format"] > FORMAT:
+            raise BadInput(f"{path} has format {document['format']}, and this gb10 reads up to {FORMAT}. Update gb10.")
+        found: Result = _typed(Result, document, "")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise BadInput(f"{path} is not a result of gb10 bench: {error}.") from None
+    return found
+
+
+def require_free(path: Path) -> None:
+    """Say before a long run that its file could not be written."""
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and gb10 bench never overwrites a file. Choose another name.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"Cannot write {path}: {path.parent} is not a folder that you can write to.")
+
+
+def write_new(path: Path, text: str) -> Path:
+    """Write under this name or, if it has been taken meanwhile, under a numbered one."""
+    chosen, number = path, 1
+    while True:
+        try:
+            with chosen.open("x", encoding="utf-8") as stream:
+                stream.write(text)
+        except FileExistsError:
+            number += 1
+            chosen = path.with_stem(f"{path.stem}-{number}")
+        except OSError as error:
+            raise BadInput(f"Cannot write {chosen}: {error.strerror}.") from None
+        else:
+            return chosen
