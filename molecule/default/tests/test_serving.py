@@ -46,7 +46,7 @@ def test_any_option_arrives_intact_and_secrets_stay_hidden(lab, owner):
     environment = owner.sh("spark1", f"cat {process}/environ").split("\0")
     assert {f"PLAIN={TRICKY}", f"TELEMETRY_TOKEN={SECRETS['env']}"} <= set(environment)
     assert "Paris" in owner.ask()
-    public = "journalctl --all; ps axww; cat /etc/gb10/deployment.json /var/log/gb10/*"
+    public = "journalctl --all; ps axww; find /etc/gb10/deployment.json /var/log/gb10 -type f -exec cat {} +"
     seen = preview.output + run.output + "".join(owner.sh(node, public) for node in lab.nodes)
     for secret in (*SECRETS.values(), owner.sh("spark1", "cat /etc/gb10/ray-token")):
         assert secret not in seen
