@@ -107,8 +107,8 @@ def run(
             progress.troubles.clear()
         progress.close("interrupted" if status else "done")
     interrupted = status == Interrupted.exit_code
-    result = summary(progress, nodes, check) | {"ok": not status, "interrupted": interrupted}
-    result["seconds"] = round(time.monotonic() - began, 1)
+    result = summary(progress, nodes, check)
+    result.update(ok=not status, interrupted=interrupted, seconds=round(time.monotonic() - began, 1))
     paragraphs = list(progress.conclusion)
     if status:
         result["error"] = after_interrupt(progress, check) if interrupted else failures.story(result["errors"])

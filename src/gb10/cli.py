@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -53,3 +54,4 @@ class _Commands(click.Group):
 def main() -> None:
     """Run vLLM on a cluster of NVIDIA DGX Sparks."""
     gc.set_threshold(200_000)  # importing Ansible makes many objects that stay, and little to collect
+    atexit.register(gc.freeze)  # nor is there need for a last collection

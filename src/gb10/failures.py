@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
 
-from . import access
+from . import access, wording
 from .progress import Trouble
 
 _LOG_LINES = 4
@@ -39,7 +39,7 @@ def story(errors: Sequence[dict[str, Any]]) -> str:
         groups.setdefault(error["message"], []).append(error)
     paragraphs = []
     for message, (first, *others) in groups.items():
-        lines = _JOURNAL.sub(_shorter, message).rstrip()
+        lines = wording.with_commands(_JOURNAL.sub(_shorter, message)).rstrip()
         if nodes := ", ".join(error["node"] for error in (first, *others) if error["node"]):
             lines = f"{nodes}, at '{first['task']}':\n{textwrap.indent(lines, '  ')}"
         if first["cause"]:

@@ -139,7 +139,7 @@ class Progress:
         elif (failed := _FAILED_STEP.fullmatch(words)) and (row := self.open.get(failed[1])):
             row.state, row.detail, row.worked = "failed", failed[2], True
         elif action in _CONCLUDING:
-            self.conclusion.append(words)
+            self.conclusion.append(wording.with_commands(words))
         else:
             if action == "_plan":
                 self.close()

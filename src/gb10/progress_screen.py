@@ -55,6 +55,9 @@ class Terminal(Plain):
         super().__init__(console, nodes)
         self._spinner = Spinner("dots", style="cyan")
 
+    def say(self, words: str, style: str = "") -> None:
+        self._console.print(Text(words, style))
+
     def _cells(self, row: Row, seconds: float) -> str:
         return f"{row.node:{self._width}}  {row.phase:{_PHASE_WIDTH}} {clock(seconds):>6} "
 

@@ -57,6 +57,15 @@ def engine_stage(line: str) -> str | None:
     return sentence_part(line) if line.startswith("Waiting for") else None
 
 
+def with_commands(text: str) -> str:
+    """The playbooks' messages name playbooks, and our reader knows commands."""
+
+    def command(found: re.Match[str]) -> str:
+        return f"`gb10 {'up' if found[1] == 'site' else found[1].replace('_', '-')}`"
+
+    return re.sub(r"(?<![\w/.-])(site|upgrade|rollback|stop|remove_node|uninstall)\.yml\b(?![`/]| -)", command, text)
+
+
 def sentence_part(text: str) -> str:
     return text[:1].lower() + text[1:]
 

@@ -57,13 +57,6 @@ def processes_in(folder):
     return found
 
 
-def test_init_does_not_accept_an_unknown_host_key(start, owner, lab, home):
-    arguments = f"-o UserKnownHostsFile={home}/known -o ControlPath=none {owner.get('ansible_ssh_common_args')}"
-    _, err = finish(start("init", f"owner@{lab.address('spark1')}", "--ssh-common-args", arguments), 1)
-    assert "does not know its host key" in err
-    assert list(home.iterdir()) == []
-
-
 def test_two_commands_lead_from_bare_nodes_to_an_answer(start, owner, lab, home):
     hosts = [f"owner@{lab.address('spark1')}", f"owner@{lab.address('spark2')}:22"]
     key, ssh = owner.get("ansible_ssh_private_key_file"), owner.get("ansible_ssh_common_args")

@@ -172,6 +172,11 @@ def test_the_engines_stage(line, stage):
     assert wording.engine_stage(line) == stage
 
 
+def test_playbooks_are_called_by_their_commands():
+    said = "The next site.yml tries again. See my/site.yml and remove_node.yml."
+    assert wording.with_commands(said) == "The next `gb10 up` tries again. See my/site.yml and `gb10 remove-node`."
+
+
 def test_phases_name_tasks_and_files_that_exist():
     def names(tasks):
         for task in tasks:

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import plan
 from click.testing import CliRunner
 
-from gb10 import first_contact, first_inventory, runner, whereabouts
+from gb10 import first_contact, first_inventory, inventory, runner, whereabouts
 from gb10.cli import main
 from gb10.errors import BadInput, Failure
+from gb10.options import Target
 
 SSH = "Failed to connect to the host via ssh: "
 
@@ -48,8 +50,15 @@ def test_the_inventory_is_found_again_and_plans():
         "spark2": {"ansible_host": "b.test", "ansible_user": "ann", "ansible_port": 2222, "spark_node": 2},
         "spark3": {"ansible_host": "alias", "spark_node": 3},
     }
-    plan = json.loads(gb10("plan", "--json").stdout)
-    assert (plan["head"], plan["model"], plan["topology"]) == ("spark1", "x/y", "ring")
+    made = json.loads(gb10("plan", "--json").stdout)
+    assert (made["head"], made["model"], made["topology"]) == ("spark1", "x/y", "ring")
+
+
+def test_a_head_without_ssh_gets_its_lan_address_as_the_endpoint():
+    gb10("init", "localhost", "b")
+    settings = inventory.load(Target(("sparks",), (), False, False, False, (), ()))
+    head = {"ssh_address": None, "default_interfaces": ["lan"], "interfaces": {"lan": {"addresses": ["192.0.2.7/24"]}}}
+    assert plan.url(settings, head, 8000, False) == "http://192.0.2.7:8000/v1"
 
 
 def test_nothing_is_overwritten_and_a_second_inventory_needs_a_choice(nodes, monkeypatch):
