@@ -241,11 +241,12 @@ def test_bad_usage(server):
     shown(server.url, "--concurrency=0", status=2)
 
 
+@pytest.mark.parametrize("path", [STORED, STORED.with_name("format-1-cluster.json")], ids=["url", "cluster"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_stored_result_of_format_1_is_read(encoding):
-    """The fixture stays as it is: owners keep such files."""
-    Path("old.json").write_bytes(STORED.read_text().replace("\n", "\r\n").encode(encoding))
-    stored, read = json.loads(STORED.read_text()), run("--show", "old.json")
+def test_a_stored_result_of_format_1_is_read(path, encoding):
+    """The fixtures stay as they are: owners keep such files."""
+    Path("old.json").write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    stored, read = json.loads(path.read_text()), run("--show", "old.json")
     assert stored["server"].items() <= read["server"].items()
     assert statuses(read) == statuses(stored)
     assert f"{stored['speed'][1]['total_tokens_per_second']:.1f}" in shown("--show", "old.json")
