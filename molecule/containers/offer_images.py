@@ -12,7 +12,7 @@ docker.make_image(lab, "first", "/root/venv", ["vllm==0.31.0", "ray"], first)
 reference = docker.publish(lab, "first", "lab/vllm:latest")
 (lab.mirror.registry / ".login").write_text("owner:open-sesame")
 login = f"docker login --username owner --password-stdin {docker.REGISTRY}"
-lab.exec("spark1", "sh", "-c", f"sudo -Hu owner DOCKER_HOST=unix:///nowhere {login}", stdin="open-sesame")
+lab.exec("spark1", "sh", "-c", f"usermod -aG docker owner && sudo -Hu owner {login}", stdin="open-sesame")
 
 docker.make_image(lab, "second", "/opt/engine", ["vllm==0.32.0"], ['ENTRYPOINT ["/enter.sh"]'])
 lab.exec("spark1", "sh", "-ec", "docker save second | gzip -1 >/srv/second.tar.gz")

@@ -48,7 +48,7 @@ def test_the_server_is_unprivileged_and_keeps_the_units_limits(owner):
     assert owner.sh("spark1", f"stat -c %U {process}; docker exec gb10-vllm-serve id -un").split() == ["gb10", "gb10"]
     assert owner.sh("spark1", f"grep CapBnd {process}/status").split()[1] == "0" * 16
     assert owner.sh("spark1", f"cat {process}/oom_score_adj") == "800"
-    assert len(set(owner.sh("spark1", f"grep -h locked {process}/limits {client}/limits").splitlines())) == 1
+    assert owner.sh("spark1", f"grep locked {process}/limits") == owner.sh("spark1", f"grep locked {client}/limits")
     model = owner.deployment("spark1")["model"]["path"]
     assert "Read-only" in owner.sh("spark1", f"docker exec gb10-vllm-serve touch {model}/x 2>&1", check=False)
 
