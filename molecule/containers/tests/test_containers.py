@@ -89,7 +89,8 @@ def test_an_upgrade_to_an_archive_with_a_script_as_its_entry_point_and_the_nativ
     owner.set(spark_recipe=None, spark_model="lab/tiny-chat", spark_image="/srv/second.tar.gz", spark_executor="native")
     owner.set(spark_vllm_args={"chat-template": "/srv/chat.jinja"})
     owner.sh("spark2", "echo '{{ messages }}' >/srv/chat.jinja")
-    assert "vLLM 0.32.0" in owner.play("upgrade.yml").text
+    assert "After: vLLM from /srv/second.tar.gz" in owner.play("upgrade.yml").text
+    assert {owner.deployment(node)["version"] for node in NODES} == {"0.32.0"}
     assert "Paris" in owner.ask()
     assert containers(owner) == {node: ["gb10-vllm-serve"] for node in NODES}
     assert environment(owner, "spark2", "vllm-serve")["FROM_ENTRY_POINT"] == "yes"

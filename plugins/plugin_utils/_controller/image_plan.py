@@ -56,6 +56,11 @@ def name(settings: Settings, facts: Mapping[str, Facts], amend: Json) -> Image:
     )
 
 
+def version(image: Image) -> str:
+    """What follows "vLLM" in a report. Until the image is staged, only its name is known."""
+    return str((image.made or {}).get("packages", {}).get("vllm") or f"from {image.origin['name']}")
+
+
 def findings(settings: Settings, facts: Mapping[str, Facts], image: Image, uses_ray: bool) -> Iterator[Finding]:
     if not settings.image:
         yield Finding("release", "fail", "spark_runtime is container, and no image is named.", "Set spark_image.")

@@ -201,6 +201,8 @@ def make(settings: Settings, facts: Mapping[str, Facts], locks: Locks, concerns:
     }
     found += presets.findings(settings, json.loads(model["config"]) if model else {})
     placed = companions.placed(settings, served["path"])
+    if image:
+        placed = replace(placed, vllm_version=image_plan.version(image))
     groups = service_plan.groups(settings, fabric.cabling)
     replicas = {
         name: service_plan.Replica(placed, facts, fabric, group, release.id, served, split)

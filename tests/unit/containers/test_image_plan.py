@@ -35,7 +35,7 @@ def staged(found, ray="2.61.0"):
         "tag": "ours:1",
         "pin": {**first["origin"], "reference": "vllm/vllm-openai@sha256:1"},
         "programs": {"ray": ray and "/bin/ray"},
-        "packages": {"ray": ray} if ray else {},
+        "packages": {"vllm": "0.14.0", "ray": ray or ""},
         "amended": {"fp8_fallback": None},
     }
     for node in facts.values():
@@ -89,6 +89,11 @@ def test_a_staged_image_needs_no_job_and_a_pruned_one_is_loaded_without_a_restar
     facts["spark2"]["state"]["releases"][made.release]["loaded"] = False
     again = job(make(cluster(), facts), "spark2")
     assert (again["install"], again["image"]["from"]) == (False, None)
+
+
+def test_the_version_is_the_images_and_never_the_inventorys():
+    assert make(cluster()).nodes["spark1"].deployment["version"] == "from vllm/vllm-openai:latest"
+    assert make(cluster(), staged(cluster())).nodes["spark1"].deployment["version"] == "0.14.0"
 
 
 def test_a_new_mod_keeps_the_content_that_the_tag_first_had():
