@@ -113,7 +113,7 @@ def test_stop_leaves_no_container(owner):
     owner.play("stop.yml")
     assert containers(owner) == {node: [] for node in NODES}
     assert [owner.sh(node, "pgrep -u gb10 -f 'vllm|ray'", check=False) for node in NODES] == ["", ""]
-    assert [owner.sh(node, "systemctl --failed --plain --no-legend 'ray-*' 'vllm-*'") for node in NODES] == ["", ""]
+    assert [owner.sh(node, "systemctl list-units --failed -q 'ray-*' 'vllm-*'") for node in NODES] == ["", ""]
 
 
 def test_a_change_to_a_venv_prunes_our_older_image_and_not_the_owners(owner):
