@@ -41,7 +41,8 @@ class ActionModule(ControllerAction):
             case "back":
                 return {"batches": _outline(activation.back(ledger, settings))}
             case "report":
-                report = activation_report.report(ledger, settings.vllm_version, settings.model)
+                version = settings.vllm_version if settings.runtime == "venv" else None
+                report = activation_report.report(ledger, version, settings.model)
                 if not report["ok"]:
                     return {"failed": True, "msg": report.pop("text"), "report": report}
                 if report["text"]:

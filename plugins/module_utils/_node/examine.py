@@ -71,5 +71,6 @@ def gate(release_id: str, target: Json, wanted: Json | None) -> Json:
         "differences": [] if image else release.differences(folder, receipt),
         "nccl": (receipt["nccl"] or {}).get("version") or pinned,
         "lock_sha256": receipt["lock_sha256"],
+        "amended": receipt.get("amended"),
         "rehearsal": rehearsal.rehearse(release_id, wanted) if wanted else [],
     }

@@ -16,7 +16,7 @@ _COMMAND = re.compile(r"(\S*python\S* (-\S+ )*)?(\S*/)?(vllm serve|vllm\.entrypo
 def running(foreign_units: Collection[str] = (), proc: Path = Path("/proc")) -> list[str]:
     """Each one's name and process id. Its arguments stay here: they may hold an API key."""
     ours = [unit for unit in _UNITS if not any(unit in foreign for foreign in foreign_units)]
-    inside = re.compile(rf"/system\.slice/({'|'.join([*ours, 'gb10-[^/]*'])})\.service")
+    inside = re.compile(rf"/system\.slice/({'|'.join([*ours, 'gb10-[^/]*'])})\.service|/gb10-[^/]+\.slice/")
     found = []
     for folder in sorted(proc.glob("[0-9]*"), key=lambda folder: int(folder.name)):
         command = (read_text(folder / "cmdline") or "").replace("\0", " ")  # a zombie has none

@@ -58,7 +58,7 @@ def foreign_processes(proc: Path, compute_apps: str, units: list[str]) -> list[J
     for comm in proc.glob("[0-9]*/comm"):
         if (name := _text(comm)).startswith("VLLM::") and "(zombie)" not in _text(comm.with_name("status")):
             names.setdefault(comm.parent.name, _text(comm.with_name("cmdline")).partition("\0")[0].strip() or name)
-    ours = re.compile(rf"/({'|'.join([*units, 'gb10-[^/]+'])})\.service(/|$)", re.MULTILINE)
+    ours = re.compile(rf"/({'|'.join([*units, 'gb10-[^/]+'])})\.service(/|$)|/gb10-[^/]+\.slice/", re.MULTILINE)
     return [
         {"pid": int(pid), "name": name}
         for pid, name in sorted(names.items())

@@ -52,7 +52,7 @@ def _units(document: Json) -> dict[str, Json]:
 
 
 def _deployment(document: Json) -> Json:
-    names = ("release", "version", "nodes", "leads")
+    names = ("release", "version", "nodes", "leads", *(["image"] if "image" in document else []))
     return {name: document[name] for name in names} | {"model": document["model"]["served_as"]}
 
 

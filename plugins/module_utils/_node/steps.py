@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from . import deployment, gateway, history, proof, pruning, readiness
 from .deployment import Bundle
+from .process import run
 from .store import Json
 
 _WATCH_SECONDS = 8
@@ -69,6 +70,12 @@ def stop(given: Json) -> Json:
     return deployment.stop(given["units"])
 
 
+def kill(given: Json) -> Json:
+    for unit in deployment.running()[-1:]:
+        run(["systemctl", "kill", "--signal=KILL", unit])
+    return {"changed": True}
+
+
 def start(given: Json) -> Json:
     return deployment.start(given["units"])
 
@@ -99,5 +106,5 @@ def settle(given: Json) -> Json:
 
 
 STEPS: dict[str, Callable[[Json], Json]] = {
-    step.__name__: step for step in (survey, baseline, drain, switch, stop, start, prove, admit, accept, settle)
+    step.__name__: step for step in (survey, baseline, drain, switch, stop, kill, start, prove, admit, accept, settle)
 }

@@ -70,11 +70,11 @@ def _aftermath(ledger: Ledger) -> tuple[bool, str]:
     return True, f"Every node is back on {before}, and it has answered.{wanted}"
 
 
-def _after_rollback(state: Json, version: str, model: str) -> str:
+def _after_rollback(state: Json, version: str | None, model: str) -> str:
     after = state["after"]
     edits = [f'spark_vllm_version: "{after["version"]}"'] * (version != after["version"])
     edits += [f"spark_model: {after['model']['name']}"] * (model != after["model"]["name"])
-    if edits:
+    if edits and version is not None and "image" not in after:
         return (
             f"The inventory still names vLLM {version} with {model}, so the next site.yml will change to that again. "
             f"To stay, set {' and '.join(edits)}."
@@ -82,8 +82,8 @@ def _after_rollback(state: Json, version: str, model: str) -> str:
     return "The next site.yml applies the inventory again. To stay, undo the edit that you have rolled back."
 
 
-def report(ledger: Ledger, version: str, model: str) -> Json:
-    """`version` and `model` are the inventory's."""
+def report(ledger: Ledger, version: str | None, model: str) -> Json:
+    """`version` and `model` are the inventory's; for an image it names no version."""
     state, pauses, errors = ledger.state, _pauses(ledger), _errors(ledger, "forward")
     downtime = sum(pause["paused"] for pause in pauses if not pause["covered"]) if pauses else None
     figures, returned = _figures(ledger, downtime), False

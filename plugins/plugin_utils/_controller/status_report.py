@@ -104,8 +104,9 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
         if not (deployed := node["deployment"]):
             yield f"{name}: nothing is deployed. Run site.yml."
             continue
-        if deployed["version"] != settings.vllm_version:
-            yield f"The inventory asks for vLLM {settings.vllm_version}, and {deployed['version']} is deployed."
+        asked = settings.image if settings.runtime == "container" else settings.vllm_version
+        if (has := deployed.get("image", deployed["version"])) != asked:
+            yield f"The inventory asks for vLLM {asked}, and {has} is deployed."
         if deployed["model"] != (model := service_plan.served_as(settings)):
             yield f"The inventory asks for the model {model}, and {deployed['model']} is deployed."
     if len({node["deployment"]["release"] for node in nodes.values() if node["deployment"]}) > 1:

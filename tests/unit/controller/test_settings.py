@@ -7,7 +7,9 @@ from clusters import inventory
 
 
 def test_every_declared_variable_is_a_setting():
-    fields = {f"spark_{field.name}" for field in dataclasses.fields(settings.Settings)}
+    fields = {
+        f"spark_{field.name}" for field in dataclasses.fields(settings.Settings) if field.default is dataclasses.MISSING
+    }
     assert fields - {"spark_nodes"} == variables.declared().keys() - {"spark_node"}
 
 

@@ -97,7 +97,9 @@ def test_the_token_stays_with_its_host(serve):
 
 def describe(url, token=None):
     downloads = {"env": {"HF_ENDPOINT": url}, "hf_token": token}
-    return model_source.describe({"name": "unit/model", "revision": "main"}, downloads, True)
+    return model_source.describe(
+        {"name": "unit/model", "revision": "main", "draft": None, "files": {}}, downloads, True
+    )
 
 
 def test_a_hub_that_lists_only_names_is_asked_about_each_file(serve):
@@ -113,6 +115,7 @@ def test_a_hub_that_lists_only_names_is_asked_about_each_file(serve):
 
     found = describe(serve(hub)[0])
     assert (found["commit"], found["weight_bytes"]) == ("c0", 99)
+    assert [entry.pop("hub") for entry in found["files"].values()] == [["unit/model", "c0", n] for n in found["files"]]
     assert found["files"] == {
         "config.json": {"size": 2, "blob": blob},
         "model.safetensors": {"size": 99, "sha256": checksum},

@@ -1,0 +1,11 @@
+---
+# Private: `gb10 acceptance` kills one rank, to see the watchdog bring its replica back.
+- name: Kill a rank
+  hosts: spark
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Kill the processes of this node's last unit
+      gb10.cluster._deployment:
+        step: kill
+        request: {}
