@@ -26,7 +26,7 @@ def run(program, *arguments):
 )
 def test_plan_reads_files_as_people_save_them(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    plan = json.loads(run("gb10", "plan", "-i", tmp_path, "-e", "spark_api_port=9000", "--json").stdout)
+    plan = json.loads(run("gb10", "plan", "-i", tmp_path, "-e", "spark_engine_port=9000", "--json").stdout)
     assert (plan["topology"], plan["head"], plan["model"]) == ("pair", "a", "x/y")
     assert plan["nodes"]["b"]["addresses"] == ["192.168.100.11/24", "192.168.101.11/24"]
     assert plan["nodes"]["b"]["env"]["VLLM_HOST_IP"] == "192.168.100.11"

@@ -91,13 +91,12 @@ def test_a_second_up_changes_nothing_in_few_tasks(start, owner, lab):
 
 def test_ctrl_c_leaves_nothing_on_the_controller(start, home):
     process = start("up", "-e", CRASHING)
-    assert any("Start: loading weights" in line for line in process.stdout)
+    assert any("Start: starting the engine" in line for line in process.stdout)
     assert any("ansible-playbook" in command for command in processes_in(home).values())
     os.killpg(process.pid, signal.SIGINT)
     _, err = finish(process, 130)
     assert "A replica may be stopped" in err
     assert "Traceback" not in err
-    # ssh's shared connections, which close by themselves, have left this folder.
     eventually(lambda: not any("ansible" in command for command in processes_in(home).values()), 10)
 
 
