@@ -12,6 +12,8 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import ex
 from . import access, wording
 from .progress import Trouble
 
+_AGAIN = "Next:  Put that right, and run the same command again. `gb10 doctor` can look further."
+_ALL_LOGS = "Next:  Look for the cause in the logs of all nodes: gb10 logs --since 15m | gb10 explain -"
 _LOG_LINES = 4
 _JOURNAL = re.compile(r"^( *)(`journalctl .*` ends:\n)((?:\1.*(?:\n|\Z))+)", re.MULTILINE)
 
@@ -46,5 +48,6 @@ def story(errors: Sequence[dict[str, Any]]) -> str:
             lines += f"\n\nCause: {first['cause']}\nNext:  {first['fix']}"
         paragraphs.append(lines)
     if not any(error["cause"] for error in errors):
-        paragraphs.append("When that is put right, run the same command again. `gb10 doctor` can look further.")
+        in_logs = any(_JOURNAL.search(message) for message in groups)
+        paragraphs.append(_ALL_LOGS if in_logs else _AGAIN)
     return "\n\n".join(paragraphs)

@@ -138,6 +138,8 @@ class Progress:
             self._view.news(row)
         elif (failed := _FAILED_STEP.fullmatch(words)) and (row := self.open.get(failed[1])):
             row.state, row.detail, row.worked = "failed", failed[2], True
+            for other in self.open.values():  # a failed step ends the wait on all nodes
+                other.state = "interrupted" if other.busy and other.state == "running" else other.state
         elif action in _CONCLUDING:
             self.conclusion.append(wording.with_commands(words))
         else:

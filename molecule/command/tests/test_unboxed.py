@@ -103,7 +103,7 @@ def test_ctrl_c_leaves_nothing_on_the_controller(start, home):
 def test_the_next_run_takes_over_and_tells_why_the_change_fails(start, owner):
     out, err = finish(start("up", "-e", CRASHING.replace("30", "0")), 1)
     assert "spark1 Return: changed" in out
-    for words in ("- spark", "no kernel image", "Every node is back on", "\nCause: ", "\nNext:  "):
+    for words in ("- spark1: vllm-serve ended", "The first error: ", "Every node is back on", "\nNext:  "):
         assert words in err
     assert len(err.splitlines()) < 30
     assert "Paris" in owner.ask()

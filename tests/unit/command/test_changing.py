@@ -99,6 +99,7 @@ def test_a_crash_gets_its_known_cause_and_a_short_log(gb10):
     events = [*until(PROVE), said("  spark1 failed: It ended."), failed("spark1", "Say", "_rollout", msg=story)]
     done = gb10("up", events=events, ending=Failure)
     assert "spark1 Start: failed: It ended." in done.stdout
+    assert "spark2 Start: interrupted" in done.stdout
     assert "line 19\nBack.\n\nCause: " in done.stderr
     assert "line 9" not in done.stderr
 
