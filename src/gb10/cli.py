@@ -13,7 +13,7 @@ from . import commands
 
 _SECTIONS = {
     "Set up": ("init", "plan", "up", "endpoint"),
-    "Look": ("status", "logs", "check", "doctor", "bench"),
+    "Look": ("status", "logs", "check", "doctor", "bench", "acceptance"),
     "Change": ("upgrade", "rollback", "stop", "remove-node", "uninstall"),
     "Without a cluster": ("models", "recipe", "kernels", "explain", "completion"),
 }

@@ -25,7 +25,7 @@ _GRACE_SECONDS = 10
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _arguments(target: Target) -> list[str]:
+def arguments(target: Target) -> list[str]:
     pairs = {
         "--inventory": target.inventory,
         "--extra-vars": target.extra_vars,
@@ -128,7 +128,7 @@ def play_while(
             private_data_dir=scratch,
             project_dir=str(Path.cwd()),
             playbook=f"gb10.cluster.{playbook}",
-            cmdline=shlex.join([*_arguments(target), *options]),
+            cmdline=shlex.join([*arguments(target), *options]),
             envvars=configuration.environment(),
             passwords=passwords,
             settings={"suppress_output_file": True, "pexpect_timeout": 0.2},

@@ -1,9 +1,14 @@
 ---
+# any_errors_fatal would also end the play for a node that does not answer.
 - name: Keep other runs out
   gb10.cluster._lock:
-  any_errors_fatal: true
   ignore_unreachable: true
   when: not ansible_check_mode
+
+- name: Leave all nodes alone if one could not be locked
+  ansible.builtin.fail:
+    msg: Another node could not be locked, so nothing was stopped.
+  when: ansible_play_hosts | length < ansible_play_hosts_all | length
 
 # A node that does not answer stays in the play, so that the last task can say what that means.
 - name: Stop and disable the ranks, and wait until their processes are gone

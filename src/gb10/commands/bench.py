@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import options
+from .. import options, whereabouts
 from ..errors import BadInput
 from . import endpoint
 
@@ -104,6 +104,8 @@ def command(target: options.Target, /, url: str | None, html: Path | None, **giv
     """
     from ..bench import page, result, terminal
 
+    if url is None and not (target.inventory or given["show"] or given["compare"]):
+        target = replace(target, inventory=(whereabouts.inventory(),))
     if sum(map(bool, (url is not None, target.inventory, given["show"], given["compare"]))) != 1:
         raise BadInput("Give one of these: -i INVENTORY, a URL, --show FILE or --compare A B.")
     if html:

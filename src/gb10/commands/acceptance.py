@@ -1,0 +1,74 @@
+"""`gb10 acceptance`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import options
+from ..errors import BadInput
+
+_INTERRUPTED = 130
+
+
+def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, Any]]:
+    """Run another command in this process, so that a password is asked for once."""
+    from .. import runner
+
+    root, printed = click.get_current_context().find_root().command, io.StringIO()
+    click.echo(f"\n$ gb10 {words[0]}", err=True)
+    try:
+        with contextlib.redirect_stdout(printed):
+            root.main([*words, *runner.arguments(target), "--json"], "gb10", standalone_mode=False)
+        code = 0
+    except click.ClickException as failure:
+        return failure.exit_code, {"ok": False, "error": failure.message}
+    except SystemExit as end:
+        code = int(end.code or 0)
+    if code == _INTERRUPTED:
+        raise click.Abort
+    return code, json.loads(printed.getvalue())
+
+
+@click.command("acceptance", epilog="Example: gb10 acceptance -i spark-pair")
+@options.target
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The report's file.")
+@options.yes
+@options.as_json
+def command(target: options.Target, output: Path | None, yes: bool, as_json: bool) -> None:
+    """Try on real Sparks what the lab cannot, and write a report to send back."""
+    from .. import acceptance, inventory, runner
+
+    settings = inventory.load_reachable(target, planning=True)
+    path = output or Path(time.strftime("gb10-acceptance-%Y%m%d-%H%M%S.tar.gz"))
+    if path.exists() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"{path} exists, or its folder cannot be written to. Name another file with --output.")
+    if not yes:
+        click.confirm("This installs the inventory, and stops and restarts the model. Go ahead?", abort=True, err=True)
+    kill = functools.partial(runner.play, "_kill_rank", target, lambda _: None, [f"--limit={settings.names[-1]}"])
+    cluster = acceptance.Cluster(functools.partial(_gb10, target), kill, settings.start_timeout)
+    done: list[acceptance.Step] = []
+    with tempfile.TemporaryDirectory(prefix="gb10-acceptance-") as scratch:
+        try:
+            for step in acceptance.steps(cluster, Path(scratch)):
+                done.append(step)
+                click.echo(acceptance.line(step), err=True)
+        finally:
+            acceptance.write_report(path, done, Path(scratch))
+    ok = all(step.ok for step in done)
+    if as_json:
+        click.echo(json.dumps({"ok": ok, "report": str(path), "steps": {s.name: s.ok for s in done}}, indent=2))
+    else:
+        click.echo("\n" + "\n".join(map(acceptance.line, done)) + f"\n\nThe report is {path}.")
+    sys.exit(0 if ok else 1)
