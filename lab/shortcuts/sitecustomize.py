@@ -1,13 +1,19 @@
 """On a node: keep the bytecode of sources that are imported from zip files, by their content."""
 
+from __future__ import annotations
+
 import _imp
 import marshal
 import os
 import zipimport
-from types import CodeType
+
+TYPE_CHECKING = False  # every Python on the node runs this file, so it imports next to nothing
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
 
 _FOLDER = "/dev/shm/lab-bytecode"
-_compile = zipimport._compile_source  # type: ignore[attr-defined]
+_compile: Callable[[str, bytes], CodeType] = zipimport._compile_source  # type: ignore[attr-defined]
 
 
 def _compile_once(pathname: str, source: bytes) -> CodeType:
@@ -15,7 +21,7 @@ def _compile_once(pathname: str, source: bytes) -> CodeType:
     try:
         with open(path, "rb") as stream:
             code: CodeType = marshal.loads(stream.read())
-        _imp._fix_co_filename(code, pathname)
+        _imp._fix_co_filename(code, pathname)  # type: ignore[attr-defined]
         return code
     except OSError:
         code = _compile(pathname, source)
