@@ -55,7 +55,7 @@ def test_a_release_whose_kernels_cannot_run_is_not_activated(lab, owner):
     # On a GPU of another major version, the release's sm_120 code is as useless as sm_120a code is on a GB10.
     owner.sh("spark2", """echo '{"compute_cap": "9.0"}' > /etc/nvidia-smi.json""")
     try:
-        with owner.trying(spark_api_port=8001, spark_skip_checks=[*owner.get("spark_skip_checks"), "gpu"]):
+        with owner.trying(spark_env={"NEW": "1"}, spark_skip_checks=[*owner.get("spark_skip_checks"), "gpu"]):
             text = owner.play(fails=True).text
     finally:
         owner.sh("spark2", "rm /etc/nvidia-smi.json")
