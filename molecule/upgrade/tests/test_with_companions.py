@@ -20,6 +20,7 @@ def test_a_draft_and_extra_files_arrive_with_the_model_which_is_not_fetched_agai
         spark_env={"WORDS": "{model_files}/words"},
         spark_vllm_args={"speculative-config": {"model": "lab/draft", "num_speculative_tokens": 2}},
     )
+    lab.mirror.reset()
     lab.mirror.clear_log()
     owner.play()
     assert lab.mirror.requests("tiny-chat.*safetensors$") == []
