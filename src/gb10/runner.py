@@ -148,3 +148,20 @@ def play(playbook: str, target: Target, on_event: Callable[[Event], None], optio
     """Play to the end. Ctrl-C raises Interrupted, once Ansible and its workers have gone."""
     if not play_while(playbook, target, on_event, options, lambda: True):
         raise Interrupted("Interrupted.")
+
+
+def report(playbook: str, target: Target, key: str = "text") -> dict[str, Any]:
+    """Play for the report that has `key`. A run that fails after giving it has a finding, which the report tells."""
+    found: dict[str, Any] = {}
+
+    def collect(event: Event) -> None:
+        if event["event"] in ("runner_on_ok", "runner_on_failed"):
+            given = event["event_data"]["res"].get("report", {})
+            found.update(given if key in given else {})
+
+    try:
+        play(playbook, target, collect)
+    except Failure:
+        if not found:
+            raise
+    return found

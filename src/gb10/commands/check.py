@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 import sys
 from dataclasses import replace
-from typing import Any
 
 import click
 
 from .. import options
-from ..errors import Failure
 
 
 @click.command("check", epilog="Example: gb10 check -i spark-pair --bandwidth")
@@ -25,17 +23,7 @@ def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool)
     switched = [f"spark_check_{name}=true" for name, on in (("files", files), ("bandwidth", bandwidth)) if on]
     target = replace(target, extra_vars=(*target.extra_vars, *switched))
     inventory.load_reachable(target, planning=True)
-    report: dict[str, Any] = {}
-
-    def collect(event: runner.Event) -> None:
-        if event["event"] == "runner_on_ok":
-            report.update(event["event_data"]["res"].get("report", {}))
-
-    try:
-        runner.play("check", target, collect)
-    except Failure:
-        if not report:
-            raise
+    report = runner.report("check", target)
     text = report.pop("text")
     click.echo(json.dumps(report, indent=2) if as_json else text)
     sys.exit(0 if report["ok"] else 1)

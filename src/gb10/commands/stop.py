@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import Any
 
 import click
 
 from .. import options
-from ..errors import Failure
 
 
 @click.command("stop", epilog="Example: gb10 stop -i spark-pair")
@@ -20,17 +18,7 @@ def command(target: options.Target, as_json: bool) -> None:
     from .. import inventory, runner
 
     inventory.load_reachable(target)
-    report: dict[str, Any] = {}
-
-    def collect(event: runner.Event) -> None:
-        if event["event"] in ("runner_on_ok", "runner_on_failed"):
-            report.update(event["event_data"]["res"].get("report", {}))
-
-    try:
-        runner.play("stop", target, collect)
-    except Failure:
-        if not report:
-            raise
+    report = runner.report("stop", target)
     text = report.pop("text")
     click.echo(json.dumps(report if report["ok"] else {**report, "error": text}, indent=2) if as_json else text)
     sys.exit(0 if report["ok"] else 1)
