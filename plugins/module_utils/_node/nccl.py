@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 import shutil
 import tempfile
 from pathlib import Path
-from urllib.parse import unquote
 
 from . import artifact, headroom, peer_copy
 from .errors import NodeError
@@ -16,7 +14,7 @@ from .jobs import Job, log_path
 from .observe_host import nvcc_version
 from .process import SYSTEM_PATH, run, stream
 from .store import Json, file_sha256, read_text, remove
-from .web import Client
+from .web import Client, split_login
 
 LIBRARY = "lib/libnccl.so.2"
 _ARCHIVE = "source.tar"
@@ -36,11 +34,11 @@ def _clone(job: Job, origin: Json, target: Path) -> str:
             for folder in (local, local / ".git"):
                 run(["git", "config", "--global", "--add", "safe.directory", folder], env)
         # The address may hold a password, so it stays out of the arguments.
-        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "remote.origin.url", "GIT_CONFIG_VALUE_0": repo}
-        if login := re.fullmatch(r"(https?://)([^/@]+)@(.*)", repo):
-            header = f"Authorization: Basic {base64.b64encode(unquote(login[2]).encode()).decode()}"
-            env |= {"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_VALUE_0": login[1] + login[3]}
-            env |= {"GIT_CONFIG_KEY_1": "http.extraHeader", "GIT_CONFIG_VALUE_1": header}
+        address, login = split_login(repo)
+        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "remote.origin.url", "GIT_CONFIG_VALUE_0": address}
+        if login:
+            env |= {"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_KEY_1": "http.extraHeader"}
+            env |= {"GIT_CONFIG_VALUE_1": f"Authorization: {login}"}
         stream(
             [*git, "fetch", "--depth=1", "origin", origin["ref"]],
             f"Could not fetch NCCL at '{origin['ref']}'. Check spark_nccl_ref and spark_nccl_repo.",

@@ -78,4 +78,4 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     for secret in secrets:
         if len(secret) >= 6:
             text = text.replace(secret, "********")
-    return re.sub(r"(?<=://)[^/\s@]+@", "********@", text)
+    return re.sub(r"(?<=://)[^/\s]+@", "********@", text)

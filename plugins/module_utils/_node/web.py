@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import http.client
+import re
 import shutil
 import ssl
 import time
@@ -33,6 +35,15 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def split_login(url: str) -> tuple[str, str | None]:
+    """The address without its login, and the Authorization header that stands for that."""
+    if not (found := re.fullmatch(r"(https?://)([^/]+)@(.*)", url)):
+        return url, None
+    user, _, password = found[2].partition(":")
+    login = urllib.parse.unquote_to_bytes(f"{user}:{password}")
+    return found[1] + found[3], f"Basic {base64.b64encode(login).decode()}"
+
+
 class Client:
     def __init__(self, env: Mapping[str, str], token: str | None = None) -> None:
         self._token = token and token.strip()
@@ -50,16 +61,25 @@ class Client:
         ).open(request, timeout=30)
 
     def request(self, url: str, method: str = "GET", offset: int = 0, stop_at: str | None = None) -> Any:
-        """Follow redirects, or stop at one that has the header `stop_at`. Other hosts never see the token."""
-        home = urllib.parse.urlsplit(url)[:2]
+        """Follow redirects, or stop at one that has the header `stop_at`. Other hosts never see a token or login."""
+        logins = {urllib.parse.urlsplit(url)[:2]: f"Bearer {self._token}"} if self._token else {}
         for _ in range(10):
+            url, login = split_login(url)  # urllib would take it for part of the host
+            host = urllib.parse.urlsplit(url)[:2]
+            if login:
+                logins[host] = login
             headers = {"User-Agent": "gb10.cluster", "Accept-Encoding": "identity"}
-            if self._token and urllib.parse.urlsplit(url)[:2] == home:
-                headers["Authorization"] = f"Bearer {self._token}"
+            if host in logins:
+                headers["Authorization"] = logins[host]
             if offset:
                 headers["Range"] = f"bytes={offset}-"
             try:
                 return self._open(urllib.request.Request(url, headers=headers, method=method))
+            except http.client.InvalidURL:  # its text, like the address, may show a password that `redact` cannot find
+                raise NodeError(
+                    "A download's address is not a valid URL. Check its port, and that of any proxy. Write a space "
+                    "as %20, and a / in a password as %2F."
+                ) from None
             except urllib.error.HTTPError as answer:
                 if answer.code in (408, 429) or answer.code >= 500:
                     raise

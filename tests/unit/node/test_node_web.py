@@ -1,3 +1,4 @@
+import base64
 import errno
 import hashlib
 import json
@@ -93,6 +94,25 @@ def test_the_token_stays_with_its_host(serve):
     hub, at_hub = serve(lambda request: (302, {"Location": "/moved" if request.path == "/" else storage}, b""))
     assert web.Client({}, "hf_secret\n").read(f"{hub}/") == DATA
     assert [headers["Authorization"] for headers in at_hub + at_storage] == ["Bearer hf_secret"] * 2 + [None]
+
+
+@pytest.mark.parametrize(("written", "meant"), [("me:p%2Fw", b"me:p/w"), ("me:p@w", b"me:p@w"), ("token", b"token:")])
+def test_a_login_in_the_address_is_sent_to_its_host_alone(serve, written, meant):
+    storage, at_storage = serve(lambda _: (200, {}, DATA))
+    home, at_home = serve(lambda request: (302, {"Location": "/moved" if request.path == "/" else storage}, b""))
+    assert web.Client({}, "hf_secret").read(home.replace("://", f"://{written}@") + "/") == DATA
+    basic = f"Basic {base64.b64encode(meant).decode()}"
+    assert [headers["Authorization"] for headers in at_home + at_storage] == [basic, basic, None]
+
+
+@pytest.mark.parametrize("status", [404, 503])
+@pytest.mark.parametrize("password", ["opensesame", "open@sesame", "open/sesame"])
+def test_no_error_shows_a_password(serve, password, status):
+    url, _ = serve(lambda _: (status, {}, b""))
+    with pytest.raises(errors.NodeError) as caught:
+        web.Client({}).read(url.replace("://", f"://me:{password}@"))
+    assert "open" not in str(caught.value)
+    assert "sesame" not in str(caught.value)
 
 
 def describe(url, token=None):
