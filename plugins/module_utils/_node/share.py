@@ -1,7 +1,8 @@
 """Offer this node's folders to its peers for the length of one run.
 
 An unprivileged, read-only rsync daemon listens on each fabric address and admits only the peers' addresses with
-this run's secret. Secret and daemons end with the run or, if the controller is lost, after ten idle minutes.
+this run's secret. The daemons end with the run or, if the controller is lost, after ten idle minutes. The secret
+outlasts idle daemons, since this node's own copies need it too.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ def open_(spec: Json, run_secret: str) -> None:
         write_bytes(_FOLDER / "rsyncd.conf", _configuration(spec["peers"]).encode())
         for path in (_FOLDER, _FOLDER / "secrets"):
             shutil.chown(path, paths.USER)
-        properties = [f"User={paths.USER}", "NoNewPrivileges=yes", f"ExecStopPost=+rm -rf {_FOLDER} {_TICKET}"]
+        properties = [f"User={paths.USER}", "NoNewPrivileges=yes", f"ExecStopPost=+rm -rf {_FOLDER}"]
         started = time.time()
         systemd.spawn(_UNIT, [paths.RUNTIME, "share", *spec["addresses"]], properties)
         time.sleep(0.3)
