@@ -52,8 +52,11 @@ def generate(base: str, key: str, model: str, timeout: float) -> tuple[int, str]
     if status == 404:
         pooled = call(f"{base}/pooling", key, {"model": model, "input": "Hello"}, timeout)
         return pooled if pooled[0] != 404 else (status, text)
-    if status == 200 and not json.loads(text).get("usage", {}).get("completion_tokens"):
-        return 502, f"an answer without a token: {text[:200]}"
+    try:
+        if status == 200 and not (json.loads(text).get("usage") or {}).get("completion_tokens"):
+            return 502, f"an answer without a token: {text[:200]}"
+    except (ValueError, AttributeError):
+        return 502, f"an answer that is not in OpenAI's format: {text[:200]}"
     return status, text
 
 

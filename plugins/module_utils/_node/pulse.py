@@ -19,10 +19,7 @@ def _ask(engine: str, key: str, model: str, seconds: float) -> Json:
     if status != 200:
         return {"state": "down", "detail": f"/health says {status}" if status else text[:200]}
     before, began = api.metrics(engine), time.monotonic()
-    try:
-        status, text = api.generate(engine, key, model, seconds)
-    except ValueError:
-        status, text = 502, "an answer that is not JSON"
+    status, text = api.generate(engine, key, model, seconds)
     if status == 200:
         return {"state": "serving", "detail": f"a token came in {time.monotonic() - began:.1f} s"}
     after = api.metrics(engine)

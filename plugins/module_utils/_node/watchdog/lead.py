@@ -36,10 +36,7 @@ def _scrape(engine: str, timeout: float) -> dict[str, float] | None:
 
 def _probe(document: Json) -> int:
     key, model = credentials.read()["engine_key"], document["model"]["served_as"]
-    try:
-        return api.generate(document["engine"], key, model, _PROBE_SECONDS)[0]
-    except ValueError:  # not JSON
-        return 502
+    return api.generate(document["engine"], key, model, _PROBE_SECONDS)[0]
 
 
 def _report(answer: Json) -> Report | None:
