@@ -16,7 +16,6 @@ PLAIN, BLOCK = "CutlassFP8ScaledMMLinearKernel", "CutlassFp8BlockScaledMMKernel"
 SWITCHES = "vllm/model_executor/layers/quantization/utils/w8a8_utils.py"
 _FUNCTIONS = ("cutlass_fp8_supported", "cutlass_block_fp8_supported")
 _CONSTANTS = ("CUTLASS_FP8_SUPPORTED", "CUTLASS_BLOCK_FP8_SUPPORTED")
-_PROBED = paths.STATE / "fp8-probe.json"
 
 
 def _unfit(why: str) -> NodeError:
@@ -75,13 +74,13 @@ def reason_noted(edit: SiteEdit) -> str | None:
 
 def failed_probes() -> list[str]:
     """The releases whose CUTLASS FP8 product failed the GPU probe somewhere in the cluster."""
-    return list((read_json(_PROBED) or {}).get("releases", []))
+    return list((read_json(paths.FP8_PROBE) or {}).get("releases", []))
 
 
 def note_failed_probes(release_ids: list[str], check_mode: bool = False) -> bool:
     known = failed_probes()
     changed = not set(release_ids) <= set(known)
     if changed and not check_mode:
-        _PROBED.parent.mkdir(parents=True, exist_ok=True)
-        write_json(_PROBED, {"releases": sorted({*known, *release_ids})})
+        paths.FP8_PROBE.parent.mkdir(parents=True, exist_ok=True)
+        write_json(paths.FP8_PROBE, {"releases": sorted({*known, *release_ids})})
     return changed

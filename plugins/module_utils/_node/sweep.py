@@ -27,6 +27,8 @@ class Sweep:
         self._folders = {paths.RUNTIME.parent, paths.RELEASES, paths.TOOLS, paths.HOME, *paths.ARTIFACTS.values()}
         self._files = {paths.RUNTIME, paths.DEPLOYMENT, paths.API_KEY, paths.RAY_TOKEN, paths.SECRET_ENV}
         self._files |= {paths.ENGINE_KEY, paths.NEXT_SECRET_ENV, paths.HISTORY, paths.ATTEMPT}
+        self._files |= {paths.FP8_PROBE, paths.OUR_HAPROXY}
+        self._files |= {key.with_suffix(".rotate") for key in (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)}
         self._files |= {parent / name for parent in (paths.OPT, paths.RELEASES) for name in ("current", "previous")}
         self.changed = False
         self.left: list[Path] = []

@@ -15,7 +15,6 @@ from .store import read_json, read_text, write_json
 
 _LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock")
 _FLOCK = "hhqqi"  # struct flock on 64-bit Linux
-_OUR_HAPROXY = paths.STATE / "installing-haproxy.json"
 
 
 def _holder() -> str | None:
@@ -33,15 +32,15 @@ def _claim_haproxy(names: list[str]) -> None:
     """Note that the HAProxy about to be installed is ours. One that the owner built or once configured is not."""
     theirs = Path("/etc/haproxy").exists() or attempt(["systemctl", "cat", "haproxy.service"]).returncode == 0
     if "haproxy" in names and not theirs:
-        write_json(_OUR_HAPROXY, {})
+        write_json(paths.OUR_HAPROXY, {})
 
 
 def quiet_haproxy(check_mode: bool = False) -> bool:
     """Turn off the service that came with a package that we installed; once only, so the owner may use it later."""
-    if read_json(_OUR_HAPROXY) is None:
+    if read_json(paths.OUR_HAPROXY) is None:
         return False
     if not check_mode and attempt(["systemctl", "disable", "--now", "haproxy.service"]).returncode == 0:
-        _OUR_HAPROXY.unlink()
+        paths.OUR_HAPROXY.unlink()
     return True
 
 

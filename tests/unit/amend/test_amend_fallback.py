@@ -171,7 +171,7 @@ def test_one_probe_in_which_only_cutlass_fails_calls_for_it(changes, needing):
 
 
 def test_a_noted_probe_has_the_release_rebuilt_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(fp8_fallback, "_PROBED", tmp_path / "probe.json")
+    monkeypatch.setattr(paths, "FP8_PROBE", tmp_path / "probe.json")
     site = install(tmp_path / "venv", LATE)
     plain, unwanted = ({"id": "r", "amended": apply(site, setting=setting)} for setting in ("auto", "no"))
     assert fp8_fallback.note_failed_probes(["r"], check_mode=True)

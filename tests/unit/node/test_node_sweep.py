@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.artifact import RECEIPT
@@ -42,6 +44,21 @@ def test_a_linked_disk_loses_only_what_is_ours(state, tmp_path):
     Sweep([], None, [], False).folder(state)
     assert state.is_symlink()
     assert files(tmp_path / "disk") == ["cache/disk/data", "cache/junk", "models/theirs/weights"]
+
+
+@pytest.mark.parametrize(
+    "name", ["var/lib/gb10/fp8-probe.json", "var/lib/gb10/installing-haproxy.json", "etc/gb10/engine-key.rotate"]
+)
+def test_a_mounted_disk_keeps_no_note_that_would_steer_a_later_install(tmp_path, monkeypatch, name):
+    for constant, value in list(vars(paths).items()):
+        if isinstance(value, Path):
+            monkeypatch.setattr(paths, constant, tmp_path / value.relative_to("/"))
+    disk = (tmp_path / name).parent
+    disk.mkdir(parents=True)
+    for file in (tmp_path / name, disk / "theirs.json"):
+        file.touch()
+    Sweep([disk.resolve()], None, [], False).folder(disk)
+    assert files(disk) == ["theirs.json"]
 
 
 def test_a_link_to_a_disk_that_is_away_stays(tmp_path):
