@@ -117,14 +117,6 @@ def _is_loaded(rules: str) -> bool:
     return bool(live) and not dormant and live == re.findall(r'comment "(\w+)"', rules)
 
 
-def state() -> str:
-    """One of "loaded", "off", and "missing" for a table that was deleted or whose rules were changed. Needs root."""
-    rules = store.read_text(RULES)
-    if rules is None:
-        return "off"
-    return "loaded" if _is_loaded(rules) else "missing"
-
-
 def _validate(rules: str) -> None:
     done = attempt([NFT, "--check", "--file", "-"], stdin=rules)
     if done.returncode == 127:

@@ -69,10 +69,6 @@ def public() -> Json | None:
     return {"port": found["port"], "tls": bool(found["certificate"])} if found else None
 
 
-def installed() -> bool:
-    return UNIT_FILE.exists() and settings() is not None
-
-
 def write_config(text: str) -> None:
     """Replace the configuration, if HAProxy accepts the new one."""
     candidate = PLACES.etc / "candidate.cfg"

@@ -94,10 +94,6 @@ def _work_tree(folder: Path) -> Path:
     return folder.with_name(f".build-{folder.name}")
 
 
-def compilers(wanted: int, memory: int) -> int:
-    return headroom.compilers(wanted, memory, _MEMORY_PER_COMPILER)
-
-
 def _build(job: Job, source: Path, folder: Path) -> None:
     spec, compiled = job.spec, 0
     # The tree stays after a failure, so that make goes on. After a power cut it may hold torn objects that look new.
@@ -108,7 +104,7 @@ def _build(job: Job, source: Path, folder: Path) -> None:
     (work / "source").mkdir(parents=True, exist_ok=True)
     boot.touch()
     root = _unpack(source / _ARCHIVE, work / "source")
-    jobs = compilers(spec["jobs"] or os.cpu_count() or 1, headroom.staging_limit())
+    jobs = headroom.compilers(spec["jobs"] or os.cpu_count() or 1, headroom.staging_limit(), _MEMORY_PER_COMPILER)
     job.log(f"Building with {jobs} parallel jobs")
 
     def on_line(line: str) -> None:

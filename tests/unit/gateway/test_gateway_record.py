@@ -23,7 +23,7 @@ def held():
 
 def test_a_bare_node_has_nothing(places):
     gateway.hold(["spark1"])
-    assert (gateway.replicas(), gateway.public(), gateway.installed()) == ({}, None, False)
+    assert (gateway.replicas(), gateway.public()) == ({}, None)
     assert not gateway.remove(False)
     assert not places.etc.exists()
 

@@ -1,7 +1,7 @@
 """Staging beside a serving model."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import headroom, jobs, nccl, paths, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node import headroom, jobs, paths, systemd
 from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
 
 GIB = 2**30
@@ -61,4 +61,4 @@ def test_a_failure_is_blamed_on_memory_only_after_a_kill(node, kills, vanishes):
 
 @pytest.mark.parametrize(("wanted", "gib", "expected"), [(20, 110, 20), (20, 14, 6), (4, 14, 4), (20, 1, 1)])
 def test_compilers_fit_the_limit(wanted, gib, expected):
-    assert nccl.compilers(wanted, gib * GIB) == expected
+    assert headroom.compilers(wanted, gib * GIB, 2 * GIB) == expected

@@ -25,7 +25,6 @@ class Entry(NamedTuple):
     start: int
     size: int
     compression: str
-    plain_size: int
 
 
 def fatbins(binary: Binary, section: Span) -> Iterator[list[Entry]]:
@@ -58,15 +57,14 @@ def _entries(binary: Binary, position: int, end: int) -> list[Entry]:
         if position == end:
             return entries
         header = binary.read(position, _ENTRY.size, "GPU code")
-        kind, header_size, size, packed, minor, major, arch, flags, plain = _ENTRY.unpack(header)
+        kind, header_size, size, packed, minor, major, arch, flags, _ = _ENTRY.unpack(header)
         start = position + header_size
         if header_size < _ENTRY.size or start + size > end or packed > size:
             raise Unreadable(f"the fatbin entry at byte {position} is damaged")
         if kind in _KINDS:  # NVIDIA's own libraries hold further kinds
             target = _target(kind, arch, flags & (_ARCH_ONLY | _FAMILY), major, minor)
             compression = "zstd" if flags & _ZSTD else "lz4" if flags & _LZ4 else ""
-            sizes = (packed, plain) if compression else (size, size)
-            entries.append(Entry(target, start, sizes[0], compression, sizes[1]))
+            entries.append(Entry(target, start, packed if compression else size, compression))
         position = start + size
     raise Unreadable(f"a fatbin has {MAX_FATBIN_ENTRIES} entries or more")
 
