@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from . import deployment, excerpt, journal, paths, status
+from . import deployment, excerpt, history, journal, paths, status
 from .process import attempt
 from .scrub import Scrubber
 from .store import Json, read_json, read_text
@@ -68,7 +68,7 @@ def files(logs: Path, scrubber: Scrubber) -> dict[str, str]:
 
 def _changes() -> Json:
     """When a deployment was last accepted, and last written. Of the history only this time is taken."""
-    records = (read_json(paths.HISTORY) or {}).get("accepted") or [{}]
+    records = history.records() or [{}]
     return {"accepted": records[0].get("time"), "switched": status.modified(paths.DEPLOYMENT)}
 
 

@@ -30,17 +30,26 @@ def started_file(unit: str) -> Path:
     return Path("/run", f"gb10-{unit}", "started.json")
 
 
-def _ours(units: Sequence[str]) -> list[str]:
+def ours(units: Sequence[str]) -> list[str]:
     """An owner's own unit may have the same name as one of ours."""
     return [unit for unit in units if str(paths.RUNTIME) in (read_text(unit_file(unit)) or "")]
 
 
 def foreign_units() -> list[str]:
-    return [str(unit_file(unit)) for unit in UNITS if unit_file(unit).exists() and not _ours([unit])]
+    return [str(unit_file(unit)) for unit in UNITS if unit_file(unit).exists() and not ours([unit])]
+
+
+def _is_busy(state: dict[str, str]) -> bool:
+    return systemd.alive(state) or state["UnitFileState"] == "enabled"
+
+
+def busy(units: Sequence[str]) -> list[str]:
+    """Those of our units that run, or would after a reboot."""
+    return [unit for unit, state in systemd.show(ours(units)).items() if _is_busy(state)]
 
 
 def running() -> list[str]:
-    return [unit for unit, state in systemd.show(_ours(UNITS)).items() if systemd.alive(state)]
+    return [unit for unit, state in systemd.show(ours(UNITS)).items() if systemd.alive(state)]
 
 
 @dataclass(frozen=True)
@@ -89,22 +98,20 @@ def compare(wanted: Bundle, units: Sequence[str]) -> Json:
             started = (read_json(started_file(unit)) or {}).get("fingerprint")
             up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
         else:
-            up_to_date = unit not in _ours(units) or not (systemd.alive(state) or state["UnitFileState"] == "enabled")
+            up_to_date = unit not in ours(units) or not _is_busy(state)
         if not up_to_date:
             stale.append(unit)
     before, after = read_text(paths.DEPLOYMENT) or "", render(wanted.document) if wanted.document["units"] else ""
     name = str(paths.DEPLOYMENT)
     diff = {"before_header": name, "after_header": name, "before": before, "after": after}
-    spare = [unit for unit in _ours(units) if unit not in wanted.document["units"]]
+    spare = [unit for unit in ours(units) if unit not in wanted.document["units"]]
     return {"stale": stale, "changed": bool(stale or spare) or before != after, "diff": diff}
 
 
 def stop(units: Sequence[str]) -> Json:
-    states = systemd.show(_ours(units))
-    busy = [unit for unit, state in states.items() if systemd.alive(state) or state["UnitFileState"] == "enabled"]
-    if busy:
-        run(["systemctl", "disable", "--now", *busy], timeout=None)
-    return {"changed": bool(busy)}
+    if found := busy(units):
+        run(["systemctl", "disable", "--now", *found], timeout=None)
+    return {"changed": bool(found)}
 
 
 def _write(path: Path, text: str) -> None:
@@ -132,7 +139,7 @@ def switch(wanted: Bundle, units: Sequence[str]) -> None:
         release.point("current", document["release"])
     else:
         remove(paths.DEPLOYMENT)
-    for unit in _ours(units):
+    for unit in ours(units):
         if unit not in document["units"]:
             overrides.set_up(unit, False)
             remove(unit_file(unit))

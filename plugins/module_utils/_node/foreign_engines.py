@@ -6,16 +6,16 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from .deployment import UNITS
 from .store import read_text
 
-_UNITS = ("ray-head", "ray-worker", "vllm-serve")
 _NAME = re.compile(r"VLLM::|(raylet|gcs_server)$")
 _COMMAND = re.compile(r"(\S*python\S* (-\S+ )*)?(\S*/)?(vllm serve|vllm\.entrypoints\.\S+|ray start)( |$)")
 
 
 def running(foreign_units: Collection[str] = (), proc: Path = Path("/proc")) -> list[str]:
     """Each one's name and process id. Its arguments stay here: they may hold an API key."""
-    ours = [unit for unit in _UNITS if not any(unit in foreign for foreign in foreign_units)]
+    ours = [unit for unit in UNITS if not any(unit in foreign for foreign in foreign_units)]
     inside = re.compile(rf"/system\.slice/({'|'.join([*ours, 'gb10-[^/]*'])})\.service|/gb10-[^/]+\.slice/")
     found = []
     for folder in sorted(proc.glob("[0-9]*"), key=lambda folder: int(folder.name)):

@@ -6,7 +6,6 @@ Without a running gateway the calls only record, and it starts from that record.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import ipaddress
 import os
 import pwd
@@ -18,7 +17,7 @@ from .errors import NodeError
 from .gateway_config import UNIT, USER, Places, server
 from .gateway_control import Master, wait_for
 from .process import attempt, complaint, run
-from .store import Json, read_json, read_text, write_bytes, write_json
+from .store import Json, exclusive, read_json, read_text, write_bytes, write_json
 from .store import remove as remove_path
 
 PLACES = Places()
@@ -33,12 +32,8 @@ def locked() -> Iterator[None]:
         if not folder.exists():
             folder.mkdir(exist_ok=True)
             folder.chmod(0o755)
-    handle = os.open(PLACES.holds, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+    with exclusive(PLACES.holds):
         yield
-    finally:
-        os.close(handle)
 
 
 def make_folder() -> None:
@@ -50,7 +45,7 @@ def addresses() -> dict[str, str]:
     return dict((read_json(PLACES.etc / "replicas.json") or {}).get("replicas", {}))
 
 
-def _holds() -> dict[str, float]:
+def held_since() -> dict[str, float]:
     return dict((read_json(PLACES.holds / "holds.json") or {}).get("since", {}))
 
 
@@ -121,7 +116,7 @@ def _steer(weights: Mapping[str, int]) -> None:
 
 def replicas() -> dict[str, Json]:
     """Each replica's address, hold, health, and requests in flight, also those in processes from before a reload."""
-    holds, tables = _holds(), Master(PLACES.master).every()
+    holds, tables = held_since(), Master(PLACES.master).every()
     return {
         name: {
             "address": address,
@@ -139,7 +134,7 @@ def hold(names: Sequence[str]) -> None:
     with locked():
         known = addresses()
         held = [name for name in names if name in known]
-        _record_holds(known, dict.fromkeys(held, time.time()) | _holds())
+        _record_holds(known, dict.fromkeys(held, time.time()) | held_since())
         _steer(dict.fromkeys(held, 0))
 
 
@@ -162,7 +157,7 @@ def admit(add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
         if wanted != known:
             make_folder()
             write_json(PLACES.etc / "replicas.json", {"replicas": wanted})
-        _record_holds(wanted, {name: since for name, since in _holds().items() if name not in add})
+        _record_holds(wanted, {name: since for name, since in held_since().items() if name not in add})
         if given := settings():
             if gateway_config.replicas_line(wanted) not in (read_text(PLACES.config) or ""):
                 write_config(gateway_config.config(given, wanted, PLACES))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from pathlib import Path
 
 from . import credentials, launch, paths, release, systemd
 from .errors import NodeError, describe
 from .image import run
+from .observe_host import meminfo
 from .process import attempt, redact
 from .store import Json, human, read_json, read_text, remove, write_bytes, write_json
 
@@ -45,11 +45,6 @@ AS_THE_ENGINE = (
 _OWN = ("OOMScoreAdjust=1000", "OOMPolicy=continue", "PrivateTmp=yes", f"RuntimeMaxSec={SECONDS}", "TimeoutStopSec=5")
 
 
-def _memory_available() -> int:
-    found = re.search(r"MemAvailable:\s*(\d+)", read_text(Path("/proc/meminfo")) or "")
-    return int(found[1]) * 1024 if found else 0
-
-
 def _in_venv(spec: Json, given: str) -> tuple[list[str], list[str], str]:
     python = paths.RELEASES / spec["release"] / "venv/bin/python"
     return list(AS_THE_ENGINE), [str(python), "-B", f"{FOLDER}/probe.py"], given
@@ -68,7 +63,7 @@ def _spawn(request: Json, script: str) -> None:
     units = (read_json(paths.DEPLOYMENT) or {"units": {}})["units"]
     if not units:
         raise NodeError(f"{paths.DEPLOYMENT} has no units.")
-    if request["serving"] and (available := _memory_available()) < MEMORY_NEEDED:
+    if request["serving"] and (available := meminfo()["MemAvailable"]) < MEMORY_NEEDED:
         raise NodeError(f"A model is serving, and the available memory has just dropped to {human(available)}.")
     spec = units.get("vllm-serve") or next(iter(units.values()))
     given = {"request": request, "env": launch.environment(spec), "parts": PARTS}

@@ -18,16 +18,16 @@ from .store import Json, read_json, write_json
 _KEPT = 3  # current and previous, and one more while the nodes disagree about the newest
 
 
-def _records() -> list[Json]:
+def records() -> list[Json]:
     return list((read_json(paths.HISTORY) or {}).get("accepted", []))
 
 
-def _save(records: list[Json]) -> None:
-    write_json(paths.HISTORY, {"accepted": records[:_KEPT]}, 0o600)  # it holds the secret variables
+def _save(accepted: list[Json]) -> None:
+    write_json(paths.HISTORY, {"accepted": accepted[:_KEPT]}, 0o600)  # it holds the secret variables
 
 
 def _find(record_id: str | None) -> Json | None:
-    return next((record for record in _records() if record["id"] == record_id), None)
+    return next((record for record in records() if record["id"] == record_id), None)
 
 
 def bundle(record_id: str) -> Bundle:
@@ -60,7 +60,7 @@ def summary(wanted: Bundle | None) -> list[Json]:
             "is_present": stored.runs_like(now),
             "is_wanted": wanted is not None and stored.runs_like(wanted),
         }
-        for record in _records()
+        for record in records()
         for stored in [Bundle(**record["bundle"])]
     ]
 
@@ -84,17 +84,17 @@ def speed(record_id: str | None) -> float | None:
 
 
 def note_speed(record_id: str, measured: float) -> None:
-    _save([record | {"speed": measured} if record["id"] == record_id else record for record in _records()])
+    _save([record | {"speed": measured} if record["id"] == record_id else record for record in records()])
 
 
 def accept(record_id: str, generation: int, base: str | None, measured: float | None) -> None:
     """Store the present deployment on top of `base`. With the id of `base`, it takes that one's place."""
-    now, records = deployment.present(), _records()
+    now, known = deployment.present(), records()
     if not now.document["units"]:  # this node is not part of the cluster that a rollback has returned to
         end()
         return
-    ids = [record["id"] for record in records]
-    older = [record for record in records[ids.index(base) :] if record["id"] != record_id] if base in ids else []
+    ids = [record["id"] for record in known]
+    older = [record for record in known[ids.index(base) :] if record["id"] != record_id] if base in ids else []
     record = {"id": record_id, "generation": generation, "time": time.time(), "bundle": asdict(now)}
     _save([record | {"speed": measured or speed(record_id)}, *older])
     releases = [record["bundle"]["document"]["release"] for record in older]

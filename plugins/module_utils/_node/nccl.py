@@ -8,17 +8,17 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import artifact, headroom, peer_copy
+from . import artifact, headroom, paths, peer_copy
 from .errors import NodeError
 from .jobs import Job, log_path
 from .observe_host import nvcc_version
 from .process import SYSTEM_PATH, run, stream
+from .source_build_tree import git_environment
 from .store import Json, file_sha256, read_text, remove
 from .web import Client, split_login
 
 LIBRARY = "lib/libnccl.so.2"
 _ARCHIVE = "source.tar"
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MEMORY_PER_COMPILER = 2 * 2**30
 
 
@@ -26,13 +26,8 @@ def _clone(job: Job, origin: Json, target: Path) -> str:
     with tempfile.TemporaryDirectory(dir=target.parent) as clone:
         git = ["git", "-C", clone]
         run([*git, "init", "--quiet"])
-        env, repo = {**job.downloads["env"], "GIT_TERMINAL_PROMPT": "0"}, job.downloads["nccl_repo"]
-        if repo.startswith(("/", "file://")):
-            # git lets root read another user's repository only if a global configuration file names it.
-            env["GIT_CONFIG_GLOBAL"] = f"{clone}/.git/trusted"
-            local = Path(repo.removeprefix("file://")).resolve()
-            for folder in (local, local / ".git"):
-                run(["git", "config", "--global", "--add", "safe.directory", folder], env)
+        repo = job.downloads["nccl_repo"]
+        env = git_environment(job, repo, Path(clone, ".git"))
         # The address may hold a password, so it stays out of the arguments.
         address, login = split_login(repo)
         env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "remote.origin.url", "GIT_CONFIG_VALUE_0": address}
@@ -98,7 +93,7 @@ def _build(job: Job, source: Path, folder: Path) -> None:
     spec, compiled = job.spec, 0
     # The tree stays after a failure, so that make goes on. After a power cut it may hold torn objects that look new.
     work = _work_tree(folder)
-    boot = work / f"boot-{_BOOT_ID.read_text().strip()}"
+    boot = work / f"boot-{paths.BOOT_ID.read_text().strip()}"
     if not boot.exists():
         remove(work)
     (work / "source").mkdir(parents=True, exist_ok=True)

@@ -73,7 +73,7 @@ def observe(cuda_home: str) -> Host:
     gpu, gpu_error = _gpu()
     memory = meminfo()
     return Host(
-        boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        boot_id=paths.BOOT_ID.read_text().strip(),
         arch=platform.machine(),
         os=release.get("PRETTY_NAME", "Linux"),
         debian_like="debian" in f"{release.get('ID')} {release.get('ID_LIKE')}",

@@ -37,6 +37,7 @@ LOCK = Path("/run/gb10-lock.json")
 NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
 SYSCTL = Path("/etc/sysctl.d/70-gb10-fabric.conf")
 UNITS = Path("/etc/systemd/system")
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 # Folders that one node fills and the others copy, by kind.
 ARTIFACTS = {

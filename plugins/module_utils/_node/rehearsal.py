@@ -28,6 +28,11 @@ _ISOLATION = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
 _BECOME = "import json, os, sys; argv, env = json.load(sys.stdin); os.execve(argv[0], argv, os.environ | env)"
 
 
+def _command(properties: Sequence[str], program: Sequence[str]) -> list[str]:
+    options = [f"--property={entry}" for entry in properties]
+    return ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}", *options, *program]
+
+
 def as_the_service(
     release_id: str, arguments: Sequence[str], env: Mapping[str, str], memory: int
 ) -> tuple[list[str], str]:
@@ -36,8 +41,7 @@ def as_the_service(
     properties = [*_SANDBOX, *headroom.limits(memory)]
     if staged != final:  # bytecode is cached under the path of its source
         properties.append(f"BindReadOnlyPaths={staged}:{final}")
-    command = ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}"]
-    command += [*(f"--property={entry}" for entry in properties), sys.executable, "-I", "-c", _BECOME]
+    command = _command(properties, [sys.executable, "-I", "-c", _BECOME])
     return command, json.dumps([[str(final / "venv/bin/python"), *arguments], dict(env)])
 
 
@@ -49,8 +53,7 @@ def in_the_image(release_id: str, arguments: Sequence[str], wanted: Json, memory
     options += run.files(release_id, image, [*wanted["arguments"], *wanted["env"].values()])
     env = launch.in_image(wanted) | _ISOLATION | {"TMPDIR": None}
     own, program, given = run.transient(UNIT, folder, options, run.opening(image, ["python", *arguments], env))
-    command = ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}"]
-    return [*command, *(f"--property={entry}" for entry in (*_BRIEFLY, *own)), *program], given
+    return _command([*_BRIEFLY, *own], program), given
 
 
 def results(output: str, silence: str) -> list[Json]:

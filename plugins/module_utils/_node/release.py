@@ -146,7 +146,7 @@ def stage(job: Job) -> None:
     except (NodeError, OSError):
         remove(folder)
         raise
-    if (paths.RELEASES / "current").resolve() != final.resolve():
+    if linked("current") != final.name:
         adopt_replacement(final)
 
 

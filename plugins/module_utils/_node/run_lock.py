@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import time
-from collections.abc import Iterator
 
 from . import paths
 from .errors import NodeError
-from .store import Json, read_json, write_json
-
-
-@contextlib.contextmanager
-def _exclusive() -> Iterator[None]:
-    handle = os.open(paths.LOCK.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
+from .store import Json, exclusive, read_json, write_json
 
 
 def holder() -> Json | None:
@@ -35,7 +23,7 @@ def holder() -> Json | None:
 
 def take(run: Json, timeout: int, dead: str | None) -> Json | None:
     """Take the lock, also from the run `dead`. Returns the holder that is in the way."""
-    with _exclusive():
+    with exclusive(paths.LOCK.parent):
         found = holder()
         if found and found["run"]["id"] not in (run["id"], dead):
             return found
@@ -55,6 +43,6 @@ def require(run: Json, timeout: int) -> None:
 
 
 def release(run: Json) -> None:
-    with _exclusive():
+    with exclusive(paths.LOCK.parent):
         if (read_json(paths.LOCK) or {}).get("run", {}).get("id") == run["id"]:
             paths.LOCK.unlink()

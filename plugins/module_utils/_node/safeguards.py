@@ -11,13 +11,13 @@ from pathlib import Path
 from . import paths, systemd
 from .errors import NodeError
 from .process import attempt, complaint, redact, run
-from .store import Json, read_json, read_text, write_bytes, write_json
+from .store import FORMAT, Json, read_json, read_text, write_bytes, write_json
 
 EARLYOOM, CLOCK = "gb10-earlyoom", "gb10-gpu-clock"
 _JOURNAL = Path("/var/log/journal")
 _JOURNAL_SETTINGS = Path("/etc/systemd/journald.conf.d/70-gb10.conf")
 _OUR_PACKAGE = paths.STATE / "installed-earlyoom.json"
-_HEADER = "# Written by gb10.cluster, format 1.\n"
+_HEADER = f"# Written by gb10.cluster, format {FORMAT}.\n"
 
 # The GPU's memory cannot be swapped out, so free swap (-s) is no reason to wait.
 _EARLYOOM_UNIT = f"""{_HEADER}[Unit]

@@ -21,7 +21,6 @@ from .jobs import Job
 from .process import SYSTEM_PATH, run, stream
 from .store import Json, read_json, remove, write_json
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MEMORY_PER_JOB = {"vllm": 6 * 2**30, "triton": 3 * 2**30}
 _TORCH = "import importlib.metadata as m, torch; print(m.version('torch'), torch.version.cuda)"
 _ERROR = re.compile(r"^FAILED: |^CMake Error|\berror\s*:")
@@ -84,13 +83,13 @@ def _prepare(job: Job, source: Json, work: Path, uv: Path, index_env: Mapping[st
     name, tree, python = source["name"], work / "tree", work / "venv/bin/python"
     work.mkdir(exist_ok=True)
     # After a power cut, the tree may hold torn objects that look new.
-    state = [_BOOT_ID.read_text(), trees.tip(source, trees.git_environment(job, source, work))]
+    state = [paths.BOOT_ID.read_text(), trees.tip(source, trees.git_environment(job, source["repo"], work))]
     if (earlier := read_json(work / _PREPARED)) and earlier["state"] == state:
         return earlier
     remove(work)
     (work / "home").mkdir(parents=True)
     job.step(f"fetching the source of {name}")
-    commit = trees.clone(job, source, tree, trees.git_environment(job, source, work))
+    commit = trees.clone(job, source, tree, trees.git_environment(job, source["repo"], work))
     prepared: Json = {"state": state, "commit": commit, "torch": None, "requirements": [], "cmake_edit": False}
     needs = [*trees.build_requirements(tree), *source["packages"]]
     if name == "vllm":

@@ -18,12 +18,12 @@ _WITH_SM120 = 'SCALED_MM_ARCHS "10.0f;11.0f;12.0f"'
 _ARCH_LIST = re.compile(r'cuda_archs_loose_intersection\(\s*\w+\s+"([^"]*\df\b[^"]*)"')
 
 
-def git_environment(job: Job, source: Json, work: Path) -> dict[str, str]:
+def git_environment(job: Job, repo: str, work: Path) -> dict[str, str]:
     env = {**job.downloads["env"], "GIT_TERMINAL_PROMPT": "0"}
-    if source["repo"].startswith("/"):
+    if repo.startswith(("/", "file://")):
         # git lets root read another user's repository only if a global configuration file names it.
         env["GIT_CONFIG_GLOBAL"] = str(work / "trusted")
-        local = Path(source["repo"]).resolve()
+        local = Path(repo.removeprefix("file://")).resolve()
         for folder in (local, local / ".git"):
             run(["git", "config", "--global", "--add", "safe.directory", folder], env)
     return env

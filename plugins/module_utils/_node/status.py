@@ -11,6 +11,7 @@ from . import credentials, deployment, gateway, history, jobs, observe_network, 
 from .errors import NodeError
 from .observe_host import meminfo
 from .store import Json, read_json
+from .watchdog import places
 from .watchdog.ranks import processes
 
 _TOKEN_SECONDS = 10
@@ -76,7 +77,7 @@ def _jobs() -> dict[str, Json]:
 
 
 def _watchdog() -> Json | None:
-    found = read_json(paths.STATE / "watchdog.json")
+    found = read_json(places.STATUS)
     return found and {name: found.get(name) for name in ("state", "detail", "restarts", "last_restart")}
 
 

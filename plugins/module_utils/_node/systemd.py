@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .process import Command, attempt, run
 
-_PROPERTIES = "Id,LoadState,ActiveState,SubState,UnitFileState,NRestarts,MainPID,InvocationID,Result"
+_PROPERTIES = "Id,LoadState,ActiveState,SubState,UnitFileState,NRestarts,MainPID,InvocationID,Job"
 
 
 def show(units: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -9,7 +9,7 @@ import base64
 import os
 import pwd
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import deployment, fabric, firewall, gateway, headroom, paths, safeguards, systemd
@@ -19,35 +19,24 @@ from .image import units as overrides
 from .process import attempt, run
 from .store import Json, read_text, tree_size, write_bytes
 from .sweep import Sweep, mount_points
+from .watchdog import ranks
 from .watchdog import setup as watchdog
 
 _EXIT_SECONDS = 120
 _FIRST_LOGIN_UID = 1000
 
 
-def _our_units() -> list[str]:
-    files = {unit: deployment.unit_file(unit) for unit in deployment.UNITS}
-    return [unit for unit, file in files.items() if file.exists() and str(file) not in deployment.foreign_units()]
-
-
-def _processes(units: Sequence[str]) -> list[str]:
-    groups = {path.parent.name: read_text(path) or "" for path in Path("/proc").glob("[0-9]*/cgroup")}
-    own = [pid for pid, text in groups.items() if any(f"/system.slice/{unit}.service" in text for unit in units)]
-    return [*own, *(str(pid) for unit in units for pid in docker.processes(unit))]
-
-
 def halt(staying: Mapping[str, str], check_mode: bool) -> Json:
     """Stop and disable the ranks. `staying` names, by boot id, the machines that this must not be."""
-    if twin := staying.get((read_text(Path("/proc/sys/kernel/random/boot_id")) or "").strip()):
+    if twin := staying.get((read_text(paths.BOOT_ID) or "").strip()):
         raise NodeError(f"This is the same machine as {twin}, so nothing was removed. Delete the host's line.")
-    units = _our_units()
+    units = deployment.ours(deployment.UNITS)
     if check_mode:
-        states = systemd.show(units).values()
-        return {"changed": any(systemd.alive(state) or state["UnitFileState"] == "enabled" for state in states)}
+        return {"changed": bool(deployment.busy(units))}
     result = deployment.stop(units)
     # systemd gives up on a process that hangs in the driver, and that process still holds its memory.
     deadline = time.monotonic() + _EXIT_SECONDS
-    while left := _processes(units):
+    while left := [str(found.pid) for found in ranks.processes(units)]:
         if time.monotonic() > deadline:
             raise NodeError(
                 f"The units are disabled, but the processes {', '.join(left)} have not ended and still hold their "
@@ -87,7 +76,7 @@ def _our_uid() -> int | None:
 
 
 def remove_all(keep_models: bool, check_mode: bool) -> Json:
-    units, uid, models = _our_units(), _our_uid(), paths.ARTIFACTS["models"]
+    units, uid, models = deployment.ours(deployment.UNITS), _our_uid(), paths.ARTIFACTS["models"]
     weights = keep_models and models.is_dir() and any(models.iterdir())
     sweep = Sweep(mount_points(), uid, [models] if weights else [], check_mode)
     services = [watchdog.remove(check_mode), gateway.remove(check_mode), firewall.remove(check_mode)]

@@ -7,7 +7,6 @@ import time
 
 from .. import gateway, run_lock
 from ..errors import NodeError
-from ..store import read_json
 from . import channel, member
 
 SILENCE = 180
@@ -20,7 +19,7 @@ def _no_run() -> bool:
 
 def lift(port: int) -> None:
     """Only the replica's lead knows whether all its ranks still run what was accepted."""
-    held = (read_json(gateway.PLACES.holds / "holds.json") or {}).get("since", {})
+    held = gateway.held_since()
     for name, address in gateway.addresses().items() if held else ():
         if name in held and time.time() - held[name] > SILENCE and _no_run():
             with contextlib.suppress(OSError, NodeError):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import deployment, history, paths, run_lock
+from .. import deployment, history, paths, run_lock, systemd
 from ..errors import NodeError
 from ..image.docker import slice_of
 from ..process import attempt, run
@@ -17,7 +17,6 @@ from ..store import Json, digest, read_json, read_text, write_json
 from . import places
 from .judgement import Report, Unit
 
-_PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,InvocationID,Job"
 _COMPILERS = ("nvcc", "cicc", "ptxas", "cc1plus", "ninja")
 _RUN_SILENCE = 120  # a run renews its lock every few seconds while it changes a node
 _JUST_ENABLED = 15
@@ -45,12 +44,6 @@ def processes(units: Collection[str]) -> list[Process]:
 
 def replica_id(document: Json) -> str:
     return digest([document.get(key) for key in ("nodes", "addresses", "release", "model", "engine", "ray_head")])
-
-
-def _show(units: Sequence[str]) -> dict[str, dict[str, str]]:
-    output = run(["systemctl", "show", f"--property={_PROPERTIES}", *(f"{unit}.service" for unit in units)])
-    blocks = [dict(line.split("=", 1) for line in block.splitlines()) for block in output.strip().split("\n\n")]
-    return dict(zip(units, blocks, strict=True))
 
 
 def unit_of(name: str, shown: Mapping[str, str], joined: Collection[str]) -> Unit:
@@ -93,7 +86,7 @@ def _links(document: Json) -> tuple[list[str], dict[str, bool]]:
 
 
 def _is_accepted() -> bool:
-    newest = next(iter((read_json(paths.HISTORY) or {}).get("accepted", [])), None)
+    newest = next(iter(history.records()), None)
     return bool(newest and not history.attempt() and history.bundle(newest["id"]).runs_like(deployment.present()))
 
 
@@ -117,7 +110,7 @@ def _unpark() -> None:
 
 
 def report(document: Json, roster: Collection[str] = ()) -> Report:
-    shown = _show(list(document["units"]))
+    shown = systemd.show(list(document["units"]))
     joined = _joined([state["InvocationID"] for state in shown.values()], roster)
     units = [unit_of(name, state, joined) for name, state in shown.items()]
     enabled = all(state["UnitFileState"] == "enabled" for state in shown.values())
@@ -140,7 +133,7 @@ def report(document: Json, roster: Collection[str] = ()) -> Report:
 
 
 def _enabled(units: Sequence[str]) -> bool:
-    return all(state["UnitFileState"] == "enabled" for state in _show(units).values())
+    return all(state["UnitFileState"] == "enabled" for state in systemd.show(units).values())
 
 
 def _require_ours(units: Sequence[str]) -> None:
