@@ -91,7 +91,7 @@ problems:
   contains:
     kind:
       description: One of V(arch_locked), V(ptx_too_new), V(no_kernels), V(cudart), V(cpu_torch), V(cpu_vllm),
-        V(processor) and V(unreadable).
+        V(processor), V(unreadable) and, in RV(notes), V(fp8_fallback).
       type: str
     message:
       description: What was found.

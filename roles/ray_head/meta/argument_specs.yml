@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Run Ray's head under systemd on the head node
+    short_description: Run Ray's head under systemd on each replica's lead
     description: Needs the release of vllm_env. Play it on the whole group; a cluster of one node needs no Ray and gets none.
     options:
       spark_ray_port:
