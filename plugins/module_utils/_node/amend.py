@@ -12,8 +12,8 @@ from .store import Json
 
 
 def with_probe(release_id: str, amend: Json) -> Json:
-    """The request for `apply`, with what this node was told about the GPU probe. An image cannot see that."""
-    return {**amend, "probe_failed": amend.get("probe_failed") or release_id in fp8_fallback.failed_probes()}
+    """The request for `apply`, with what this node was told about the GPU probe. For an image, the plan says it."""
+    return {**amend, "probe_failed": release_id in fp8_fallback.failed_probes()}
 
 
 def outdated(receipt: Json) -> bool:
@@ -51,5 +51,6 @@ def environment(release_id: str, env: Mapping[str, str]) -> dict[str, str]:
     fallback = ((artifact.receipt(staged(release_id)) or {}).get("amended") or {}).get("fp8_fallback")
     if not fallback:
         return dict(env)
-    names = [name.strip() for name in env.get(fp8_fallback.VARIABLE, "").split(",")] + fallback["disabled"]
+    before = env.get(fp8_fallback.VARIABLE, fallback.get("inherited", ""))
+    names = [name.strip() for name in before.split(",")] + fallback["disabled"]
     return {**env, fp8_fallback.VARIABLE: ",".join(dict.fromkeys(filter(None, names)))}

@@ -27,5 +27,7 @@ def prune() -> list[str]:
         folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
     for folder in paths.RELEASES.glob(".*.old"):
         remove(folder)
-    leftovers.prune([found["image"] for folder, found in receipts.items() if folder.name in kept and "image" in found])
+    staying = [folder for folder in receipts if folder.name in kept]
+    staying += [release.replacement(folder) for folder in staying]  # the next switch to that release adopts it
+    leftovers.prune([found["image"] for found in map(artifact.receipt, staying) if found and "image" in found])
     return sorted(folder.name for folder in old)

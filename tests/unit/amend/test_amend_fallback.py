@@ -15,6 +15,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node import (
 )
 from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.fp8_fallback import BLOCK, PLAIN, SWITCHES, VARIABLE
+from ansible_collections.gb10.cluster.plugins.module_utils._node.image import inside
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import gate, probe_report
 
 FIXTURES = Path(__file__).parents[1] / "kernels/fixtures"
@@ -138,6 +139,25 @@ def test_the_variable_joins_the_owners_own(tmp_path, monkeypatch):
     store.write_json(tmp_path / "r" / artifact.RECEIPT, {"amended": apply(site, setting="yes")})
     assert amend.environment("r", env) == {VARIABLE: f"Marlin,{BLOCK},{PLAIN}", "A": "b"}
     assert amend.environment("r", {}) == {VARIABLE: f"{PLAIN},{BLOCK}"}
+
+
+@pytest.mark.parametrize(("files", "edited"), [(EARLY, [SWITCHES]), (LATE, [])])
+def test_a_failed_probe_gives_an_image_its_form_beside_the_images_own_variable(tmp_path, monkeypatch, files, edited):
+    site = install(tmp_path / "image", files)
+    monkeypatch.setattr(paths, "RELEASES", tmp_path)
+    monkeypatch.setattr(inside, "_vllm", lambda: site / "vllm")
+    monkeypatch.setattr(inside, "_kernels", lambda target: {"problems": []})
+    monkeypatch.setattr(inside, "_let_everyone_reach", lambda path: None)
+    monkeypatch.setattr(inside, "_NCCL", "")
+    monkeypatch.setenv(VARIABLE, "Theirs")
+    request = {"diffs": [], "fp8_fallback": "auto", "target": {}}
+    assert inside.finish(request)["amended"]["fp8_fallback"] is None
+    amended = inside.finish(request | {"probe_failed": True})["amended"]
+    assert (amended["fp8_fallback"]["reason"], amended["fp8_fallback"]["edited"]) == ("probe", edited)
+    (tmp_path / "r").mkdir()
+    store.write_json(tmp_path / "r" / artifact.RECEIPT, {"amended": amended})
+    assert amend.environment("r", {})[VARIABLE].startswith(f"Theirs,{PLAIN}")
+    assert amend.environment("r", {VARIABLE: "Mine"})[VARIABLE].startswith(f"Mine,{PLAIN}")
 
 
 def probed(**changes):

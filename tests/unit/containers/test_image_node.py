@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import artifact, paths, rehearsal
+from ansible_collections.gb10.cluster.plugins.module_utils._node import artifact, paths, pruning, rehearsal, store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.image import archive, look, run, stage, units, workshop
 
@@ -139,3 +139,15 @@ def test_the_override_goes_and_the_owners_stays(tmp_path, monkeypatch):
     for unit in ("ray-head", "vllm-serve"):
         units.set_up(unit, False)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["mine.conf", "ray-head.service.d"]
+
+
+def test_pruning_spares_the_image_that_waits_to_replace_a_kept_release(tmp_path, monkeypatch):
+    kept = []
+    monkeypatch.setattr(paths, "RELEASES", tmp_path)
+    monkeypatch.setattr(pruning.leftovers, "prune", kept.extend)
+    for name, tag in (("image-a", "plain"), (".image-a.new", "fallback")):
+        (tmp_path / name).mkdir()
+        store.write_json(tmp_path / name / artifact.RECEIPT, {"packages": None, "image": {"tag": tag}})
+    (tmp_path / "previous").symlink_to("image-a")
+    pruning.prune()
+    assert [image["tag"] for image in kept] == ["plain", "fallback"]

@@ -108,6 +108,30 @@ def test_a_failed_probe_on_any_node_has_the_head_make_the_release_again():
     made = make(cluster(), facts)
     assert (made.release, job(made, "spark1")["amend"]["probe_failed"]) == (release, True)
     assert job(made, "spark2")["install"]
+    assert job(made, "spark2")["image"]["id"] == f"{release}-fp8"
+
+
+def test_a_release_with_the_fallback_stays_so_without_the_note_and_on_a_new_node():
+    facts, release = staged(cluster()), make(cluster()).release
+    state = facts["spark1"]["state"]
+    plain = state["artifacts"]["images"][release]
+    meta = plain["meta"] | {"tag": "ours:2", "amended": {"fp8_fallback": {"reason": "probe"}}}
+    state["artifacts"]["images"][f"{release}-fp8"] = plain | {"digest": "e", "meta": meta}
+    state["releases"][release]["image"] = meta
+    facts["spark2"] = assumed.facts(cluster())["spark2"]
+    made = make(cluster(), facts)
+    copy = job(made, "spark2")["image"]
+    assert (made.release, job(made, "spark1")) == (release, None)
+    assert (copy["id"], copy["from"]["node"]) == (f"{release}-fp8", "spark1")
+
+
+@pytest.mark.parametrize(("setting", "noted"), [("auto", "image-other"), ("no", None), ("yes", None)])
+def test_a_note_changes_nothing_for_another_release_or_against_the_setting(setting, noted):
+    found = cluster(spark_fp8_fallback=setting)
+    facts = staged(found)
+    facts["spark1"]["docker"] = {"failed_probes": [noted or make(found).release]}
+    made = make(found, facts)
+    assert (made.release, job(made, "spark1"), job(made, "spark2")) == (make(found).release, None, None)
 
 
 @pytest.mark.parametrize(("executor", "count", "refused"), [("ray", 2, True), ("native", 2, False), ("ray", 1, False)])

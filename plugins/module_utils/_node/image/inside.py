@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .. import amend, kernels
+from .. import amend, fp8_fallback, kernels
 from ..errors import NodeError
 from ..lockfile import canonical
 from ..store import Json, read_text
@@ -70,6 +70,8 @@ def finish(request: Json) -> Json:
     """Amend the image as `request` says, and return what a start needs to know about it."""
     report = _kernels(request["target"]) if request["fp8_fallback"] == "auto" else {}
     amended = amend.apply(_vllm().parent, request, report)
+    if amended["fp8_fallback"]:  # the units' variable takes the place of the image's
+        amended["fp8_fallback"] |= {"inherited": os.environ.get(fp8_fallback.VARIABLE, "")}
     programs = {"python": sys.executable, "vllm": _program("vllm"), "ray": _package("ray") and _program("ray")}
     own = [Path.cwd(), Path(sys.base_prefix), *_sites(), *(Path(path) for path in programs.values() if path)]
     for path in (Path("/root"), *own):
