@@ -10,7 +10,7 @@ setup:
 quick: setup
 	@$(PYTHON) -m scripts.run_tests --quick
 
-# The quick part, then every molecule scenario except slow-*.
+# The quick part and every molecule scenario except slow-*.
 test: setup
 	@$(PYTHON) -m scripts.run_tests
 

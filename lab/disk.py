@@ -91,7 +91,7 @@ def create(layout: Layout, node: str) -> None:
         (disk / name).write_text(text)
         (disk / name).chmod(mode)
     # DGX OS keeps /tmp on the disk.
-    (disk / "etc/systemd/system").mkdir()
+    (disk / "etc/systemd/system").mkdir(exist_ok=True)
     (disk / "etc/systemd/system/tmp.mount").symlink_to("/dev/null")
     for parent, _, _ in os.walk(disk):
         Path(parent).chmod(0o755)

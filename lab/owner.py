@@ -81,7 +81,7 @@ class Owner:
         return subprocess.Popen(
             [*(["unshare", "--net"] if offline else []), str(Path(sys.executable).with_name(program)), *arguments],
             cwd=ROOT,
-            env=kept | shortcuts.controller_environment(self.lab.folder) | env,
+            env=kept | shortcuts.controller_environment() | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -41,7 +41,7 @@ def answer_in(reply: str) -> str:
 
 
 def _run(*words: str, capture: bool = False, stdin: str = "") -> str:
-    line = command(*words, root=True, GB10_LAB=os.environ.get("GB10_LAB", "demo"))
+    line = command(*words, root=True, GB10_LAB=os.environ.get("GB10_LAB", "demo"), GB10_LAB_NO_SHORTCUTS="1")
     done = subprocess.run(line, cwd=ROOT, input=stdin, stdout=subprocess.PIPE if capture else None, text=True)
     if done.returncode:
         raise SystemExit(f"{done.stdout or ''}The demo stopped: `{' '.join(words)}` exited with {done.returncode}.")

@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 from .commands import LAB, ROOT, command
 
-SIDE_BY_SIDE = 2
+SIDE_BY_SIDE = 3  # a scenario often waits, so two of them leave two cores partly idle
 LONGEST = ("default", "recovery", "interrupted", "upgrade", "containers", "replicas", "faults", "leaving")
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
@@ -98,11 +98,12 @@ class Run:
         reports = self._folder / "unit"
         self.step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
 
-    def scenarios(self, names: list[str]) -> None:
+    def everything(self, scenarios: list[str]) -> None:
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-            list(pool.map(self._scenario, names))
+            for lane in [pool.submit(self.quick), *(pool.submit(self.scenario, name) for name in scenarios)]:
+                lane.result()
 
-    def _scenario(self, name: str) -> None:
+    def scenario(self, name: str) -> None:
         reports = self._folder / f"scenario-{name}"
         molecule = command("molecule", "test", "-s", name, root=True, GB10_LAB=name, **_reporting(reports))
         limit = math.inf if name.startswith("slow-") else LIMIT_SECONDS
@@ -165,11 +166,14 @@ def main() -> int:
         run = Run(Path(folder))
         signal.signal(signal.SIGINT, run.stop)
         signal.signal(signal.SIGTERM, run.stop)
-        if not arguments.scenario:
+        if arguments.quick:
             run.quick()
-        if not arguments.quick:
+        else:
             subprocess.run(command("true", root=True), check=False)  # Lets sudo ask once, before the lanes start.
-            run.scenarios([arguments.scenario] if arguments.scenario else usual(known))
+            if arguments.scenario:
+                run.scenario(arguments.scenario)
+            else:
+                run.everything(usual(known))
 
     if failures := [outcome.name for outcome in run.outcomes if outcome.failed]:
         print(f"Failures in: {', '.join(failures)}")

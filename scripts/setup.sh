@@ -1,10 +1,15 @@
 #!/bin/sh
 # Fill .venv with the pinned development tools and an editable install of this checkout.
-# GB10_PYTHON chooses the Python. Without it .venv keeps the one that it has, and a new .venv gets python3.
+# GB10_PYTHON chooses the Python. Without it .venv keeps the one that it has, and a new .venv gets the
+# distribution's if that is new enough, else python3: Ansible takes a quarter longer on a build without optimisation.
 set -eu
 cd "$(dirname "$0")/.."
 
-python=${GB10_PYTHON:-python3}
+usual=python3
+if /usr/bin/python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    usual=/usr/bin/python3
+fi
+python=${GB10_PYTHON:-$usual}
 identity='import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)'
 chosen=
 if [ -n "${GB10_PYTHON:-}" ] && ! chosen=$("$python" -c "$identity"); then

@@ -10,6 +10,6 @@ from .commands import ROOT
 
 def copy(target: Path) -> Path:
     """Leave out what .gitignore does, whose patterns are all plain names."""
-    ignored = [pattern.rstrip("/") for pattern in (ROOT / ".gitignore").read_text().split()]
+    ignored = [pattern.strip("/") for pattern in (ROOT / ".gitignore").read_text().split()]
     shutil.copytree(ROOT, target, symlinks=True, ignore=shutil.ignore_patterns(".git", *ignored))
     return target

@@ -2,7 +2,11 @@
 # What all scenarios share. Each names its lab's shape in LAB_UP, and gets a lab of its own name.
 prerun: false  # it would install a copy of the collection, and test that
 ansible:
+  cfg:
+    defaults:
+      internal_poll_interval: 0.01
   env:
+    ANSIBLE_CALLBACK_PLUGINS: ${MOLECULE_PROJECT_DIRECTORY}/lab/shortcuts/callbacks
     GB10_LAB: ${MOLECULE_SCENARIO_NAME}
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/collections
   executor:
@@ -14,7 +18,7 @@ ansible:
     converge: ../common/converge.yml
     destroy: ../common/destroy.yml
 scenario:
-  test_sequence: [destroy, create, converge, verify, destroy]
+  test_sequence: [create, converge, verify, destroy]
 verifier:
   name: testinfra
   env:

@@ -14,6 +14,9 @@ concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
 
+env:
+  GB10_PYTHON: python3  # the one from setup-python
+
 jobs:
   quick:
     runs-on: ubuntu-24.04

@@ -1,7 +1,4 @@
-"""Two caches that save processor time in the lab. Neither changes what runs.
-
-Ansible packs each module anew in every run, and a node compiles it anew in every task. Benchmarks turn both off.
-"""
+"""What saves processor time in the lab; docs/lab.md says what each shortcut costs in realism."""
 
 from __future__ import annotations
 
@@ -10,13 +7,29 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 OFF = "GB10_LAB_NO_SHORTCUTS"
+_UNIT = """\
+[Unit]
+Description=The lab's warm Python for Ansible modules
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=/usr/bin/python3 /etc/python3.13/warm_python.py
+Restart=always
+KillMode=process
+"""
 
 
 def node_files() -> dict[str, tuple[int, str]]:
-    text = (HERE / "sitecustomize.py").read_text()
-    return {} if os.environ.get(OFF) else {"etc/python3.13/sitecustomize.py": (0o644, text)}
+    files = {
+        "etc/python3.13/sitecustomize.py": (HERE / "bytecode.py").read_text(),
+        "usr/lib/python3/dist-packages/usercustomize.py": (HERE / "hand_over.py").read_text(),
+        "etc/python3.13/warm_python.py": (HERE / "warm_python.py").read_text(),
+        "usr/lib/systemd/system/lab-python.service": _UNIT,
+        "etc/systemd/system/ssh.service.d/lab.conf": "[Unit]\nWants=lab-python.service\n",
+        "etc/ssh/sshd_config.d/shortcuts.conf": "Compression no\n",
+    }
+    return {} if os.environ.get(OFF) else {name: (0o644, text) for name, text in files.items()}
 
 
-def controller_environment(folder: Path) -> dict[str, str]:
-    variables = {"ANSIBLE_CALLBACK_PLUGINS": str(HERE / "callbacks"), "GB10_LAB_MODULES": str(folder / "modules")}
-    return {} if os.environ.get(OFF) else variables
+def controller_environment() -> dict[str, str]:
+    return {} if os.environ.get(OFF) else {"ANSIBLE_CALLBACK_PLUGINS": str(HERE / "callbacks")}

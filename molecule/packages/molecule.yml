@@ -3,5 +3,6 @@
 ansible:
   env:
     LAB_UP: --nodes 1 --engine fake
+    GB10_LAB_NO_SHORTCUTS: "1"
 scenario:
-  test_sequence: [destroy, create, verify, destroy]
+  test_sequence: [create, verify, destroy]

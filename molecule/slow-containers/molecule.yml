@@ -6,4 +6,4 @@ ansible:
   playbooks:
     prepare: prepare.yml
 scenario:
-  test_sequence: [destroy, create, prepare, converge, verify, destroy]
+  test_sequence: [create, prepare, converge, verify, destroy]

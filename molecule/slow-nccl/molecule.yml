@@ -7,4 +7,4 @@ ansible:
     prepare: prepare.yml
     converge: converge.yml
 scenario:
-  test_sequence: [destroy, create, prepare, converge, verify, destroy]
+  test_sequence: [create, prepare, converge, verify, destroy]

@@ -4,4 +4,4 @@ ansible:
   env:
     LAB_UP: --nodes 1 --engine fake
 scenario:
-  test_sequence: [destroy, create, verify, destroy]
+  test_sequence: [create, verify, destroy]

@@ -4,4 +4,4 @@ ansible:
   env:
     LAB_UP: --nodes 3 --topology ring --engine fake
 scenario:
-  test_sequence: [destroy, create, verify, destroy]
+  test_sequence: [create, verify, destroy]

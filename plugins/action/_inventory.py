@@ -10,15 +10,19 @@ from typing import Any
 from ..plugin_utils._controller.action import ControllerAction
 from ..plugin_utils._controller.findings import Refusal
 
+# Ansible loads this file before it forks its workers, which would otherwise each do this again.
+if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
+    from ..plugin_utils._controller import from_ansible, plan, settings, variables
+
+    variables.declared()
+
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        if importlib.util.find_spec("netaddr") is None:
+        if not _HAS_NETADDR:
             raise Refusal(
                 f"gb10.cluster needs netaddr in Ansible's own Python: {sys.executable} -m pip install netaddr"
             )
-        from ..plugin_utils._controller import from_ansible, plan, settings
-
         found = from_ansible.in_play(task_vars, self._templar.template)
         settings.refuse_placeholders(found)
         concerns = self._task.args.get("concerns")

@@ -30,7 +30,7 @@ def start(lab, home):
         return subprocess.Popen(
             [Path(sys.executable).with_name("gb10"), *arguments],
             cwd=home,
-            env=kept | shortcuts.controller_environment(lab.folder) | env,
+            env=kept | shortcuts.controller_environment() | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
