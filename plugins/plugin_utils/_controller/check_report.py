@@ -108,8 +108,7 @@ def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[F
 
 
 def _probe_decides(settings: Settings) -> bool:
-    """An image is amended once and then copied, so only a new setting makes another."""
-    return settings.fp8_fallback == "auto" and settings.runtime != "container"
+    return settings.fp8_fallback == "auto"
 
 
 def _gpu(settings: Settings, answers: Answers) -> list[Finding]:

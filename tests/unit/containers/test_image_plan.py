@@ -2,7 +2,13 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import assumed, plan, release_plan, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
+    assumed,
+    check_report,
+    plan,
+    release_plan,
+    settings,
+)
 
 GIB = 2**30
 
@@ -153,3 +159,18 @@ def test_no_image_no_docker_and_no_room_are_refused():
     text = said(make(cluster(), facts))
     assert "Docker is not installed" in text
     assert "The disk at /data has 512.0 MiB free and needs 1.0 GiB" in text
+
+
+@pytest.mark.parametrize("setting", ["auto", "no"])
+def test_the_check_notes_an_image_in_which_only_cutlass_fails(setting):
+    found = cluster(count=1, spark_fp8_fallback=setting)
+    facts = staged(found)
+    made = make(found, facts)
+    facts["spark1"]["state"]["deployment"] = made.nodes["spark1"].deployment
+    parts = {"bf16": {"error": 0.003}, "fp8": {"error": 0.003}, "cutlass_fp8": {"error": 0.9}}
+    parts["device"] = {"name": "NVIDIA GB10", "capability": "12.1", "torch": "2"}
+    parts["triton_compile"] = {"correct": True, "compiled": 1}
+    probed = {"spark1": {"parts": {name: {"state": "done", **part} for name, part in parts.items()}}}
+    report = check_report.make(found, check_report.Answers(facts, {}, {}, probed, {}), made)
+    assert report["needs_fp8_fallback"] == ([made.release] if setting == "auto" else [])
+    assert ("now rebuilds this release" in report["text"]) == (setting == "auto")
