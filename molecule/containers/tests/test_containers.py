@@ -1,6 +1,8 @@
 """The tests follow each other: first image, second image, back, stopped, venv."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +84,37 @@ def test_a_killed_client_and_a_restarted_docker_are_survived(owner):
     owner.sh("spark2", "systemctl restart docker")
     assert "Paris" in eventually(owner.ask, 300)
     assert containers(owner) == FIRST
+
+
+def test_a_failed_probe_has_the_image_made_again_with_the_fp8_fallback(owner, tmp_path):
+    """The lab has no GPU, so the probe's note is planted. The mod gives the fake vLLM the two kernel classes."""
+    classes = ("CutlassFP8ScaledMMLinearKernel", "CutlassFp8BlockScaledMMKernel")
+    note = "/var/lib/gb10/fp8-probe.json"
+    recipe = shutil.copytree(Path(__file__).parents[1] / "recipe", tmp_path / "recipe")
+    with (recipe / "mods/greeting/run.sh").open("a") as script:
+        script.write("cd /root/venv/lib/python3*/site-packages/vllm\nmkdir -p model_executor\n")
+        script.write(f"printf 'class %s: ...\\n' {' '.join(classes)} >model_executor/cutlass.py\n")
+        script.write("""echo 'environment_variables.add("VLLM_DISABLED_KERNELS")' >>envs.py\n""")
+
+    def receipt(node):
+        return json.loads(owner.sh(node, "cat /opt/gb10/current/gb10-receipt.json"))
+
+    with owner.trying(spark_recipe=str(recipe / "tiny.yaml")):
+        owner.play()
+        release, before = receipt("spark1")["id"], owner.invocations()
+        assert receipt("spark1")["amended"]["fp8_fallback"] is None
+        owner.sh("spark2", f"echo '{json.dumps({'format': 1, 'releases': [release]})}' >{note}")
+        assert "fallback is on for this release, since its CUTLASS FP8 product failed" in owner.play().text
+        assert "Paris" in owner.ask()
+        after = owner.invocations()
+        for node, unit in (("spark1", "vllm-serve"), ("spark2", "ray-worker")):
+            assert after[node] != before[node]
+            assert (receipt(node)["id"], receipt(node)["image"]["folder"]) == (release, f"{release}-fp8")
+            assert environment(owner, node, unit)["VLLM_DISABLED_KERNELS"] == ",".join(classes)
+        assert "fallback is on" in owner.play("check.yml").text
+        assert json.loads(owner.sh("spark1", f"cat {note}"))["releases"] == [release]
+        owner.play()
+        assert owner.invocations() == after
 
 
 def test_an_upgrade_to_an_archive_with_a_script_as_its_entry_point_and_the_native_executor(owner):
