@@ -16,8 +16,6 @@ from pathlib import Path
 
 import openai
 
-from lab.host import tool
-from lab.layout import LAN, Layout
 from lab.owner import ROOT
 
 from .harness import own_lab, show, verdict
@@ -97,9 +95,8 @@ def main() -> int:
         return compare(given.url, given.repeats)
     with own_lab("accuracy", nodes=1) as owner:
         owner.play()
-        inside = [tool("nsenter"), f"--net={Layout(owner.lab.name).namespace_path(LAN)}", sys.executable]
         url = f"http://{owner.lab.address('spark1')}:{owner.port()}/v1"
-        command = [*inside, "-m", "benchmarks.bench_accuracy", url, f"--repeats={given.repeats}"]
+        command = owner.lab.on_lan(sys.executable, "-m", "benchmarks.bench_accuracy", url, f"--repeats={given.repeats}")
         env = {"OPENAI_API_KEY": owner.sh("spark1", "cat /etc/gb10/api-key")}
         return subprocess.run(command, cwd=ROOT, env=env, check=False).returncode
 

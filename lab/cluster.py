@@ -150,6 +150,10 @@ class Lab:
         """Return the host command line that runs `argv` as root on a node, for use with `subprocess.Popen`."""
         return self._machine(node).command(argv)
 
+    def on_lan(self, *command: str) -> list[str]:
+        """A command line that runs one of the host's programs in the network of the client `lan`."""
+        return [host.tool("nsenter"), f"--net={self._layout.namespace_path(LAN)}", *command]
+
     def exec(
         self, node: str, *argv: str, stdin: str = "", check: bool = True, timeout: float | None = None
     ) -> subprocess.CompletedProcess[str]:

@@ -8,7 +8,7 @@ from .cluster import Lab
 
 _SCAN = """
 import socket, sys
-for port in map(int, sys.argv[2:]) if sys.argv[2:] else range(1, 65536):
+for port in map(int, sys.argv[2:]):
     family, kind, _, _, address = socket.getaddrinfo(sys.argv[1], port, type=socket.SOCK_STREAM)[0]
     with socket.socket(family, kind) as client:
         client.settimeout(0.5)
@@ -17,6 +17,6 @@ for port in map(int, sys.argv[2:]) if sys.argv[2:] else range(1, 65536):
 """
 
 
-def open_ports(lab: Lab, address: str, ports: Iterable[int] = (), client: str = "lan") -> set[int]:
-    """Those of `ports`, or of all ports, that accept a connection."""
+def open_ports(lab: Lab, address: str, ports: Iterable[int], client: str = "lan") -> set[int]:
+    """Those of `ports` that accept a connection."""
     return set(map(int, lab.exec(client, "python3", "-c", _SCAN, address, *map(str, ports)).stdout.split()))

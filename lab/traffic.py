@@ -14,8 +14,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .host import tool
-from .layout import LAN, Layout
 from .owner import ROOT, Owner
 
 TOKENS = 60
@@ -30,13 +28,7 @@ def steady(owner: Owner, clients: int) -> Iterator[list[dict[str, Any]]]:
         "model": owner.deployment("spark1")["model"]["served_as"],
         "clients": clients,
     }
-    command = [
-        tool("nsenter"),
-        f"--net={Layout(owner.lab.name).namespace_path(LAN)}",
-        sys.executable,
-        "-m",
-        "lab.traffic",
-    ]
+    command = owner.lab.on_lan(sys.executable, "-m", "lab.traffic")
     requests: list[dict[str, Any]] = []
     with subprocess.Popen(command, cwd=ROOT, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         assert child.stdin is not None and child.stdout is not None

@@ -46,30 +46,6 @@ _BANNER = """\
 |   0  {0[name]:<25} {0[temperature.gpu]:>3}C  {0[pstate]:<4}  {0[power.draw]:>6}W / N/A  Not Supported   \
 {0[utilization.gpu]:>7}%      |
 +-----------------------------------------------------------------------------------------+"""
-_REPORT = """
-==============NVSMI LOG==============
-
-Driver Version                            : {0[driver_version]}
-CUDA Version                              : {0[cuda_version]}
-
-Attached GPUs                             : {0[count]}
-GPU {0[pci.bus_id]}
-    Product Name                          : {0[name]}
-    Product Architecture                  : Blackwell
-    GPU UUID                              : {0[uuid]}
-    Performance State                     : {0[pstate]}
-    FB Memory Usage
-        Total                             : N/A
-    Utilization
-        GPU                               : {0[utilization.gpu]} %
-    Temperature
-        GPU Current Temp                  : {0[temperature.gpu]} C
-    GPU Power Readings
-        Average Power Draw                : {0[power.draw]} W
-    Clocks
-        SM                                : {0[clocks.sm]} MHz
-    Max Clocks
-        SM                                : {0[clocks.max.sm]} MHz"""
 
 
 def table(query: str, style: str, known: dict[str, Any], rows: list[dict[str, Any]]) -> list[str]:
@@ -105,10 +81,8 @@ def set_clock_cap(clocks: str | None, highest: int) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="nvidia-smi", allow_abbrev=False)
-    for flags in (["--query-gpu"], ["--query-compute-apps"], ["--format"], ["-i", "--id"], ["-d", "--display"]):
-        parser.add_argument(*flags, default="")
-    parser.add_argument("-q", "--query", action="store_true")
-    parser.add_argument("-L", "--list-gpus", action="store_true")
+    for flag in ("--query-gpu", "--query-compute-apps", "--format"):
+        parser.add_argument(flag, default="")
     parser.add_argument("-lgc", "--lock-gpu-clocks")
     parser.add_argument("-rgc", "--reset-gpu-clocks", action="store_true")
     options = parser.parse_args()
@@ -133,10 +107,8 @@ def main() -> int:
             known = {"pid": 0, "process_name": "", "name": "", "used_memory": "[N/A]", "uuid": gpu["uuid"]}
             apps = [{"name": app.get("process_name", ""), **app} for app in gpu.get("apps", [])]
             lines = table(options.query_compute_apps, options.format, known, apps)
-        elif options.list_gpus:
-            lines = [f"GPU 0: {gpu['name']} (UUID: {gpu['uuid']})"]
         else:
-            lines = [(_REPORT if options.query else _BANNER).format(gpu)]
+            lines = [_BANNER.format(gpu)]
     except KeyError as error:
         print(f'Field "{error.args[0]}" is not a valid field to query.')
         return 2

@@ -4,17 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lab.host import tool
-from lab.layout import LAN, Layout
 from lab.owner import ROOT
 
 
 def test_bench_measures_the_cluster_and_records_what_serves(lab, owner, tmp_path):
     saved, page = tmp_path / "result.json", tmp_path / "result.html"
-    on_the_lan = [tool("nsenter"), f"--net={Layout(lab.name).namespace_path(LAN)}"]
     bench = [Path(sys.executable).with_name("gb10"), "bench", "-i", lab.inventory, "--quick", "--answer-tokens=16"]
     done = subprocess.run(
-        [*on_the_lan, *bench, "--output", saved, "--html", page, "--json"],
+        lab.on_lan(*bench, "--output", saved, "--html", page, "--json"),
         cwd=ROOT,
         env={name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))},
         stdin=subprocess.DEVNULL,

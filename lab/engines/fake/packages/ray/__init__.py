@@ -22,11 +22,6 @@ def init(address: str | None = None, **_options: object) -> None:
     _address = address
 
 
-def is_initialized() -> bool:
-    """Tell whether `init` has succeeded."""
-    return _address is not None
-
-
 def shutdown() -> None:
     """Forget the head."""
     global _address
