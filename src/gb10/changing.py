@@ -29,7 +29,7 @@ def confirmed(target: Target, question: Question, given: bool) -> Target:
         if not sys.stdin.isatty():
             raise BadInput(f"{question.consequence} There is no terminal to ask on: add --yes to go ahead.")
         typed = click.prompt(f"{question.consequence}\nType {question.expected} to go ahead", err=True).strip()
-        if typed != question.expected and typed.lower() not in question.also:
+        if not question.accepts(typed):
             raise Failure(f"The confirmation is '{typed}', so nothing was changed.")
     return target.setting(spark_confirm=question.expected)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -54,8 +54,8 @@ class View(Protocol):
 
 
 class Progress:
-    def __init__(self, view: View, now: Callable[[], float] = time.monotonic) -> None:
-        self._view, self._now = view, now
+    def __init__(self, view: View) -> None:
+        self._view = view
         self.open: dict[str, Row] = {}
         self.rows: list[Row] = []
         self.troubles: list[Trouble] = []
@@ -89,7 +89,7 @@ class Progress:
         row = self.open.pop(node, None)
         if row and (row.worked or (row.busy and state != "done")):
             row.state = state if row.state == "running" else row.state
-            row.ended = self._now() if row.busy else row.ended
+            row.ended = time.monotonic() if row.busy else row.ended
             self.rows.append(row)
             self._view.closed(row)
 
@@ -98,7 +98,7 @@ class Progress:
         row = self.open.get(node)
         if phase and (not row or row.phase not in (phase, wording.RETURN)):
             self._close(node)
-            row = self.open[node] = Row(node, phase, self._now(), self._now())
+            row = self.open[node] = Row(node, phase, time.monotonic(), time.monotonic())
         if row and row.state == "running":
             row.busy, row.detail = True, wording.sentence_part(printable(data["task"]))
 
@@ -113,7 +113,7 @@ class Progress:
         if row and row.busy:
             row.busy = False
             if outcome != "skipped":
-                row.ended, row.worked = self._now(), True
+                row.ended, row.worked = time.monotonic(), True
                 row.changed |= bool(result.get("changed"))
 
     def _trouble(self, node: str | None, action: str, task: str, result: Mapping[str, Any]) -> None:

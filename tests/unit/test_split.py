@@ -86,7 +86,6 @@ def test_a_doubtful_size_is_allowed_with_a_warning():
         ({}, 3, {"data_parallel_size": 2}, "divisor of 3"),
         ({"n_layer": 1}, 2, {"pipeline_parallel_size": 2}, "1 layers"),
         (SMALL, 4, {"tensor_only": True}, "no pipeline stages.*would work: 1, 3"),
-        (SMALL, 1, {"gpu_memory_utilization": 75}, "at most 1"),
         (SMALL, 1, {"max_model_len": "long"}, "max-model-len"),
     ],
 )

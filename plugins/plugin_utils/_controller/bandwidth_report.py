@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ...module_utils._node.bandwidth import TIMEOUT
 from ...module_utils._node.facts import Facts
 from ...module_utils._node.store import Json
+from .fabric_plan import interface_with
 from .findings import Finding
 
 _FIRST_PORT = 18515
@@ -16,11 +17,7 @@ _REBOOT = "reboot both nodes with the cable in"
 
 
 def _holder(node: Facts | None, address: str) -> str | None:
-    interfaces = node["network"]["interfaces"] if node else {}
-    holders = (
-        name for name, found in interfaces.items() if any(c.startswith(f"{address}/") for c in found["addresses"])
-    )
-    return next(holders, None)
+    return interface_with(node["network"], address) if node else None
 
 
 def _link(name: str, path: Json, facts: Mapping[str, Facts]) -> Json | None:

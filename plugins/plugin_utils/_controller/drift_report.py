@@ -31,7 +31,7 @@ class Report:
     rows: list[Json] = field(default_factory=list)
 
     def table(self) -> str:
-        return drift_table.render(self.names, self.rows) if self.rows else "No differences."
+        return drift_table.render(self.names, self.rows)
 
     def add(
         self, item: str, values: Mapping[str, str], status: Status, remedy: str, expected: str | None = None

@@ -36,7 +36,7 @@ class Fabric:
     changes: bool = False
 
 
-def _interface_with(network: Network, address: str | None) -> str | None:
+def interface_with(network: Network, address: str | None) -> str | None:
     holders = (
         name
         for name, found in network["interfaces"].items()
@@ -48,7 +48,7 @@ def _interface_with(network: Network, address: str | None) -> str | None:
 
 def management(network: Network) -> Control | None:
     """The node's address on the owner's network: on the default route's interface, else where SSH arrived."""
-    for name in (*network["default_interfaces"], _interface_with(network, network["ssh_address"])):
+    for name in (*network["default_interfaces"], interface_with(network, network["ssh_address"])):
         if name and name != "lo" and network["interfaces"][name]["addresses"]:
             return Control(network["interfaces"][name]["addresses"][0].partition("/")[0], name)
     return None
@@ -142,7 +142,7 @@ def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, st
         if not (found := network["interfaces"].get(half.interface)) or not found["carrier"]:
             yield f"{half.interface}, one half of the cabled port, has no link.", "Reboot with the cable in."
     guarded = dict.fromkeys(network["default_interfaces"], "the default route")
-    guarded[_interface_with(network, network["ssh_address"]) or ""] = "this SSH connection"
+    guarded[interface_with(network, network["ssh_address"]) or ""] = "this SSH connection"
     guarded = {lower: what for upper, what in guarded.items() for lower in _carriers(network, upper)}
     for interface in sorted(ours & guarded.keys()):
         yield (

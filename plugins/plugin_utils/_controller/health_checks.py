@@ -10,10 +10,9 @@ from ...module_utils._node.hardware import PORT_OF
 from ...module_utils._node.observe_health import BUSY_PERCENT, GID_SIGN, SOCKET_SIGNS
 from ...module_utils._node.store import Json, human
 from .findings import Finding
-from .host_checks import is_capped_at
+from .host_checks import STUCK_MHZ, is_capped_at
 
 _CMA_KERNEL = "7.0.0-1019"
-_STUCK_MHZ = 850
 _WAITING_PERCENT, _WAITING_WATTS = 90, 25
 _LINK_GBPS = 200
 _LATE_SECONDS = 300
@@ -49,7 +48,7 @@ def _driver(facts: Facts, health: Json) -> Iterator[Finding]:
 def _gpu(facts: Facts, health: Json) -> Iterator[Finding]:
     load = health["load"]
     percent, last = min(sample["percent"] or 0 for sample in load), load[-1]
-    slow = all(0 < (sample["mhz"] or 0) <= _STUCK_MHZ for sample in load)
+    slow = all(0 < (sample["mhz"] or 0) <= STUCK_MHZ for sample in load)
     if slow and is_capped_at(last["mhz"], facts["host"]["clock_limit"]):
         pass  # so low a cap explains both the clock and the power
     elif percent >= BUSY_PERCENT and slow:

@@ -12,6 +12,7 @@ from .findings import Finding
 from .settings import Settings
 
 CAPABILITY = "12.1"
+STUCK_MHZ = 850
 _CUDA = (13, 0)
 
 

@@ -17,9 +17,12 @@ class Question:
     expected: str
     also: tuple[str, ...] = ()
 
+    def accepts(self, answer: str) -> bool:
+        return answer == self.expected or answer.lower() in self.also
+
     def judge(self, answer: str | None) -> None:
         """`answer` is None when nobody could be asked."""
-        if answer is None or (answer != self.expected and answer.lower() not in self.also):
+        if answer is None or not self.accepts(answer):
             found = "There is no terminal to ask on" if answer is None else f"The confirmation is '{answer}'"
             raise Refusal(
                 f"{found}, so nothing was changed. {self.consequence} To go ahead, run again with "

@@ -127,7 +127,7 @@ def _staging(
     settings = staging.settings
     if "nccl" in concerns:
         staging.add_nccl(release)
-        yield from release_plan.findings(settings, staging.facts[settings.head.name], release)
+        yield from release_plan.findings(settings, release)
     if image and {"release", "service"} & set(concerns):
         uses_ray = service_plan.uses_ray(settings, staging.fabric.cabling, settings.replica_size)
         yield from image_plan.findings(settings, staging.facts, image, uses_ray)

@@ -10,13 +10,12 @@ from ...module_utils._node.facts import Facts
 from ...module_utils._node.gpu_probe import MEMORY_NEEDED, PARTS
 from ...module_utils._node.store import Json, human
 from .findings import Finding, Status
-from .host_checks import is_capped_at
+from .host_checks import STUCK_MHZ, is_capped_at
 
 Verdict = tuple[Status, str, str]
 
 _PORT = 29502  # beside the engine's own rendezvous port
 _TOLERANCE = 0.01  # rounding a result to bf16 costs up to 0.004
-_STUCK_MHZ = 850
 _ONE_HALF, _BOTH_HALVES = 13.9, 20.5  # GB/s that owners report for a pair
 _HEALTHY_SHARE = 0.75
 
@@ -85,7 +84,7 @@ def _clock(found: Json, limit: int | None) -> Verdict:
         return "unknown", f"nvidia-smi gave no clock under load: {found['detail']}.", _WORDS["clock"][1]
     if is_capped_at(found["mhz"], limit):
         return "ok", f"The GPU runs at {found['mhz']} MHz under load, and you have capped it at {limit}.", ""
-    if found["mhz"] <= _STUCK_MHZ:
+    if found["mhz"] <= STUCK_MHZ:
         remedy = "Unless you capped the clock yourself, shut down and unplug the power supply for some minutes."
         return "fail", f"The GPU stays at {found['mhz']} MHz under load, the sign of a stuck power state.", remedy
     return "ok", f"The GPU runs at {found['mhz']} MHz under load.", ""

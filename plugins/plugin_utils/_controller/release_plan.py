@@ -91,10 +91,10 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     sources = source_plan.builds(settings, host)
     changes += [[source["id"] for source in sources]] if sources else []
     lock = locks.owners or (None if any(changes) else shipped)
-    driver_cuda = (host["gpu"]["cuda"] if host["gpu"] else "") or "13.0"
+    target = gate.target(settings, host)
     resolve = {
         "requirements": ["vllm" if settings.vllm_source else f"vllm=={version}", _RAY, *settings.extra_packages],
-        "constraints": [f"{wheel}=={driver_cuda}.*" for wheel in _COMPILER_WHEELS],
+        "constraints": [f"{wheel}=={target['driver_cuda']}.*" for wheel in _COMPILER_WHEELS],
         "overrides": settings.package_overrides,
         "prefer": shipped or "",
         "sources": sources,
@@ -105,7 +105,7 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     amend = {
         "diffs": list(settings.diffs),
         "fp8_fallback": settings.fp8_fallback,
-        "target": gate.target(settings, host),
+        "target": target,
     }
     inputs = [packages_id, nccl and nccl.id, [diff["text"] for diff in settings.diffs], settings.fp8_fallback]
     return Release(f"{label}-{digest(inputs)}", packages_id, lock, resolve, nccl, amend)
@@ -118,7 +118,7 @@ def nccl_version(settings: Settings, release: Release) -> str | None:
     return lockfile.nccl_pin(release.lock or "")
 
 
-def findings(settings: Settings, head: Facts, release: Release) -> Iterator[Finding]:
+def findings(settings: Settings, release: Release) -> Iterator[Finding]:
     yield from source_plan.findings(settings)
     archive = settings.nccl_archive if release.nccl else None
     if archive and archive.startswith("/") and release.nccl and not release.nccl.origin["sha256"]:

@@ -23,7 +23,7 @@ class Rollout:
     surveys: Surveys
     wanted: Mapping[str, Json]
     base: Record | None  # the last accepted deployment
-    target: Json  # how a node finds its wanted deployment: {"record": id}, or empty for the plan's
+    target: Json  # how a node finds its wanted deployment: {"record": id}, or {"planned": True}
     intent: str | None
     drain_timeout: int
     margin: int | None = None  # None: speeds are not compared

@@ -10,7 +10,7 @@ from typing import Any
 from .vllm_options import ALIASES, LISTS, PLAIN_FLAGS, SINGLE_VALUES, SWITCHES
 
 _TAKES_VALUE = LISTS | SINGLE_VALUES
-_KNOWN = _TAKES_VALUE | SWITCHES | PLAIN_FLAGS
+KNOWN = _TAKES_VALUE | SWITCHES | PLAIN_FLAGS
 # vLLM accepts abbreviations. These options shape the plan, so an abbreviation must not slip past it.
 _PLANNED = ("tensor-parallel-size", "pipeline-parallel-size", "gpu-memory-utilization", "max-model-len")
 _OPPOSITE = {"enable": "disable", "disable": "enable"}
@@ -77,7 +77,7 @@ def _canonical(key: str, value: Any) -> tuple[str, Any]:
     verb, _, subject = name.partition("-")
     if verb in _OPPOSITE and (opposite := f"{_OPPOSITE[verb]}-{subject}") in SWITCHES:
         name, negated = opposite, not negated
-    if name not in _KNOWN and not negated:
+    if name not in KNOWN and not negated:
         return name, _boolean_or_same(value)
     state = _switch(key, value)
     return name, None if state is None else state != negated
@@ -88,7 +88,7 @@ def _long_name(name: str) -> str:
         return "optimization-level"
     if name in ALIASES:
         return ALIASES[name]
-    matches = [known for known in _KNOWN if known.startswith(name)]
+    matches = [known for known in KNOWN if known.startswith(name)]
     return matches[0] if len(matches) == 1 and matches[0] in _PLANNED else name
 
 

@@ -84,14 +84,7 @@ class _Model:
 
     @property
     def fraction(self) -> float:
-        value = self.options["gpu-memory-utilization"]
-        try:
-            fraction = float(str(value))
-        except ValueError:
-            fraction = 0
-        if not 0 < fraction <= 1:
-            raise ValueError(f"gpu-memory-utilization must be above 0 and at most 1, such as 0.75; found {value!r}.")
-        return fraction
+        return float(self.options["gpu-memory-utilization"])
 
     @property
     def value_bytes(self) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -77,7 +76,7 @@ def _options(recipe: Recipe, settings: Settings, fitted: dict[str, Any], model: 
 def _packages(settings: Settings, options: dict[str, Any]) -> list[str]:
     """A loader that the lock has is not asked for again: any extra package means resolving a new lock."""
     package = needs.loader(options)
-    named = {lockfile.canonical(re.split(r"[^\w.-]", line)[0]) for line in settings.extra_packages}
+    named = {lockfile.name_of(line) for line in settings.extra_packages}
     if not package or package in named or settings.runtime != "venv":
         return settings.extra_packages
     locks = release_plan.read_locks(settings)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import serve_args
-from ..vllm_options import LISTS, PLAIN_FLAGS, SINGLE_VALUES, SWITCHES
+from ..serve_args import KNOWN
+from ..vllm_options import PLAIN_FLAGS, SINGLE_VALUES, SWITCHES
 
-KNOWN = LISTS | PLAIN_FLAGS | SINGLE_VALUES | SWITCHES
 _LAUNCHER = re.compile(
     r"(\S*/)?(vllm serve|python[\d.]*( -u)? -m vllm(\.entrypoints\.openai\.api_server|\.entrypoints\.cli\.main serve))"
 )

@@ -73,7 +73,7 @@ def _version(fields: Document) -> int:
 
 def _option_for(default: str) -> str | None:
     name = _SIZES.get(default, default.replace("_", "-"))
-    return name if name in command.KNOWN and name != "model" else None
+    return name if name in serve_args.KNOWN and name != "model" else None
 
 
 def _generated(filler: Filler) -> list[str]:
