@@ -17,7 +17,7 @@ from .. import options
 @click.option("--bandwidth", is_flag=True, help="Measure each half of each link.")
 @options.as_json
 def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool) -> None:
-    """Check kernels, GPUs, drift, the fabric and known host faults. Changes nothing; exits with 1 on a failure."""
+    """Check kernels, GPUs, drift, the fabric and known host faults. Safe while serving; exits with 1 on a failure."""
     from .. import inventory, runner
 
     switched = [f"spark_check_{name}=true" for name, on in (("files", files), ("bandwidth", bandwidth)) if on]
