@@ -49,6 +49,20 @@ def _recovery(cluster: Cluster) -> tuple[int, Json]:
         time.sleep(_POLL_SECONDS)
 
 
+def _traffic(cluster: Cluster) -> tuple[int, Json]:
+    """`gb10 status` passes with an idle half, and without RDMA. A replica of one node has nothing to send."""
+    code, status = cluster.gb10(["status"])
+    spanning = [each for each in status.get("replicas", ()) if len(each["nodes"]) > 1]
+    return code or int(any(not each["roce"] or each["roce"]["halves"] != "both" for each in spanning)), status
+
+
+def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
+    """The model is stopped on purpose, so that it does not serve is no failure."""
+    code, report = cluster.gb10(["check", "--bandwidth"])
+    failed = {each["check"] for each in report.get("findings", ()) if each["status"] in ("fail", "unknown")}
+    return (0 if failed == {"serving"} else code), report
+
+
 def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
     """A step that needs a serving model is left out when there is none. The doctor always comes last."""
 
@@ -62,11 +76,12 @@ def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
 
     yield (installed := command("install", "the fabric, NCCL for sm_121, the release, a known answer", "up"))
     if installed.ok:
-        yield command("traffic", "RoCE traffic on both halves", "status")
+        yield step("traffic", "RoCE traffic on both halves", lambda: _traffic(cluster))
         yield command("speed", "ten tasks and tokens per second", "bench", f"--output={scratch / 'bench.json'}")
         yield command("serving-checks", "the mapped NCCL, every file's hash", "check", "--files")
         yield command("stop", "that all ranks end", "stop")
-    yield command("gpu-checks", "kernels on the GPU, the all-reduce, each half's bandwidth", "check", "--bandwidth")
+    shows = "kernels on the GPU, the all-reduce, each half's bandwidth"
+    yield step("gpu-checks", shows, lambda: _while_stopped(cluster))
     if installed.ok:
         yield (restarted := command("restart", "that the memory came back, and a warm start", "up"))
         if restarted.ok:

@@ -49,3 +49,26 @@ def test_a_failed_install_still_gives_a_report_and_it_has_no_key(tmp_path):
     assert files["summary.txt"].startswith("FAILED install")
     assert files["doctor.tar.gz"] == "bundle"
     assert "sesame" not in files["steps.json"]
+
+
+def verdicts(folder, answers):
+    def gb10(words):
+        return answers.get(" ".join(words), (0, {}))
+
+    return {step.name: step.ok for step in acceptance.steps(acceptance.Cluster(gb10, lambda: None, 0), folder)}
+
+
+@pytest.mark.parametrize(("other", "ok"), [("ok", True), ("warn", True), ("fail", False), ("unknown", False)])
+def test_a_model_that_was_stopped_on_purpose_fails_no_check(tmp_path, other, ok):
+    report = 1, {"findings": [{"check": "serving", "status": "fail"}, {"check": "bandwidth", "status": other}]}
+    found = verdicts(tmp_path, {"check --bandwidth": report, "check --files": report})
+    assert (found["gpu-checks"], found["serving-checks"]) == (ok, False)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "halves", "ok"),
+    [("ab", "both", True), ("ab", "one", False), ("ab", "none", False), ("ab", None, False), ("a", None, True)],
+)
+def test_traffic_has_to_be_seen_on_both_halves(tmp_path, nodes, halves, ok):
+    status = {"replicas": [{"nodes": list(nodes), "roce": halves and {"halves": halves}}]}
+    assert verdicts(tmp_path, {"status": (0, status)})["traffic"] == ok
