@@ -99,7 +99,7 @@ def run(
     with _shown(target, nodes, as_json) as progress:
         try:
             runner.play(playbook, target, progress.take, ["--check"] * check + ["--diff"] * diff)
-        except Failure as failure:
+        except (Failure, Interrupted) as failure:
             status = failure.exit_code
             if not progress.troubles and not isinstance(failure, Interrupted):
                 progress.troubles.append(Trouble(None, "ansible-playbook", failure.message))

@@ -8,10 +8,8 @@ from typing import IO, Any
 import click
 
 
-class Failure(click.ClickException):
-    """A run that did not succeed. With --json, standard output still holds one JSON object."""
-
-    exit_code = 1
+class _Ending(click.ClickException):
+    """With --json, standard output still holds one JSON object."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -24,9 +22,17 @@ class Failure(click.ClickException):
         super().show(file)
 
 
+class Failure(_Ending):
+    """A run that did not succeed."""
+
+    exit_code = 1
+
+
 class BadInput(Failure):
     exit_code = 2
 
 
-class Interrupted(Failure):
+class Interrupted(_Ending):
+    """Ctrl-C. It is no Failure, so that code which goes on after a failure does not go on after this."""
+
     exit_code = 130

@@ -19,7 +19,7 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings 
     refuse_placeholders,
 )
 
-from .errors import BadInput, Failure
+from .errors import BadInput, Failure, Interrupted
 from .options import Target
 
 
@@ -28,7 +28,9 @@ def password(prompt: str) -> str:
     """Ask once, however many steps need the answer."""
     try:
         return str(click.prompt(prompt, hide_input=True, err=True))
-    except click.Abort:
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise Interrupted("Interrupted.") from None
         raise Failure(f"No {prompt} was given.") from None
 
 

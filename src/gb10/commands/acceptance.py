@@ -17,9 +17,7 @@ from typing import Any
 import click
 
 from .. import options
-from ..errors import BadInput
-
-_INTERRUPTED = 130
+from ..errors import BadInput, Interrupted
 
 
 def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, Any]]:
@@ -32,11 +30,13 @@ def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, 
         with contextlib.redirect_stdout(printed):
             root.main([*words, *runner.arguments(target), "--json"], "gb10", standalone_mode=False)
         code = 0
+    except Interrupted:
+        raise
     except click.ClickException as failure:
         return failure.exit_code, {"ok": False, "error": failure.message}
     except SystemExit as end:
         code = int(end.code or 0)
-    if code == _INTERRUPTED:
+    if code == Interrupted.exit_code:
         raise click.Abort
     return code, json.loads(printed.getvalue())
 
@@ -64,6 +64,8 @@ def command(target: options.Target, output: Path | None, yes: bool, as_json: boo
             for step in acceptance.steps(cluster, Path(scratch)):
                 done.append(step)
                 click.echo(acceptance.line(step), err=True)
+        except (KeyboardInterrupt, click.Abort, Interrupted):
+            raise Interrupted(f"Interrupted. `gb10 status` shows the state. The report so far is {path}.") from None
         finally:
             acceptance.write_report(path, done, Path(scratch))
     ok = all(step.ok for step in done)

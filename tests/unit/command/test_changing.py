@@ -9,10 +9,10 @@ import yaml
 from click.testing import CliRunner
 from rich.console import Console
 
-from gb10 import runner, wording
+from gb10 import failures, inventory, runner, wording
 from gb10.cli import main
 from gb10.errors import Failure, Interrupted
-from gb10.progress import Progress
+from gb10.progress import Progress, Trouble
 from gb10.progress_screen import Terminal
 
 ROOT = Path(__file__).parents[3]
@@ -187,3 +187,42 @@ def test_phases_name_tasks_and_files_that_exist():
     files = ROOT.glob("roles/node_base/tasks/*.yml")
     assert wording.TASKS.keys() <= {name for file in files for name in names(yaml.safe_load(file.read_text()))}
     assert [place for place in wording.PLACES if not (ROOT / "roles" / place).exists()] == []
+
+
+@pytest.mark.parametrize("playbook", ["site", "_status", "check", "stop"])
+def test_ctrl_c_ends_an_acceptance_run(gb10, monkeypatch, playbook):
+    played = []
+
+    def play(name, *_):
+        played.append(name)
+        if name == playbook:
+            raise Interrupted("Interrupted.")
+        if name != "site":
+            raise Failure("It failed.")
+
+    monkeypatch.setattr(runner, "play", play)
+    done = CliRunner().invoke(main, ["acceptance", "--yes", "--json", "-o", "report.tar.gz"], catch_exceptions=False)
+    assert (done.exit_code, played.index(playbook)) == (130, len(played) - 1)
+    assert "report.tar.gz" in json.loads(done.stdout)["error"] and Path("report.tar.gz").exists()
+
+
+@pytest.mark.parametrize("command", ["status", "check"])
+def test_ctrl_c_counts_after_the_nodes_have_answered(gb10, monkeypatch, command):
+    def play(playbook, target, on_event, *_):
+        for node in ("spark1", "spark2"):
+            on_event(failed(node, "Ask", "_status", msg="No.", report={"ok": True, "text": "Fine."}))
+        raise Interrupted("Interrupted.")
+
+    monkeypatch.setattr(runner, "play", play)
+    assert CliRunner().invoke(main, [command]).exit_code == 130
+
+
+@pytest.mark.parametrize(("key", "status"), [(KeyboardInterrupt, 130), (EOFError, 1)])
+def test_ctrl_c_at_a_password_prompt_is_no_failure(monkeypatch, key, status):
+    def prompt(_):
+        raise key
+
+    monkeypatch.setattr("click.termui.hidden_prompt_func", prompt)
+    with pytest.raises((Failure, Interrupted)) as ending:
+        inventory.password("password of this test")
+    assert ending.value.exit_code == status
