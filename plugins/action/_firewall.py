@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..plugin_utils._controller import firewall_plan, from_ansible, variables
+from ..plugin_utils._controller.action import ControllerAction
+from ..plugin_utils._controller.settings import port_clashes
 
 
-class ActionModule(ActionBase):  # type: ignore[misc]
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        task_vars = task_vars or {}
+class ActionModule(ControllerAction):
+    _requires_connection = True
+
+    def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         name, settled = str(task_vars["inventory_hostname"]), bool(self._task.args.get("settled"))
         settings = from_ansible.in_play(task_vars, self._templar.template)
+        if settings.firewall:
+            self.judge(port_clashes(settings), "The firewall was not changed")
         nodes = variables.plain(task_vars["_preflight_plan"]["nodes"])
         facts = from_ansible.facts(task_vars, settings.names)
         final = firewall_plan.spec(name, settings, nodes, facts, settled=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..plugin_utils._controller import from_ansible
 from ..plugin_utils._controller.action import ControllerAction
-from ..plugin_utils._controller.findings import Refusal
+from ..plugin_utils._controller.settings import port_clashes
 
 
 class ActionModule(ControllerAction):
@@ -14,14 +14,12 @@ class ActionModule(ControllerAction):
 
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         settings = from_ansible.in_play(task_vars, self._templar.template)
-        port, arguments = settings.watchdog_port, {}
+        arguments = {}
         if settings.watchdog:
-            others = {settings.api_port: "api", settings.engine_port: "engine", settings.ray_port: "ray"}
-            if port in others:
-                raise Refusal(f"spark_watchdog_port and spark_{others[port]}_port are both {port}. Change one.")
+            self.judge(port_clashes(settings), "The watchdog was not set up")
             arguments["settings"] = {
                 "node": str(task_vars["inventory_hostname"]),
-                "port": port,
+                "port": settings.watchdog_port,
                 "patience": settings.watchdog_patience,
                 "restarts": settings.watchdog_restarts,
             }

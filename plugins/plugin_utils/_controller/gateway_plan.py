@@ -23,10 +23,6 @@ _PEM = serialization.Encoding.PEM
 
 
 def findings(settings: Settings) -> Iterator[Finding]:
-    for name, port in (("spark_engine_port", settings.engine_port), ("spark_ray_port", settings.ray_port)):
-        if port == settings.api_port:
-            message = f"spark_api_port and {name} are both {port}, and the head listens on both."
-            yield Finding("gateway", "fail", message, "Give each a port of its own.")
     if settings.tls_key and not settings.tls_certificate:
         message = "spark_tls_key is set without spark_tls_certificate."
         yield Finding("gateway", "fail", message, "Set both for HTTPS, or neither for HTTP.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -195,10 +196,17 @@ def conflicts(settings: Settings) -> Iterator[Finding]:
         sizes = ", ".join(str(each) for each in range(1, count + 1) if not count % each)
         message = f"spark_nodes_per_replica is {size}, and {count} nodes do not divide into groups of {size}."
         yield Finding("replicas", "fail", message, f"Use one of {sizes}, or change the number of nodes.")
-    if settings.engine_port == settings.ray_port:
-        yield Finding(
-            "ports", "fail", f"spark_engine_port and spark_ray_port are both {settings.ray_port}.", "Change one."
-        )
+    yield from port_clashes(settings)
+
+
+def port_clashes(settings: Settings) -> Iterator[Finding]:
+    """The head listens on all of these, and the firewall closes all but the API's."""
+    ports = {"api": settings.api_port, "engine": settings.engine_port, "ray": settings.ray_port}
+    ports |= {"watchdog": settings.watchdog_port} if settings.watchdog else {}
+    for one, other in itertools.combinations(ports, 2):
+        if ports[one] == ports[other]:
+            message = f"spark_{one}_port and spark_{other}_port are both {ports[one]}."
+            yield Finding("ports", "fail", message, "Give each a port of its own.")
 
 
 def without_leaver(settings: Settings) -> Settings:
