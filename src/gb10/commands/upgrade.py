@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from .. import options
+from ..errors import BadInput
 
 
 @click.command("upgrade", epilog="Example: gb10 upgrade -i spark-pair --to 0.34.0 --stage-only")
@@ -21,6 +22,10 @@ def command(target: options.Target, to: str | None, stage_only: bool, check: boo
     settings = inventory.load_reachable(target, planning=True)
     named, reminder = settings.vllm_version, ""
     if to is not None:
+        if settings.runtime == "container":
+            raise BadInput("A container's vLLM comes from its image, so --to cannot choose it. Change spark_image.")
+        if settings.vllm_source:
+            raise BadInput("This vLLM is built from source, so --to cannot choose it. Change spark_vllm_source's ref.")
         target = target.setting(spark_vllm_version=to)
         if (wanted := inventory.load(target).vllm_version) != named:
             reminder = (

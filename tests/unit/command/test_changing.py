@@ -226,3 +226,16 @@ def test_ctrl_c_at_a_password_prompt_is_no_failure(monkeypatch, key, status):
     with pytest.raises((Failure, Interrupted)) as ending:
         inventory.password("password of this test")
     assert ending.value.exit_code == status
+
+
+@pytest.mark.parametrize(
+    ("given", "variable"),
+    [
+        ({"spark_runtime": "container", "spark_image": "org/image:1"}, "spark_image"),
+        ({"spark_vllm_source": {"ref": "v0.34.0"}}, "spark_vllm_source"),
+    ],
+)
+def test_a_version_that_would_choose_nothing_is_refused(gb10, given, variable):
+    done = gb10("upgrade", "--to", "0.35.0", "-e", json.dumps(given), events=[])
+    assert done.exit_code == 2 and f"cannot choose it. Change {variable}" in done.stderr
+    assert not hasattr(gb10, "played")
