@@ -13,6 +13,7 @@ class Fault(NamedTuple):
     advice: str
 
 
+_QUOTED_LOG = re.compile(r"`journalctl|(The|Its) log ends:")
 _ONE_PASSWORD = "If the nodes have different ones, give each host its own {} in an ansible-vault file."
 _FAULTS = (
     Fault(
@@ -43,7 +44,7 @@ _FAULTS = (
     ),
     Fault(
         "ssh_key",
-        r"Permission denied \(|Too many authentication failures",
+        r"Permission denied \((publickey|gssapi|hostbased|\))|Too many authentication failures",
         "It accepted none of your SSH keys for this user.",
         "Check the user and the key. A key with a passphrase has to be in the agent: `ssh-add KEY`.",
     ),
@@ -81,4 +82,6 @@ _FAULTS = (
 
 
 def recognise(message: str) -> Fault | None:
-    return next((fault for fault in _FAULTS if re.search(fault.pattern, message)), None)
+    """A log that the message quotes does not count: it is a node's, so Ansible did get in."""
+    own = _QUOTED_LOG.split(message, maxsplit=1)[0]
+    return next((fault for fault in _FAULTS if re.search(fault.pattern, own)), None)

@@ -23,7 +23,7 @@ def _shorter(journal: re.Match[str]) -> str:
 
 
 def _advice(message: str) -> tuple[str | None, str | None]:
-    if fault := access.recognise(message.partition("`journalctl")[0]):
+    if fault := access.recognise(message):
         return fault.cause, fault.advice
     found = explain.conclude([explain.scan("the error", iter([message.encode(errors="replace") + b"\n"]))])
     return (found["cause"], found["fix"]) if found["status"] == "known" else (None, None)

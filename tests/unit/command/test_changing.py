@@ -239,3 +239,18 @@ def test_a_version_that_would_choose_nothing_is_refused(gb10, given, variable):
     done = gb10("upgrade", "--to", "0.35.0", "-e", json.dumps(given), events=[])
     assert done.exit_code == 2 and f"cannot choose it. Change {variable}" in done.stderr
     assert not hasattr(gb10, "played")
+
+
+@pytest.mark.parametrize(
+    ("message", "about_ssh"),
+    [
+        ("me@a: Permission denied (publickey).", True),
+        ("me@a: Permission denied (gssapi-with-mic,publickey).", True),
+        ("uv failed: Permission denied (os error 13)", False),
+        ("rsync: mkdir failed: Permission denied (13)", False),
+        ("git failed. The log ends:\ngit@git.example: Permission denied (publickey).", False),
+        ("git failed. The log ends:\nHost key verification failed.", False),
+    ],
+)
+def test_a_nodes_own_error_is_not_blamed_on_ssh(message, about_ssh):
+    assert bool(failures.described(Trouble("a", "Install", message))["cause"]) == about_ssh
