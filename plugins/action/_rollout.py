@@ -41,8 +41,7 @@ class ActionModule(ControllerAction):
             case "back":
                 return {"batches": _outline(activation.back(ledger, settings))}
             case "report":
-                version = settings.vllm_version if settings.runtime == "venv" else None
-                report = activation_report.report(ledger, version, settings.model)
+                report = activation_report.report(ledger, activation_report.chosen_version(settings), settings.model)
                 if not report["ok"]:
                     return {"failed": True, "msg": report.pop("text"), "report": report}
                 if report["text"]:

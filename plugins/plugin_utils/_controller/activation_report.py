@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils._node.store import Json
+from . import presets
 from .findings import bullets
 from .ledger import Ledger
 from .records import title
+from .settings import Settings
 
 
 def _errors(ledger: Ledger, leg: str) -> list[str]:
@@ -70,11 +72,19 @@ def _aftermath(ledger: Ledger) -> tuple[bool, str]:
     return True, f"Every node is back on {before}, and it has answered.{wanted}"
 
 
+def chosen_version(settings: Settings) -> str | None:
+    """The inventory's vLLM, unless something other than spark_vllm_version and spark_model decides what runs."""
+    overruled = settings.runtime != "venv" or settings.recipe or settings.vllm_source or settings.vllm_lock
+    return None if overruled else settings.vllm_version
+
+
 def _after_rollback(state: Json, version: str | None, model: str) -> str:
     after = state["after"]
     edits = [f'spark_vllm_version: "{after["version"]}"'] * (version != after["version"])
     edits += [f"spark_model: {after['model']['name']}"] * (model != after["model"]["name"])
-    if edits and version is not None and "image" not in after:
+    # A record has the model's id, and naming that would drop the options of a preset that brought it.
+    maybe_preset = after["model"]["name"] in {preset.model for preset in presets.catalogue().values()} - {model}
+    if edits and version is not None and "image" not in after and not maybe_preset:
         return (
             f"The inventory still names vLLM {version} with {model}, so the next site.yml will change to that again. "
             f"To stay, set {' and '.join(edits)}."
@@ -83,7 +93,7 @@ def _after_rollback(state: Json, version: str | None, model: str) -> str:
 
 
 def report(ledger: Ledger, version: str | None, model: str) -> Json:
-    """`version` and `model` are the inventory's; for an image it names no version."""
+    """`version` is what `chosen_version` gives, and `model` is the inventory's."""
     state, pauses, errors = ledger.state, _pauses(ledger), _errors(ledger, "forward")
     downtime = sum(pause["paused"] for pause in pauses if not pause["covered"]) if pauses else None
     figures, returned = _figures(ledger, downtime), False
