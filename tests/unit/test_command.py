@@ -61,3 +61,11 @@ def test_plan_opens_a_vault(tmp_path):
     run("ansible-vault", "encrypt", "--vault-password-file", password, tmp_path / "group_vars/spark.yml")
     assert run("gb10", "plan", "-i", tmp_path).returncode == 2
     assert "from/vault" in run("gb10", "plan", "-i", tmp_path, "--vault-password-file", password).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "topology"), [("spark-pair", "pair"), ("spark-trio", "ring"), ("spark-switch", "switch")]
+)
+def test_the_sample_inventories_can_be_planned(name, topology):
+    done = run("gb10", "plan", "-i", f"inventories/{name}", "--json")
+    assert (done.returncode, json.loads(done.stdout).get("topology")) == (0, topology)

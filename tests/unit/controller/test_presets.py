@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible, presets, setting_rules
@@ -100,3 +101,16 @@ def test_a_missing_recipe_or_patch_forbids_a_plan_but_not_a_rollback():
         found = from_ansible.read({"spark1": {"spark_node": 1, **variables}}, [])
         with pytest.raises(Refusal, match="no such file"):
             from_ansible.plannable(found)
+
+
+def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatch):
+    files = {name: f"https://files.example/{name}" for name in ("vocab", "template")}
+    preset = replace(presets.catalogue()["gemma-4-31b"], draft_model="org/draft", files=files)
+    monkeypatch.setitem(presets.catalogue(), preset.name, preset)
+    speculating = {"spark_vllm_args": {"speculative-config": {"num_speculative_tokens": 3}}}
+    found = cluster(spark_model=preset.name, **speculating)
+    spelled_out = cluster(spark_draft_model="org/draft", spark_model_files=files, **speculating)
+    assert (found.draft_model, found.model_files) == (spelled_out.draft_model, spelled_out.model_files)
+    own = {"vocab": "/srv/vocab"}
+    found = cluster(spark_model=preset.name, spark_draft_model="me/draft", spark_model_files=own, **speculating)
+    assert (found.draft_model, found.model_files) == ("me/draft", cluster(spark_model_files=files | own).model_files)
