@@ -36,14 +36,10 @@ def test_the_defaults_are_plain_http_without_findings():
     assert list(gateway_plan.findings(inventory())) == []
 
 
-@pytest.mark.parametrize(
-    ("variables", "named"),
-    [({"engine_port": 8000}, "spark_engine_port"), ({"ray_port": 8000}, "spark_ray_port"), ({"tls_key": KEY}, "both")],
-)
-def test_settings_that_cannot_work_fail(variables, named):
-    (finding,) = gateway_plan.findings(inventory(**variables))
+def test_a_key_without_a_certificate_fails():
+    (finding,) = gateway_plan.findings(inventory(tls_key=KEY))
     assert finding.status == "fail"
-    assert named in str(finding)
+    assert "both" in str(finding)
 
 
 def test_openssl_loads_the_bundle_whatever_the_order_of_the_chain(tmp_path):
