@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -101,3 +102,48 @@ def test_bad_input(tmp_path, name, said):
     (tmp_path / "bad.gz").write_bytes(gzip.compress(b"")[:10] + b"\xff" * 50)
     result = run(tmp_path / name, "--json")
     assert result.exit_code == 2 and said in json.loads(result.stdout)["error"]
+
+
+ATOMS = [
+    "a",
+    "B",
+    "1",
+    " ",
+    "|",
+    ".",
+    "?",
+    "*",
+    "+",
+    "{0,2}",
+    "(",
+    ")",
+    "(?:",
+    "[a|(]",
+    r"\b",
+    r"\(",
+    r"\x61",
+    "^",
+    "$",
+]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@settings(deadline=None, max_examples=300, derandomize=True)
+@given(st.lists(st.sampled_from(ATOMS), max_size=7).map("".join))
+def test_a_needle_rules_out_no_line_that_its_expression_matches(pattern):
+    try:
+        expression = re.compile(pattern, re.I)
+    except re.error:
+        return
+    needles = explain.catalogue.needles(pattern)
+    for line in ("".join(each) for size in range(4) for each in itertools.product("Ab1 (", repeat=size)):
+        assert not expression.search(line) or any(needle in line.lower().encode() for needle in needles)
+
+
+def test_needles_are_the_plain_text_of_each_alternative():
+    assert explain.catalogue.needles(r"(with|error)[ =:]*61\b|No data") == (b"61", b"no data")
+
+
+@given(st.binary(max_size=9), st.binary(min_size=1, max_size=20), st.binary(max_size=9))
+def test_sifting_keeps_a_word_wherever_it_stands(before, word, after):
+    assert explain.scanning._sifted([word], before + word + after) == [word]

@@ -24,8 +24,15 @@ class Sign:
     unless: re.Pattern[str] | None
     near: re.Pattern[str] | None
     unless_near: re.Pattern[str] | None
+    needles: tuple[bytes, ...]  # ASCII text that `also` matches holds one of these, once it is in lower case
+
+    def has_needle(self, lower: bytes) -> bool:
+        """Far cheaper than `also`. Beyond ASCII, that has its own idea of case."""
+        return any(map(lower.__contains__, self.needles)) or not lower.isascii()
 
     def fits(self, line: str) -> bool:
+        if line.isascii() and not self.has_needle(line.encode().lower()):
+            return False
         return (not self.also or bool(self.also.search(line))) and not (self.unless and self.unless.search(line))
 
 
@@ -34,12 +41,25 @@ def _data() -> Json:
     return tomllib.loads(_FILE.read_text(encoding="utf-8"))
 
 
+def needles(pattern: str) -> tuple[bytes, ...]:
+    """The longest plain text of each alternative. It is empty, and so in every line, where there is none or a doubt."""
+    if not pattern.isascii() or re.search(r"\\[xuUN\d]|\(\?[^:]|\[\^?\]", pattern):
+        return (b"",)
+    plain, groups = re.sub(r"\\.|\[(?:\\.|[^]\\])*\]", ".", pattern), 1
+    while groups:
+        plain, groups = re.subn(r"\([^()]*\)", ".", plain)
+    gap = r".(?:[*?]|\{[\d,]*\})[?+]?|[.+^$?]"
+    return tuple(max(re.split(gap, each), key=len).lower().encode() for each in plain.split("|"))
+
+
 def _sign(entry: Json, given: Json) -> Sign:
     also, unless, near, unless_near = (
         re.compile(given[key], re.I) if key in given else None for key in ("with", "unless", "near", "unless_near")
     )
     kind: str = given.get("kind") or entry.get("kind", "fault")
-    return Sign(entry["id"], kind, given["text"].lower(), also, unless, near, unless_near)
+    return Sign(
+        entry["id"], kind, given["text"].lower(), also, unless, near, unless_near, needles(given.get("with", ""))
+    )
 
 
 @functools.cache

@@ -113,9 +113,9 @@ def leads_on(window: Window, index: int) -> bool:
 def _signs(window: Window, index: int) -> Iterator[Sign]:
     message = window[index].message
     lower = message.lower()
-    for sign in catalogue.signs():
+    for sign in [sign for sign in catalogue.signs() if sign.text in lower]:
         at = lower.find(sign.text)
-        if at < 0 or not sign.fits(message[max(0, at - _LOOKED_AT) : at + _LOOKED_AT]):
+        if not sign.fits(message[max(0, at - _LOOKED_AT) : at + _LOOKED_AT]):
             continue
         if sign.near and not window.near(index, sign.near):
             continue

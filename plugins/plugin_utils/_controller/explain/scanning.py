@@ -1,13 +1,16 @@
 """Read one log in constant memory, and keep its first errors.
 
 Judging a line is slow, so few are judged. A line's shape is its text without case, digits and hexadecimal letters.
-A block has few shapes, and only those that hold a keyword matter. One that was judged often is not judged again.
+Only the shapes that hold a keyword matter, and a block usually has few. One that was judged often is not judged
+again.
 """
 
 from __future__ import annotations
 
+import functools
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from . import catalogue, judging, lines, reading
@@ -19,6 +22,8 @@ _REPEATS = 40  # judgements of one shape
 _KEPT = 50  # events of one kind, or of one signature
 _SHAPES = 50_000
 _BUDGETS = {"telling": 50_000, "suspect": 3000}  # judgements for one word that is no sign
+_SAMPLE = 256  # lines of a block
+_ALIKE = 2  # lines to a shape, from which on it is quicker to search the shapes than the lines
 _CHEAP = 4000  # bytes of a line
 _CONTEXT_BYTES = 2**18
 _VARYING = b"0123456789abcdefABCDEF"
@@ -52,7 +57,33 @@ def _shape(text: bytes) -> bytes:
 
 
 def _may_fit(sign: Sign, raw: bytes) -> bool:
-    return not sign.also or len(raw) > _CHEAP or bool(sign.also.search(raw.decode(errors="replace")))
+    if not sign.also or len(raw) > _CHEAP:
+        return True
+    return sign.has_needle(raw.lower()) and bool(sign.also.search(raw.decode(errors="replace")))
+
+
+def _alike(raw: list[bytes]) -> bool:
+    """Judged by a sample, as only the speed depends on it."""
+    sample = raw[:: len(raw) // _SAMPLE + 1]
+    return len(set(map(_shape, sample))) * _ALIKE <= len(sample)
+
+
+def _fours(text: bytes) -> array[int]:
+    """Each four bytes as one number."""
+    return array("I", text[: len(text) & ~3])
+
+
+@functools.cache
+def _alignments(word: bytes) -> list[frozenset[int]]:
+    """Wherever a text holds the word, the text's fours include one of these sets. A short word has an empty one."""
+    return [frozenset(_fours(word[skipped:])) for skipped in range(4)]
+
+
+def _sifted(words: Collection[bytes], text: bytes) -> list[bytes]:
+    """The words that the text may hold, in one pass over it where a search would take one for each."""
+    wanted = frozenset().union(*(fours for word in words for fours in _alignments(word)))
+    found = wanted.intersection(_fours(text))
+    return [word for word in words if any(map(found.issuperset, _alignments(word)))]
 
 
 def _context(raw: list[bytes]) -> int:
@@ -107,14 +138,23 @@ class _Scanner:
         return self._judged[key] <= _REPEATS
 
     def _candidates(self, raw: list[bytes], block: bytes) -> list[int]:
-        shapes = _shape(block).split(b"\n")
-        distinct = set(shapes)
-        digest, lower = b"\n".join(distinct), block.lower()
+        keywords, lower, short = self._keywords(), block.lower(), max(map(len, raw)) <= _CHEAP
+        shapes: list[bytes] = []
+        distinct: set[bytes] = set()
+        if _alike(raw):
+            shapes = _shape(block).split(b"\n")
+            distinct = set(shapes)
+            digest = b"\n".join(distinct)
+            possible = [word for word in keywords if _shape(word) in digest]
+        else:
+            possible = _sifted(keywords, lower)
         chosen: set[int] = set()
-        for word, signs in self._keywords().items():
-            shaped = _shape(word)
-            if shaped not in digest or word not in lower:
+        for word in possible:
+            shaped, signs = _shape(word), keywords[word]
+            if word not in lower or (signs and short and not any(sign.has_needle(lower) for sign in signs)):
                 continue
+            shapes = shapes or _shape(block).split(b"\n")
+            distinct = distinct or set(shapes)
             # In a sign a number may decide, as in `failed with 110`, so there a worn shape still counts.
             hot = {shape for shape in distinct if shaped in shape and (signs or self._judged[hash(shape)] < _REPEATS)}
             for index in (index for index, shape in enumerate(shapes if hot else []) if shape in hot):
