@@ -81,8 +81,10 @@ def _alignments(word: bytes) -> list[frozenset[int]]:
 
 def _sifted(words: Collection[bytes], text: bytes) -> list[bytes]:
     """The words that the text may hold, in one pass over it where a search would take one for each."""
+    has = functools.cache(text.__contains__)  # a single byte is found far more quickly than a word
+    words = [word for word in words if all(map(has, word))]
     wanted = frozenset().union(*(fours for word in words for fours in _alignments(word)))
-    found = wanted.intersection(_fours(text))
+    found = wanted.intersection(_fours(text)) if wanted else wanted
     return [word for word in words if any(map(found.issuperset, _alignments(word)))]
 
 
