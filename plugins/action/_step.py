@@ -29,7 +29,8 @@ class ActionModule(FollowingAction):
         lost = any(entry["node"] == node and entry["result"]["lost"] for entry in ledger.failures("forward"))
 
         def call(last: Result) -> Result:
-            whole = arguments | {"request": request | last.get("next", {})}
+            ready = {"ready": list(ledger.results(state["leg"], step))} if step == "prove" else {}
+            whole = arguments | {"request": request | ready | last.get("next", {})}
             return self.call("gb10.cluster._deployment", whole, known, 0 if lost else _RECONNECT_SECONDS)
 
         result = variables.plain(self.follow(node, call, lambda: activation.has_failed(ledger)))
@@ -40,6 +41,8 @@ class ActionModule(FollowingAction):
             ledger.note(state["leg"], batch, step, node, {"error": error or f"{step} failed", "lost": unreachable})
             self._display.display(f"  {node} failed: {error.partition(chr(10))[0]}", color=constants.COLOR_ERROR)
             return {"changed": False, "done": False}
+        if "warning" in result:
+            self._display.warning(f"{node}: {result['warning']}")
         ledger.note(state["leg"], batch, step, node, result)
         return {"changed": result.get("changed", False), "done": True} | {
             k: result[k] for k in ("diff",) if k in result

@@ -79,6 +79,25 @@ def test_the_fabric_serves_as_it_is(owner, originals):
     assert {node: owner.sh(node, "systemctl show -p InvocationID NetworkManager") for node in OURS} == before
 
 
+def test_a_peer_may_arrive_at_the_half_that_is_not_in_use(owner):
+    """Either half may win the race to answer ARP."""
+    other = owner.sh("spark1", f"cat /sys/class/net/{SECOND}/address")
+    owner.sh("spark2", f"ip neigh replace 192.168.100.10 lladdr {other} dev {FIRST}")
+    status = owner.sh("spark2", "curl -sm5 -w '%{http_code}' http://192.168.100.10:8871/health", check=False)
+    owner.sh("spark2", f"ip neigh del 192.168.100.10 dev {FIRST}")
+    assert status == "200"
+
+
+def test_a_wall_between_the_nodes_is_named_and_not_waited_out(owner):
+    before = owner.invocations()
+    wall = "table inet wall { chain out { type filter hook output priority 0; tcp dport 8871 reject; }; }"
+    owner.sh("spark2", f"nft '{wall}'")
+    result = owner.play("site.yml", "-e", "spark_existing_fabric=use")
+    owner.sh("spark2", "nft delete table inet wall")
+    assert "spark2: The model answered on spark1, but this node cannot reach" in result.text
+    assert owner.invocations() == before
+
+
 def test_a_serving_fabric_is_taken_over_and_the_wifi_stays(owner):
     replace(owner, "site.yml")
     assert "Paris" in owner.ask()

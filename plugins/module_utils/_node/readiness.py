@@ -86,10 +86,19 @@ def _ready(document: Json, units: Sequence[str], watch: Json, demands: Json | No
         ) from None
 
 
-def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float) -> Json:
+def _cut_off(document: Json) -> Json:
+    """Clients are served, so this is no reason to undo a change."""
+    return {
+        "finished": True,
+        "warning": f"The model answered on {document['nodes'][0]}, but this node cannot reach {document['engine']}. "
+        "Look for a firewall between the nodes, which may also keep their watchdogs apart.",
+    }
+
+
+def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float, ready: Sequence[str] = ()) -> Json:
     """Watch for up to `seconds`. A node without the API watches its own units until its replica is healthy.
 
-    With `demands`, the model also has to pass the proof.
+    With `demands`, the model also has to pass the proof. `ready` names the nodes that were through before this call.
     """
     document = read_json(paths.DEPLOYMENT) or {}
     if not watch["restarts"]:
@@ -105,6 +114,8 @@ def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float
         if found is not None:
             return {"finished": True, **found}
         if time.monotonic() > until:
+            if "vllm-serve" in units and not document["leads"] and document["nodes"][0] in ready:
+                return _cut_off(document)
             latest = _log(unit, watch["since"], 5)[-1:]
             latest = [line for line in latest if document["leads"] or line.startswith("Waiting for")]
             return {"finished": False, "progress": latest[-1][:160] if latest else ""}

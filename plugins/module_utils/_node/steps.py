@@ -81,7 +81,7 @@ def start(given: Json) -> Json:
 
 
 def prove(given: Json) -> Json:
-    return readiness.wait(given["units"], given["watch"], given["demands"], _WATCH_SECONDS)
+    return readiness.wait(given["units"], given["watch"], given["demands"], _WATCH_SECONDS, given["ready"])
 
 
 def admit(given: Json) -> Json:

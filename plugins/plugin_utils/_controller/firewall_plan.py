@@ -40,6 +40,12 @@ def _fabric_interfaces(network: Network, planned: Collection[str], deployed: Col
     return ((PORT_OF.keys() - owners) | set(planned)) - lan
 
 
+def _on_the_same_wire(used: Collection[str]) -> set[str]:
+    """On a fabric that we did not set up, each half answers ARP for the other, so a peer may arrive at either."""
+    ports = {PORT_OF[name] for name in used if name in PORT_OF}
+    return {*used, *(name for name, port in PORT_OF.items() if port in ports)}
+
+
 def _beside_the_fabric(node: Json, network: Network, deployed: set[str]) -> set[str]:
     """A node's addresses on the LAN, if it meets the others there. With Wi-Fi too, it may call from either."""
     used = {node["control_address"], *deployed} - _planned(node)
@@ -52,17 +58,17 @@ def spec(name: str, settings: Settings, nodes: Mapping[str, Json], facts: Mappin
     """`nodes` is the plan's. Until it is `settled` that they run the plan, the old deployment is let in as well."""
     deployed = {node: _deployed(facts[node]) for node in nodes}
     interfaces = _fabric_interfaces(facts[name]["network"], nodes[name]["interfaces"], deployed[name])
-    shares_the_lan = not interfaces.issuperset(nodes[name]["interfaces"])
+    old = [(on, cidr) for on, cidr in _held(facts[name]["network"]) if str(cidr.ip) in deployed[name] and not settled]
+    used = {*nodes[name]["interfaces"], *(on for on, _ in old if on in PORT_OF)}
+    shares_a_wire = not interfaces.issuperset(_on_the_same_wire(used))
     cidrs = [IPNetwork(cidr) for on, cidr in nodes[name]["interfaces"].items() if on in interfaces]
-    if not settled:
-        cidrs += [
-            cidr for on, cidr in _held(facts[name]["network"]) if on in interfaces and str(cidr.ip) in deployed[name]
-        ]
+    cidrs += [cidr for on, cidr in old if on in interfaces]
     peers: set[str] = set()
     for peer in nodes.keys() - {name}:
-        peers |= _beside_the_fabric(nodes[peer], facts[peer]["network"], set() if settled else deployed[peer])
-        if shares_the_lan:
-            peers |= _planned(nodes[peer])
+        former = set() if settled else deployed[peer]
+        peers |= _beside_the_fabric(nodes[peer], facts[peer]["network"], former)
+        if shares_a_wire:
+            peers |= _planned(nodes[peer]) | former
     return {
         "interfaces": sorted(interfaces),
         "subnets": [str(subnet) for subnet in IPSet(cidr.cidr for cidr in cidrs).iter_cidrs()],

@@ -108,6 +108,18 @@ def test_a_fabric_interface_that_carries_the_lan_is_trusted_by_address():
     assert pair.spec()["peers"] == ["192.168.100.11", "192.168.101.11"]
 
 
+def test_a_peer_is_let_in_at_the_half_that_only_the_owner_uses():
+    pair = Cluster(2)
+    nodes = pair.nodes
+    for node in nodes.values():
+        node["addresses"].remove(node["interfaces"].pop(PORTS[0][1]))
+    pair.interface("spark1", PORTS[0][1])["addresses"] = ["10.9.0.5/24"]
+    spec = firewall_plan.spec("spark1", pair.settings, nodes, pair.facts, settled=True)
+    assert PORTS[0][1] not in spec["interfaces"]
+    assert spec["peers"] == ["192.168.100.11"]
+    assert firewall_plan.spec("spark2", pair.settings, nodes, pair.facts, settled=True)["peers"] == []
+
+
 def test_the_ufw_commands_that_are_named_end_the_warning():
     ring = Cluster(3)
     [warning] = ring.warnings(["allow 22/tcp"])
