@@ -20,7 +20,7 @@ from xml.etree import ElementTree
 from .commands import LAB, ROOT, command
 
 SIDE_BY_SIDE = 3  # a scenario often waits, so two of them leave two cores partly idle
-LONGEST = ("default", "recovery", "interrupted", "upgrade", "containers", "replicas", "faults", "leaving")
+LONGEST = ("default", "real", "upgrade", "containers", "recovery", "replicas", "interrupted", "faults", "adoption")
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
 

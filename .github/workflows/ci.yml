@@ -59,6 +59,9 @@ jobs:
             3.11
             3.13
             3.12
+      - name: Make room for two installs of the real engine
+        if: matrix.name == 'real'
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: make scenario NAME="$NAME"
         env:
           NAME: ${{ matrix.name }}

@@ -27,11 +27,11 @@ def test_a_linter_counts_only_when_it_fails():
 
 
 def test_long_scenarios_start_first_and_slow_ones_not_at_all():
-    assert usual(["adoption", "default", "faults", "recovery", "slow-real"]) == [
+    assert usual(["amended", "default", "faults", "recovery", "slow-real"]) == [
         "default",
         "recovery",
         "faults",
-        "adoption",
+        "amended",
     ]
     assert set(LONGEST) <= {path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")}
 

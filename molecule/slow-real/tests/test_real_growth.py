@@ -2,11 +2,6 @@ def argv(owner):
     return owner.deployment("spark1")["units"]["vllm-serve"]["argv"]
 
 
-def test_a_pair_pipelines_the_model(owner):
-    assert "--pipeline-parallel-size=2" in argv(owner)
-    assert "Paris" in owner.ask(seconds=600)
-
-
 def test_a_trio_splits_it_by_tensor_after_one_run(lab, owner):
     lab.add()
     owner.play()
