@@ -37,7 +37,7 @@ def _serving(deployment: Json) -> Json:
 def work(given: Json, check_mode: bool) -> Json:
     deployment, public = read_json(paths.DEPLOYMENT), gateway.public()
     if not deployment or not public:
-        raise NodeError("No model has been deployed here. Run site.yml first.")
+        raise NodeError("No model has been deployed here. Run `gb10 up` first.")
     found = {"model": deployment["model"]["served_as"], "api_key": credentials.read()["api_key"]}
     found |= {"certificate": _certificate(), "serving": _serving(deployment)}
     return {**found, **public, "network": observe_network.observe()}

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .wording import with_commands
+
 Json = dict[str, Any]
 _COLOURS = {
     **dict.fromkeys(("serving", "busy", "active", "up"), "green"),
@@ -66,7 +68,7 @@ def _nodes(report: Json) -> Table:
 def _replicas(report: Json) -> Table:
     table = _table("Replica", "State", "Gateway", "Detail")
     for replica in report["replicas"]:
-        lines = [replica["detail"]]
+        lines = [with_commands(replica["detail"])]
         if traffic := replica["roce"]:
             amounts = ", ".join(human(half["sent"] + half["received"]) for half in traffic["bytes"].values())
             lines.append(f"RoCE: {_HALVES[traffic['halves']]} ({amounts})")
@@ -88,7 +90,8 @@ def show(report: Json, console: Console | None = None) -> None:
     parts: list[Table | Text] = [top, _nodes(report)]
     parts += [_replicas(report)] if report["replicas"] else []
     hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]
-    parts += [Text("\n".join(report["notes"] + hint), "yellow")] if report["notes"] or hint else []
+    if notes := report["notes"] + hint:
+        parts.append(Text(with_commands("\n".join(notes)), "yellow"))
     for number, part in enumerate(parts):
         if number:
             console.print()

@@ -29,6 +29,10 @@ PLACES = {
     "teardown/tasks/halt.yml": "Stop",
     "teardown/tasks/clean.yml": "Clean",
 }
+_PLAYBOOK = re.compile(
+    r"(?<![\w/.-])(site|upgrade|rollback|stop|remove_node|uninstall|check|doctor)\.yml\b"
+    r"(?: -e spark_remove=([\w.-]*\w)|(?![`/]| -))"
+)
 _STAGES = (
     ("opening the API", r"Starting vLLM (API )?server|Application startup|Route: |init engine .* took"),
     ("capturing graphs", r"Capturing .*graph|Graph capturing"),
@@ -61,9 +65,10 @@ def with_commands(text: str) -> str:
     """The playbooks' messages name playbooks, and our reader knows commands."""
 
     def command(found: re.Match[str]) -> str:
-        return f"`gb10 {'up' if found[1] == 'site' else found[1].replace('_', '-')}`"
+        name = "up" if found[1] == "site" else found[1].replace("_", "-")
+        return f"`gb10 {name} {found[2]}`" if found[2] else f"`gb10 {name}`"
 
-    return re.sub(r"(?<![\w/.-])(site|upgrade|rollback|stop|remove_node|uninstall)\.yml\b(?![`/]| -)", command, text)
+    return _PLAYBOOK.sub(command, text)
 
 
 def sentence_part(text: str) -> str:

@@ -67,6 +67,7 @@ def test_two_commands_lead_from_bare_nodes_to_an_answer(start, owner, lab, home)
     mirror = {name: value for name, value in given.items() if name.startswith("spark_") and name != "spark_model"}
     (home / "sparks/group_vars").mkdir()
     (home / "sparks/group_vars/spark.yml").write_text(yaml.safe_dump(mirror))
+    assert "spark1: nothing is deployed. Run `gb10 up`." in finish(start("status"), 1)[0]
 
     out, _ = finish(start("up"))
     for node in lab.nodes:

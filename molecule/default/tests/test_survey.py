@@ -21,6 +21,7 @@ def with_status(report, status):
 
 def test_drift_is_named_and_site_heals_it(lab, owner):
     lab.exec("spark2", "sh", "-c", DRIFT, lab.mirror.url)
+    owner.sh("spark1", "systemctl stop gb10-gateway")
     before = owner.invocations()
     report = check(owner, "--files", fails=True)
     assert owner.invocations() == before
@@ -28,6 +29,7 @@ def test_drift_is_named_and_site_heals_it(lab, owner):
     named = " ".join(finding["message"] for finding in failed if finding["node"] == "spark2")
     for words in ("0.32.0", "lab-extra", "ray/cli.py", "enP2p1s0f0np0 has MTU 1500"):
         assert words in named
+    assert "Not running: gb10-gateway." in [finding["message"] for finding in failed if finding["node"] == "spark1"]
     assert all(finding["remedy"] for finding in failed)
     assert not [finding for finding in failed if finding["check"] == "drift" and finding["node"] == "spark1"]
 

@@ -22,7 +22,9 @@ def test_a_third_node_stages_from_its_peers_while_the_pair_serves(lab, owner):
     lab.add()
     lab.mirror.offline()
     since = time.time()
-    assert "it will pause for one restart" in owner.play().output
+    text = owner.play().text
+    assert "it will pause for one restart" in text
+    assert ") on spark1, spark2 After: " in text
     (stopped,) = moments(owner, since, "Stopping vllm-serve")
     (started,) = moments(owner, since, "Starting vllm-serve from")
     receipts = "/var/lib/gb10/models/*/gb10-receipt.json /opt/gb10/nccl/*/gb10-receipt.json /opt/gb10/current/*.json"

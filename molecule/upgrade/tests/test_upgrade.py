@@ -90,7 +90,7 @@ def test_rollback_needs_no_network_and_says_what_site_will_do(lab, owner):
 def test_only_current_and_previous_are_kept(lab, owner):
     lab.mirror.reset()
     owner.set(spark_vllm_version="0.33.0", spark_executor="native")
-    assert "Removed the older releases 0.32.0-" in owner.play("upgrade.yml").text
+    assert "Removed the unused releases 0.32.0-" in owner.play("upgrade.yml").text
     for node in lab.nodes:
         for place in ("/opt/gb10/releases/0.*", "/var/cache/gb10/0.*", "/var/lib/gb10/packages/*/wheels"):
             assert re.findall(r"/(0\.\d+\.0)-", owner.sh(node, f"ls -d {place}")) == ["0.31.0", "0.33.0"]

@@ -10,6 +10,7 @@ from . import (
     artifact,
     credentials,
     deployment,
+    gateway,
     kernels,
     lockfile,
     observe_health,
@@ -19,7 +20,9 @@ from . import (
     ping,
     rehearsal,
     release,
+    systemd,
 )
+from .gateway_config import UNIT as GATEWAY
 from .image import archive, look, run
 from .store import Json, read_json, read_text
 
@@ -40,6 +43,8 @@ def _serving() -> Json | None:
     if not stored:
         return None
     stopped = sorted(stored["units"].keys() - set(deployment.running()))
+    if gateway.UNIT_FILE.exists() and systemd.show([GATEWAY])[GATEWAY]["ActiveState"] != "active":
+        stopped.append(GATEWAY)
     if stopped or not stored["leads"]:
         return {"stopped": stopped, "status": None, "text": ""}
     key, model = credentials.read()["engine_key"], stored["model"]["served_as"]

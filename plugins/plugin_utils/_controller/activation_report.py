@@ -41,7 +41,7 @@ def _figures(ledger: Ledger, downtime: float | None) -> list[str]:
     ):
         lines.append(f"{cut} requests outlasted spark_drain_timeout and were cut off.")
     pruned = {name for found in ledger.results("forward", "accept").values() for name in found.get("pruned", ())}
-    return lines + ([f"Removed the older releases {', '.join(sorted(pruned))}."] if pruned else [])
+    return lines + ([f"Removed the unused releases {', '.join(sorted(pruned))}."] if pruned else [])
 
 
 def _success(state: Json, figures: list[str]) -> list[str]:
@@ -49,7 +49,9 @@ def _success(state: Json, figures: list[str]) -> list[str]:
         return [f"Staged and gated: {title(state['after'])}. To switch to it, run again without spark_stage_only."]
     if not state["before"] or not state["changes"] or "vllm-serve" not in state["units"]:
         return figures
-    return [f"Before:   {title(state['before'])}", f"After:    {title(state['after'])}", *figures]
+    before, after = state["before"], state["after"]
+    old, new = (f" on {', '.join(each['nodes'])}" * (before["nodes"] != after["nodes"]) for each in (before, after))
+    return [f"Before:   {title(before)}{old}", f"After:    {title(after)}{new}", *figures]
 
 
 def _aftermath(ledger: Ledger) -> tuple[bool, str]:
@@ -89,7 +91,7 @@ def _after_rollback(state: Json, version: str | None, model: str) -> str:
             f"The inventory still names vLLM {version} with {model}, so the next site.yml will change to that again. "
             f"To stay, set {' and '.join(edits)}."
         )
-    return "The next site.yml applies the inventory again. To stay, undo the edit that you have rolled back."
+    return "The next site.yml applies the inventory again. To stay, undo the edit that you have rolled back, if any."
 
 
 def report(ledger: Ledger, version: str | None, model: str) -> Json:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...module_utils._node.store import Json
 from . import explain, status_report, timeline
+from .findings import Finding, merged
 from .settings import Settings
 from .timeline import Fault, Timeline, stamp
 
@@ -186,7 +187,7 @@ def _block(title: str, fault: Json) -> list[str]:
     where = ", ".join(filter(None, (fault["node"], fault["source"], fault["time"])))
     rows = {
         "Where": where,
-        "First error": fault["first_error"],
+        "First error": None if fault["source"] == "checks" else fault["first_error"],  # the cause quotes it
         "Likely cause": fault["cause"],
         "Next step": fault["fix"],
     }
@@ -206,9 +207,9 @@ def text(report: Json) -> str:
     if incident and not (undone and undone["first_error"] and undone["first_error"] == incident["first_error"]):
         lines += _block("The last incident, which is over:", incident)
     problems = [
-        f"{each['status'].upper()} {each['check']}: {each['node'] + ': ' if each['node'] else ''}{each['message']}"
-        for each in report["findings"]
-        if each["status"] in ("fail", "unknown", "warn") and each["check"] != "reach"
+        f"{each.status.upper()} {each.check}: {each}"
+        for each in merged(replace(Finding(**found), remedy="") for found in report["findings"])
+        if each.status in ("fail", "unknown", "warn") and each.check != "reach"
     ]
     if remarks := [*report["status"]["notes"], *problems]:
         lines += ["", *remarks]

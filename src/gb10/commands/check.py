@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import click
 
-from .. import options
+from .. import options, wording
 
 
 @click.command("check", epilog="Example: gb10 check -i spark-pair --bandwidth")
@@ -25,5 +25,5 @@ def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool)
     inventory.load_reachable(target, planning=True)
     report = runner.report("check", target)
     text = report.pop("text")
-    click.echo(json.dumps(report, indent=2) if as_json else text)
+    click.echo(json.dumps(report, indent=2) if as_json else wording.with_commands(text))
     sys.exit(0 if report["ok"] else 1)

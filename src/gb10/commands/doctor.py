@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from .. import options
+from .. import options, wording
 
 
 @click.command("doctor", epilog="Example: gb10 doctor -i spark-pair --bundle report.tar.gz")
@@ -23,5 +23,5 @@ def command(target: options.Target, bundle: str | None, as_json: bool) -> None:
     inventory.load_reachable(target)
     report = runner.report("doctor", target, key="bundle")
     text = report.pop("text")
-    click.echo(json.dumps(report, indent=2) if as_json else text)
+    click.echo(json.dumps(report, indent=2) if as_json else wording.with_commands(text))
     sys.exit(0 if report["ok"] else 1)

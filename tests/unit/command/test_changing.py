@@ -176,6 +176,8 @@ def test_the_engines_stage(line, stage):
 def test_playbooks_are_called_by_their_commands():
     said = "The next site.yml tries again. See my/site.yml and remove_node.yml."
     assert wording.with_commands(said) == "The next `gb10 up` tries again. See my/site.yml and `gb10 remove-node`."
+    said = "Run check.yml, then remove_node.yml -e spark_remove=spark3. Not site.yml --limit."
+    assert wording.with_commands(said) == "Run `gb10 check`, then `gb10 remove-node spark3`. Not site.yml --limit."
 
 
 def test_phases_name_tasks_and_files_that_exist():

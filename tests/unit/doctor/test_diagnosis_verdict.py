@@ -152,3 +152,10 @@ def test_a_restart_without_an_error_has_the_watchdogs_reason(pair):
     pair.cases["spark1"]["status"]["token"] = state("spark1")["token"]
     pair.say(220, READY)
     assert "no tokens for 40 s" in pair.report()["last_incident"]["cause"]
+
+
+def test_a_failed_check_is_told_once_for_all_its_nodes(pair):
+    found = {"check": "host", "status": "fail", "message": "The clock is stuck.", "remedy": "Unplug it."}
+    text = pair.report(found | {"node": node} for node in CLUSTER.names)["text"]
+    assert "FAIL host: spark1, spark2: The clock is stuck." in text
+    assert text.count("The clock is stuck.") == 2  # as the cause, and in the list
