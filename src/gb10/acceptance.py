@@ -57,10 +57,11 @@ def _traffic(cluster: Cluster) -> tuple[int, Json]:
 
 
 def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
-    """The model is stopped on purpose, so that it does not serve is no failure."""
+    """The model is stopped on purpose, so that it does not serve is no failure. A waived probe shows nothing."""
     code, report = cluster.gb10(["check", "--bandwidth"])
     failed = {each["check"] for each in report.get("findings", ()) if each["status"] in ("fail", "unknown")}
-    return (0 if failed == {"serving"} else code), report
+    probed = any(each["check"] == "gpu_probe" and each["status"] == "ok" for each in report.get("findings", ()))
+    return (0 if failed == {"serving"} else code) or int(not probed), report
 
 
 def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:

@@ -5,6 +5,8 @@ import pytest
 
 from gb10 import acceptance
 
+PROBED = {"check": "gpu_probe", "status": "ok"}
+
 
 class Commands:
     """Answers as the commands do. After the kill, the second status shows the restart."""
@@ -16,7 +18,8 @@ class Commands:
         self.called.append(words[0])
         polls = self.called[self.called.index("kill") :].count("status") if "kill" in self.called else 0
         restart = {"time": 1} if polls > 1 and self.recovers else None
-        return int(words[0] in self.failing), {"nodes": {"a": {"last_restart": restart}}, "at": {"api_key": "sesame"}}
+        report = {"nodes": {"a": {"last_restart": restart}}, "at": {"api_key": "sesame"}, "findings": [PROBED]}
+        return int(words[0] in self.failing), report
 
     def run(self, folder):
         cluster = acceptance.Cluster(self, lambda: self.called.append("kill"), 60 if self.recovers else 0)
@@ -60,7 +63,7 @@ def verdicts(folder, answers):
 
 @pytest.mark.parametrize(("other", "ok"), [("ok", True), ("warn", True), ("fail", False), ("unknown", False)])
 def test_a_model_that_was_stopped_on_purpose_fails_no_check(tmp_path, other, ok):
-    report = 1, {"findings": [{"check": "serving", "status": "fail"}, {"check": "bandwidth", "status": other}]}
+    report = 1, {"findings": [PROBED, {"check": "serving", "status": "fail"}, {"check": "bandwidth", "status": other}]}
     found = verdicts(tmp_path, {"check --bandwidth": report, "check --files": report})
     assert (found["gpu-checks"], found["serving-checks"]) == (ok, False)
 
@@ -72,3 +75,8 @@ def test_a_model_that_was_stopped_on_purpose_fails_no_check(tmp_path, other, ok)
 def test_traffic_has_to_be_seen_on_both_halves(tmp_path, nodes, halves, ok):
     status = {"replicas": [{"nodes": list(nodes), "roce": halves and {"halves": halves}}]}
     assert verdicts(tmp_path, {"status": (0, status)})["traffic"] == ok
+
+
+def test_a_waived_probe_has_not_shown_the_gpu(tmp_path):
+    report = 0, {"findings": [PROBED | {"status": "skipped"}]}
+    assert not verdicts(tmp_path, {"check --bandwidth": report})["gpu-checks"]
