@@ -35,21 +35,26 @@ def _unreachable(origin: Json, done: subprocess.CompletedProcess[str]) -> NodeEr
     )
 
 
+def _receipt(step: Json, scratch: Path) -> Json | None:
+    _rsync(step["from"]["addresses"][0], f"{step['kind']}/{step['id']}/{artifact.RECEIPT}", scratch, "--ignore-times")
+    found = artifact.receipt(scratch)
+    return found if found and step["digest"] in (None, found["digest"]) else None
+
+
 def _await_receipt(job: Job, step: Json) -> Json:
     """Wait until the peer has the whole folder. It may still be downloading it."""
     origin = step["from"]
     job.step(f"waiting for {origin['node']}")
     last_answer = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
+        if found := _receipt(step, Path(scratch)):
+            return found
         while True:
             # The status comes first: a job that ends between the two questions has left its receipt.
             asked = _rsync(origin["addresses"][0], f"status/{job.name}.json", Path(scratch), "--ignore-times")
             if asked.returncode in (0, _NO_SUCH_FILE):
                 last_answer = time.monotonic()
-                remote = f"{step['kind']}/{step['id']}/{artifact.RECEIPT}"
-                _rsync(origin["addresses"][0], remote, Path(scratch), "--ignore-times")
-                found = artifact.receipt(Path(scratch))
-                if found and step["digest"] in (None, found["digest"]):
+                if found := _receipt(step, Path(scratch)):
                     return found
                 if (read_json(Path(scratch, f"{job.name}.json")) or {}).get("state") == "failed":
                     raise NodeError(f"The {job.name} step failed on {origin['node']}, which this node copies from.")
