@@ -71,12 +71,12 @@ def installs(pythons, archives, tmp_path_factory):
         if way not in made:
             install = Install(way, tmp_path_factory.mktemp(way))
             assert not install.home.is_relative_to(ROOT), "TMPDIR has to be outside the checkout"
-            run(pythons[way], "-m", "venv", "--without-pip", install.home / "venv")
+            run(pythons[way], "-m", "venv", *([] if way == "git" else ["--without-pip"]), install.home / "venv")
             if way == "wheel":
                 install.add(archives.wheel)
             elif way == "git":
                 url = f"git+{repository(tmp_path_factory.mktemp('source') / 'gb10').as_uri()}"
-                run(sys.executable, "-m", "pip", "--python", install.python, "install", "--no-compile", *PINS, url)
+                run(install.python, "-m", "pip", "install", "--no-compile", *PINS, url)
             else:
                 install.add("ansible-core")
                 install.run("ansible-galaxy", "collection", "install", "--offline", archives.galaxy)
