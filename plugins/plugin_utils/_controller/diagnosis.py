@@ -206,10 +206,14 @@ def text(report: Json) -> str:
         lines += _block(title if undone["cause"] else f"{title} Its start logged no error.", undone | {"time": None})
     if incident and not (undone and undone["first_error"] and undone["first_error"] == incident["first_error"]):
         lines += _block("The last incident, which is over:", incident)
+    # The trouble names a silent node. One that gave its logs and then could not be checked has only its finding.
+    untold = [
+        each for each in report["findings"] if each["check"] != "reach" or each["node"] not in report["unreachable"]
+    ]
     problems = [
         f"{each.status.upper()} {each.check}: {each}"
-        for each in merged(replace(Finding(**found), remedy="") for found in report["findings"])
-        if each.status in ("fail", "unknown", "warn") and each.check != "reach"
+        for each in merged(replace(Finding(**found), remedy="") for found in untold)
+        if each.status in ("fail", "unknown", "warn")
     ]
     if remarks := [*report["status"]["notes"], *problems]:
         lines += ["", *remarks]

@@ -159,3 +159,9 @@ def test_a_failed_check_is_told_once_for_all_its_nodes(pair):
     text = pair.report(found | {"node": node} for node in CLUSTER.names)["text"]
     assert "FAIL host: spark1, spark2: The clock is stuck." in text
     assert text.count("The clock is stuck.") == 2  # as the cause, and in the list
+
+
+def test_a_node_that_gave_its_logs_and_could_not_be_checked_is_named(pair):
+    found = [{"check": "reach", "status": "unknown", "message": "It timed out.", "remedy": "", "node": "spark2"}]
+    assert "UNKNOWN reach: spark2: It timed out." in pair.report(found)["text"]
+    assert "UNKNOWN reach" not in pair.report(found, spark2="no route")["text"]
