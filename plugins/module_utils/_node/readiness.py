@@ -95,7 +95,7 @@ def _cut_off(document: Json) -> Json:
     }
 
 
-def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float, ready: Sequence[str] = ()) -> Json:
+def wait(units: Sequence[str], watch: Json, demands: Json | None, seconds: float, ready: Sequence[str]) -> Json:
     """Watch for up to `seconds`. A node without the API watches its own units until its replica is healthy.
 
     With `demands`, the model also has to pass the proof. `ready` names the nodes that were through before this call.

@@ -21,7 +21,7 @@ UNDO = "To stay, undo the edit"
     ],
 )
 def test_a_rollback_advises_only_edits_that_would_keep_it(monkeypatch, given, earlier, advice):
-    after = {"version": "0.30.0", "release": "r", "model": {"name": earlier}, "nodes": ["spark1"]}
+    after = {"version": "0.30.0", "release": "r", "model": {"name": earlier}}
     state = {"intent": "rollback", "staging": False, "before": None, "after": after}
     ledger = Mock(state=state, entries=lambda *_: [], failures=lambda _: [], results=lambda *_: {})
     monkeypatch.setattr(_rollout, "Ledger", lambda _: ledger)
