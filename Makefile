@@ -1,6 +1,6 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test scenario dist demo locks verify-default verify-kernels verify-fallback docs
+.PHONY: setup quick test test-rest test-all scenario story dist demo locks verify-default verify-arm verify-kernels verify-fallback docs
 
 # Fill .venv; returns at once when it is up to date. To choose its Python: make setup GB10_PYTHON=python3.13
 setup:
@@ -8,15 +8,27 @@ setup:
 
 # Linters and unit tests; needs no root.
 quick: setup
-	@$(PYTHON) -m scripts.run_tests --quick
+	@$(PYTHON) -m scripts.run_tests quick
 
-# The quick part and every molecule scenario except slow-*.
+# The quick part and the Molecule scenarios: install, third node, upgrade, and one start of the real engine.
 test: setup
-	@$(PYTHON) -m scripts.run_tests
+	@$(PYTHON) -m scripts.run_tests main
 
-# One molecule scenario: make scenario NAME=default
+# The stories in tests/integration, except those in slow/.
+test-rest: setup
+	@$(PYTHON) -m scripts.run_tests rest
+
+# Both of these.
+test-all: setup
+	@$(PYTHON) -m scripts.run_tests all
+
+# One Molecule scenario: make scenario NAME=default
 scenario: setup
-	@$(PYTHON) -m scripts.run_tests --scenario "$(NAME)"
+	@$(PYTHON) -m scripts.run_tests scenario "$(NAME)"
+
+# One file of tests/integration, or one test of it: make story NAME=growth, or NAME=growth::test_...
+story: setup
+	@$(PYTHON) -m scripts.run_tests story "$(NAME)"
 
 # Build the sdist, the wheel and the Galaxy tarball into dist/.
 dist: setup
@@ -34,6 +46,10 @@ locks: setup
 verify-default: setup
 	@tests/upstream/verify-default.sh
 
+# Install, check and rehearse the default lock as aarch64 code, under qemu-user.
+verify-arm: setup
+	@tests/upstream/verify-arm.sh
+
 # Judge real aarch64 wheels of vLLM.
 verify-kernels: setup
 	@tests/upstream/verify-kernels.sh
@@ -42,6 +58,6 @@ verify-kernels: setup
 verify-fallback: setup
 	@tests/upstream/verify-fallback.sh
 
-# Write docs/variables.md from the roles' argument specs.
+# Write docs/reference/variables.md and roles/*/README.md from the roles' argument specs.
 docs: setup
-	@$(PYTHON) -m scripts.variable_reference
+	@$(PYTHON) -m scripts.generate_docs

@@ -23,6 +23,7 @@ build_ignore:
   - scripts
   - spark-pair
   - spark-switch
+  - spark-team
   - spark-trio
   - src
   - tests
@@ -30,9 +31,14 @@ build_ignore:
   # The wrappers for a checkout. The playbooks themselves are in playbooks/.
   - check.yml
   - doctor.yml
+  - poweroff.yml
+  - reboot.yml
   - remove_node.yml
+  - restart.yml
   - rollback.yml
   - site.yml
+  - start.yml
   - stop.yml
   - uninstall.yml
+  - update.yml
   - upgrade.yml

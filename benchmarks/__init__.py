@@ -1,1 +1,1 @@
-"""Measurements of the speed targets. Each module is a program; see docs/benchmarks.md."""
+"""Measurements of the speed targets. Each module is a program; see docs/reference/figures.md."""

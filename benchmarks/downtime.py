@@ -14,7 +14,7 @@ from lab.owner import Owner, eventually
 
 from .harness import own_lab, show, verdict
 
-LIMIT = 1.15
+LIMIT = 1.1
 # Asks for one token again and again, and prints the longest time without one when its input ends.
 _CLIENT = """
 import json, select, sys, time, urllib.request

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from lab import Lab
+from lab.clients import team
 
 from .harness import own_lab, show, verdict
 
@@ -33,10 +34,16 @@ def measure(lab: Lab, samples: int) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=500)
-    samples = parser.parse_args().samples
+    parser.add_argument("--router", action="store_true", help="serve two more models, so that requests are routed")
+    given = parser.parse_args()
     with own_lab("gateway") as owner:
         owner.play()
-        return measure(owner.lab, samples)
+        if given.router:
+            team.publish(owner)
+            small = {name: team.MODELS[name] | {"memory": 0.05} for name in ("embed", "rerank")}
+            owner.set(spark_model=None, spark_models={"chat": team.MODELS["chat"], **small})
+            owner.play()
+        return measure(owner.lab, given.samples)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lab import Lab, shortcuts
@@ -23,6 +24,12 @@ def own_lab(name: str, nodes: int = 2, topology: str | None = None, engine: str 
         yield Owner(lab)
     finally:
         lab.down()
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
 
 
 def show(label: str, figure: object) -> None:

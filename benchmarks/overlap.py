@@ -14,7 +14,7 @@ from lab.mirror import Mirror
 
 from .harness import own_lab, show, verdict
 
-LIMIT = 1.25
+LIMIT = 1.1
 
 
 def _stretch(mirror: Mirror, file: Path, seconds: int) -> str:

@@ -6,8 +6,8 @@ import argparse
 import sys
 import time
 
-from lab.mishaps import FAULTS, await_state, watchdog
 from lab.owner import Owner, eventually
+from lab.situations.mishaps import FAULTS, await_state, watchdog
 
 from .downtime import bare_restart
 from .harness import own_lab, show, verdict
@@ -24,7 +24,7 @@ def _forget_strikes(owner: Owner) -> None:
     """So that no fault pays the back-off of the one before."""
     owner.sh("spark1", "systemctl stop gb10-watchdog; rm /run/gb10-watchdog/memory.json /var/lib/gb10/watchdog.json")
     owner.sh("spark1", "systemctl start gb10-watchdog")
-    eventually(lambda: owner.sh("spark1", "ls /var/lib/gb10/watchdog.json", check=False))
+    eventually(lambda: owner.existing("spark1", "/var/lib/gb10/watchdog.json"))
     await_state(owner, "serving")
 
 

@@ -6,6 +6,7 @@ import argparse
 import os
 import signal
 import sys
+from pathlib import Path
 
 from lab.cabling import SIZES
 from lab.cluster import ENGINES, Lab
@@ -23,6 +24,8 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--topology", choices=list(SIZES), help="default: pair up to 2 nodes, ring for 3, then switch")
     up.add_argument("--engine", choices=ENGINES, default="real", help="default: real")
     add("down", help="remove all that `up` made")
+    add("save", help="shut the lab down and move it to a new folder").add_argument("folder", type=Path)
+    add("restore", help="boot a copy of a saved lab").add_argument("folder", type=Path)
     add("add", help="boot and cable one more node, and list it in hosts.yml")
     add("remove", help="take a node away").add_argument("node")
     run = add("exec", help="run a command as root on a node, or on the client `lan`")
@@ -58,6 +61,10 @@ def _act(lab: Lab, options: argparse.Namespace) -> None:
             print(lab.up(options.nodes, options.topology, options.engine))
         case "down":
             lab.down()
+        case "save":
+            lab.save(options.folder)
+        case "restore":
+            lab.restore(options.folder)
         case "add":
             print(lab.add())
         case "remove":

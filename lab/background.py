@@ -9,6 +9,22 @@ from contextlib import suppress
 
 from .owner import Owner
 
+# The tasks at which tests step in. Ansible names a task when its first node has finished it.
+TASKS = {
+    "lock": "Lock the first node",
+    "locked": "Lock the other nodes",
+    "stage": "Start installing the release",
+    "survey": "Compare what runs",
+    "plan the change": "Decide which nodes change together",
+    "gate": "Examine the release",
+    "drain": "Let the requests in flight finish",
+    "switch": "Stop the ranks and switch them",
+    "start": "Start the ranks",
+    "prove": "Wait for a right answer",
+    "accept": "Accept the deployment",
+    "plan the return": "Decide which nodes return together",
+}
+
 
 class Run:
     def __init__(self, owner: Owner, *options: str, playbook: str = "site.yml") -> None:
@@ -22,6 +38,10 @@ class Run:
             if text in line:
                 return
         raise AssertionError(f"The run ended without {text!r}:\n{self.output}")
+
+    def reach(self, task: str) -> None:
+        """Wait for one of TASKS."""
+        self.until(TASKS[task])
 
     def _end(self, fails: bool) -> str:
         self.output += self._lines.read()

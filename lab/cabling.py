@@ -62,11 +62,11 @@ def plug(cables: Cables, near: Port, far: Port | None) -> Cables:
 
 
 def usual(nodes: int, topology: str) -> Cables:
-    """Cable nodes 1 to N the way NVIDIA's guides do."""
+    """Cable nodes 1 to N as the manual recommends: each direct cable joins a port 0 to a port 1."""
     if topology == SWITCH:
         return {Port(node, 0): None for node in range(1, nodes + 1)}
     if topology == "pair":
-        return plug({}, Port(1, 0), Port(2, 0)) if nodes == 2 else {}
+        return plug({}, Port(1, 0), Port(2, 1)) if nodes == 2 else {}
     cables: Cables = {}
     for node in range(1, nodes + 1):
         cables = plug(cables, Port(node, 0), Port(node % nodes + 1, 1))
@@ -82,7 +82,7 @@ def grow(cables: Cables, nodes: Sequence[int], newcomer: int) -> Cables:
         return cables
     first, last = min(nodes), max(nodes)
     if first == last:
-        return plug(cables, Port(first, 0), Port(newcomer, 0))
+        return plug(cables, Port(first, 0), Port(newcomer, 1))
     choose(len(nodes) + 1, "ring")
     free = [Port(node, port) for node in sorted(nodes) for port in (0, 1) if Port(node, port) not in cables]
     if not free:

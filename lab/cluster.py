@@ -6,16 +6,17 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from lab import cabling, disk, host, image, inventory, network, processes
+from lab import cabling, dhcp, disk, host, image, inventory, network, processes
 from lab.cabling import SWITCH, Cables, Port
 from lab.host import LabError, UsageError
-from lab.layout import LAN, Layout, address, node_name, node_number
+from lab.layout import LAN, MANAGEMENT, Layout, address, lan_address, node_name, node_number
 from lab.machine import Machine, remove_nspawn_state
 from lab.mirror import Mirror
 
@@ -30,6 +31,7 @@ class _Record:
     cuda: str
     nodes: list[str]
     cables: Cables
+    moved: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, layout: Layout) -> _Record:
@@ -38,7 +40,7 @@ class _Record:
         except FileNotFoundError:
             raise LabError(f"the lab {layout.name!r} is not up; start it with `python -m lab up`") from None
         cables = {Port(*near): Port(*far) if far else None for near, far in data["cables"]}
-        return cls(data["image"], data["cuda"], data["nodes"], cables)
+        return cls(data["image"], data["cuda"], data["nodes"], cables, data["moved"])
 
     def save(self, layout: Layout) -> None:
         data = {**vars(self), "cables": list(self.cables.items())}
@@ -68,7 +70,7 @@ class Lab:
 
     def address(self, node: str) -> str:
         """Return a node's management address."""
-        return address(node)
+        return _Record.load(self._layout).moved.get(node, address(node))
 
     def up(self, nodes: int | None = None, topology: str | None = None, engine: str = "real") -> Path:
         """Boot bare nodes, in place of any lab of this name, and return the inventory folder."""
@@ -106,6 +108,39 @@ class Lab:
         host.require_root()
         with host.locked(self._layout.lock):
             self._clear()
+
+    def save(self, copy: Path) -> None:
+        """Shut the lab down and move it to the new folder `copy`, which has to be on the lab's file system."""
+        with self._changing() as record:
+            machines = [self._machine(node) for node in (*record.nodes, LAN)]
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(lambda machine: machine.stop(hard=False), machines))
+            self._halt()
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.rename(copy)
+
+    def restore(self, copy: Path, move: bool = False) -> None:
+        """Boot a copy of a saved lab, or with `move` the saved one itself, in place of any lab of this name."""
+        host.require_root()
+        with host.locked(self._layout.lock):
+            self._clear()
+            try:
+                if move:
+                    copy.rename(self.folder)
+                else:
+                    host.run("cp", "--archive", "--reflink=auto", copy, self.folder)
+                self.hosts_file.write_text(inventory.moved(self.hosts_file.read_text(), self._layout))
+                record = _Record.load(self._layout)
+                network.create(self._layout)
+                dhcp.serve(self._layout, record.image, record.moved)
+                for node in (*record.nodes, LAN):
+                    network.attach(self._layout, node)
+                network.recable(self._layout, {}, record.cables)
+                self.mirror.resume()
+                self._boot(record, [*record.nodes, LAN])
+            except BaseException:
+                self._clear()
+                raise
 
     def add(self) -> str:
         """Boot and cable one more node, list it in hosts.yml, and return its name."""
@@ -146,6 +181,32 @@ class Lab:
         with self._changing() as record:
             self._recable(record, cabling.unplug(record.cables, [self._port(port)]))
 
+    def partition(self, node: str, apart: bool) -> None:
+        """Part a node from the rest of the LAN, or join it again. Its link stays up."""
+        network.isolate(self._layout, node, apart)
+
+    def readdress(self, node: str, host_number: int) -> str:
+        """Give a node another address at a renewal of its lease, as a router may, and return it.
+
+        hosts.yml stays as it is, and the lab's SSH client knows the host key at either address.
+        """
+        with self._changing() as record:
+            record.moved[node] = lan_address(host_number)
+            record.save(self._layout)
+            disk.trust(self._layout, node, record.moved[node])
+            dhcp.serve(self._layout, record.image, record.moved)
+        self.exec(node, "nmcli", "connection", "up", "LAN", "ifname", MANAGEMENT)
+        self._machine(node).wait_for_ssh()
+        return record.moved[node]
+
+    def mount_share(self, mount_point: str, *nodes: str) -> Path:
+        """Mount the lab's one share on nodes, until they unmount it or restart. Return its folder on the host."""
+        (share := self._layout.folder / "share").mkdir(exist_ok=True)
+        for node in nodes:
+            program = [sys.executable, str(Path(__file__).with_name("shares.py")), str(share)]
+            subprocess.run([*program, str(self._machine(node).init()), mount_point], check=True)
+        return share
+
     def command(self, node: str, *argv: str) -> list[str]:
         """Return the host command line that runs `argv` as root on a node, for use with `subprocess.Popen`."""
         return self._machine(node).command(argv)
@@ -177,6 +238,9 @@ class Lab:
         for machine in [self._machine(node) for node in nodes]:
             machine.stop(hard=hard)
 
+    def is_powered(self, node: str) -> bool:
+        return self._machine(node).powered()
+
     def poweron(self, *nodes: str) -> None:
         """Switch nodes on, and wait until each answers SSH."""
         with self._changing() as record:
@@ -192,7 +256,7 @@ class Lab:
         host.require_root()
         if node not in (known := [*self.nodes, LAN]):
             raise UsageError(f"the lab {self.name!r} has no node {node!r}; it has {', '.join(known)}")
-        return Machine(self._layout, node)
+        return Machine(self._layout, node, self.address(node))
 
     def _port(self, text: str) -> Port:
         port = Port.parse(text)
@@ -207,6 +271,7 @@ class Lab:
         (self._layout.ssh / "known_hosts").touch()
         disk.make_key(self._layout.ssh / "key")
         network.create(self._layout)
+        dhcp.serve(self._layout, record.image, record.moved)
         for node in (*record.nodes, LAN):
             self._unbox(node)
         self._recable(record, cables)
@@ -227,12 +292,15 @@ class Lab:
         for machine in machines:
             machine.wait_for_ssh()
 
-    def _clear(self) -> None:
+    def _halt(self) -> None:
         processes.destroy(self._layout.cgroup())
         for namespace in network.namespaces(self._layout):
             # The relays of open SSH connections; each one's client exits when it ends.
             processes.kill(map(int, host.run("ip", "netns", "pids", namespace.name).split()))
             host.run("ip", "netns", "delete", namespace.name)
         remove_nspawn_state(self._layout.namespace("*"))
+
+    def _clear(self) -> None:
+        self._halt()
         if self.folder.exists():
             shutil.rmtree(self.folder)

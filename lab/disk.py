@@ -10,22 +10,34 @@ from pathlib import Path
 from lab import shortcuts
 from lab.host import run
 from lab.image import LOGIN, SUITE
-from lab.layout import GATEWAY, LAN, MANAGEMENT, MIRROR_URL, Layout, address, node_name, node_number
+from lab.layout import LAN, MANAGEMENT, MIRROR_URL, Layout, address, node_name, node_number
 
 _STANDINS = Path(__file__).parent / "standins"
 _LOGIN_ID = 1000
+_HOST_KEY = "etc/ssh/ssh_host_ed25519_key"
+_PROFILE_UUID = "0c1d7e52-3b6a-4f10-8a57-6e2d9b4c1a70"
 
 
-def _netplan(node: str) -> str:
-    return f"""\
+def _management_profile() -> tuple[str, str]:
+    """Return the path and text of the DHCP profile that a Spark's first boot saves."""
+    return (
+        f"etc/netplan/90-NM-{_PROFILE_UUID}.yaml",
+        f"""\
 network:
   version: 2
-  renderer: NetworkManager
   ethernets:
-    {MANAGEMENT}:
-      addresses: [{address(node)}/24]
-      routes: [{{to: default, via: {GATEWAY}}}]
-"""
+    NM-{_PROFILE_UUID}:
+      renderer: NetworkManager
+      match:
+        name: "{MANAGEMENT}"
+      dhcp4: true
+      networkmanager:
+        uuid: "{_PROFILE_UUID}"
+        name: "LAN"
+        passthrough:
+          ethernet._: ""
+""",
+    )
 
 
 def _release(node: str) -> str:
@@ -47,16 +59,18 @@ def _files(node: str) -> dict[str, tuple[int, str]]:
     hosts = f"127.0.0.1 localhost\n127.0.1.1 {node}\n::1 localhost ip6-localhost\n"
     if node == LAN:
         hosts += "".join(f"{address(name)} {name}\n" for name in map(node_name, range(1, 17)))
+    profile, profile_text = _management_profile()
     files = {
         "etc/hostname": (0o644, f"{node}\n"),
         "etc/hosts": (0o644, hosts),
         "etc/machine-id": (0o444, f"{uuid.uuid4().hex}\n"),
         "etc/resolv.conf": (0o644, ""),
         "etc/default/locale": (0o644, "LANG=C.UTF-8\n"),
-        "etc/netplan/10-management.yaml": (0o600, _netplan(node)),
+        "usr/lib/netplan/00-network-manager-all.yaml": (0o600, "network:\n  version: 2\n  renderer: NetworkManager\n"),
+        profile: (0o600, profile_text),
         "etc/NetworkManager/conf.d/lab.conf": (
             0o644,
-            "[main]\nno-auto-default=*\ndns=none\n\n[device-lab]\nmatch-device=interface-name:en*\nmanaged=1\n",
+            "[main]\ndns=none\n\n[device-lab]\nmatch-device=interface-name:en*\nmanaged=1\n",
         ),
         "etc/apt/sources.list": (0o644, f"deb {MIRROR_URL}/debian {SUITE} main\n"),
         "etc/apt/apt.conf.d/90lab": (0o644, 'Acquire::Languages "none";\nAcquire::Check-Date "false";\n'),
@@ -72,10 +86,9 @@ def _files(node: str) -> dict[str, tuple[int, str]]:
     return files | shortcuts.node_files()
 
 
-def make_key(path: Path) -> str:
-    """Make an SSH key without a passphrase and return its public half."""
+def make_key(path: Path) -> None:
+    """Make an SSH key without a passphrase."""
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", path)
-    return path.with_suffix(".pub").read_text()
 
 
 def create(layout: Layout, node: str) -> None:
@@ -99,8 +112,13 @@ def create(layout: Layout, node: str) -> None:
     for path in (home, *home.rglob("*")):
         shutil.chown(path, _LOGIN_ID, _LOGIN_ID)
     home.chmod(0o750)
+    make_key(disk / _HOST_KEY)
+    trust(layout, node, address(node))
 
+
+def trust(layout: Layout, node: str, at: str) -> None:
+    """Tell the lab's SSH client that this address has the node's host key."""
     known_hosts = layout.ssh / "known_hosts"
-    others = [line for line in known_hosts.read_text().splitlines(True) if not line.startswith(f"{address(node)} ")]
-    host_key = make_key(disk / "etc/ssh/ssh_host_ed25519_key")
-    known_hosts.write_text("".join([*others, f"{address(node)} {host_key}"]))
+    others = [line for line in known_hosts.read_text().splitlines(True) if not line.startswith(f"{at} ")]
+    host_key = (layout.node(node) / "disk" / f"{_HOST_KEY}.pub").read_text()
+    known_hosts.write_text("".join([*others, f"{at} {host_key}"]))

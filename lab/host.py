@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -93,20 +93,20 @@ def require_root() -> None:
         raise LabError("the lab makes namespaces and mounts, so it needs root; run it with sudo")
 
 
-def _missing_packages() -> list[str]:
+def _missing_packages(tools: Mapping[str, str]) -> list[str]:
     return sorted(
         {
             package
-            for name, package in _TOOLS.items()
+            for name, package in tools.items()
             if not (Path(name).exists() if name.startswith("/") else shutil.which(name, path=SEARCH_PATH))
         }
     )
 
 
-def install_tools() -> None:
+def install_tools(tools: Mapping[str, str] = _TOOLS) -> None:
     """Install whichever of the lab's tools this machine lacks."""
     with locked(CACHE / "tools.lock"):
-        if not (packages := _missing_packages()):
+        if not (packages := _missing_packages(tools)):
             return
         say(f"installing {', '.join(packages)}")
         try:
@@ -114,5 +114,5 @@ def install_tools() -> None:
         except LabError as error:
             say(f"going on with the package lists at hand, because {error}")
         run("apt-get", "-o", "DPkg::Lock::Timeout=300", "install", "--yes", "--no-install-recommends", *packages)
-        if packages := _missing_packages():
+        if packages := _missing_packages(tools):
             raise LabError(f"could not install {', '.join(packages)}")

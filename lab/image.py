@@ -13,10 +13,12 @@ from lab.host import CACHE, LabError, locked, run, say
 
 SUITE = "trixie"
 PACKAGES = (
+    "avahi-daemon",
     "build-essential",
     "ca-certificates",
     "curl",
     "dbus",
+    "dnsmasq-base",
     "ethtool",
     "git",
     "haproxy",
@@ -24,6 +26,7 @@ PACKAGES = (
     "iproute2",
     "iputils-ping",
     "kmod",
+    "libnss-mdns",
     "libnuma1",
     "netbase",
     "netplan.io",
@@ -33,6 +36,7 @@ PACKAGES = (
     "procps",
     "python3",
     "python3-dev",
+    "python3-h11",
     "python3-venv",
     "rsync",
     "sudo",
@@ -79,6 +83,13 @@ def _first_source(root: Path) -> str:
     raise LabError("the node image names no Debian mirror")
 
 
+def bootstrap(root: Path, *options: str, suite: str = SUITE) -> None:
+    """Fill `root` with Debian packages from the host's mirror. The options are mmdebstrap's."""
+    apt = (f"--aptopt={option}" for option in _host_apt_options())
+    # A mount namespace of its own, so that a killed build leaves nothing mounted in the cache.
+    run("unshare", "--mount", "mmdebstrap", "--mode=root", *options, *apt, suite, root, *_host_mirror())
+
+
 def ensure() -> Path:
     """Return the image's root, building it first if these inputs were never built."""
     inputs = json.dumps([SUITE, PACKAGES, _SETUP, platform.machine()])
@@ -90,20 +101,12 @@ def ensure() -> Path:
         say("building the node image, once (a few minutes)")
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        # A mount namespace of its own, so that a killed build leaves nothing mounted in the cache.
-        run(
-            "unshare",
-            "--mount",
-            "mmdebstrap",
-            "--mode=root",
+        bootstrap(
+            root,
             "--variant=apt",
             f"--include={','.join(PACKAGES)}",
             "--dpkgopt=force-unsafe-io",
-            *(f"--aptopt={option}" for option in _host_apt_options()),
             *(f'--customize-hook=chroot "$1" sh -c {shlex.quote(command)}' for command in _SETUP),
-            SUITE,
-            root,
-            *_host_mirror(),
         )
         mirror = _first_source(root)
         # The host's proxy settings may hold passwords, and nodes use the lab's mirror anyway.

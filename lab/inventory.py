@@ -25,12 +25,25 @@ def ssh_options(layout: Layout) -> list[str]:
     return ["-F", "/dev/null", *(word for option in options for word in ("-o", option))]
 
 
+def _connection(layout: Layout) -> dict[str, str]:
+    return {
+        "ansible_ssh_private_key_file": str(layout.ssh / "key"),
+        "ansible_ssh_common_args": shlex.join(ssh_options(layout)),
+    }
+
+
+def moved(text: str, layout: Layout) -> str:
+    """Return another lab's inventory, changed so that it reaches this lab."""
+    document = yaml.safe_load(text)
+    document["spark"]["vars"] |= _connection(layout)
+    return yaml.safe_dump(document, sort_keys=False, width=1000)
+
+
 def variables(layout: Layout, engine: Mapping[str, Any]) -> dict[str, Any]:
     """Return the group's variables: how to connect, where to download, and what the engine asks for."""
     return {
         "ansible_user": LOGIN,
-        "ansible_ssh_private_key_file": str(layout.ssh / "key"),
-        "ansible_ssh_common_args": shlex.join(ssh_options(layout)),
+        **_connection(layout),
         "ansible_pipelining": True,
         "spark_package_index": f"{MIRROR_URL}/simple",
         "spark_speed_margin": 70,  # all nodes and labs share the host's processors

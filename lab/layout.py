@@ -32,9 +32,19 @@ def node_number(node: str) -> int:
     raise UsageError(f"{node!r} is not a node; nodes are named spark1, spark2, ... and {LAN}")
 
 
+def lan_address(host: int) -> str:
+    """Return the address with this host number on the management network."""
+    return f"{_NETWORK}.{host}"
+
+
 def address(node: str) -> str:
-    """Return a node's management address."""
-    return f"{_NETWORK}.{10 + node_number(node)}"
+    """Return a node's usual management address."""
+    return lan_address(10 + node_number(node))
+
+
+def mac(node: str) -> str:
+    """Return the hardware address of a node's management interface."""
+    return f"02:00:00:00:01:{node_number(node):02x}"
 
 
 def interfaces(node: str) -> tuple[str, ...]:
@@ -49,8 +59,8 @@ class Layout:
     name: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", self.name):
-            raise UsageError(f"a lab's name is 1 to 40 letters, digits, '-' and '_'; {self.name!r} is not")
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]{0,39}", self.name):
+            raise UsageError(f"a lab's name is 1 to 40 letters, digits and '-'; {self.name!r} is not")
 
     @property
     def folder(self) -> Path:

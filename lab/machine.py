@@ -12,7 +12,7 @@ from pathlib import Path
 from lab import inventory, processes
 from lab.host import SEARCH_PATH, LabError, tool, wait_until
 from lab.image import LOGIN
-from lab.layout import Layout, address
+from lab.layout import Layout
 
 _BOOT_SECONDS = 180
 # Longer than the time that systemd gives a unit to stop.
@@ -26,6 +26,7 @@ class Machine:
 
     layout: Layout
     node: str
+    address: str
 
     @property
     def console(self) -> Path:
@@ -64,7 +65,7 @@ class Machine:
     def _answers(self) -> bool:
         options = ["-o", "ControlPath=none", "-o", "BatchMode=yes", "-o", "ConnectTimeout=5"]
         command = [tool("ssh"), *options, *inventory.ssh_options(self.layout), "-i", str(self.layout.ssh / "key")]
-        target = f"{LOGIN}@{address(self.node)}"
+        target = f"{LOGIN}@{self.address}"
         done = subprocess.run([*command, target, "true"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
         return done.returncode == 0
 

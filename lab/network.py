@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.cabling import Cables, Port
 from lab.host import run
-from lab.layout import GATEWAY, LAN, MANAGEMENT, PORTS, Layout, interfaces, node_number
+from lab.layout import GATEWAY, LAN, MANAGEMENT, PORTS, Layout, interfaces, mac, node_number
 
 _WIRE_MTU = 9216
 _BRIDGE = f"mtu {_WIRE_MTU} up type bridge mcast_snooping 0"
@@ -72,12 +72,17 @@ def attach(layout: Layout, node: str) -> None:
     run("ip", "netns", "add", namespace)
     commands = [f"link add {far} type veth peer name {near} netns {namespace}" for far, near in _links(node).items()]
     _ip(layout.namespace(), [*commands, f"link set n{node_number(node)}m master management up"])
+    _ip(namespace, [f"link set {MANAGEMENT} address {mac(node)}"])
 
 
 def detach(layout: Layout, node: str) -> None:
     """Remove a node's interfaces and namespace."""
     _ip(layout.namespace(), [f"link delete {far}" for far in _links(node)])
     run("ip", "netns", "delete", layout.namespace(node))
+
+
+def isolate(layout: Layout, node: str, apart: bool) -> None:
+    _ip(layout.namespace(), [f"link set n{node_number(node)}m {'nomaster' if apart else 'master management'}"])
 
 
 def recable(layout: Layout, before: Cables, after: Cables) -> None:

@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ import yaml
 
 from . import shortcuts
 from .cluster import Lab
+from .host import LabError
 
 ROOT = Path(__file__).resolve().parents[1]
 QUESTION = "What is the capital of France?"
@@ -105,22 +106,49 @@ class Owner:
     def gb10(self, command: str, *options: str, fails: bool | None = False) -> Result:
         return self.finish(self.start("gb10", command, "-i", str(self.lab.inventory), *options), fails)
 
-    def sh(self, node: str, script: str, check: bool = True) -> str:
-        return self.lab.exec(node, "sh", "-c", script, check=check).stdout.strip()
+    def sh(self, node: str, script: str, ok: Collection[int] = (0,)) -> str:
+        """Return the output of a script, which has to end with one of the statuses in `ok`."""
+        done = self.lab.exec(node, "sh", "-c", script, check=False)
+        if done.returncode not in ok:
+            raise LabError(f"`{script}` exited {done.returncode} on {node}:\n{done.stdout}{done.stderr}")
+        return done.stdout.strip()
+
+    def existing(self, node: str, *patterns: str) -> list[str]:
+        """Return the paths on a node that match one of these shell patterns."""
+        script = f'for path in {" ".join(patterns)}; do if [ -e "$path" -o -L "$path" ]; then echo "$path"; fi; done'
+        return self.sh(node, script).splitlines()
+
+    def processes(self, node: str, options: str) -> list[str]:
+        """Return the ids of the processes that pgrep finds. Its status 1 means none, and the others are errors."""
+        return self.sh(node, f"exec pgrep {options}", ok=(0, 1)).split()
+
+    def unit_files(self, node: str, prefix: str) -> list[str]:
+        """Return the names of a node's unit files that start with `prefix`."""
+        lines = self.sh(node, "systemctl list-unit-files --no-legend --type=service").splitlines()
+        return [line.split()[0] for line in lines if line.startswith(prefix)]
+
+    def unit_property(self, node: str, unit: str, name: str = "ActiveState") -> str:
+        return self.sh(node, f"systemctl show --value --property={name} {unit}")
 
     def deployment(self, node: str) -> dict[str, Any]:
         found: dict[str, Any] = json.loads(self.sh(node, "cat /etc/gb10/deployment.json"))
         return found
+
+    def variables(self, node: str) -> dict[str, str]:
+        """The owner's variables in a node's deployment."""
+        return dict(json.loads(self.sh(node, "cat /etc/gb10/secret-env.json"))["env"])
 
     def invocations(self) -> dict[str, str]:
         """Something that changes whenever one of a node's units restarts."""
         return {node: self.sh(node, f"systemctl show -p InvocationID {' '.join(UNITS)}") for node in self.lab.nodes}
 
     def versions(self, *nodes: str) -> builtins.set[str]:
-        """The versions of vLLM that run on the nodes, or would after a reboot."""
-        running = "ps -u gb10 -ww -o args"
-        enabled = f"systemctl is-enabled {' '.join(UNITS)} | grep -qx enabled && cat /etc/gb10/deployment.json"
-        found = " ".join(self.sh(node, f"{running}; {enabled}", check=False) for node in nodes or self.lab.nodes)
+        """The versions of vLLM that serve on the nodes, or would after a reboot."""
+        # A job, such as the rehearsal, runs a staged release beside the one that serves.
+        running = "all=$(ps -u gb10 -ww -o cgroup:200,args || [ $? = 1 ]); echo \"$all\" | sed '/^[^ ]*gb10-job-/d'"
+        enabled = f"systemctl is-enabled {' '.join(UNITS)} | grep -qx enabled"
+        script = f"set -e; {running}; if {enabled}; then cat /etc/gb10/deployment.json; fi"
+        found = " ".join(self.sh(node, script) for node in nodes or self.lab.nodes)
         return set(re.findall(r"/opt/gb10/releases/(\d[\d.]+)", found))
 
     def port(self, head: str = "spark1") -> int:

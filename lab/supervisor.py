@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lab import network, processes
+from lab import network, processes, shortcuts
 from lab.host import SEARCH_PATH, tool
 from lab.layout import Layout
 
@@ -43,6 +43,7 @@ def _boot_command(layout: Layout, node: str, image: Path, cuda: Path) -> list[st
         f"--network-namespace-path={layout.namespace_path(node)}",
         f"--bind-ro={cuda}:/usr/local/cuda",
         f"--bind={layout.node(node) / 'docker'}:/var/lib/docker",  # its overlays cannot lie on the node's
+        f"--bind={shortcuts.shared_bytecode(image)}:/var/lab-bytecode",
     ]
 
 

@@ -1,10 +1,8 @@
-from contextlib import ExitStack, suppress
-
 import pytest
 
-from lab import Lab, LabError
-from lab.background import Run
-from lab.owner import UNITS, Owner
+from lab import Lab
+from lab.owner import Owner
+from lab.situations.mishaps import journals
 
 
 @pytest.fixture(scope="session")
@@ -17,31 +15,10 @@ def owner(lab):
     return Owner(lab)
 
 
-@pytest.fixture
-def undo():
-    with ExitStack() as stack:
-        yield stack.callback
-
-
-@pytest.fixture
-def background(owner, undo):
-    def start(*options, playbook="site.yml"):
-        run = Run(owner, *options, playbook=playbook)
-        undo(run.kill)
-        return run
-
-    return start
-
-
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
+def pytest_runtest_makereport():
     """A failing test shows the end of each node's journal."""
     report = yield
     if report.failed:
-        lab = Lab()
-        units = " ".join(f"-u '{unit}'" for unit in (*UNITS, "gb10-*"))
-        for node in lab.nodes:
-            with suppress(LabError):  # the node is off
-                journal = lab.exec(node, "sh", "-c", f"journalctl -n 40 {units}", check=False)
-                report.sections.append((f"journal of {node}", journal.stdout))
+        report.sections += [(f"journal of {node}", text) for node, text in journals(Owner(Lab())).items()]
     return report

@@ -1,9 +1,20 @@
 ---
 # Private: `gb10 endpoint` reads this play's result.
-- name: Ask the head for its endpoint
+- name: Ask the gateways for their endpoint, and the models' leads for their kinds
   hosts: spark
   become: true
   gather_facts: false
   tasks:
+    - name: Reach the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: route
+
     - name: Read the endpoint
       gb10.cluster._endpoint:
+        models: "{{ _gb10_models }}"
+        has_gateway: "{{ inventory_hostname in _gb10_gateways }}"
+      # Of several gateways, any one will do.
+      register: _gb10_read
+      failed_when: _gb10_read is failed and _gb10_gateways | length == 1
+      ignore_unreachable: "{{ _gb10_gateways != [inventory_hostname] }}"

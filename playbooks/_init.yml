@@ -7,6 +7,11 @@
   vars:
     ansible_control_path: none  # a connection that is still open would hide that a password is needed
   tasks:
+    - name: Reach the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: route
+
     - name: Read the machine's identity as root
       ansible.builtin.command:
         argv: [cat, /proc/sys/kernel/random/boot_id, /proc/sys/kernel/hostname]

@@ -5,6 +5,11 @@
   become: true
   gather_facts: false
   tasks:
+    - name: Reach the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: route
+
     - name: Kill the processes of this node's last unit
       gb10.cluster._deployment:
         step: kill

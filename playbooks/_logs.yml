@@ -5,8 +5,19 @@
   become: true
   gather_facts: false
   tasks:
+    - name: Check the inventory
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: inventory
+
+    - name: Reach the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: route
+
     - name: Relay the lines
       gb10.cluster._inspect:
         read: logs
+        settings: "{{ _preflight_inventory.settings }}"
         spool: "{{ _gb10_spool }}"
       ignore_unreachable: true

@@ -12,7 +12,7 @@
       block:
         - name: Roll back
           ansible.builtin.import_role:
-            name: gb10.cluster.node_base
+            name: gb10.cluster.rollout
             tasks_from: rollback
 
       always:

@@ -1,4 +1,4 @@
-"""Boot a lab pair, provision it with site.yml, print the model's answer to one question, and clean up."""
+"""Boot a lab pair, provision it with site.yml, print the model's answer, run again, and clean up."""
 
 from __future__ import annotations
 
@@ -58,6 +58,9 @@ def main() -> None:
         curl = ("curl", "--silent", "--show-error", "--max-time", "600", "--config", "-")
         answer = answer_in(_run(*LAB, "exec", "lan", *curl, capture=True, stdin=curl_config(endpoint)))
         print(f"\nQuestion: {QUESTION}\n{endpoint['model']} answers: {answer}", flush=True)
+        if changed := json.loads(_run("gb10", "up", "-i", inventory, "--json", capture=True))["changed"]:
+            raise SystemExit(f"A second run made {changed} changes, and should make none.")
+        print("A second run changed nothing.", flush=True)
     finally:
         _run(*LAB, "down", capture=True)
 

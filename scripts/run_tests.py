@@ -1,4 +1,8 @@
-"""Run the linters, the unit tests and the molecule scenarios, and end with one line of totals."""
+"""Run the linters, the unit tests, the Molecule scenarios and the stories, and end with one line of totals.
+
+The tests come in two parts. Runs that are given the same empty folder in GB10_TEST_RUN belong together: `rest` goes on
+with the real cluster of `main`, and `totals` sums up both.
+"""
 
 from __future__ import annotations
 
@@ -6,52 +10,63 @@ import argparse
 import contextlib
 import json
 import math
+import os
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
 from .commands import LAB, ROOT, command
+from .outcomes import Outcome, count, summary
 
-SIDE_BY_SIDE = 3  # a scenario often waits, so two of them leave two cores partly idle
-LONGEST = ("default", "real", "upgrade", "containers", "recovery", "replicas", "interrupted", "faults", "adoption")
+SIDE_BY_SIDE = 3  # a lab often waits, so two of them leave two cores partly idle
+SCENARIOS = ("real", "default")
+STORIES = ROOT / "tests/integration"
+# These start first, so that no lane is left alone with one at the end.
+LONGEST = (
+    "real_upgrade",
+    "monitoring",
+    "interrupted",
+    "team_changes",
+    "containers",
+    "team",
+    "recovery",
+    "maintenance",
+    "rebuilding",
+    "floating",
+    "weights",
+    "growth",
+    "upgrade",
+    "leaving",
+    "replicas",
+    "damage",
+    "power_cut",
+    "staging_faults",
+    "adoption",
+    "first_day",
+    "packages",
+    "roles",
+    "takeover",
+    "system_faults",
+    "unboxed",
+    "cabled",
+)
+PARTS = ("main", "rest")
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
 
 
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    passed: int
-    failed: int
-
-
-def count(name: str, status: int, reports: Path | None) -> Outcome:
-    """Add up a step's junit reports. A skip, a bad exit status and a run without tests all count as failures."""
-    passed = failed = 0
-    for report in reports.glob("*.xml") if reports else ():
-        try:
-            cases = list(ElementTree.parse(report).iter("testcase"))
-        except ElementTree.ParseError:
-            failed += 1
-            continue
-        bad = sum(any(child.tag in ("failure", "error", "skipped") for child in case) for case in cases)
-        passed, failed = passed + len(cases) - bad, failed + bad
-    if not failed and (status or (reports and not passed)):
-        failed = 1
-    return Outcome(name, passed, failed)
-
-
-def usual(scenarios: list[str]) -> list[str]:
-    """The scenarios of `make test`. The long ones start first, so that no lane is left alone with one at the end."""
-    short = [name for name in scenarios if name not in LONGEST and not name.startswith("slow-")]
-    return [name for name in LONGEST if name in scenarios] + short
+def stories(slow: bool = False) -> dict[str, Path]:
+    """Return the files of tests/integration by their short names, the longest first."""
+    found = {path.stem.removeprefix("test_"): path for path in sorted(STORIES.glob("*/test_*.py"))}
+    return {name: found[name] for name in (*LONGEST, *found) if slow or found[name].parent.name != "slow"}
 
 
 def _signal_family(pid: int, number: signal.Signals, family: set[int], root: bool) -> None:
@@ -83,43 +98,74 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.outcomes: list[Outcome] = []
         self._folder = folder
+        self._saved = Path("/var/lib/gb10-lab", f"saved.{folder.name}")  # beside the labs, so that saving is a rename
         self._stopping = threading.Event()
 
     def stop(self, *_: object) -> None:
         self._stopping.set()
 
-    def quick(self) -> None:
+    def linters(self) -> None:
         packages = ["ansible_collections.gb10.cluster.plugins", "gb10", "lab", "scripts", "benchmarks"]
         self.step("ruff check", command("ruff", "check"))
         self.step("ruff format", command("ruff", "format", "--check"))
         self.step("mypy", command("mypy", *(f"--package={name}" for name in packages)))
         self.step("mypy on the GPU probe", command("mypy", "roles/check/files/gpu_probe.py"))
+        self.step("import-linter", command("lint-imports", "--no-cache"))
         self.step("ansible-lint", command("ansible-lint"))
+
+    def unit_tests(self) -> None:
         reports = self._folder / "unit"
         self.step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
 
-    def everything(self, scenarios: list[str]) -> None:
-        with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-            for lane in [pool.submit(self.quick), *(pool.submit(self.scenario, name) for name in scenarios)]:
-                lane.result()
-
-    def scenario(self, name: str) -> None:
-        reports = self._folder / f"scenario-{name}"
-        molecule = command("molecule", "test", "-s", name, root=True, GB10_LAB=name, **_reporting(reports))
-        limit = math.inf if name.startswith("slow-") else LIMIT_SECONDS
+    def scenario(self, name: str, leave: bool = False) -> None:
+        """Run a Molecule scenario. With `leave`, a cluster that has passed is saved for a story to go on with."""
+        # In its own place, Molecule's note that the nodes exist would outlast them, and the next run would create none.
+        notes = f"MOLECULE_EPHEMERAL_DIRECTORY={self._saved / f'{name}.molecule'}"
+        molecule = ["env", notes, "molecule", "test", "-s", name, *(["--destroy=never"] if leave else [])]
         try:
-            self.step(f"scenario {name}", molecule, reports, limit, root=True)
+            if self._in_lab(f"scenario {name}", name, molecule, LIMIT_SECONDS) and leave:
+                self._lab(name, "save", str(self._saved / name))
         finally:
-            down = command(*LAB, "down", root=True, GB10_LAB=name)
-            if subprocess.run(down, cwd=ROOT, stdout=subprocess.DEVNULL, check=False).returncode:
-                self.outcomes.append(Outcome(f"lab down after {name}", 0, 1))
+            self._lab(name, "down")
+
+    def story(self, name: str) -> None:
+        """Run a file of tests/integration, such as `growth`, or one test of it, as in `growth::test_...`."""
+        short, colons, test = name.partition("::")
+        path, lab = stories(slow=True)[short], short.replace("_", "-")
+        pytest = ["pytest", "-v", "--tb=short", "--durations=10", f"{path}{colons}{test}"]
+        try:
+            self._in_lab(f"story {short}", lab, pytest, math.inf if path.parent.name == "slow" else LIMIT_SECONDS)
+        finally:
+            self._lab(lab, "down")
+
+    def main_part(self, leave: bool) -> None:
+        real, default = partial(self.scenario, "real", leave), partial(self.scenario, "default")
+        _side_by_side([real, self.unit_tests, default, self.linters])
+
+    def rest(self) -> None:
+        _side_by_side([partial(self.story, name) for name in stories()])
+
+    def delete_saved_labs(self) -> None:
+        subprocess.run(command("rm", "-rf", str(self._saved), root=True), check=False)
+
+    def _in_lab(self, name: str, lab: str, words: list[str], limit: float) -> bool:
+        reports = self._folder / name.replace(" ", "-")
+        variables = {"GB10_LAB": lab, "GB10_SAVED_LABS": str(self._saved), **_reporting(reports)}
+        return self.step(name, command(*words, root=True, **variables), reports, limit, root=True)
+
+    def _lab(self, name: str, action: str, *arguments: str) -> None:
+        words = command(*LAB, action, *arguments, root=True, GB10_LAB=name)
+        done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=False)
+        if done.returncode:
+            self.outcomes.append(count(f"lab {action} after {name}", done.returncode, None, done.stderr))
 
     def step(
         self, name: str, words: list[str], reports: Path | None = None, limit: float = LIMIT_SECONDS, root: bool = False
-    ) -> None:
+    ) -> bool:
+        """Run a command, and say whether it passed."""
         if self._stopping.is_set():
             self.outcomes.append(Outcome(f"{name} (not run)", 0, 1))
-            return
+            return False
         log, start = self._folder / f"{name.replace(' ', '-')}.log", time.monotonic()
         print(f"start   {name}" + (f" (log: {log})" if reports else ""), flush=True)
         with (
@@ -132,13 +178,15 @@ class Run:
                 if late or self._stopping.wait(0.1):
                     _end(process, root)
                     break
-        outcome = count(name, process.returncode or late, reports)
+        said = log.read_text(errors="replace") + "\n"
+        said += f"{name} was ended at its limit of {limit:.0f} s.\n" if late else ""
+        outcome = count(name, process.returncode or late, reports, said)
         self.outcomes.append(outcome)
-        shown = log.read_text(errors="replace") + "\n" if outcome.failed else ""
-        shown += f"{name} was ended at its limit of {limit:.0f} s.\n" if late else ""
+        shown = said if outcome.failed else ""
         tests = f"{outcome.passed} tests good, " if reports else ""
         verdict = "FAILED" if outcome.failed else "ok"
         print(f"{shown}{verdict:8}{name} ({tests}{time.monotonic() - start:.0f} s)", flush=True)
+        return not outcome.failed
 
 
 def _reporting(folder: Path) -> dict[str, str]:
@@ -150,35 +198,76 @@ def _reporting(folder: Path) -> dict[str, str]:
     }
 
 
-def main() -> int:
-    known = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
-    parser = argparse.ArgumentParser(description=__doc__)
-    only = parser.add_mutually_exclusive_group()
-    only.add_argument("--quick", action="store_true", help="linters and unit tests only")
-    only.add_argument("--scenario", choices=known, help="this scenario only")
-    only.add_argument("--list", action="store_true", help="print the usual scenarios as JSON, and run nothing")
-    arguments = parser.parse_args()
-    if arguments.list:
-        print(json.dumps(usual(known)))
-        return 0
+def _side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        for job in [pool.submit(job) for job in jobs]:
+            job.result()
 
-    with tempfile.TemporaryDirectory(prefix="gb10-test-") as folder:
-        run = Run(Path(folder))
+
+def recorded(folder: Path) -> list[Outcome]:
+    """Return the outcomes that the two parts have left in `folder`. A part that left none has failed."""
+    outcomes = []
+    for part in PARTS:
+        try:
+            outcomes += [Outcome(**each) for each in json.loads((folder / f"{part}.json").read_text())]
+        except FileNotFoundError:
+            outcomes.append(Outcome(f"the part `{part}` (it did not finish)", 0, 1))
+    return outcomes
+
+
+def _carry_out(run: Run, what: str, name: str, rest_follows: bool) -> None:
+    # Thousands of processes import these, and may not be allowed to write bytecode themselves.
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", "lab", "plugins", "scripts", "src"], cwd=ROOT)
+    if what == "quick":
+        _side_by_side([run.unit_tests, run.linters])
+        return
+    subprocess.run(command("true", root=True), check=False)  # Lets sudo ask once, before the lanes start.
+    try:
+        if what == "scenario":
+            run.scenario(name)
+        if what == "story":
+            run.story(name)
+        if what in ("main", "all"):
+            run.main_part(leave=rest_follows or what == "all")
+        if what in ("rest", "all"):
+            run.rest()
+    finally:
+        if not rest_follows:
+            run.delete_saved_labs()
+
+
+def _run(what: str, name: str, shared: Path | None) -> list[Outcome]:
+    with tempfile.TemporaryDirectory(prefix="gb10-test-") as own:
+        run = Run(shared or Path(own))
         signal.signal(signal.SIGINT, run.stop)
         signal.signal(signal.SIGTERM, run.stop)
-        if arguments.quick:
-            run.quick()
-        else:
-            subprocess.run(command("true", root=True), check=False)  # Lets sudo ask once, before the lanes start.
-            if arguments.scenario:
-                run.scenario(arguments.scenario)
-            else:
-                run.everything(usual(known))
+        _carry_out(run, what, name, rest_follows=bool(shared) and what == "main")
+    if shared:
+        (shared / f"{what}.json").write_text(json.dumps([asdict(outcome) for outcome in run.outcomes]))
+    return run.outcomes
 
-    if failures := [outcome.name for outcome in run.outcomes if outcome.failed]:
-        print(f"Failures in: {', '.join(failures)}")
-    print(f"{sum(each.passed for each in run.outcomes)} passed, {sum(each.failed for each in run.outcomes)} failed")
-    return 1 if failures else 0
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["quick", *PARTS, "all", "scenario", "story", "totals", "list"])
+    parser.add_argument("name", nargs="?", default="", help="of the scenario or story")
+    given = parser.parse_args()
+    shared = Path(folder) if (folder := os.environ.get("GB10_TEST_RUN")) else None
+    known = {"scenario": SCENARIOS, "story": sorted(stories(slow=True))}.get(given.what)
+    if known and given.name.partition("::")[0] not in known:
+        parser.error(f"there is no {given.what} {given.name!r}; choose from {', '.join(known)}")
+    if given.what == "list":
+        jobs = [("scenario", name) for name in SCENARIOS] + [("story", name) for name in stories()]
+        print(json.dumps([{"target": target, "name": name} for target, name in jobs]))
+        return 0
+    if given.what != "totals":
+        outcomes = _run(given.what, given.name, shared)
+    elif shared:
+        outcomes = recorded(shared)
+    else:
+        parser.error("totals needs GB10_TEST_RUN")
+    print("\n".join(summary(outcomes)))
+    return int(any(outcome.failed for outcome in outcomes))
 
 
 if __name__ == "__main__":

@@ -36,34 +36,37 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 5
     outputs:
-      scenarios: ${{ steps.list.outputs.scenarios }}
+      labs: ${{ steps.list.outputs.labs }}
     steps:
       - uses: actions/checkout@v4
       - id: list
-        run: echo "scenarios=$(python3 -m scripts.run_tests --list)" >>"$GITHUB_OUTPUT"
+        run: echo "labs=$(python3 -m scripts.run_tests list)" >>"$GITHUB_OUTPUT"
 
-  scenario:
+  lab:
     needs: list
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        name: ${{ fromJSON(needs.list.outputs.scenarios) }}
+        include: ${{ fromJSON(needs.list.outputs.labs) }}
     steps:
       - uses: actions/checkout@v4
-      # The last one becomes python3. The scenario `packages` uses all three.
+        with:
+          fetch-depth: 0  # the story `takeover` installs with an earlier commit
+      # The last one becomes python3. The story `packages` uses all three.
       - uses: actions/setup-python@v5
         with:
           python-version: |
             3.11
             3.13
             3.12
-      - name: Make room for two installs of the real engine
-        if: matrix.name == 'real'
+      - name: Make room for the installs of the real engine
+        if: startsWith(matrix.name, 'real')
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - run: make scenario NAME="$NAME"
+      - run: make "$TARGET" NAME="$NAME"
         env:
+          TARGET: ${{ matrix.target }}
           NAME: ${{ matrix.name }}
           GB10_PACKAGE_PYTHONS: python3.13 python3.12 python3.11
 

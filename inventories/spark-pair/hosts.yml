@@ -1,5 +1,6 @@
 ---
-# Two Sparks joined by one QSFP cable. Every variable is in docs/variables.md.
+# Two Sparks joined by one QSFP cable, best from port 0 to port 1.
+# Every variable is in docs/reference/variables.md.
 spark:
   hosts:
     # Replace each ansible_host with the name or address that you use for SSH, on the LAN and not on the cable.

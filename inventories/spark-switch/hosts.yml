@@ -1,5 +1,6 @@
 ---
-# Four Sparks, each with one QSFP cable to a switch: see docs/topologies.md. Every variable is in docs/variables.md.
+# Four Sparks, each with one QSFP cable to a switch: see docs/guide/network.md.
+# Every variable is in docs/reference/variables.md.
 spark:
   hosts:
     # Replace each ansible_host with the name or address that you use for SSH, on the LAN and not on the cable.

@@ -1,5 +1,6 @@
 ---
-# Three Sparks in a ring of three QSFP cables: see docs/topologies.md. Every variable is in docs/variables.md.
+# Three Sparks in a ring of three QSFP cables, each from a port 0 to a port 1: see docs/guide/network.md.
+# Every variable is in docs/reference/variables.md.
 spark:
   hosts:
     # Replace each ansible_host with the name or address that you use for SSH, on the LAN and not on the cable.

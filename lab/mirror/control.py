@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,11 @@ class Mirror:
             folder.mkdir()
         content = {"wheel_dirs": list(wheel_dirs), "models": dict(models), "files": dict(files), "debian": debian}
         self.content_file.write_text(json.dumps(content, default=str))
+        self.resume()
+
+    def resume(self) -> None:
+        """Serve what `start` was given, with an empty log."""
+        self.log_file.unlink(missing_ok=True)
         output = self._layout.folder / "mirror.log"
         processes.start_daemon(self._layout.cgroup("mirror"), output, "lab.mirror", self._layout.name)
         # The server makes its log once it listens.
@@ -77,6 +83,15 @@ class Mirror:
         """Hold matching requests for `delay` seconds and send each at `rate` bytes a second; the newest rule wins."""
         rule = {"pattern": re.compile(pattern).pattern, "delay": delay, "rate": rate}
         self._set(rules=[rule, *self.control().get("rules", [])])
+
+    def limit(self, pattern: str, seconds: int) -> None:
+        """Answer matching requests with 429 for `seconds` from the first of them, as the Hub's rate limit does."""
+        rule = {"pattern": re.compile(pattern).pattern, "window": seconds, "set": time.time()}
+        self._set(rules=[rule, *self.control().get("rules", [])])
+
+    def cap_uplink(self, rate: float) -> None:
+        """Send at most `rate` bytes a second over all connections together."""
+        self._set(uplink=rate)
 
     def offline(self, offline: bool = True) -> None:
         """Drop every connection without an answer, transfers under way included."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -29,6 +31,14 @@ class Server(ThreadingHTTPServer):
         self.socket = listener
         self.mirror = mirror
         self.route = route
+        self.windows: dict[float, float] = {}  # when each rate limit ends, by the time at which it was set
+        self._uplink, self._uplink_free_at = threading.Lock(), 0.0
+
+    def await_uplink(self, seconds: float) -> None:
+        """Take a turn of this length on the line that all connections share."""
+        with self._uplink:
+            until = self._uplink_free_at = max(self._uplink_free_at, time.monotonic()) + seconds
+        time.sleep(max(0, until - time.monotonic()))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -50,7 +60,8 @@ class _Handler(BaseHTTPRequestHandler):
         started = time.time()
         try:
             time.sleep(self._rule().get("delay", 0))
-            self._send(self.server.route(self._path, dict(parse_qsl(url.query)), self.headers.get("Authorization", "")))
+            query, authorization = dict(parse_qsl(url.query)), self.headers.get("Authorization", "")
+            self._send(self._limited() or self.server.route(self._path, query, authorization))
         finally:
             client, seconds = self.client_address[0], time.time() - started
             request = Request(started, seconds, client, self.command, self._path, self._status, self._sent)
@@ -65,6 +76,14 @@ class _Handler(BaseHTTPRequestHandler):
         if control.get("offline"):
             raise ConnectionAbortedError
         return next((rule for rule in control.get("rules", []) if re.search(rule["pattern"], self._path)), {})
+
+    def _limited(self) -> Reply | None:
+        """The answer of a rate limit whose window is open."""
+        rule, now = self._rule(), time.monotonic()
+        if "window" not in rule:
+            return None
+        left = math.ceil(self.server.windows.setdefault(rule["set"], now + rule["window"]) - now)
+        return Reply(b"Too many requests\n", 429, {"RateLimit": f'"api";r=0;t={left}'}) if left > 0 else None
 
     def _send(self, reply: Reply) -> None:
         size = len(reply.body) if isinstance(reply.body, bytes) else reply.body.stat().st_size
@@ -89,6 +108,9 @@ class _Handler(BaseHTTPRequestHandler):
             start, count = span.start + self._sent, min(remaining, max(int(rate / 10), 1) if rate else _CHUNK)
             if rate:
                 time.sleep(count / rate)
+            if uplink := self.server.mirror.control().get("uplink"):
+                count = min(count, max(int(uplink / 20), 1))
+                self.server.await_uplink(count / uplink)
             if isinstance(reply.body, bytes):
                 self.connection.sendall(reply.body[start : start + count])
             else:

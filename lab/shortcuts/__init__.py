@@ -1,4 +1,4 @@
-"""What saves processor time in the lab; docs/lab.md says what each shortcut costs in realism."""
+"""What saves processor time in the lab; docs/development/lab.md says what each shortcut costs in realism."""
 
 from __future__ import annotations
 
@@ -29,6 +29,15 @@ def node_files() -> dict[str, tuple[int, str]]:
         "etc/ssh/sshd_config.d/shortcuts.conf": "Compression no\n",
     }
     return {} if os.environ.get(OFF) else {name: (0o644, text) for name, text in files.items()}
+
+
+def shared_bytecode(image: Path) -> Path:
+    """Return the folder in which an image's nodes keep bytecode. All of their users may write there, and no others."""
+    private = image.parent / "bytecode"
+    private.mkdir(0o700, exist_ok=True)
+    (private / "shared").mkdir(exist_ok=True)
+    (private / "shared").chmod(0o777)
+    return private / "shared"
 
 
 def controller_environment() -> dict[str, str]:

@@ -1,38 +1,39 @@
 """Private: say what check.yml has to ask of each node, or turn their answers into its report."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._node.store import render
-from ..plugin_utils._controller import check_report, from_ansible, plan, release_plan
-from ..plugin_utils._controller.action import ControllerAction
-from ..plugin_utils._controller.findings import Refusal
+from ..module_utils._node.base.store import render
+from ..plugin_utils._controller.config import lock_files
+from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.plan import plan
+from ..plugin_utils._controller.play import from_ansible
+from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.reports import check_report
 
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        settings = from_ansible.in_play(task_vars, self._templar.template)
-        facts = from_ansible.facts(task_vars, settings.names)
-        passive = bool(self._task.args.get("passive"))
-        if self._task.args["step"] == "ask":
+        settings, given, passive = self.settings, self.given, bool(self.given.get("passive"))
+        facts = from_ansible.facts(given["observed"], given.get("cables", {}), settings.names)
+        if given["step"] == "ask":
             return {"nodes": check_report.requests(settings, facts, passive)}
-        examined = from_ansible.answers(task_vars, facts, "_check_examined", "found")
+        examined = from_ansible.answers({name: given["examined"][name] for name in facts}, "found")
         silent = {
-            name: " ".join(str(task_vars["hostvars"][name][register].get("msg", "")).split())
+            name: " ".join(str(given["examined" if name in facts else "observed"][name].get("msg", "")).split())
             for name in settings.names
             if name not in examined
-            for register in ["_check_examined" if name in facts else "_preflight_observed"]
         }
         answers = check_report.Answers(
             facts={name: facts[name] for name in examined},
             silent=silent,
             examined=examined,
-            probed=from_ansible.answers(task_vars, examined, "_check_probed", "result"),
-            measured=from_ansible.answers(task_vars, examined, "_check_measured", "results"),
+            probed=from_ansible.answers({name: given.get("probed", {}).get(name, {}) for name in examined}, "result"),
+            measured=from_ansible.answers(
+                {name: given.get("measured", {}).get(name, {}) for name in examined}, "results"
+            ),
         )
-        made = None if silent else plan.make(settings, facts, release_plan.read_locks(settings))
+        made = None if silent else plan.make(settings, facts, lock_files.read_locks(settings))
         report = check_report.make(settings, answers, made, passive)
         if passive:
             return {"report": report}

@@ -1,41 +1,40 @@
 """Private: read a node. One that cannot be read gives `silent`, the reason, and stays in the play."""
 
-from __future__ import annotations
-
 import json
 import os
 import time
 from pathlib import Path
 
-from ..module_utils._node import casefile
-from ..module_utils._node.scrub import Scrubber
-from ..plugin_utils._controller import from_ansible, hidden, spool, variables
-from ..plugin_utils._controller.following import FollowingAction, Result
+from ..module_utils._node.base.scrub import Scrubber
+from ..module_utils._node.diagnostics import doctor_collect
+from ..plugin_utils._controller.config import redactions, variables
+from ..plugin_utils._controller.play import log_relay, saved_settings
+from ..plugin_utils._controller.play.following import FollowingAction, Result
 
 _WAIT_SECONDS = 20
 _RETRY_SECONDS = 2
 
 
 class ActionModule(FollowingAction):
-    def _read(self, arguments: Result, secrets: list[str], task_vars: Result) -> Result:
-        whole = {**arguments, "hidden": json.dumps({"secrets": secrets})}
+    def _read(self, arguments: Result, secrets: redactions.Redactions, task_vars: Result) -> Result:
+        whole = {**arguments, "hidden": json.dumps(secrets)}
         result = self.call("gb10.cluster._inspect", whole, task_vars, 0)
         if "found" in result:
             return {"found": variables.plain(result["found"])}
         why = " ".join(str(result.get("msg") or "It gave no answer.").split())
-        return {"silent": Scrubber(secrets).text(why)[:400]}
+        return {"silent": Scrubber(**secrets).text(why)[:400]}
 
-    def _relay(self, folder: Path, node: str, secrets: list[str], task_vars: Result) -> None:
+    def _relay(self, folder: Path, node: str, secrets: redactions.Redactions, task_vars: Result) -> None:
         """Hand a node's lines to `gb10 logs`, and when following go on for as long as that wants them."""
-        request: Result = {**spool.request(folder), "place": None, "wait": _WAIT_SECONDS}
+        request: Result = {**log_relay.request(folder), "place": None, "wait": _WAIT_SECONDS}
         controller = os.getppid()
         if node not in request["nodes"]:
             return
         while os.getppid() == controller and folder.exists():
             result = self._read({"read": "logs", "request": request}, secrets, task_vars)
-            batch = casefile.unpack(result["found"]) if "found" in result else result
+            batch = doctor_collect.unpack(result["found"]) if "found" in result else result
             request["place"] = batch.pop("place", request["place"])
-            spool.put(folder, {"node": node, **batch})
+            log_relay.put(folder, {"node": node, **batch})
             if not request["follow"]:
                 return
             if "silent" in batch:
@@ -45,7 +44,8 @@ class ActionModule(FollowingAction):
         super().run(tmp, task_vars)
         known, given = task_vars or {}, variables.plain(self._task.args)
         node = str(known["inventory_hostname"])
-        secrets = hidden.secrets(from_ansible.in_play(known, self._templar.template), node)
+        settings = saved_settings.load(given.pop("settings"))
+        secrets, given["models"] = redactions.of(settings, node), [view.name for view in settings.views]
         if given["read"] != "logs":
             return {"changed": False, **self._read(given, secrets, known)}
         self._relay(Path(given["spool"]), node, secrets, known)

@@ -1,18 +1,20 @@
-"""Private: check the inventory before any connection, and say what the nodes have to look at."""
-
-from __future__ import annotations
+"""Private: check the inventory before any connection, save its settings, and say what the nodes have to look at."""
 
 import importlib.util
 import secrets
 import sys
+from pathlib import Path
 from typing import Any
 
-from ..plugin_utils._controller.action import ControllerAction
-from ..plugin_utils._controller.findings import Refusal
+from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.play import saved_settings
+from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
 if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
-    from ..plugin_utils._controller import from_ansible, plan, settings, variables
+    from ..plugin_utils._controller.config import settings, variables
+    from ..plugin_utils._controller.plan import plan
+    from ..plugin_utils._controller.play import from_ansible
 
     variables.declared()
 
@@ -23,11 +25,21 @@ class ActionModule(ControllerAction):
             raise Refusal(
                 f"gb10.cluster needs netaddr in Ansible's own Python: {sys.executable} -m pip install netaddr"
             )
-        found = from_ansible.in_play(task_vars, self._templar.template)
+        sources = [str(source) for source in task_vars.get("ansible_inventory_sources") or []]
+        from_ansible.check_files(sources)
+        manager = self._task.get_variable_manager()._inventory
+        from_ansible.check_inventory(manager, self._loader, sources, Path(task_vars["playbook_dir"]))
+        found = from_ansible.in_play(task_vars, self._templar.template, bool(self.given.get("removing")))
         settings.refuse_placeholders(found)
-        concerns = self._task.args.get("concerns")
-        if concerns is None:
-            return {"head": found.head.name}
+        result = {
+            "head": found.head.name,
+            "only": found.only,
+            "has_alert_url": bool(found.alert_url),
+            "drain_timeout": found.drain_timeout,
+            "settings": saved_settings.save(found),
+        }
+        if (concerns := self.given.get("concerns")) is None:
+            return result
         from_ansible.plannable(found)
         playing = set(task_vars["ansible_play_batch"])
         if playing != set(found.names):
@@ -36,4 +48,8 @@ class ActionModule(ControllerAction):
                 "ranks change together or not at all: run on the whole group, without --limit or serial. Nodes that "
                 "are already right are left as they are."
             )
-        return {"head": found.head.name, "run": secrets.token_hex(8), "request": plan.request(found, concerns)}
+        return result | {
+            "firmware": found.update_firmware,
+            "run": secrets.token_hex(8),
+            "request": plan.request(found, concerns),
+        }

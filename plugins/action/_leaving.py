@@ -1,80 +1,107 @@
-"""Private: the controller's steps of stop.yml, remove_node.yml and uninstall.yml."""
+"""Private: the controller's steps of stop.yml, remove_node.yml, uninstall.yml and a run that drops nodes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
-from ansible.errors import AnsiblePromptInterrupt, AnsiblePromptNoninteractive
-
-from ..module_utils._node.store import Json
-from ..plugin_utils._controller import from_ansible, leaving, variables
-from ..plugin_utils._controller.action import ControllerAction
-from ..plugin_utils._controller.findings import Refusal, bullets
-from ..plugin_utils._controller.settings import GROUP, Settings
+from ..module_utils._node.schema.json_values import Json
+from ..plugin_utils._controller.config import variables
+from ..plugin_utils._controller.config.findings import Refusal, bullets
+from ..plugin_utils._controller.config.settings import GROUP
+from ..plugin_utils._controller.play import asking, from_ansible
+from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.rollout import leaving
 
 _NOT_REACHED = {"failed": True, "msg": "Its error is above."}
 
 
-def _results(task_vars: Json, names: Iterable[str], register: str) -> dict[str, Json]:
-    return {name: variables.plain(task_vars["hostvars"][name].get(register, _NOT_REACHED)) for name in names}
-
-
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        steps = {
-            "before_stop": self._whole,
+        if self.given["step"] in ("before_stop", "confirm"):
+            leaving.require_all(task_vars["ansible_play_batch"], task_vars["groups"][GROUP])
+        steps: dict[str, Callable[[], Json]] = {
+            "before_stop": dict,
+            "confirm": self._confirm,
+            "confirm_drop": self._confirm_drop,
+            "handed_over": self._handed_over,
             "stopped": self._stopped,
-            "confirm_uninstall": self._confirm,
+            "confirm_poweroff": self._confirm_poweroff,
+            "powering_off": self._powering_off,
             "uninstalled": self._uninstalled,
-            "confirm_removal": self._confirm,
             "staying": self._staying,
             "removed": self._removed,
         }
-        return steps[self._task.args["step"]](from_ansible.in_play(task_vars, self._templar.template), task_vars)
+        return steps[self.given["step"]]()
+
+    def _results(self, argument: str) -> dict[str, Json]:
+        return {name: self.given[argument].get(name, _NOT_REACHED) for name in self.settings.names}
 
     def _conclude(self, lines: list[str]) -> None:
-        self.say("\n".join(["Check mode: nothing was changed."] if self._task.check_mode else lines))
+        self.say("\n".join(["Check mode: nothing was changed."] if self._task.check_mode else lines), "conclusion")
 
-    def _whole(self, settings: Settings, task_vars: Json) -> Json:
-        leaving.require_all(task_vars["ansible_play_batch"], task_vars["groups"][GROUP])
-        return {}
+    def _confirm_drop(self) -> Json:
+        question = leaving.drop_question(self.given["drops"], self.settings.names)
+        return asking.before_dropping(question, self.settings, self.given["caller_asks"], self._task.check_mode)
 
-    def _ask(self, question: leaving.Question) -> str | None:
-        try:
-            typed = self._display.prompt_until(f"{question.consequence}\nType {question.expected} to go ahead:")
-        except AnsiblePromptNoninteractive:
-            return None
-        except AnsiblePromptInterrupt:
-            raise Refusal("Interrupted; nothing was changed.") from None
-        return str(typed.decode(errors="replace")).strip()
-
-    def _confirm(self, settings: Settings, task_vars: Json) -> Json:
-        self._whole(settings, task_vars)
+    def _confirm(self) -> Json:
+        settings = self.settings
+        if settings.remove and settings.stage_only:
+            raise Refusal(
+                f"With spark_stage_only the model would still need {settings.remove} when that is cleaned, so nothing "
+                "was changed. Run without spark_stage_only."
+            )
+        if settings.only:
+            raise Refusal("This takes every model off a node, so spark_only has no place here. Nothing was changed.")
+        going = [settings.remove] if settings.remove else settings.names
+        leaving.require_lan(settings, [name for name in going if self.given["over_fabric"][name]])
         question = (leaving.removal_question if settings.remove else leaving.uninstall_question)(settings)
         if settings.confirm or not self._task.check_mode:
-            question.judge(settings.confirm or self._ask(question))
+            question.judge(settings.confirm or asking.ask(question))
         return {
             "leaver": settings.remove,
+            "floats": bool(settings.api_address),
             "keep_models": settings.keep_models,
+            "others_stay": bool(settings.remove),
             "confirm_timeout": settings.fabric_confirm_timeout,
         }
 
-    def _stopped(self, settings: Settings, task_vars: Json) -> Json:
-        results = _results(task_vars, settings.names, "_teardown_halted")
+    def _confirm_poweroff(self) -> Json:
+        question = leaving.yes_or_no(f"This powers off {', '.join(self.settings.names)}.")
+        return asking.before_dropping(question, self.settings, self.given["caller_asks"], self._task.check_mode)
+
+    def _handed_over(self) -> Json:
+        self._display.warning(f"{self.given['cut']} connections outlasted spark_drain_timeout and were cut off.")
+        return {}
+
+    def _powering_off(self) -> Json:
+        results = self._results("scheduled")
+        going = [name for name, result in results.items() if leaving.state(result) == "stopped"]
+        self._conclude(
+            [f"Powering off {', '.join(going)} in ten seconds. At power-on, serving returns by itself."] * bool(going)
+        )
+        self.judge(leaving.unfinished(results, "so it may still be on."), "Not all nodes power off")
+        return {}
+
+    def _stopped(self) -> Json:
+        results = self._results("halted")
         nodes = {name: leaving.state(result) for name, result in results.items()}
         stopped = ", ".join(name for name in nodes if nodes[name] == "stopped")
-        lines = [f"Stopped on {stopped}, also across reboots. site.yml starts the model again."] if stopped else []
-        faults = [str(each) for each in leaving.unfinished(results, "so its ranks may run, now or after a boot.")]
+        which = f" {', '.join(self.settings.only)}" * bool(self.settings.only)
+        models = "models" if len(self.settings.chosen) > 1 else "model"
+        lines = (
+            [f"Stopped{which} on {stopped}, also across reboots. site.yml starts the {models} again."]
+            if stopped
+            else []
+        )
+        consequence = "so its ranks may run, now or after a boot."
+        faults = [str(each) for each in leaving.unfinished(results, consequence, self.settings.names)]
         if faults:
             lines += ["Stop again when this is put right:", bullets(faults)]
         report = {"ok": not faults, "nodes": nodes, "text": "\n".join(lines)}
         self._conclude(lines)
         return {"report": report} | ({"failed": True, "msg": "Not every node has stopped."} if faults else {})
 
-    def _uninstalled(self, settings: Settings, task_vars: Json) -> Json:
-        halted = _results(task_vars, settings.names, "_teardown_halted")
-        removed = _results(task_vars, settings.names, "_teardown_removed")
+    def _uninstalled(self) -> Json:
+        halted, removed = self._results("halted"), self._results("removed")
         results = {name: removed[name] if leaving.state(halted[name]) == "stopped" else halted[name] for name in halted}
         clean = ", ".join(name for name, result in results.items() if leaving.state(result) == "stopped")
         if clean:
@@ -82,24 +109,24 @@ class ActionModule(ControllerAction):
         self.judge(leaving.unfinished(results, "so it is not clean."), "uninstall.yml has to run again")
         return {}
 
-    def _staying(self, settings: Settings, task_vars: Json) -> Json:
-        facts = from_ansible.facts(task_vars, settings.names)
-        if len(facts) < len(settings.nodes):
-            raise Refusal(f"The nodes that stay were not set up, so {settings.remove} was left as it is.")
+    def _staying(self) -> Json:
+        facts = from_ansible.facts(self.given["observed"], {}, self.settings.names)
+        if len(facts) < len(self.settings.nodes):
+            raise Refusal(f"The nodes that stay were not set up, so {self.settings.remove} was left as it is.")
         return {"machines": {node["host"]["boot_id"]: name for name, node in facts.items()}}
 
-    def _removed(self, settings: Settings, task_vars: Json) -> Json:
-        leaver, hostvars = str(settings.remove), task_vars["hostvars"]
-        if task_vars["_teardown_halted"].get("unreachable"):
+    def _removed(self) -> Json:
+        settings, given = self.settings, self.given
+        leaver, new_key = str(settings.remove), "api_key" in given["changed_keys"]
+        if given["halted"].get("unreachable"):
+            key = "the revoked API key" if new_key else "the API key"
             self._display.warning(
-                f"{leaver} did not answer, so it still has our units, the API key and its fabric addresses. If it "
+                f"{leaver} did not answer, so it still has our units, {key} and its fabric addresses. If it "
                 "comes back, run this command again with its line in the inventory."
             )
             lines = [f"The cluster serves without {leaver}."]
         else:
-            lines = [f"{leaver} has left.", *leaving.leftovers(_results(task_vars, [leaver], "_teardown_removed"))]
-        was_head = variables.convert("spark_node", hostvars[leaver]["spark_node"]) < settings.head.number
-        self._conclude(
-            lines + leaving.next_steps(settings, was_head, hostvars[settings.head.name]["_preflight_plan"]["url"])
-        )
+            lines = [f"{leaver} has left.", *leaving.leftovers({leaver: given["removed"]})]
+        was_head = variables.convert("spark_node", given["number"]) < settings.head.number
+        self._conclude(lines + leaving.next_steps(settings, was_head, given["url"], new_key))
         return {}

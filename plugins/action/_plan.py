@@ -1,22 +1,31 @@
 """Private: make the plan from the nodes' facts, show it, and stop the run if anything forbids it."""
 
-from __future__ import annotations
-
+import hashlib
 from typing import Any
 
-from ..plugin_utils._controller import from_ansible, gateway_plan, plan, plan_text, release_plan
-from ..plugin_utils._controller.action import ControllerAction
-from ..plugin_utils._controller.findings import Refusal
+from ..plugin_utils._controller.config import lock_files, tls
+from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.plan import mending, plan, selection
+from ..plugin_utils._controller.play import from_ansible, node_zipapp
+from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.reports import plan_text
 
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        settings = from_ansible.in_play(task_vars, self._templar.template)
-        facts = from_ansible.facts(task_vars, settings.names)
+        settings, concerns, parts = self.settings, self.given["concerns"], self.given["parts"]
+        facts = from_ansible.facts(self.given["observed"], self.given["cables"], settings.names)
         if silent := [name for name in settings.names if name not in facts]:
             raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
-        gateway_plan.certificate(settings)
-        made = plan.make(settings, facts, release_plan.read_locks(settings), self._task.args["concerns"])
-        self.judge(map(settings.waived, made.findings), "Nothing was changed")
-        self.say("\n".join(plan_text.overview(made) + plan_text.changes(made)))
-        return made.as_json()
+        tls.certificate(settings)
+        program = hashlib.sha256(node_zipapp.build()).hexdigest()
+        made = plan.make(settings, facts, lock_files.read_locks(settings), concerns, program)
+        unsafe = selection.findings(parts, made, facts) if parts else ()
+        self.judge(
+            map(settings.waived, [*made.findings, *mending.findings(settings, facts, made), *unsafe]),
+            "Nothing was changed",
+        )
+        if settings.chosen_over:
+            self.say(f"{settings.chosen_over[0]} chooses the models that serve.")
+        self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
+        return made.as_json() | {"recalled": mending.recalled(settings, facts)}

@@ -10,21 +10,25 @@ author: The gb10.cluster contributors
 import json
 import secrets
 
-from ..module_utils._node import credentials, deployment
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.store import Json
+from ..module_utils._node.base import credentials, models
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.base.store import hidden_diff
+from ..module_utils._node.engine import deployment
+from ..module_utils._node.schema.json_values import Json
 
 
 def work(given: Json, check_mode: bool) -> Json:
     if given["wanted"]:
-        return {"changed": credentials.write(json.loads(given["wanted"]), check_mode)}
-    fresh = {name: secrets.token_hex(32) for name in ("engine_key", "ray_token")}
+        written = credentials.write(json.loads(given["wanted"]), check_mode)
+        return {"changed": bool(written), "diff": list(map(hidden_diff, written))}
+    fresh = {name: secrets.token_hex(32) for name in ("engine_key", "ray_token", "seed")}
     fresh["api_key"] = f"gb10-{secrets.token_hex(24)}"
     return {
-        "present": credentials.read(),
+        "held": credentials.held(),
+        "cluster": sorted({*models.from_all(lambda: deployment.present().document.get("cluster", []))}),
         "fresh": fresh,
         "rotate": credentials.to_rotate(),
-        "running": deployment.running(),
+        "running": models.from_all(deployment.running),
     }
 
 

@@ -2,22 +2,47 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: _examine
-short_description: Look closely at a node, or at a release before it is activated
+short_description: Look closely at a node, at its GPU and links, or at a release before it is activated
 description: Private to the roles of gb10.cluster; its arguments may change in any release.
 author: The gb10.cluster contributors
 """
 
-from ..module_utils._node import examine
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.store import Json
+from ..module_utils._node.base import owners_env, run_lock
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.diagnostics import check_collect, gpu_probe
+from ..module_utils._node.network import bandwidth
+from ..module_utils._node.release import fp8_fallback
+from ..module_utils._node.schema.json_values import Json
 
 
 def work(given: Json, check_mode: bool) -> Json:
     request = given["request"]
-    if given["gate"]:
-        return {"found": examine.gate(request["release"], request["target"], request.get("rehearsal"))}
-    return {"found": examine.examine(request)}
+    match given["action"]:
+        case "node":
+            return {"found": check_collect.examine(request)}
+        case "release":
+            env = {"owners_env": owners_env.from_argument(given["owners_env"])}
+            wanted = request.get("rehearsal") and request["rehearsal"] | env
+            with run_lock.renewing():
+                return {"found": check_collect.gate(request["release"], request["target"], wanted)}
+        case "start_probe":
+            gpu_probe.start(request, given["script"])
+        case "collect_probe":
+            return {"result": gpu_probe.collect()}
+        case "note_failed_probes":
+            return {"changed": fp8_fallback.note_failed_probes(request["releases"], check_mode)}
+        case "serve_bandwidth":
+            bandwidth.serve(request)
+        case "measure_bandwidth":
+            return {"results": bandwidth.measure(request)}
+        case "stop_bandwidth":
+            bandwidth.stop()
+        case other:
+            raise ValueError(f"There is no action {other}.")
+    return {}
 
 
 if __name__ == "__main__":
-    run_module(work, request={"type": "dict", "required": True}, gate={"type": "bool", "default": False})
+    run_module(
+        work, action={"required": True}, request={"type": "dict"}, model={}, script={}, owners_env={"no_log": True}
+    )

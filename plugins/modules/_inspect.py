@@ -10,19 +10,25 @@ author: The gb10.cluster contributors
 import json
 from pathlib import Path
 
-from ..module_utils._node import casefile, log_tail, scrub, status
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.store import Json
+from ..module_utils._node.base import models, scrub
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.diagnostics import doctor_collect, log_tail, status
+from ..module_utils._node.schema.json_values import Json
 
 
 def work(given: Json, check_mode: bool) -> Json:
-    secrets = [*json.loads(given["hidden"])["secrets"], *scrub.node_secrets()]
+    hidden = json.loads(given["hidden"])
+    serials = [*scrub.machine_serials(Path("/")), *scrub.gpu_serials()] if given["read"] == "case" else []
+    scrubber = scrub.on_node([*hidden["secrets"], *serials], hidden["variables"])
     if given["read"] == "status":
-        return {"found": scrub.Scrubber(secrets).value(status.observe())}
+        return {
+            "found": scrubber.value(
+                models.by_name(status.observe, given["models"]) | {"others": models.others(given["models"] or [""])}
+            )
+        }
     if given["read"] == "logs":
-        return {"found": casefile.pack(log_tail.fetch(given["request"], scrub.Scrubber(secrets)))}
-    serials = [*scrub.machine_serials(Path("/")), *scrub.gpu_serials()]
-    return {"found": casefile.pack(casefile.collect(scrub.Scrubber([*secrets, *serials])))}
+        return {"found": doctor_collect.pack(log_tail.fetch(given["request"], scrubber))}
+    return {"found": doctor_collect.pack(models.by_name(lambda: doctor_collect.collect(scrubber), given["models"]))}
 
 
 if __name__ == "__main__":
@@ -30,5 +36,6 @@ if __name__ == "__main__":
         work,
         read={"choices": ["status", "logs", "case"], "required": True},
         request={"type": "dict"},
+        models={"type": "list", "default": []},
         hidden={"type": "str", "required": True, "no_log": True},
     )

@@ -9,13 +9,18 @@ author: The gb10.cluster contributors
 
 import json
 
-from ..module_utils._node import observe
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.store import Json
+from ..module_utils._node.base import owners_env
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.diagnostics import observe
+from ..module_utils._node.schema.json_values import Json
 
 
 def work(given: Json, check_mode: bool) -> Json:
-    return {"facts": observe.observe(given["request"], json.loads(given["downloads"]), given["is_head"])}
+    downloads, env = json.loads(given["downloads"]), owners_env.by_model_from_argument(given["owners_env"])
+    try:
+        return {"facts": observe.observe(given["request"], downloads, given["is_head"], given["waiting"], env)}
+    except observe.Postponed as pause:
+        return {"finished": False, "progress": str(pause), "waiting": pause.waiting}
 
 
 if __name__ == "__main__":
@@ -23,5 +28,7 @@ if __name__ == "__main__":
         work,
         request={"type": "dict", "required": True},
         downloads={"no_log": True, "required": True},
+        owners_env={"no_log": True, "required": True},
         is_head={"type": "bool", "required": True},
+        waiting={"type": "dict"},
     )

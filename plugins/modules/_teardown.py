@@ -2,30 +2,38 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: _teardown
-short_description: Stop a node's ranks, or take gb10.cluster off it
+short_description: Stop a node's ranks, remove a model or one of our services, or take gb10.cluster off the node
 description: Private to the roles of gb10.cluster; its arguments may change in any release.
 author: The gb10.cluster contributors
 """
 
-from ..module_utils._node import teardown
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.store import Json
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.teardown import services, teardown
 
 
 def work(given: Json, check_mode: bool) -> Json:
     if given["action"] == "halt":
-        return teardown.halt(given["staying"], check_mode)
+        return teardown.halt(given["staying"], check_mode, given["only"])
+    if given["action"] == "retire":
+        return teardown.retire(given["keep_releases"], check_mode)
     if given["action"] == "prepare":
-        return teardown.prepare(given["confirm_timeout"], given["program"], check_mode)
-    return teardown.remove_all(given["keep_models"], check_mode)
+        return teardown.prepare(given["confirm_timeout"], check_mode)
+    if given["action"] == "remove_service":
+        return {"changed": services.REMOVE[given["service"]](check_mode)}
+    return teardown.remove_all(given["keep_models"], given["others_stay"], check_mode)
 
 
 if __name__ == "__main__":
     run_module(
         work,
-        action={"choices": ["halt", "prepare", "remove"], "required": True},
+        action={"choices": ["halt", "retire", "prepare", "remove_service", "remove"], "required": True},
         staying={"type": "dict", "default": {}},
+        model={},
+        only={"type": "list", "default": []},
+        keep_releases={"type": "list", "default": []},
         confirm_timeout={"type": "int"},
-        program={"type": "str"},
+        service={"choices": list(services.REMOVE)},
         keep_models={"type": "bool", "default": True},
+        others_stay={"type": "bool", "default": False},
     )

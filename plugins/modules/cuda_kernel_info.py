@@ -156,9 +156,9 @@ libraries:
 
 from pathlib import Path
 
-from ..module_utils._node.entry import run_module
+from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.kernels import MACHINES, inspect
-from ..module_utils._node.store import Json
+from ..module_utils._node.schema.json_values import Json
 
 OPTIONS: Json = {
     "paths": {"type": "list", "elements": "path", "required": True, "aliases": ["path"]},

@@ -103,11 +103,14 @@ differences:
 
 from pathlib import Path
 
-from ..module_utils._node import artifact, drift, drift_lock, observe_software, paths
-from ..module_utils._node.entry import run_module
-from ..module_utils._node.errors import NodeError
-from ..module_utils._node.lockfile import canonical
-from ..module_utils._node.store import Json
+from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.base.errors import NodeError
+from ..module_utils._node.base.lockfile import canonical
+from ..module_utils._node.diagnostics import observe_software
+from ..module_utils._node.drift import drift_lock, package_drift
+from ..module_utils._node.schema import paths
+from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.transfer import artifact
 
 ARGUMENTS: dict[str, Json] = {
     "venv": {"type": "path"},
@@ -130,12 +133,12 @@ def work(given: Json, check_mode: bool) -> Json:
     if venv.name == "venv" and artifact.receipt(venv.parent):
         result = observe_software.release_drift(venv.parent, given["files"], lock)
     elif given["venv"]:
-        result = drift.inspect(venv, lock, given["files"])
+        result = package_drift.inspect(venv, lock, given["files"])
     else:
         raise NodeError("This node has no current release. Run site.yml, or name an environment with the option venv.")
     if given["peer_packages"] is not None:
         peer = {canonical(name): str(version) for name, version in given["peer_packages"].items()}
-        result["differences"] += drift.compare(result["packages"], peer, "the peer")
+        result["differences"] += package_drift.compare(result["packages"], peer, "the peer")
     return {**result, "ok": not result["differences"]}
 
 

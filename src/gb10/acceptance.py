@@ -1,19 +1,22 @@
 """The steps of an acceptance run, and its report. Each step is one of the other commands."""
 
-from __future__ import annotations
-
 import io
 import json
 import tarfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+from . import start_times
 
 Json = dict[str, Any]
 FORMAT = 1
 _POLL_SECONDS = 5
+# instanttensor buffers the largest tensor in at most half of the free memory. We estimate that at up to 4 GiB.
+_LOADER_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,36 @@ class Cluster:
     gb10: Callable[[Sequence[str]], tuple[int, Json]]  # a command's exit status and JSON
     kill_rank: Callable[[], None]
     patience: float  # seconds that a start may take
+    other_loader: Sequence[str] = ()  # the options that load with instanttensor; none if the inventory names a loader
+
+
+def _timed_start(cluster: Cluster, *options: str) -> tuple[int, Json]:
+    """Run `gb10 up`, and add the phases of each server's start from its log."""
+    since = datetime.now().isoformat(timespec="seconds")
+    code, result = cluster.gb10(["up", *options])
+    lines = cluster.gb10(["logs", f"--since={since}"])[1].get("lines", ())
+    return code, result | {"starts": start_times.of_starts(lines)}
+
+
+def _loaders(cluster: Cluster, default: Json) -> tuple[int, Json]:
+    """Start once with instanttensor and then with the default loader again, unless that cannot be tried."""
+    nodes = cluster.gb10(["status"])[1].get("nodes", {})
+    short = [name for name, node in nodes.items() if (node.get("memory") or {}).get("available", 0) < _LOADER_BYTES]
+    if not cluster.other_loader:
+        return 0, {"not_tried": "the inventory names a load-format"}
+    if short:
+        return 0, {"not_tried": f"{', '.join(short)} can spare less than {_LOADER_BYTES // 2**30} GiB"}
+    failed, tried = _timed_start(cluster, *cluster.other_loader)
+    code, _ = cluster.gb10(["up"])
+    # After a failure, the last start in the log is the return to the default loader.
+    tried |= {"starts": {}} if failed else {}
+    results = {"default": default, "instanttensor": tried}
+    seconds = {name: start_times.loading_seconds(result["starts"]) for name, result in results.items()}
+    return failed or code, {"weights_seconds": seconds, "instanttensor": tried}
 
 
 def _recovery(cluster: Cluster) -> tuple[int, Json]:
-    """It counts once the watchdog has noted a restart and the cluster serves."""
+    """Kill a rank, and wait until the watchdog has noted a restart and the cluster serves."""
 
     def restarts(status: Json) -> list[Any]:
         return [node.get("last_restart") for node in status.get("nodes", {}).values()]
@@ -50,14 +79,14 @@ def _recovery(cluster: Cluster) -> tuple[int, Json]:
 
 
 def _traffic(cluster: Cluster) -> tuple[int, Json]:
-    """`gb10 status` passes with an idle half, and without RDMA. A replica of one node has nothing to send."""
+    """Require RoCE traffic on both halves of each replica with several nodes, which `gb10 status` does not."""
     code, status = cluster.gb10(["status"])
     spanning = [each for each in status.get("replicas", ()) if len(each["nodes"]) > 1]
     return code or int(any(not each["roce"] or each["roce"]["halves"] != "both" for each in spanning)), status
 
 
 def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
-    """The model is stopped on purpose, so that it does not serve is no failure. A waived probe shows nothing."""
+    """Run the checks while the model is stopped. Only `serving` may fail, and the GPU probe has to have run."""
     code, report = cluster.gb10(["check", "--bandwidth"])
     failed = {each["check"] for each in report.get("findings", ()) if each["status"] in ("fail", "unknown")}
     probed = any(each["check"] == "gpu_probe" and each["status"] == "ok" for each in report.get("findings", ()))
@@ -65,7 +94,7 @@ def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
 
 
 def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
-    """A step that needs a serving model is left out when there is none. The doctor always comes last."""
+    """Run the steps, the doctor last. Those that need a serving model are left out when there is none."""
 
     def step(name: str, shows: str, work: Callable[[], tuple[int, Json]]) -> Step:
         start = time.monotonic()
@@ -75,7 +104,8 @@ def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
     def command(name: str, shows: str, *words: str) -> Step:
         return step(name, shows, lambda: cluster.gb10(words))
 
-    yield (installed := command("install", "the fabric, NCCL for sm_121, the release, a known answer", "up"))
+    shows = "the fabric, NCCL for sm_121, the release, a known answer"
+    yield (installed := step("install", shows, lambda: _timed_start(cluster)))
     if installed.ok:
         yield step("traffic", "RoCE traffic on both halves", lambda: _traffic(cluster))
         yield command("speed", "ten tasks and tokens per second", "bench", f"--output={scratch / 'bench.json'}")
@@ -84,9 +114,14 @@ def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
     shows = "kernels on the GPU, the all-reduce, each half's bandwidth"
     yield step("gpu-checks", shows, lambda: _while_stopped(cluster))
     if installed.ok:
-        yield (restarted := command("restart", "that the memory came back, and a warm start", "up"))
+        yield (
+            restarted := step("restart", "that the memory came back, and a warm start", lambda: _timed_start(cluster))
+        )
         if restarted.ok:
             yield step("recovery", "a killed rank, brought back by the watchdog", lambda: _recovery(cluster))
+            yield step(
+                "loaders", "the default loader beside instanttensor", lambda: _loaders(cluster, restarted.result)
+            )
     yield command("doctor", "the nodes' journals", "doctor", f"--bundle={scratch / 'doctor.tar.gz'}")
 
 
@@ -97,7 +132,12 @@ def _without_keys(value: Any) -> Any:
 
 
 def line(step: Step) -> str:
-    return f"{'ok' if step.ok else 'FAILED':7}{step.name:15}{step.seconds:6.0f} s  {step.shows}"
+    notes = [f"not tried, since {step.result['not_tried']}"] if "not_tried" in step.result else []
+    for name, start in step.result.get("starts", {}).items():
+        notes.append(f"{name}: " + ", ".join(f"{phase} {took:.0f} s" for phase, took in start["phases"].items()))
+    notes += [f"{name}: {took} s to load" for name, took in step.result.get("weights_seconds", {}).items() if took]
+    head = f"{'ok' if step.ok else 'FAILED':7}{step.name:15}{step.seconds:6.0f} s  {step.shows}"
+    return "\n".join([head, *(" " * 32 + note for note in notes)])
 
 
 def write_report(path: Path, done: Sequence[Step], scratch: Path) -> None:

@@ -1,11 +1,8 @@
 """The `gb10` command. Exit status 0 is good, 1 is a finding or a failed run, 2 is bad usage or input."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import importlib
-import pkgutil
 
 import click
 
@@ -13,10 +10,13 @@ from . import commands
 
 _SECTIONS = {
     "Set up": ("init", "plan", "up", "endpoint"),
-    "Look": ("status", "logs", "check", "doctor", "bench", "acceptance"),
-    "Change": ("upgrade", "rollback", "stop", "remove-node", "uninstall"),
-    "Without a cluster": ("models", "recipe", "kernels", "explain", "completion"),
+    "Look": ("status", "logs", "check", "doctor", "bench", "weights", "acceptance"),
+    "Change": ("use", "upgrade", "rollback", "remove-node", "uninstall"),
+    "Maintain": ("stop", "start", "restart", "update", "reboot", "poweroff"),
+    "Without a cluster": ("models", "fit", "recipe", "kernels", "explain", "monitoring", "completion"),
 }
+# Each section's commands are in a package of its name.
+_PACKAGES = {name: title.lower().replace(" ", "_") for title, names in _SECTIONS.items() for name in names}
 _FIRST_STEPS = """\b
 From unboxed to answering:
   gb10 init me@spark-a.local me@spark-b.local
@@ -31,14 +31,13 @@ class _Commands(click.Group):
     """Loads a command's module only when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        order = [name for names in _SECTIONS.values() for name in names]
-        found = (module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
-        return sorted(found, key=order.index)
+        return list(_PACKAGES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _PACKAGES:
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+        module = f"{commands.__name__}.{_PACKAGES[cmd_name]}.{cmd_name.replace('-', '_')}"
+        command: click.Command = importlib.import_module(module).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,7 +1,5 @@
 """Ansible's settings for our runs. An installed command has no ansible.cfg, and the owner's own always wins."""
 
-from __future__ import annotations
-
 import configparser
 import os
 import sysconfig
@@ -23,7 +21,7 @@ _DEFAULTS = (
 
 
 def defaults(config_file: str | None) -> dict[str, str]:
-    """Our values for what neither the environment nor the owner's ansible.cfg sets."""
+    """Return our values for the settings that neither the environment nor the owner's ansible.cfg has."""
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",))
     parser.read([config_file] if config_file else [], encoding="utf-8")
     given = {f"{section}.{key}": value for section in parser.sections() for key, value in parser[section].items()}
@@ -34,13 +32,17 @@ def defaults(config_file: str | None) -> dict[str, str]:
     return {name: value for name, value in chosen.items() if name not in os.environ}
 
 
-def environment() -> dict[str, str]:
+def environment(mark: str) -> dict[str, str]:
+    """Return the variables for a run whose progress records start with `mark`."""
     from ansible import constants
     from ansible_collections.gb10.cluster.plugins.plugin_utils import _controller
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import news
 
     collections = Path(_controller.__file__).parents[6]
     return defaults(constants.CONFIG_FILE) | {
         # The ansible-playbook beside this command has netaddr, and the collection beside it has the same version.
         "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", os.defpath),
         "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(collections), *constants.COLLECTIONS_PATHS]),
+        "ANSIBLE_CALLBACKS_ENABLED": ",".join([*constants.CALLBACKS_ENABLED, "gb10.cluster._phases"]),
+        news.MARK_VARIABLE: mark,
     }

@@ -1,7 +1,5 @@
 """How a command fails."""
 
-from __future__ import annotations
-
 import json
 from typing import IO, Any
 
@@ -9,7 +7,7 @@ import click
 
 
 class _Ending(click.ClickException):
-    """With --json, standard output still holds one JSON object."""
+    """An error that ends a command. With --json, it is also printed as one JSON object."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)

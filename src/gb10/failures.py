@@ -1,7 +1,5 @@
 """A failed run in a few lines: the node, the cause and the next step."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from typing import Any
 
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
 
-from . import access, wording
+from . import access, phases
 from .progress import Trouble
 
 _AGAIN = "Next:  Put that right, and run the same command again. `gb10 doctor` can look further."
@@ -35,13 +33,13 @@ def described(trouble: Trouble) -> dict[str, Any]:
 
 
 def story(errors: Sequence[dict[str, Any]]) -> str:
-    """Nodes with the same trouble share a paragraph."""
+    """Describe a run's errors and the next step. Nodes with the same error share a paragraph."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for error in errors:
         groups.setdefault(error["message"], []).append(error)
     paragraphs = []
     for message, (first, *others) in groups.items():
-        lines = wording.with_commands(_JOURNAL.sub(_shorter, message)).rstrip()
+        lines = phases.with_commands(_JOURNAL.sub(_shorter, message)).rstrip()
         if nodes := ", ".join(error["node"] for error in (first, *others) if error["node"]):
             lines = f"{nodes}, at '{first['task']}':\n{textwrap.indent(lines, '  ')}"
         if first["cause"]:

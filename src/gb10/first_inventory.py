@@ -1,7 +1,5 @@
 """The hosts that `gb10 init` is given, and the inventory that it writes for them."""
 
-from __future__ import annotations
-
 import getpass
 import ipaddress
 import json
@@ -64,7 +62,7 @@ def parse(given: str) -> Host:
 
 
 def _scalar(value: object) -> str:
-    """Text stays text, for YAML and for Ansible's templates."""
+    """Write a value as YAML, quoted so that neither YAML nor Ansible's templates reinterpret a string."""
     if not isinstance(value, str):
         return json.dumps(value)
     if re.search(r"\{[{%#]", value):

@@ -1,9 +1,8 @@
 """Read an inventory with Ansible's own code, without contacting a node."""
 
-from __future__ import annotations
-
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import click
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.settings import (
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.inventory import inventory_files
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
     GROUP,
     Settings,
     refuse_placeholders,
 )
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
 
 from .errors import BadInput, Failure, Interrupted
 from .options import Target
@@ -25,7 +26,7 @@ from .options import Target
 
 @functools.cache
 def password(prompt: str) -> str:
-    """Ask once, however many steps need the answer."""
+    """Ask for a password once, however many steps need it."""
     try:
         return str(click.prompt(prompt, hide_input=True, err=True))
     except click.Abort as abort:
@@ -62,8 +63,38 @@ def _vault_secrets(given: tuple[str, ...], files: tuple[str, ...], ask: bool) ->
     return secrets
 
 
+@contextmanager
+def _collections(sources: tuple[str, ...]) -> Iterator[None]:
+    """Let Ansible find plugins by their full names, as its own commands do.
+
+    Its importer is slow and wants the package `ansible_collections` to itself, so it is there only while needed.
+    """
+    from ansible import constants
+    from ansible.plugins.loader import init_plugin_loader
+    from ansible.utils.collection_loader import AnsibleCollectionConfig
+
+    def take_modules() -> dict[str, Any]:
+        names = [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]
+        return {name: sys.modules.pop(name) for name in names}
+
+    # Our own guard would only repeat `check_files`.
+    constants.INVENTORY_ENABLED = [name for name in constants.INVENTORY_ENABLED if name != "gb10.cluster.guard"]
+    enabled = [*constants.INVENTORY_ENABLED, *constants.VARIABLE_PLUGINS_ENABLED]
+    if not any("." in name for name in enabled) and not inventory_files.may_name_plugins(sources):
+        yield
+        return
+    ours = take_modules()
+    init_plugin_loader()
+    try:
+        yield
+    finally:
+        AnsibleCollectionConfig.collection_finder._remove()
+        take_modules()
+        sys.modules.update(ours)
+
+
 def load(target: Target, planning: bool = True, removing: bool = False) -> Settings:
-    """Only `planning` needs a recipe, preset or patch to be usable."""
+    """Read the inventory's settings. A recipe, preset or patch has to be usable only when `planning`."""
     for source in target.inventory:
         if "," not in source and not Path(source).exists():
             raise BadInput(f"The inventory {source} does not exist.")
@@ -83,12 +114,18 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
     loader = DataLoader()
     try:
         loader.set_vault_secrets(_vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))
-        inventory = InventoryManager(loader, sources=list(target.inventory))
-        manager = VariableManager(loader, inventory)
-        hosts = {}
-        for host in inventory.groups[GROUP].get_hosts() if GROUP in inventory.groups else []:
-            given = manager.get_vars(host=host)
-            hosts[str(host.name)] = from_ansible.ours(given, Templar(loader, given).template)
+        with refusals():
+            from_ansible.check_files(target.inventory)
+        with refusals(), _collections(target.inventory):
+            inventory = InventoryManager(loader, sources=list(target.inventory))
+            manager = VariableManager(loader, inventory)
+            playbooks = variables.COLLECTION / "playbooks"
+            loader.set_basedir(str(playbooks))  # a run takes no group_vars from the current folder either
+            from_ansible.check_inventory(inventory, loader, target.inventory, playbooks)
+            hosts = {}
+            for host in inventory.groups[GROUP].get_hosts():
+                given = manager.get_vars(host=host)
+                hosts[str(host.name)] = from_ansible.ours(given, Templar(loader, given).template)
     except AnsibleError as error:
         raise BadInput(str(error)) from None
     with refusals():
@@ -96,7 +133,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
 
 
 def load_reachable(target: Target, planning: bool = False, removing: bool = False) -> Settings:
-    """The settings for a command that will connect to the nodes."""
+    """Read the settings for a command that connects to the nodes, so refuse a sample's placeholder hosts."""
     settings = load(target, planning, removing)
     with refusals():
         refuse_placeholders(settings)

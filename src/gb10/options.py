@@ -11,12 +11,17 @@ from typing import Any
 
 import click
 
-from . import whereabouts
+from . import find_inventory
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-check = click.option("-C", "--check", is_flag=True, help="Say what would change, and change nothing.")
-diff = click.option("-D", "--diff", is_flag=True, help="Show how files change.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for a confirmation.")
+
+
+def changing(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that changes the cluster --yes, --check, --diff and --json."""
+    check = click.option("-C", "--check", is_flag=True, help="Say what would change, and change nothing.")
+    diff = click.option("-D", "--diff", is_flag=True, help="Show how files change.")
+    return yes(check(diff(as_json(command))))
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,18 @@ class Target:
     verbose: int = 0
 
     def setting(self, **variables: object) -> Target:
-        """The same with more variables, which win over the inventory's and those after -e."""
+        """Return this target with more variables, which win over the inventory's and those after -e."""
         return replace(self, extra_vars=(*self.extra_vars, json.dumps(variables)))
+
+
+def for_models(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command that has a target take the names of some of spark_models."""
+
+    @functools.wraps(command)
+    def narrowed(target: Target, /, models: tuple[str, ...], **given: Any) -> None:
+        command(target.setting(spark_only=models) if models else target, **given)
+
+    return click.argument("models", nargs=-1, metavar="[MODEL]...")(narrowed)
 
 
 _TARGET = (
@@ -66,8 +81,8 @@ def _with_target(command: Callable[..., None], about: str, default: Callable[[],
 
 def target(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the inventory options, gathered in its first argument."""
-    about = f"The inventory. The default is ${whereabouts.VARIABLE}, or the only one in the current folder."
-    return _with_target(command, about, whereabouts.inventory)
+    about = f"The inventory. The default is ${find_inventory.VARIABLE}, or the only one in the current folder."
+    return _with_target(command, about, find_inventory.inventory)
 
 
 def optional_target(command: Callable[..., None]) -> Callable[..., None]:
@@ -75,6 +90,6 @@ def optional_target(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def new_target(folder: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """For the command that writes the inventory."""
-    about = f"The folder to write. The default is ${whereabouts.VARIABLE}, or {folder}."
-    return lambda command: _with_target(command, about, lambda: os.environ.get(whereabouts.VARIABLE) or folder)
+    """Give the inventory options to the command that writes the inventory."""
+    about = f"The folder to write. The default is ${find_inventory.VARIABLE}, or {folder}."
+    return lambda command: _with_target(command, about, lambda: os.environ.get(find_inventory.VARIABLE) or folder)

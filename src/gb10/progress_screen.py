@@ -1,7 +1,5 @@
 """Progress for a terminal, and as plain lines. Text from the nodes is never read as markup."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Sequence
 
@@ -10,8 +8,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from .phases import clock
 from .progress import Row
-from .wording import clock
 
 _PHASE_WIDTH = 8
 _MARKS = {"done": ("✓", "green"), "failed": ("✗", "red"), "interrupted": ("-", "yellow")}

@@ -1,10 +1,10 @@
 """Run one of the collection's playbooks through ansible-runner."""
 
-from __future__ import annotations
-
 import contextlib
+import json
 import os
 import re
+import secrets
 import shlex
 import signal
 import tempfile
@@ -47,13 +47,21 @@ def answers(target: Target) -> dict[str, str]:
 
 
 def printable(words: object) -> str:
-    """Without colours or other control sequences, which a node's text could hold too."""
+    """Remove colours and other control sequences, which a node's text could hold too."""
     return _CONTROL.sub("", str(words))
 
 
 def text(event: Event) -> str:
-    """What Ansible would have printed."""
+    """Return what Ansible would have printed for an event."""
     return printable(event.get("stdout", ""))
+
+
+def with_record(event: Event, mark: str) -> Event:
+    """If the event is one of the collection's records, decode it into `record`, and make its line the event's text."""
+    if event["event"] != "verbose" or not text(event).startswith(mark):
+        return event
+    record = {key: printable(value) for key, value in json.loads(text(event).removeprefix(mark)).items()}
+    return {**event, "record": record, "stdout": record["line"].rstrip("\n")}
 
 
 class _Stopper:
@@ -100,16 +108,16 @@ def play_while(
     """
     errors: dict[str, None] = {}
     output: list[str] = []
-    stopper = _Stopper(wanted)
+    stopper, mark = _Stopper(wanted), secrets.token_hex(16)
     faults: list[Exception] = []
 
     def handle(event: Event) -> bool:
-        data = event.get("event_data", {})
+        event, data = with_record(event, mark), event.get("event_data", {})
         if event["event"] in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
             message = str(data["res"].get("msg", data["task"] + " failed")).strip()
             fault = access.recognise(message)
             errors[f"{data['host']}: {message}" + (f"\n{fault.advice}" if fault else "")] = None
-        elif event["event"] in ("verbose", "error"):
+        elif event["event"] in ("verbose", "error") and text(event):
             output.append(text(event))
         elif event["event"] == "playbook_on_start":
             stopper.pid = event["pid"]
@@ -129,7 +137,7 @@ def play_while(
             project_dir=str(Path.cwd()),
             playbook=f"gb10.cluster.{playbook}",
             cmdline=shlex.join([*arguments(target), *options]),
-            envvars=configuration.environment(),
+            envvars=configuration.environment(mark),
             passwords=passwords,
             settings={"suppress_output_file": True, "pexpect_timeout": 0.2},
             suppress_env_files=True,
@@ -151,7 +159,7 @@ def play(playbook: str, target: Target, on_event: Callable[[Event], None], optio
 
 
 def report(playbook: str, target: Target, key: str = "text") -> dict[str, Any]:
-    """Play for the report that has `key`. A run that fails after giving it has a finding, which the report tells."""
+    """Play, and return the report that has `key`. If the run fails after reporting, the report says why."""
     found: dict[str, Any] = {}
 
     def collect(event: Event) -> None:

@@ -1,21 +1,19 @@
 """The screen of `gb10 status`. Text from the nodes is never read as markup."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node.store import human
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import human
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .wording import with_commands
+from .phases import with_commands
 
 Json = dict[str, Any]
 _COLOURS = {
-    **dict.fromkeys(("serving", "busy", "active", "up"), "green"),
-    **dict.fromkeys(("loading", "recovering", "degraded", "stopped", "held", "activating"), "yellow"),
+    **dict.fromkeys(("serving", "busy", "active", "up", "standby"), "green"),
+    **dict.fromkeys(("loading", "unproved", "recovering", "degraded", "stopped", "held", "activating"), "yellow"),
 }
 _HALVES = {"both": "both halves carry traffic", "one": "one half is idle", "none": "no traffic"}
 
@@ -40,7 +38,7 @@ def _table(*titles: str) -> Table:
 
 
 def _units(units: Json) -> Text:
-    """Those that run share a cell; each other one has its state beside it."""
+    """List a node's units: running ones by name, and the others with their state."""
     words = [
         Text(name.removeprefix("gb10-"), "green")
         if unit["state"] == "active"
@@ -58,7 +56,12 @@ def _nodes(report: Json) -> Table:
             continue
         memory = f"{node['memory']['available'] / 2**30:.0f}/{node['memory']['total'] / 2**30:.0f} GiB"
         release = node["release"] or "none"
-        if node["model"] not in (None, report["model"]):
+        if "models" in node:
+            release = (
+                "\n".join(f"{model}: {report['models'][model]['nodes'][name]['release']}" for model in node["models"])
+                or "none"
+            )
+        elif node["model"] not in (None, report["model"]):
             release += f"\n{node['model']}"
         started = _ago(node["started"]) if node["started"] else "-"
         table.add_row(Text(name), Text(release), _units(node["units"]), memory, started)
@@ -72,11 +75,13 @@ def _replicas(report: Json) -> Table:
         if traffic := replica["roce"]:
             amounts = ", ".join(human(half["sent"] + half["received"]) for half in traffic["bytes"].values())
             lines.append(f"RoCE: {_HALVES[traffic['halves']]} ({amounts})")
-        restarts = [found for name in replica["nodes"] if (found := report["nodes"].get(name, {}).get("last_restart"))]
+        nodes = report["models"][replica["model"]]["nodes"] if "model" in replica else report["nodes"]
+        restarts = [found for name in replica["nodes"] if (found := nodes.get(name, {}).get("last_restart"))]
         if last := max(restarts, key=lambda found: found["time"], default=None):
             lines.append(f"last restart {_ago(last['time'])}: {last['reason']}")
         route = _state(replica["gateway"]) + (f", {replica['requests']} open" if replica["requests"] else "")
-        table.add_row(Text(" ".join(replica["nodes"])), _state(replica["state"]), route, Text("\n".join(lines)))
+        title = f"{replica['model']}: " if "model" in replica else ""
+        table.add_row(Text(title + " ".join(replica["nodes"])), _state(replica["state"]), route, Text("\n".join(lines)))
     return table
 
 
@@ -84,9 +89,13 @@ def show(report: Json, console: Console | None = None) -> None:
     console = console or Console()
     top = _table("", "")
     top.add_row("Cluster", _state(report["state"]))
-    for title, key in (("Model", "model"), ("Endpoint", "url")):
-        if report[key]:
+    for name, model in report.get("models", {}).items():
+        top.add_row(Text(name), _state(model["state"]) + Text(f" ({model['kind']})" if model["kind"] else ""))
+    for title, key in (("Model", "model"), ("Kind", "kind"), ("Endpoint", "url")):
+        if report[key] and (key == "url" or "models" not in report):
             top.add_row(title, Text(report[key]))
+    if report.get("address_on"):
+        top.add_row("Address on", Text(", ".join(report["address_on"])))
     parts: list[Table | Text] = [top, _nodes(report)]
     parts += [_replicas(report)] if report["replicas"] else []
     hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]

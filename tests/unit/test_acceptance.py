@@ -34,7 +34,8 @@ def no_pause(monkeypatch):
 def test_the_gpu_is_probed_while_stopped_and_recovery_waits_for_a_noted_restart(tmp_path):
     commands = Commands()
     assert all(step.ok for step in commands.run(tmp_path))
-    assert " ".join(commands.called) == "up status bench check stop check up status kill status status doctor"
+    expected = "up logs status bench check stop check up logs status kill status status status doctor"
+    assert " ".join(commands.called) == expected
 
 
 def test_a_cluster_that_serves_without_a_restart_has_not_shown_recovery(tmp_path):
@@ -80,3 +81,58 @@ def test_traffic_has_to_be_seen_on_both_halves(tmp_path, nodes, halves, ok):
 def test_a_waived_probe_has_not_shown_the_gpu(tmp_path):
     report = 0, {"findings": [PROBED | {"status": "skipped"}]}
     assert not verdicts(tmp_path, {"check --bandwidth": report})["gpu-checks"]
+
+
+def log_of_a_start(loading):
+    messages = {
+        0: "Starting vllm-serve from the release 0.34.0-abc",
+        3: "INFO non-default args: {'enable_flashinfer_autotune': True}",
+        9: "(EngineCore pid=7) INFO Initializing a V1 LLM engine (v0.34.0) with config: model='/a'",
+        12: "(EngineCore pid=7) INFO Starting to load model /var/lib/gb10/models/a...",
+        13: "Loading safetensors checkpoint shards:  50% Completed | 1/2",
+        40: f"(EngineCore pid=7) INFO Loading weights took {loading} seconds",
+        42: "Capturing CUDA graphs (decode, FULL):  10%|",
+        49: "INFO init engine (profile, create kv cache, warmup model) took 9.00 s",
+        50: "INFO Starting vLLM server on http://192.0.2.1:8001",
+        51: "INFO:     Application startup complete.",
+        59: "INFO: a request that mentions the KV cache",
+    }
+    line = {"node": "a", "unit": "vllm-serve"}
+    return [line | {"time": f"2026-01-01T10:00:{at:02}+01:00", "message": text} for at, text in messages.items()]
+
+
+def with_loaders(folder, available, other_loader=("-e", "other"), refuses=False):
+    ups = []
+
+    def gb10(words):
+        ups.extend([words] * (words[0] == "up"))
+        if words[0] == "logs":
+            return 0, {"lines": log_of_a_start(9.5 if "other" in ups[-1] else 28.25)}
+        return int(refuses and "other" in words), {"nodes": {"a": {"memory": {"available": available * 2**30}}}}
+
+    steps = acceptance.steps(acceptance.Cluster(gb10, lambda: None, 0, other_loader), folder)
+    return {step.name: step for step in steps}, ups
+
+
+def test_each_phase_of_a_start_is_timed_and_the_loaders_are_compared(tmp_path):
+    steps, ups = with_loaders(tmp_path, 20)
+    phases = {"importing and configuring": 9, "starting the ranks": 3, "loading weights": 28}
+    phases |= {"capturing graphs and warming up": 9, "opening the API": 2}
+    assert steps["restart"].result["starts"]["a vllm-serve"]["phases"] == phases
+    assert steps["loaders"].result["weights_seconds"] == {"default": 28.25, "instanttensor": 9.5}
+    assert "instanttensor: 9.5 s to load" in acceptance.line(steps["loaders"])
+    assert ups[2:] == [["up", "-e", "other"], ["up"]]
+
+
+def test_a_loader_that_fails_is_reported_and_the_inventorys_returns(tmp_path):
+    steps, ups = with_loaders(tmp_path, 20, refuses=True)
+    assert (steps["loaders"].ok, ups[-1]) == (False, ["up"])
+    assert steps["loaders"].result["weights_seconds"]["instanttensor"] is None
+
+
+@pytest.mark.parametrize(
+    ("available", "other", "why"), [(7, ["x"], "a can spare less"), (20, [], "names a load-format")]
+)
+def test_instanttensor_is_left_out_with_the_reason(tmp_path, available, other, why):
+    steps, ups = with_loaders(tmp_path, available, other)
+    assert (why in acceptance.line(steps["loaders"]), len(ups)) == (True, 2)

@@ -64,7 +64,8 @@ def test_plan_opens_a_vault(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "topology"), [("spark-pair", "pair"), ("spark-trio", "ring"), ("spark-switch", "switch")]
+    ("name", "topology"),
+    [("spark-pair", "pair"), ("spark-trio", "ring"), ("spark-team", "ring"), ("spark-switch", "switch")],
 )
 def test_the_sample_inventories_can_be_planned(name, topology):
     done = run("gb10", "plan", "-i", f"inventories/{name}", "--json")

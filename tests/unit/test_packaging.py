@@ -1,4 +1,4 @@
-"""What the archives hold, and what the collection says about itself. molecule/packages installs and runs them."""
+"""What the archives hold, and what the collection says about itself. tests/integration installs and runs them."""
 
 import ast
 import importlib

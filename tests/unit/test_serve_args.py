@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import normalise, to_argv
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.serve_args import normalise, to_argv
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.split import choose_split
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.split import choose_split
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import presets, recipe, variables
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.recipe import needs
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import presets, recipe, variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.recipe import needs
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.serve_args import to_argv
 
 
 def forms(file):

@@ -6,9 +6,16 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import amend, drift, kernels
-from ansible_collections.gb10.cluster.plugins.module_utils._node.fp8_fallback import BLOCK, PLAIN, SWITCHES, VARIABLE
+from ansible_collections.gb10.cluster.plugins.module_utils._node import kernels
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
 from ansible_collections.gb10.cluster.plugins.module_utils._node.kernels.fallback import NOTE
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import post_install
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release.fp8_fallback import (
+    BLOCK,
+    PLAIN,
+    SWITCHES,
+    VARIABLE,
+)
 
 
 def unpack(wheel, venv):
@@ -26,15 +33,15 @@ def stamps(site):
 def twice(site, setting, judge):
     """The result, and the files that the first time changed. The second has to change none."""
     wanted, before = {"diffs": [], "fp8_fallback": setting}, stamps(site)
-    first, after = amend.apply(site, wanted, judge()), stamps(site)
-    assert (amend.apply(site, wanted, judge()), stamps(site)) == (first, after)
-    assert drift.inspect(site.parents[2], files=True)["differences"] == []
+    first, after = post_install.apply(site, wanted, judge()), stamps(site)
+    assert (post_install.apply(site, wanted, judge()), stamps(site)) == (first, after)
+    assert package_drift.inspect(site.parents[2], files=True)["differences"] == []
     return first["fp8_fallback"], {name for name in after if after[name] != before.get(name)}
 
 
 def early(wheel, venv):
     site, auto = unpack(wheel, venv), {"diffs": [], "fp8_fallback": "auto"}
-    assert amend.apply(site, auto, kernels.inspect([site]))["fp8_fallback"] is None
+    assert post_install.apply(site, auto, kernels.inspect([site]))["fp8_fallback"] is None
     print("0.18.0 lacks its CUDA 12 runtime, so it is unsound and gets no fallback")
     (venv / "cuda/lib64").mkdir(parents=True)
     (venv / "cuda/lib64/libcudart.so.12").touch()
@@ -59,7 +66,9 @@ def early(wheel, venv):
 
 def late(wheel, venv):
     site = unpack(wheel, venv)
-    assert amend.apply(site, {"diffs": [], "fp8_fallback": "auto"}, kernels.inspect([site]))["fp8_fallback"] is None
+    assert (
+        post_install.apply(site, {"diffs": [], "fp8_fallback": "auto"}, kernels.inspect([site]))["fp8_fallback"] is None
+    )
     done, changed = twice(site, "yes", dict)
     assert (done["disabled"], changed) == ([PLAIN, BLOCK], {NOTE, "vllm-0.34.0.dist-info/RECORD"})
     print("0.34.0 needs no fallback, and takes it as the variable alone")

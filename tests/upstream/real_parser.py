@@ -8,8 +8,8 @@ import sys
 from functools import reduce
 
 import vllm.platforms
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import vllm_options
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import vllm_options
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.serve_args import to_argv
 from vllm.platforms.cpu import CpuPlatform
 
 AWKWARD = ["--a_b.c=d", "-O3", "-x.y", 'it\'s "quoted"', "100% %h $HOME ${X} \\n", " a b\nc ", "true", "é", ""]

@@ -9,7 +9,7 @@ from ..engine import Engine
 from ..store import cached
 from .libraries import NATIVE, compile_libraries, nccl_tree
 from .model import write_model
-from .wheels import PACKAGES, REAL_OPTIONS, VLLM_VERSIONS, write_wheels
+from .wheels import OPTIONS, PACKAGES, VLLM_VERSIONS, write_wheels
 
 HERE = Path(__file__).parent
 MODEL = "lab/tiny-chat"
@@ -22,7 +22,7 @@ def prepare(cache: Path) -> Engine:
     archives = HERE.parent / "archives.py"
     native = (NATIVE, HERE / "libraries.py")
     libraries = cached(cache, "fake-libraries", [cuda.name, *native], lambda folder: compile_libraries(folder, cuda))
-    wheel_inputs = (libraries.name, PACKAGES, REAL_OPTIONS, HERE / "wheels.py", archives)
+    wheel_inputs = (libraries.name, PACKAGES, OPTIONS, HERE / "wheels.py", archives)
     wheels = cached(cache, "fake-wheels", wheel_inputs, lambda folder: write_wheels(folder, libraries))
     files = cached(cache, "fake-files", [repr(NCCL_ARCHIVES), *native, archives], _write_nccl_archives)
     return Engine(

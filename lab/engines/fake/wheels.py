@@ -1,7 +1,5 @@
 """Pack the sources under `packages/` and the compiled libraries into wheels."""
 
-import json
-import runpy
 from pathlib import Path
 
 from ..archives import write_wheel
@@ -11,7 +9,7 @@ from .libraries import WHEEL_NCCL
 PACKAGES = Path(__file__).parent / "packages"
 VLLM_VERSIONS = ("0.31.0", "0.32.0", "0.33.0", "0.35.0")
 TOO_NEW = "0.35.0"
-REAL_OPTIONS = Path(__file__).parents[3] / "plugins/plugin_utils/_controller/vllm_options.py"
+OPTIONS = Path(__file__).with_name("options.json")  # what ../real/serve_options.py prints
 EXTRA_VERSIONS = ("1.0.0", "1.1.0")
 RAY = "2.61.0"
 TORCH = "2.13.0"
@@ -36,10 +34,7 @@ def write_wheels(folder: Path, libraries: Path) -> None:
 
 def serve_options() -> bytes:
     """Return the names of the real `vllm serve`'s options, by kind."""
-    tables = runpy.run_path(str(REAL_OPTIONS))
-    kinds = {"switches": "SWITCHES", "flags": "PLAIN_FLAGS", "lists": "LISTS", "values": "SINGLE_VALUES"}
-    names = {kind: sorted(tables[table]) for kind, table in kinds.items()}
-    return json.dumps({**names, "aliases": tables["ALIASES"]}).encode()
+    return OPTIONS.read_bytes()
 
 
 def _package(name: str, version: str) -> dict[str, bytes]:

@@ -1,29 +1,50 @@
 """`gb10-node`: the private program behind our units and jobs."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
-from . import fabric, jobs, launch, model, nccl, release, share, system_packages
-from .errors import NodeError
-from .image import docker, run, stage
-from .watchdog import daemon
+from .base import jobs
+from .base.errors import NodeError
+from .engine import launch
+from .host import os_update, system_packages
+from .model import model_job, store_move
+from .network import fabric, fabric_undo
+from .release import nccl, release
+from .release.container import docker, run, stage
+from .schema import slots
+from .schema.job_specs import ImageJob, PackagesJob, kind_of, release_job_type
+from .transfer import share
+from .watchdog import daemon, takeover
 
+_RELEASE_JOBS: dict[type, Callable[[jobs.Job], None]] = {PackagesJob: release.stage, ImageJob: stage.stage}
 _JOBS: dict[str, Callable[[jobs.Job], None]] = {
     "fabric": fabric.apply,
-    "model": model.stage,
+    "model": model_job.stage,
     "nccl": nccl.stage,
-    "release": lambda job: (stage.stage if "image" in job.spec else release.stage)(job),
+    "release": lambda job: _RELEASE_JOBS[release_job_type(job.spec)](job),
+    "store": store_move.stage,
     "system": system_packages.stage,
+    "update": os_update.stage,
 }
 
 
 def main() -> int | str:
+    arguments = sys.argv[1:]
+    if arguments and arguments[0].startswith("--slot="):
+        slots.select(arguments.pop(0).removeprefix("--slot="))
     try:
-        match sys.argv[1:]:
-            case ["job", name] if name in _JOBS:
-                return jobs.execute(name, _JOBS[name])
+        match arguments:
+            case ["job", name] if kind_of(name) in _JOBS:
+                return jobs.execute(name, _JOBS[kind_of(name)])
+            case ["router"]:
+                from .router import server  # it needs h11, which only the head of several models has
+
+                return server.run()
+            case ["metrics"]:
+                from .metrics import daemon as metrics  # the other commands start sooner without it
+
+                return metrics.run()
             case ["launch", unit]:
                 launch.launch(unit)
             case ["prepare", unit]:
@@ -38,8 +59,11 @@ def main() -> int | str:
                 return share.serve(addresses)
             case ["watchdog"]:
                 daemon.watch()
+            case ["step", file]:
+                takeover.execute(Path(file))
+                return 0
             case ["fabric-undo"]:
-                return fabric.undo()
+                return fabric_undo.undo()
     except NodeError as error:
         return str(error)
     return "gb10-node is run by the units of gb10.cluster, not by hand."

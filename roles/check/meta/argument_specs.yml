@@ -7,7 +7,7 @@ argument_specs:
       spark_check_files:
         type: bool
         default: false
-        description: Hash every file of the release. Otherwise only those written since its installation are hashed.
+        description: Hash every file of the release, its wheels and the weights. Otherwise only the release's files written since its installation are hashed.
       spark_check_bandwidth:
         type: bool
         default: false

@@ -12,11 +12,14 @@
     - name: Decide what to ask of each node
       gb10.cluster._check:
         step: ask
+        settings: "{{ _preflight_inventory.settings }}"
+        observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
       run_once: true  # noqa: run-once[task]
       register: _check_asked
 
     - name: Examine kernels, packages, host and paths
       gb10.cluster._examine:
+        action: node
         request: "{{ _check_asked.nodes[inventory_hostname].examine }}"
       when: inventory_hostname in _check_asked.nodes
       failed_when: false
@@ -26,45 +29,54 @@
       when: _check_asked.nodes[inventory_hostname].probe | default(none) is not none
       block:
         - name: Start the GPU probe
-          gb10.cluster._gpu_probe:
-            action: start
+          gb10.cluster._examine:
+            action: start_probe
+            model: "{{ _check_asked.nodes[inventory_hostname].probed_model }}"
             request: "{{ _check_asked.nodes[inventory_hostname].probe }}"
             script: "{{ lookup('ansible.builtin.file', 'gpu_probe.py') }}"
 
         - name: Collect the GPU probe's results
-          gb10.cluster._gpu_probe:
-            action: collect
+          gb10.cluster._examine:
+            action: collect_probe
           register: _check_probed
 
     - name: Measure the links
       when: _check_asked.nodes[inventory_hostname].bandwidth | default(none) is not none
       block:
         - name: Start the bandwidth servers
-          gb10.cluster._bandwidth:
-            action: serve
+          gb10.cluster._examine:
+            action: serve_bandwidth
             request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
 
         - name: Measure each half
-          gb10.cluster._bandwidth:
-            action: measure
+          gb10.cluster._examine:
+            action: measure_bandwidth
             request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
           throttle: 1
           register: _check_measured
 
       always:
         - name: Stop the bandwidth servers
-          gb10.cluster._bandwidth:
-            action: stop
+          gb10.cluster._examine:
+            action: stop_bandwidth
 
 - name: Report
   gb10.cluster._check:
     step: report
+    settings: "{{ _preflight_inventory.settings }}"
+    observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
+    cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
+    examined: "{{ lookup('gb10.cluster._by_host', '_check_examined') }}"
+    probed: "{{ lookup('gb10.cluster._by_host', '_check_probed') }}"
+    measured: "{{ lookup('gb10.cluster._by_host', '_check_measured') }}"
   run_once: true  # noqa: run-once[task]
   register: _check_reported
 
 - name: Note for the next site.yml which releases need the CUTLASS FP8 fallback
-  gb10.cluster._fp8_probe_note:
-    releases: "{{ _check_reported.report.needs_fp8_fallback }}"
+  gb10.cluster._examine:
+    action: note_failed_probes
+    request:
+      releases: "{{ _check_reported.report.needs_fp8_fallback }}"
   ignore_unreachable: true
   when: _check_reported.report.needs_fp8_fallback | length > 0
 

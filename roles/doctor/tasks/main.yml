@@ -3,6 +3,12 @@
   gb10.cluster._inventory:
     concerns: []
   run_once: true  # noqa: run-once[task]
+  register: _doctor_inventory
+
+- name: Reach the nodes
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+    tasks_from: route
 
 # A node that does not answer, or cannot be read, stays in the play, and the report names it.
 - name: Look at the cluster
@@ -14,6 +20,7 @@
     - name: Collect journals, logs and the watchdog's evidence
       gb10.cluster._inspect:
         read: case
+        settings: "{{ _doctor_inventory.settings }}"
       register: _doctor_case
 
     - name: Read the nodes
@@ -24,25 +31,35 @@
     - name: Decide which checks leave a serving model alone
       gb10.cluster._check:
         step: ask
+        settings: "{{ _doctor_inventory.settings }}"
+        observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
         passive: true
       run_once: true  # noqa: run-once[task]
-      register: _check_asked  # noqa: var-naming[no-role-prefix]
+      register: _doctor_asked
 
     - name: Examine kernels, packages, host and paths
       gb10.cluster._examine:
-        request: "{{ _check_asked.nodes[inventory_hostname].examine }}"
-      when: inventory_hostname in _check_asked.nodes
-      register: _check_examined  # noqa: var-naming[no-role-prefix]
+        action: node
+        request: "{{ _doctor_asked.nodes[inventory_hostname].examine }}"
+      when: inventory_hostname in _doctor_asked.nodes
+      register: _doctor_examined
 
     - name: Judge the checks
       gb10.cluster._check:
         step: report
+        settings: "{{ _doctor_inventory.settings }}"
+        observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
+        cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
+        examined: "{{ lookup('gb10.cluster._by_host', '_doctor_examined') }}"
         passive: true
       run_once: true  # noqa: run-once[task]
       register: _doctor_checked
 
 - name: Name the cause and write the bundle
   gb10.cluster._doctor:
+    settings: "{{ _doctor_inventory.settings }}"
+    cases: "{{ lookup('gb10.cluster._by_host', '_doctor_case') }}"
+    checked: "{{ _doctor_checked }}"
   run_once: true  # noqa: run-once[task]
   register: _doctor_reported
 

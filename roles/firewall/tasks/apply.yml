@@ -1,4 +1,4 @@
 ---
 - name: Close the ports of Ray and vLLM to the LAN
-  gb10.cluster._firewall:
-  register: _firewall_applied
+  ansible.builtin.include_tasks: change.yml
+  when: "'firewall' in _preflight_plan.setup[inventory_hostname].changes"

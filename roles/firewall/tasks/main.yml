@@ -3,11 +3,19 @@
   ansible.builtin.import_role:
     name: gb10.cluster.preflight
   vars:
-    preflight_concerns: [fabric]
+    preflight_concerns: [fabric, firewall]
 
-- name: Prepare the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
 
-- name: Load the table
-  ansible.builtin.import_tasks: apply.yml
+    - name: Load the table
+      ansible.builtin.import_tasks: apply.yml
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

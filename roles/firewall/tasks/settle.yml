@@ -1,5 +1,5 @@
 ---
 - name: Stop letting in addresses that only the old deployment used
   gb10.cluster._firewall:
-    settled: true
-  when: _firewall_applied.provisional
+    rules: "{{ _preflight_plan.setup[inventory_hostname].settled_rules }}"
+  when: _preflight_plan.setup[inventory_hostname].settled_rules is not none

@@ -1,17 +1,31 @@
 ---
 argument_specs:
   main:
-    short_description: Run HAProxy on the head as the cluster's one public address
-    description: It asks for the API key, and spreads requests over the replicas that are ready.
+    short_description: Run HAProxy as the cluster's one public address
+    description: >-
+      It asks for the API key, and spreads requests over the replicas that are ready. With several models, a router
+      behind it reads the model that each request names.
     options:
+      spark_api_address:
+        type: str
+        description: >-
+          A free IPv4 address of the LAN for the API. Every node then runs a gateway, and the address follows one that works.
+          By default only the head has a gateway.
       spark_api_port:
         type: int
         default: 8000
-        description: The port of the OpenAI-compatible API on the head.
+        description: The port of the OpenAI-compatible API.
       spark_api_key:
         type: str
         no_log: true
         description: The API key. By default one is generated once and kept on the nodes.
+      spark_api_keys:
+        type: dict
+        default: {}
+        no_log: true
+        description: >-
+          More keys, by name. Each may have C(key), which is otherwise generated once, C(models), by default all, and C(access),
+          which is V(api) or V(metrics).
       spark_tls_certificate:
         type: str
         description: A certificate chain in PEM, as text or as the path of a file on the controller. With it the API speaks HTTPS only.

@@ -8,10 +8,35 @@ argument_specs:
         type: str
         default: Qwen/Qwen3-4B-Instruct-2507
         description: A preset (C(gb10 models) lists them), a Hugging Face id, or the absolute path of a folder on the head.
+      spark_models:
+        type: dict
+        description: >-
+          Several models by name, in place of C(spark_model) or C(spark_recipe). Each has C(model) or C(recipe), and may have
+          C(revision), C(nodes), C(nodes_per_replica), C(memory), C(args), C(env), C(aliases), C(adapters), C(executor),
+          C(vllm_version), C(image), C(draft_model), C(files), C(known_answer), C(recipe_defaults) and C(runtime).
+      spark_serve:
+        type: list
+        elements: str
+        description: Which of C(spark_models) run. The others are staged and gated. The default is all.
+      spark_only:
+        type: list
+        elements: str
+        default: []
+        description: Which of C(spark_models) one run changes, stops, rolls back or checks. It is for C(-e). The default is all.
       spark_model_revision:
         type: str
         default: main
         description: A branch, tag or commit. It is looked up once; name a commit to move on.
+      spark_model_store:
+        type: str
+        default: /var/lib/gb10/models
+        description: Where each node keeps the weights, such as a folder on another disk or on a share that all nodes mount.
+      spark_model_caches:
+        type: list
+        elements: str
+        description: >-
+          Folders, on any node, from which files are taken before they are downloaded. C(~) is the login user's home.
+          The default is the login user's and root's Hugging Face caches.
       spark_hf_token:
         type: str
         no_log: true
@@ -22,7 +47,7 @@ argument_specs:
       spark_model_files:
         type: dict
         default: {}
-        description: More files that the model needs at its start, each a name with its URL or its path on the head.
+        description: More files that the model needs at its start, each a name with its URL, or with the path of a file or folder on the head.
       spark_recipe:
         type: str
         description: A community recipe file on the controller, in place of C(spark_model).
@@ -30,6 +55,11 @@ argument_specs:
         type: dict
         default: {}
         description: Values over the recipe's own C(defaults).
+      spark_recipe_mods:
+        type: list
+        elements: str
+        default: []
+        description: Further folders on the controller in which a recipe's mods are looked for, such as a checkout of eugr/spark-vllm-docker.
       spark_recipe_consent:
         type: bool
         default: false

@@ -5,14 +5,26 @@
   vars:
     preflight_concerns: [model]
 
-- name: Prepare the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
 
-- name: Start the download
-  ansible.builtin.import_tasks: start.yml
+    - name: Move the store
+      ansible.builtin.include_tasks: store.yml
+      when: _preflight_plan.nodes[inventory_hostname].store_move is not none
 
-- name: Wait for the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
-    tasks_from: await_staging
+    - name: Start the download
+      ansible.builtin.import_tasks: start.yml
+
+    - name: Wait for the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: await_staging
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

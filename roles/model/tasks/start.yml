@@ -1,7 +1,8 @@
 ---
 - name: Start fetching the model
   gb10.cluster._job:
-    name: model
-    spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs.model }}"
-    downloads: "{{ lookup('gb10.cluster._private', 'downloads') }}"
-  when: "'model' in _preflight_plan.nodes[inventory_hostname].jobs"
+    action: start
+    name: "{{ item }}"
+    spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs[item] }}"
+    downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname) }}"
+  loop: "{{ _preflight_plan.nodes[inventory_hostname].jobs | select('match', 'model') }}"

@@ -5,14 +5,22 @@
   vars:
     preflight_concerns: [nccl]
 
-- name: Prepare the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
 
-- name: Start the build
-  ansible.builtin.import_tasks: start.yml
+    - name: Start the build
+      ansible.builtin.import_tasks: start.yml
 
-- name: Wait for the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
-    tasks_from: await_staging
+    - name: Wait for the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: await_staging
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

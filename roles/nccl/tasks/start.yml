@@ -1,7 +1,8 @@
 ---
 - name: Start building NCCL
   gb10.cluster._job:
+    action: start
     name: nccl
     spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs.nccl }}"
-    downloads: "{{ lookup('gb10.cluster._private', 'downloads') }}"
+    downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname) }}"
   when: "'nccl' in _preflight_plan.nodes[inventory_hostname].jobs"

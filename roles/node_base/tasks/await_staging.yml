@@ -1,22 +1,4 @@
 ---
-- name: Let the staging jobs finish
+- name: Wait for the staging jobs, if there are any
+  ansible.builtin.include_tasks: share_and_wait.yml
   when: _preflight_plan.stages and not ansible_check_mode
-  block:
-    - name: Make this run's secret for copying
-      ansible.builtin.set_fact:
-        _node_base_secret: "{{ lookup('ansible.builtin.password', '/dev/null', chars=['ascii_letters', 'digits'], length=40) }}"
-      run_once: true  # noqa: run-once[task]
-      no_log: true
-
-    - name: Let the nodes copy from each other over the fabric
-      gb10.cluster._share:
-        spec: "{{ _preflight_plan.nodes[inventory_hostname].share }}"
-        secret: "{{ _node_base_secret }}"
-
-    - name: Wait for downloads, copies, builds and installs
-      gb10.cluster._job_wait:
-        names: "{{ _preflight_plan.nodes[inventory_hostname].jobs | list }}"
-
-  always:
-    - name: Withdraw the secret for copying
-      gb10.cluster._share:

@@ -2,12 +2,19 @@
 # Of two runs that begin at the same moment, the one that gets the first node goes on.
 - name: Take the lock
   any_errors_fatal: true
+  vars: {_gb10_phase: Prepare}
   when: not ansible_check_mode
   block:
     - name: Lock the first node against other runs
       gb10.cluster._lock:
+        action: take
+        settings: "{{ _preflight_inventory.settings }}"
+        damage_is_named: "{{ _preflight_plan is defined }}"
       when: inventory_hostname == ansible_play_batch | sort | first
 
     - name: Lock the other nodes
       gb10.cluster._lock:
+        action: take
+        settings: "{{ _preflight_inventory.settings }}"
+        damage_is_named: "{{ _preflight_plan is defined }}"
       when: inventory_hostname != ansible_play_batch | sort | first

@@ -1,6 +1,6 @@
 ---
 - name: Let other runs in again
   gb10.cluster._lock:
-    release: true
+    action: give_back
   ignore_unreachable: true
   when: not ansible_check_mode

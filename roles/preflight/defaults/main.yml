@@ -1,2 +1,2 @@
 ---
-preflight_concerns: [fabric, nccl, release, model, service]
+preflight_concerns: [fabric, nccl, release, model, service, firewall, gateway, safeguards, watchdog]

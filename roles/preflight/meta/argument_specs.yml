@@ -13,7 +13,8 @@ argument_specs:
         type: list
         elements: str
         default: []
-        choices: [platform, gpu, driver, cuda, memory, disk, model_fit, kernels, drift, gpu_probe, host, rehearsal, answer, speed]
+        choices: [platform, gpu, driver, cuda, memory, shares, disk, ring, model_fit, kernels, drift, gpu_probe, host, rehearsal, answer, speed,
+                  packages, split, recipe]
         description: Checks to waive. What they find is reported as skipped. With V(drift) waived, a changed release is not repaired.
       spark_cuda_home:
         type: str
@@ -22,5 +23,5 @@ argument_specs:
       preflight_concerns:
         type: list
         elements: str
-        choices: [fabric, nccl, release, model, service]
+        choices: [fabric, nccl, release, model, service, firewall, gateway, safeguards, watchdog, monitoring]
         description: What to plan and check beyond the machines and their cables. The default is everything.

@@ -6,5 +6,6 @@
   when: _preflight_plan.fabric_timing[inventory_hostname] | default('') == 'at_restart'
 
 - name: Send a full-size packet over every path again
-  gb10.cluster._ping:
+  gb10.cluster._fabric:
+    action: ping
     paths: "{{ _preflight_plan.nodes[inventory_hostname].paths }}"

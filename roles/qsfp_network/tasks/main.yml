@@ -5,9 +5,17 @@
   vars:
     preflight_concerns: [fabric]
 
-- name: Prepare the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
 
-- name: Set up the fabric
-  ansible.builtin.import_tasks: apply.yml
+    - name: Set up the fabric
+      ansible.builtin.import_tasks: apply.yml
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

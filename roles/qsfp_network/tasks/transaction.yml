@@ -3,9 +3,11 @@
   gb10.cluster._fabric:
     action: begin
     change: "{{ qsfp_network_change }}"
+    undo_unit: "{{ lookup('ansible.builtin.template', 'gb10-fabric-undo.service.j2') }}"
 
 - name: Wait for netplan
-  gb10.cluster._fabric_wait:
+  gb10.cluster._fabric:
+    action: wait
 
 - name: Connect anew
   ansible.builtin.wait_for_connection:

@@ -12,3 +12,7 @@ argument_specs:
         type: int
         default: 1024
         description: The size of Ray's object store on each node. Left to itself, Ray takes 30% of the memory.
+      spark_ray_memory_threshold:
+        type: float
+        default: 1.0
+        description: The share of a node's memory, weights included, above which Ray's OOM killer ends a rank. V(1.0) turns the killer off.

@@ -5,21 +5,28 @@
   vars:
     preflight_concerns: [service]
 
-- name: Prepare the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
 
-- name: Hand out the secrets
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
-    tasks_from: credentials
+    - name: Hand out the secrets
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: credentials
 
-- name: Install the unit
-  ansible.builtin.import_tasks: unit.yml
+    - name: Install the unit
+      ansible.builtin.import_tasks: unit.yml
 
-- name: Run ray-head
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
-    tasks_from: activate
-  vars:
-    node_base_units: [ray-head]
+    - name: Run ray-head
+      ansible.builtin.import_role:
+        name: gb10.cluster.rollout
+      vars:
+        rollout_units: [ray-head]
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

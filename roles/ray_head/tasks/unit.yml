@@ -1,8 +1,9 @@
 ---
-- name: Describe ray-head to systemd
-  ansible.builtin.import_role:
-    name: gb10.cluster.node_base
-    tasks_from: unit
-  vars:
-    node_base_unit: ray-head
-    node_base_description: Ray head for vLLM
+# The plan renders each file from the template of its name, and lists it only if the node's differs.
+# Each model has one: ray-head.service, or ray-head-NAME.service.
+- name: Write the unit ray-head
+  ansible.builtin.copy:
+    content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
+    dest: "{{ item }}"
+    mode: "0644"
+  loop: "{{ _preflight_plan.setup[inventory_hostname].writes | select('match', '/etc/systemd/system/ray-head') }}"

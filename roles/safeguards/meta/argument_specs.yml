@@ -9,4 +9,4 @@ argument_specs:
         description: Run earlyoom, which ends the engine before exhausted memory freezes the machine.
       spark_gpu_clock_limit:
         type: int
-        description: A cap on the GPU's clock in MHz, set again at every boot.
+        description: A cap on the GPU's clock in MHz, set again at every boot. A host may have its own.

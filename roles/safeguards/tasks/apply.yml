@@ -1,3 +1,4 @@
 ---
 - name: Keep the journal on disk, and set earlyoom and the GPU's clock cap as asked
-  gb10.cluster._safeguards:
+  ansible.builtin.include_tasks: change.yml
+  when: "'safeguards' in _preflight_plan.setup[inventory_hostname].changes"

@@ -1,19 +1,28 @@
 ---
 - name: Clean a node that answers
+  vars: {_gb10_phase: Clean}
   when: _teardown_halted is reachable
   block:
     - name: End our jobs and see what the network needs
       gb10.cluster._teardown:
         action: prepare
         confirm_timeout: "{{ _teardown_decided.confirm_timeout }}"
-        program: "{{ lookup('gb10.cluster._private', 'program') }}"
       register: _teardown_prepared
+
+    - name: Copy gb10-node, which changes the network
+      ansible.builtin.copy:
+        src: "{{ lookup('gb10.cluster._node_program') }}"
+        dest: /opt/gb10/bin/gb10-node
+        mode: "0755"
+      diff: false
+      when: _teardown_prepared.change is not none and not ansible_check_mode
 
     - name: Put the network files back
       ansible.builtin.import_role:
         name: gb10.cluster.qsfp_network
         tasks_from: transaction
       vars:
+        _gb10_phase: Fabric
         qsfp_network_change: "{{ _teardown_prepared.change }}"
       when: _teardown_prepared.change is not none
 
@@ -21,4 +30,5 @@
       gb10.cluster._teardown:
         action: remove
         keep_models: "{{ _teardown_decided.keep_models }}"
+        others_stay: "{{ _teardown_decided.others_stay }}"
       register: _teardown_removed

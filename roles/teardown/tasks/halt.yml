@@ -2,6 +2,8 @@
 # any_errors_fatal would also end the play for a node that does not answer.
 - name: Keep other runs out
   gb10.cluster._lock:
+    action: take
+    settings: "{{ _preflight_inventory.settings }}"
   ignore_unreachable: true
   when: not ansible_check_mode
 
@@ -15,5 +17,6 @@
   gb10.cluster._teardown:
     action: halt
     staying: "{{ _teardown_staying.machines | default({}) }}"
+    only: "{{ _preflight_inventory.only }}"
   ignore_unreachable: true
   register: _teardown_halted

@@ -1,7 +1,8 @@
 ---
 - name: Start installing the release
   gb10.cluster._job:
-    name: release
-    spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs.release }}"
-    downloads: "{{ lookup('gb10.cluster._private', 'downloads') }}"
-  when: "'release' in _preflight_plan.nodes[inventory_hostname].jobs"
+    action: start
+    name: "{{ item }}"
+    spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs[item] }}"
+    downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname) }}"
+  loop: "{{ _preflight_plan.nodes[inventory_hostname].jobs | select('match', 'release') }}"

@@ -8,7 +8,7 @@ argument_specs:
         type: str
         default: ray
         choices: [ray, native]
-        description: What joins the nodes, Ray or vLLM's own multi-node mode.
+        description: What joins the nodes, Ray or vLLM's own multi-node mode. Unless this is set, a recipe chooses.
       spark_vllm_args:
         type: dict
         default: {}
@@ -17,7 +17,7 @@ argument_specs:
         type: dict
         default: {}
         no_log: true
-        description: Variables for Ray and vLLM on every node, over ours. V(null) removes one.
+        description: Variables for Ray and vLLM, over ours. V(null) removes one. A host may have its own mapping, which replaces the group's.
       spark_nodes_per_replica:
         type: int
         description: How many nodes serve one copy of the model. The default is all; fewer gives several copies behind one address.
@@ -28,7 +28,7 @@ argument_specs:
       spark_start_timeout:
         type: int
         default: 3600
-        description: Seconds that a start may take. A first start compiles kernels for 4 to 15 minutes, and longer for some models.
+        description: Seconds that a start may take, counted from the last sign of compiling in its first 4 hours.
       spark_drain_timeout:
         type: int
         default: 300

@@ -1,7 +1,5 @@
 """Take the answer out of what a model said."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
@@ -19,14 +17,14 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Thinking and answer. A chat template may have opened the tag, and a cut may have left it open."""
+    """Split a text into thinking and answer. The opening tag or the closing tag may be missing."""
     *thoughts, rest = _CLOSES.split(text)
     answer, *unfinished = _OPENS.split(rest)
     return _OPENS.sub("", "\n".join(thoughts + unfinished)).strip(), answer.strip()
 
 
 def plain(text: str) -> str:
-    """Without Markdown's emphasis and typographic spaces."""
+    """Remove Markdown's emphasis and typographic spaces."""
     return re.sub(r"[*_`]", "", unicodedata.normalize("NFKC", text))
 
 
@@ -39,7 +37,7 @@ def words(text: str) -> list[str]:
 
 
 def final(text: str) -> str:
-    """The paragraph after the last "Answer:", or else the last line that says something."""
+    """Return the paragraph after the last "Answer:", or else the last line with a word."""
     text = plain(text)
     for marker in (r"(?i)\banswer\s*:", r"(?i)\banswer is\b:?|#\s*(?:final )?answer\b"):
         if len(parts := re.split(marker, text)) > 1:
@@ -48,5 +46,5 @@ def final(text: str) -> str:
 
 
 def blocks(text: str) -> list[str]:
-    """The fenced blocks, or the whole text if there is none."""
+    """Return the fenced blocks, or the whole text if there is none."""
     return re.findall(r"(?ms)```[\w+-]*[ \t]*\r?\n(.*?)```", text) or [text.strip("`")]

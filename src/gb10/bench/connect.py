@@ -1,7 +1,5 @@
 """Find the API and its model, behind a URL or on the cluster, and say what a refusal means."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import ssl
@@ -10,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import measure
-from ansible_collections.gb10.cluster.plugins.module_utils._node.measure import RequestError, Server
-from ansible_collections.gb10.cluster.plugins.module_utils._node.scrub import Scrubber
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import measure
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure import RequestError, Server
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub import Scrubber
 
 from ..errors import BadInput, Failure
 from .result import Subject
@@ -38,7 +36,7 @@ def explain(server: Server, error: RequestError) -> str:
 
 
 def _bases(url: str) -> list[str]:
-    """Where the API may be. People paste the host alone, the base or a whole route."""
+    """Return the API's possible base URLs. People paste the host alone, the base or a whole route."""
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -81,7 +79,7 @@ def _cards(server: Server) -> dict[str, Any]:
 
 
 def _locate(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
-    """A server without a list of models will do if the model was named."""
+    """Return the first server that answers, and its models. It need not list any if the model was named."""
     errors = []
     for server in candidates:
         try:

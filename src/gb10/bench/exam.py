@@ -1,13 +1,11 @@
 """Put a task to the model, within the server's context, and grade the answer."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, replace
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import measure
-from ansible_collections.gb10.cluster.plugins.module_utils._node.measure import RequestError, Sample, Server
-from ansible_collections.gb10.cluster.plugins.module_utils._node.scrub import BLANK
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import measure
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure import RequestError, Sample, Server
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.owners_env import BLANK
 
 from . import tasks
 from .answers import Wrong, split_thinking
@@ -36,11 +34,11 @@ class Exam:
         return measure.ask(self.server, {"messages": messages, "max_tokens": tokens}, self.timeout)
 
     def _size(self, messages: Messages) -> int:
-        """The prompt's tokens as the server counts them, chat template included; generously guessed if it does not."""
+        """Return the prompt's tokens with the chat template: the server's count, or else a generous guess."""
         return self._ask(messages, 1).prompt_tokens or sum(len(message["content"]) for message in messages) // 2
 
     def _room(self, messages: Messages) -> int:
-        """The tokens that the answer may have. Where even one for each byte leaves enough, nothing is counted."""
+        """Return how many tokens the answer may have. A prompt that is sure to fit is not counted."""
         wanted, longest = self.settings.answer_tokens, self.max_model_len
         if not longest or len(json.dumps(messages)) + 1024 + wanted <= longest:
             return wanted

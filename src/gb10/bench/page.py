@@ -1,11 +1,9 @@
 """One result or two as an HTML page that needs no other file, no network and no script."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import jinja2
-from ansible_collections.gb10.cluster.plugins.module_utils._node.scrub import harmless
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub import harmless
 
 from . import report
 from .result import Result

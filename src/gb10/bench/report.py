@@ -1,7 +1,5 @@
 """What the terminal and the page both say about one result or two. A row has one cell for each result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

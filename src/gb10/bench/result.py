@@ -1,7 +1,5 @@
 """A run's result, and its file. Every later release has to read format 1: give each new field a default."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

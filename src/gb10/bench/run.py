@@ -1,13 +1,11 @@
 """One run: the speed first, on a server that does nothing else for us, and then the tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node.measure import RequestError, Server
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure import RequestError, Server
 
 from ..errors import Failure
 from . import speed, tasks, threads

@@ -1,15 +1,13 @@
 """Time to first token and tokens per second, at one concurrency after another."""
 
-from __future__ import annotations
-
 import random
 import secrets
 import statistics
 import time
 from dataclasses import dataclass
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import measure
-from ansible_collections.gb10.cluster.plugins.module_utils._node.measure import RequestError, Sample, Server
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import measure
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure import RequestError, Sample, Server
 
 from . import threads
 from .connect import explain
@@ -21,7 +19,7 @@ _EVENTS = ("inherits a railway", "loses a wager", "finds a sealed letter", "take
 
 
 def _prompt() -> str:
-    """A prefix cache matches from the first token on, so the random part comes first."""
+    """Make a prompt that no prefix cache has: it starts with a random word."""
     plot = f"{random.choice(_PEOPLE)} who {random.choice(_EVENTS)}"
     return f"{secrets.token_hex(4)} is the number of this story. Write ten long chapters about {plot}.\n\nChapter 1\n"
 
@@ -67,7 +65,7 @@ def summarise(concurrency: int, samples: list[Sample], seconds: float) -> Level:
 
 
 def negotiate(server: Server, timeout: float) -> tuple[Load, Sample]:
-    """Prefer the upgrade gate's request, a completion of fixed length, since no parser holds its tokens back."""
+    """Find a request that the server takes. A plain completion is best: no parser holds its tokens back."""
     refusals = []
     for chat in (False, True):
         for ignore_eos in (True, False):

@@ -1,7 +1,5 @@
 """Judge Python by its syntax tree. Nothing here compiles it to code, evaluates it or runs it."""
 
-from __future__ import annotations
-
 import ast
 import textwrap
 import warnings

@@ -1,10 +1,8 @@
 """One result or two as tables. What a server or a file said is never markup, and has no control characters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node.scrub import harmless
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub import harmless
 from rich import box
 from rich.console import Console
 from rich.table import Table

@@ -1,7 +1,5 @@
 """Requests side by side. The standard pool would make Ctrl-C wait for every answer in flight."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +10,7 @@ _Done = TypeVar("_Done")
 
 
 def each(work: Callable[[_Item], _Done], items: Sequence[_Item], at_once: int) -> Iterator[_Done]:
-    """Results in the order in which they come. After an error nothing more starts, and it is raised at the end."""
+    """Yield the results of `work` as they come. After an error nothing more starts, and it is raised at the end."""
     waiting = list(reversed(items))
     done: queue.SimpleQueue[list[_Done]] = queue.SimpleQueue()
     errors: list[Exception] = []

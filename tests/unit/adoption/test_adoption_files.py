@@ -2,13 +2,13 @@
 
 import pytest
 import yaml
-from ansible_collections.gb10.cluster.plugins.module_utils._node import foreign_engines, network_backup
-from ansible_collections.gb10.cluster.plugins.module_utils._node.adoption import Survey
-from ansible_collections.gb10.cluster.plugins.module_utils._node.claims import Device
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.network import foreign_engines, network_backup
+from ansible_collections.gb10.cluster.plugins.module_utils._node.network.adoption import ForeignFiles
+from ansible_collections.gb10.cluster.plugins.module_utils._node.network.foreign_config import Device
 
-from lab import handmade
-from lab.handmade import FIRST, SECOND, WIFI_PASSWORD
+from lab.situations import handmade
+from lab.situations.handmade import FIRST, SECOND, WIFI_PASSWORD
 
 BOTH = [SECOND, FIRST]
 MAC = "52:54:00:12:34:56"
@@ -29,7 +29,7 @@ def survey(tmp_path):
         for name, text in files.items():
             (tmp_path / name[1:]).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name[1:]).write_text(text)
-        return Survey(DEVICES, tmp_path)
+        return ForeignFiles(DEVICES, tmp_path)
 
     return make
 
@@ -82,6 +82,42 @@ def test_a_file_with_only_our_interfaces_is_found_and_goes(survey, files, named)
 )
 def test_what_does_not_compete_is_left_alone(survey, files):
     assert (survey(files).foreign(), survey(files).without(BOTH)) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("files", "wins"),
+    [
+        ({PROFILE: f"{WIRED}interface-name={FIRST}\n"}, False),
+        ({PROFILE: f"{WIRED}interface-name={FIRST}\n[ipv4]\nmethod=disabled\n"}, False),
+        ({PROFILE: f"{WIRED}interface-name={FIRST}\nautoconnect-priority=5\n"}, True),
+        ({PROFILE: f"{WIRED}interface-name={FIRST}\nautoconnect-priority=5\nautoconnect=false\n"}, False),
+        (ethernets(f"{FIRST}: {{mtu: 1500, link-local: []}}"), False),
+        (ethernets(f"{FIRST}: {{dhcp4: no, mtu: 9000}}", "/etc/netplan/80-later.yaml"), False),
+        (ethernets(f"{FIRST}: {{dhcp4: true}}", "/etc/netplan/80-later.yaml"), True),
+        (ethernets(f"{FIRST}: {{activation-mode: off}}"), True),
+        (ethernets("all: {match: {name: 'en*'}, dhcp4: true}"), True),
+        ({FILE: "network: {renderer: NetworkManager, ethernets: {all: {match: {name: 'en*'}, dhcp4: true}}}"}, False),
+    ],
+)
+def test_a_file_without_an_address_is_known_as_such(survey, files, wins):
+    assert survey(files).addressless() == dict.fromkeys(files, wins)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        handmade.guide_static(1),
+        handmade.guide_link_local(),
+        handmade.desktop(1),
+        handmade.keyfile(1),
+        handmade.bridge(1),
+        {PROFILE: f"{WIRED}interface-name={FIRST}\n[ipv4]\nmethod=link-local\n"},
+        {PROFILE: f"{WIRED}interface-name={FIRST}\ncontroller=bond0\n"},
+        ethernets(f"{FIRST}: {{match: text}}"),
+    ],
+)
+def test_a_file_that_puts_the_port_to_use_is_not(survey, files):
+    assert (survey(files).foreign().keys(), survey(files).addressless()) == (files.keys(), {})
 
 
 def left(found):

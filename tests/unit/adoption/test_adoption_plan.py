@@ -1,22 +1,27 @@
 """What each value of spark_existing_fabric plans."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import assumed, plan, release_plan, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
-from lab.handmade import FIRST, SECOND
+from lab.situations.handmade import FIRST, SECOND
 
+FILE = "/etc/netplan/40-cx7.yaml"
 STATIC = [{FIRST: f"10.1.0.{n}/24", SECOND: f"10.1.1.{n}/24"} for n in (1, 2)]
 
 
-def make(mode, addresses, **network):
+def make(mode, addresses, leased=False, **network):
     hosts = {f"spark{n}": {"spark_node": n, "spark_existing_fabric": mode} for n in range(1, len(addresses) + 1)}
     cluster = settings.load(hosts)
-    facts = assumed.facts(cluster)
+    facts = offline_facts.facts(cluster)
+    if len(addresses) == 2:  # as older guides cable a pair
+        facts["spark2"]["heard"] = {}
+        offline_facts.hear(facts, ({"spark1": 0, "spark2": 0},))
     for node, own in zip(facts.values(), addresses, strict=True):
-        node["network"].update(foreign={"/etc/netplan/40-cx7.yaml": sorted(own)}, **network)
+        node["network"].update({"foreign": {FILE: sorted(own)}, **network})
         for name, address in own.items():
-            node["network"]["interfaces"][name]["addresses"] = [address]
-    return plan.make(cluster, facts, release_plan.read_locks(cluster), ["fabric"])
+            node["network"]["interfaces"][name].update(addresses=[address], leased=leased)
+    return plan.make(cluster, facts, lock_files.read_locks(cluster), ["fabric"])
 
 
 def said(made, status):
@@ -60,6 +65,17 @@ def test_use_plans_with_what_is_there(addresses, count, warning):
 )
 def test_use_refuses_what_cannot_work(addresses, words):
     assert words in said(make("use", addresses), "fail")
+
+
+@pytest.mark.parametrize("wins", [False, True])
+def test_a_profile_without_an_address_stays_unless_it_would_win(wins):
+    made = make("stop", [{}, {}], foreign={"/etc/netplan/99.yaml": [FIRST]}, addressless={"/etc/netplan/99.yaml": wins})
+    assert not said(made, "fail")
+    assert made.nodes["spark1"].fabric_change["adopt"] == [FIRST] * wins
+
+
+def test_a_dhcp_profile_that_holds_a_lease_is_a_fabric():
+    assert "already configures" in said(make("stop", STATIC, True, addressless={FILE: False}), "fail")
 
 
 def test_replace_adopts_and_releases():

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import subprocess
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import amend
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import post_install
 
 LINES = "".join(f"line_{number} = {number}\n" for number in range(30))
 FILES = {"vllm/__init__.py": "", "vllm/core.py": LINES, "vllm/old.py": "old = 1\n"}
@@ -53,4 +53,4 @@ def history(root, *commits):
 
 def apply(site, *texts, setting="auto", kernels=SOUND, **more):
     diffs = [{"name": f"{number}.diff", "text": text} for number, text in enumerate(texts, 1)]
-    return amend.apply(site, {"diffs": diffs, "fp8_fallback": setting, **more}, kernels)
+    return post_install.apply(site, {"diffs": diffs, "fp8_fallback": setting, **more}, kernels)

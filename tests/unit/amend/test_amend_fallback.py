@@ -4,19 +4,21 @@ from pathlib import Path
 
 import pytest
 from amend_site import apply, install, tree
-from ansible_collections.gb10.cluster.plugins.module_utils._node import (
-    amend,
-    artifact,
-    drift,
-    fp8_fallback,
-    kernels,
-    paths,
-    store,
+from ansible_collections.gb10.cluster.plugins.module_utils._node import kernels
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import store
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import fp8_fallback, post_install
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release.container import in_container
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release.fp8_fallback import (
+    BLOCK,
+    PLAIN,
+    SWITCHES,
+    VARIABLE,
 )
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.fp8_fallback import BLOCK, PLAIN, SWITCHES, VARIABLE
-from ansible_collections.gb10.cluster.plugins.module_utils._node.image import inside
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import gate, probe_report
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import probe_report
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import release_checks
 
 FIXTURES = Path(__file__).parents[1] / "kernels/fixtures"
 CLASSES = "vllm/model_executor/kernels/linear/scaled_mm/cutlass.py"
@@ -62,7 +64,7 @@ def inspect(site):
 
 def judged(**sites):
     rest = {"differences": [], "lock_sha256": "0"}
-    return list(gate.findings({name: {"kernels": inspect(site), **rest} for name, site in sites.items()}, {}))
+    return list(release_checks.findings({name: {"kernels": inspect(site), **rest} for name, site in sites.items()}, {}))
 
 
 def test_the_early_form_turns_off_both_functions_and_both_constants(tmp_path):
@@ -73,7 +75,7 @@ def test_the_early_form_turns_off_both_functions_and_both_constants(tmp_path):
     assert names["cutlass_fp8_supported"]() is names["cutlass_block_fp8_supported"]() is False
     assert names["CUTLASS_FP8_SUPPORTED"] is names["CUTLASS_BLOCK_FP8_SUPPORTED"] is False
     assert names["cutlass_group_gemm_supported"]()
-    assert drift.inspect(tmp_path, files=True)["ok"]
+    assert package_drift.inspect(tmp_path, files=True)["ok"]
 
 
 def test_the_late_form_is_the_variable_alone(tmp_path):
@@ -135,29 +137,29 @@ def test_the_variable_joins_the_owners_own(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "RELEASES", tmp_path)
     site = install(tmp_path / "r/venv", LATE)
     env = {VARIABLE: f"Marlin, {BLOCK},", "A": "b"}
-    assert amend.environment("r", env) == env
-    store.write_json(tmp_path / "r" / artifact.RECEIPT, {"amended": apply(site, setting="yes")})
-    assert amend.environment("r", env) == {VARIABLE: f"Marlin,{BLOCK},{PLAIN}", "A": "b"}
-    assert amend.environment("r", {}) == {VARIABLE: f"{PLAIN},{BLOCK}"}
+    assert post_install.environment("r", env) == env
+    store.write_json(tmp_path / "r" / paths.RECEIPT, {"amended": apply(site, setting="yes")})
+    assert post_install.environment("r", env) == {VARIABLE: f"Marlin,{BLOCK},{PLAIN}", "A": "b"}
+    assert post_install.environment("r", {}) == {VARIABLE: f"{PLAIN},{BLOCK}"}
 
 
 @pytest.mark.parametrize(("files", "edited"), [(EARLY, [SWITCHES]), (LATE, [])])
 def test_a_failed_probe_gives_an_image_its_form_beside_the_images_own_variable(tmp_path, monkeypatch, files, edited):
     site = install(tmp_path / "image", files)
     monkeypatch.setattr(paths, "RELEASES", tmp_path)
-    monkeypatch.setattr(inside, "_vllm", lambda: site / "vllm")
-    monkeypatch.setattr(inside, "_kernels", lambda target: {"problems": []})
-    monkeypatch.setattr(inside, "_let_everyone_reach", lambda path: None)
-    monkeypatch.setattr(inside, "_NCCL", "")
+    monkeypatch.setattr(in_container, "_vllm", lambda: site / "vllm")
+    monkeypatch.setattr(in_container, "_kernels", lambda target: {"problems": []})
+    monkeypatch.setattr(in_container, "_let_everyone_reach", lambda path: None)
+    monkeypatch.setattr(in_container, "_NCCL", "")
     monkeypatch.setenv(VARIABLE, "Theirs")
     request = {"diffs": [], "fp8_fallback": "auto", "target": {}}
-    assert inside.finish(request)["amended"]["fp8_fallback"] is None
-    amended = inside.finish(request | {"probe_failed": True})["amended"]
+    assert in_container.finish(request)["amended"]["fp8_fallback"] is None
+    amended = in_container.finish(request | {"probe_failed": True})["amended"]
     assert (amended["fp8_fallback"]["reason"], amended["fp8_fallback"]["edited"]) == ("probe", edited)
     (tmp_path / "r").mkdir()
-    store.write_json(tmp_path / "r" / artifact.RECEIPT, {"amended": amended})
-    assert amend.environment("r", {})[VARIABLE].startswith(f"Theirs,{PLAIN}")
-    assert amend.environment("r", {VARIABLE: "Mine"})[VARIABLE].startswith(f"Mine,{PLAIN}")
+    store.write_json(tmp_path / "r" / paths.RECEIPT, {"amended": amended})
+    assert post_install.environment("r", {})[VARIABLE].startswith(f"Theirs,{PLAIN}")
+    assert post_install.environment("r", {VARIABLE: "Mine"})[VARIABLE].startswith(f"Mine,{PLAIN}")
 
 
 def probed(**changes):
@@ -195,9 +197,9 @@ def test_a_noted_probe_has_the_release_rebuilt_once(tmp_path, monkeypatch):
     site = install(tmp_path / "venv", LATE)
     plain, unwanted = ({"id": "r", "amended": apply(site, setting=setting)} for setting in ("auto", "no"))
     assert fp8_fallback.note_failed_probes(["r"], check_mode=True)
-    assert not amend.outdated(plain)
+    assert not post_install.outdated(plain)
     assert [fp8_fallback.note_failed_probes(["r"]) for _ in range(2)] == [True, False]
-    assert [amend.outdated(each) for each in (plain, unwanted, plain | {"id": "other"})] == [True, False, False]
-    rebuilt = {"id": "r", "amended": apply(site, **amend.with_probe("r", {}))}
-    assert not amend.outdated(rebuilt)
+    assert [post_install.outdated(each) for each in (plain, unwanted, plain | {"id": "other"})] == [True, False, False]
+    rebuilt = {"id": "r", "amended": apply(site, **post_install.with_probe("r", {}))}
+    assert not post_install.outdated(rebuilt)
     assert probe_report.needing_fallback({"a": node({"r": rebuilt}), "new": node()}, {}) == ["r"]

@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 from amend_site import FILES, LINES, apply, git, history, install, tree, write
-from ansible_collections.gb10.cluster.plugins.module_utils._node import drift, patches
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import patches
 
 EDITED = LINES.replace("= 2\n", "= 'two'\n").replace("= 25\n", "= 'é'\n")
 CHANGE = {"vllm/core.py": EDITED, "vllm/old.py": None, "vllm/models/new é.py": "new = 1", "vllm/models/__init__.py": ""}
@@ -139,6 +140,6 @@ def test_hard_links_keep_their_content(site, source, tmp_path):
 def test_a_patched_file_is_not_drift_but_a_later_edit_is(site, source, name):
     apply(site, git(source, "diff", "HEAD~2"))
     venv = site.parents[2]
-    assert drift.inspect(venv, "vllm==1.0", files=True)["differences"] == []
+    assert package_drift.inspect(venv, "vllm==1.0", files=True)["differences"] == []
     write(site, {name: LINES})
-    assert [found["kind"] for found in drift.inspect(venv, files=True)["differences"]] == ["edited"]
+    assert [found["kind"] for found in package_drift.inspect(venv, files=True)["differences"]] == ["edited"]

@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import measure
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import measure
 from bench_server import StandIn, knowing
 from click.testing import CliRunner
 from cryptography import x509
@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gb10.bench import result, speed
-from gb10.commands import bench, endpoint
+from gb10.commands.look import bench
+from gb10.commands.set_up import endpoint
 
 STORED = Path(__file__).with_name("fixtures") / "format-1.json"
 HOSTILE = "[bold red]x[/nothing] :smile: \x1b[2J\x1b]0;t\x07\x9b\u202e\ud800 </pre><script>alert(1)</script>{{ 7*7 }}"
@@ -211,7 +212,7 @@ def test_tls_is_verified_by_an_own_authority_or_by_the_heads_certificate(server,
     assert "--ca-cert" in run(url, *SPEED, status=1)["error"]
     assert run(url, *SPEED, "--ca-cert=ca.pem")["ok"]
     head = {"url": url, "api_key": "k", "model": "tiny", "certificate": own, "serving": {"release": "r1"}}
-    monkeypatch.setattr(endpoint, "describe", lambda _: head)
+    monkeypatch.setattr(endpoint, "describe", lambda *_: head)
     assert run("-i", "pair", *SPEED)["server"]["release"] == "r1"
     head["certificate"] = certificate("gateway", signer)[0]
     assert "CERTIFICATE_VERIFY_FAILED" in run("-i", "pair", *SPEED, status=1)["error"]

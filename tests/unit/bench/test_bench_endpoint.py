@@ -12,13 +12,13 @@ def pem(kind, body):
 def test_only_the_gateways_own_certificate_leaves_the_head(tmp_path, monkeypatch):
     blocks = pem("CERTIFICATE", "b3du"), pem("CERTIFICATE", "aXNzdWVy"), pem("PRIVATE KEY", "a2V5")
     (tmp_path / "tls.pem").write_text("\n".join(blocks))
-    monkeypatch.setattr(_endpoint.gateway, "PLACES", SimpleNamespace(etc=tmp_path))
-    monkeypatch.setattr(_endpoint.gateway, "settings", lambda: {"certificate": "tls.pem"})
+    monkeypatch.setattr(_endpoint.routing, "PLACES", SimpleNamespace(etc=tmp_path))
+    monkeypatch.setattr(_endpoint.routing, "settings", lambda: {"certificate": "tls.pem"})
     assert _endpoint._certificate() == blocks[0]
 
 
 def test_the_serve_arguments_come_without_secrets(monkeypatch):
-    monkeypatch.setattr(_endpoint.scrub, "node_secrets", lambda: ["known-to-the-node"])
+    monkeypatch.setattr(_endpoint.scrub, "on_node", lambda: _endpoint.scrub.Scrubber([], ["known-to-the-node"]))
     options = ["--max-num-batched-tokens=131072", "--hf-token=abcdefgh", "--note=known-to-the-node"]
     deployment = {
         "release": "r",

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import plan
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import plan
 from click.testing import CliRunner
 
-from gb10 import first_contact, first_inventory, inventory, runner, whereabouts
+from gb10 import find_inventory, first_inventory, inventory, runner, ssh_check
 from gb10.cli import main
 from gb10.errors import BadInput, Failure
 from gb10.options import Target
@@ -21,7 +21,7 @@ SSH = "Failed to connect to the host via ssh: "
 def nodes(tmp_path, monkeypatch):
     """`answer(name, target)` gives a node's error, if it has one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv(whereabouts.VARIABLE, raising=False)
+    monkeypatch.delenv(find_inventory.VARIABLE, raising=False)
     nodes = SimpleNamespace(answer=lambda name, target: None, boot_id=lambda name: f"id-{name}", runs=0)
 
     def play(playbook, target, on_event):
@@ -68,15 +68,15 @@ def test_nothing_is_overwritten_and_a_second_inventory_needs_a_choice(nodes, mon
     assert (Path("sparks/hosts.yml").read_text(), nodes.runs) == (before, 1)
     assert json.loads(gb10("init", "c", "-i", "my other", "--json").stdout)["next"] == "gb10 up -i 'my other'"
     with pytest.raises(BadInput, match="my other, sparks"):
-        whereabouts.inventory()
-    monkeypatch.setenv(whereabouts.VARIABLE, "sparks")
-    assert whereabouts.inventory() == "sparks"
+        find_inventory.inventory()
+    monkeypatch.setenv(find_inventory.VARIABLE, "sparks")
+    assert find_inventory.inventory() == "sparks"
 
 
 def test_a_sample_with_placeholders_is_not_the_default():
     Path("spark-pair").symlink_to(Path(__file__).parents[3] / "inventories/spark-pair")
     with pytest.raises(BadInput, match="gb10 init"):
-        whereabouts.inventory()
+        find_inventory.inventory()
 
 
 def test_passwords_are_asked_for_as_they_turn_out_to_be_needed(nodes, monkeypatch):
@@ -87,7 +87,7 @@ def test_passwords_are_asked_for_as_they_turn_out_to_be_needed(nodes, monkeypatc
 
     nodes.answer = answer
     assert "add -k" in gb10("init", "a", "ann@b").stderr
-    monkeypatch.setattr(first_contact, "sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True)))
+    monkeypatch.setattr(ssh_check, "sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True)))
     assert gb10("init", "a", "ann@b").stdout.endswith("Next: gb10 up -k -K\n")
 
 

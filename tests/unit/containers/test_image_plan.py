@@ -2,13 +2,9 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
-    assumed,
-    check_report,
-    plan,
-    release_plan,
-    settings,
-)
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import check_report
 
 GIB = 2**30
 
@@ -19,10 +15,10 @@ def cluster(image="vllm/vllm-openai:latest", count=2, **variables):
 
 
 def make(found, facts=None):
-    facts = facts or assumed.facts(found)
+    facts = facts or offline_facts.facts(found)
     model = {"id": "m", "commit": None, "config": json.dumps({"num_attention_heads": 32}), "files": {}}
     facts["spark1"]["sources"]["model"] = {**model, "weight_bytes": GIB}
-    return plan.make(found, facts, release_plan.read_locks(found))
+    return plan.make(found, facts, lock_files.read_locks(found))
 
 
 def job(made, node):
@@ -35,7 +31,7 @@ def said(made, status="fail"):
 
 def staged(found, ray="2.61.0"):
     """The facts after a run."""
-    facts, first = assumed.facts(found), job(make(found), "spark1")
+    facts, first = offline_facts.facts(found), job(make(found), "spark1")
     meta = {
         "name": found.image,
         "tag": "ours:1",
@@ -51,7 +47,7 @@ def staged(found, ray="2.61.0"):
 
 
 def test_the_head_pulls_and_the_other_copies_with_no_nccl_build_or_toolkit():
-    facts = assumed.facts(cluster())
+    facts = offline_facts.facts(cluster())
     facts["spark2"]["host"]["nvcc"] = None
     made = make(cluster(), facts)
     assert said(made) == ""
@@ -63,7 +59,7 @@ def test_the_head_pulls_and_the_other_copies_with_no_nccl_build_or_toolkit():
 
 def test_units_keep_the_images_path_and_every_container_knows_the_files_that_are_named():
     made = make(cluster(spark_vllm_args={"chat-template": "/srv/t.jinja"}, spark_env={"NCCL_DEBUG": None}))
-    unit = made.nodes["spark2"].deployment["units"]["ray-worker"]
+    unit = made.first.nodes["spark2"].deployment["units"]["ray-worker"]
     assert unit["argv"][:2] == ["ray", "start"]
     assert not {"PATH", "CUDA_HOME"} & set(unit["env"])
     assert "--chat-template=/srv/t.jinja" in unit["container"]["arguments"]
@@ -74,16 +70,18 @@ def test_the_identity_is_the_image_with_its_scripts_and_patches():
     plain = cluster()
     script, diff = {"name": "mod", "command": "true", "files": {}}, {"name": "a", "text": "b"}
     others = [cluster("other:1"), replace(plain, scripts=(script,)), replace(plain, diffs=(diff,))]
-    assert len({make(each).release for each in (plain, *others)}) == 4
-    assert make(cluster(spark_vllm_version="0.20.0", spark_executor="native")).release == make(plain).release
+    assert len({make(each).first.release for each in (plain, *others)}) == 4
+    assert (
+        make(cluster(spark_vllm_version="0.20.0", spark_executor="native")).first.release == make(plain).first.release
+    )
 
 
 def test_a_replaced_archive_is_a_new_release_and_a_missing_one_is_refused():
     found = cluster("/srv/image.tar")
-    facts = assumed.facts(found)
-    before = make(found, facts).release
+    facts = offline_facts.facts(found)
+    before = make(found, facts).first.release
     facts["spark1"]["docker"]["archive"]["sha256"] = "other"
-    assert make(found, facts).release != before
+    assert make(found, facts).first.release != before
     facts["spark1"]["docker"]["archive"] = None
     assert "there is no such file" in said(make(found, facts))
 
@@ -92,14 +90,14 @@ def test_a_staged_image_needs_no_job_and_a_pruned_one_is_loaded_without_a_restar
     facts = staged(cluster())
     made = make(cluster(), facts)
     assert (job(made, "spark1"), job(made, "spark2")) == (None, None)
-    facts["spark2"]["state"]["releases"][made.release]["loaded"] = False
+    facts["spark2"]["state"]["releases"][made.first.release]["loaded"] = False
     again = job(make(cluster(), facts), "spark2")
     assert (again["install"], again["image"]["from"]) == (False, None)
 
 
 def test_the_version_is_the_images_and_never_the_inventorys():
-    assert make(cluster()).nodes["spark1"].deployment["version"] == "from vllm/vllm-openai:latest"
-    assert make(cluster(), staged(cluster())).nodes["spark1"].deployment["version"] == "0.14.0"
+    assert make(cluster()).first.nodes["spark1"].deployment["version"] == "from vllm/vllm-openai:latest"
+    assert make(cluster(), staged(cluster())).first.nodes["spark1"].deployment["version"] == "0.14.0"
 
 
 def test_a_new_mod_keeps_the_content_that_the_tag_first_had():
@@ -109,25 +107,25 @@ def test_a_new_mod_keeps_the_content_that_the_tag_first_had():
 
 def test_a_failed_probe_on_any_node_has_the_head_make_the_release_again():
     facts = staged(cluster())
-    release = make(cluster(), facts).release
+    release = make(cluster(), facts).first.release
     facts["spark2"]["docker"] = {"failed_probes": [release]}
     made = make(cluster(), facts)
-    assert (made.release, job(made, "spark1")["amend"]["probe_failed"]) == (release, True)
+    assert (made.first.release, job(made, "spark1")["amend"]["probe_failed"]) == (release, True)
     assert job(made, "spark2")["install"]
     assert job(made, "spark2")["image"]["id"] == f"{release}-fp8"
 
 
 def test_a_release_with_the_fallback_stays_so_without_the_note_and_on_a_new_node():
-    facts, release = staged(cluster()), make(cluster()).release
+    facts, release = staged(cluster()), make(cluster()).first.release
     state = facts["spark1"]["state"]
     plain = state["artifacts"]["images"][release]
     meta = plain["meta"] | {"tag": "ours:2", "amended": {"fp8_fallback": {"reason": "probe"}}}
     state["artifacts"]["images"][f"{release}-fp8"] = plain | {"digest": "e", "meta": meta}
     state["releases"][release]["image"] = meta
-    facts["spark2"] = assumed.facts(cluster())["spark2"]
+    facts["spark2"] = offline_facts.facts(cluster())["spark2"]
     made = make(cluster(), facts)
     copy = job(made, "spark2")["image"]
-    assert (made.release, job(made, "spark1")) == (release, None)
+    assert (made.first.release, job(made, "spark1")) == (release, None)
     assert (copy["id"], copy["from"]["node"]) == (f"{release}-fp8", "spark1")
 
 
@@ -135,9 +133,9 @@ def test_a_release_with_the_fallback_stays_so_without_the_note_and_on_a_new_node
 def test_a_note_changes_nothing_for_another_release_or_against_the_setting(setting, noted):
     found = cluster(spark_fp8_fallback=setting)
     facts = staged(found)
-    facts["spark1"]["docker"] = {"failed_probes": [noted or make(found).release]}
+    facts["spark1"]["docker"] = {"failed_probes": [noted or make(found).first.release]}
     made = make(found, facts)
-    assert (made.release, job(made, "spark1"), job(made, "spark2")) == (make(found).release, None, None)
+    assert (made.first.release, job(made, "spark1"), job(made, "spark2")) == (make(found).first.release, None, None)
 
 
 @pytest.mark.parametrize(("executor", "count", "refused"), [("ray", 2, True), ("native", 2, False), ("ray", 1, False)])
@@ -166,11 +164,11 @@ def test_the_check_notes_an_image_in_which_only_cutlass_fails(setting):
     found = cluster(count=1, spark_fp8_fallback=setting)
     facts = staged(found)
     made = make(found, facts)
-    facts["spark1"]["state"]["deployment"] = made.nodes["spark1"].deployment
+    facts["spark1"]["state"]["deployment"] = made.first.nodes["spark1"].deployment
     parts = {"bf16": {"error": 0.003}, "fp8": {"error": 0.003}, "cutlass_fp8": {"error": 0.9}}
     parts["device"] = {"name": "NVIDIA GB10", "capability": "12.1", "torch": "2"}
     parts["triton_compile"] = {"correct": True, "compiled": 1}
     probed = {"spark1": {"parts": {name: {"state": "done", **part} for name, part in parts.items()}}}
     report = check_report.make(found, check_report.Answers(facts, {}, {}, probed, {}), made)
-    assert report["needs_fp8_fallback"] == ([made.release] if setting == "auto" else [])
+    assert report["needs_fp8_fallback"] == ([made.first.release] if setting == "auto" else [])
     assert ("now rebuilds this release" in report["text"]) == (setting == "auto")

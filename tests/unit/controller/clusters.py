@@ -2,7 +2,8 @@
 
 import json
 
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import assumed, plan, release_plan, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
 GIB = 2**30
 CONFIG = {"num_attention_heads": 32, "num_key_value_heads": 8, "num_hidden_layers": 36, "hidden_size": 2560}
@@ -13,11 +14,11 @@ def inventory(count=2, **variables):
 
 
 def facts_of(cluster, links=None, weights=8 * GIB, config=CONFIG):
-    facts = assumed.facts(cluster)
+    facts = offline_facts.facts(cluster)
     if links is not None:
         for node in facts.values():
             node["heard"] = {}
-        assumed.hear(facts, links)
+        offline_facts.hear(facts, links)
     facts[cluster.head.name]["sources"]["model"] = {
         "id": "model-1",
         "name": cluster.model,
@@ -31,7 +32,7 @@ def facts_of(cluster, links=None, weights=8 * GIB, config=CONFIG):
 
 
 def make(cluster, facts=None, *concerns):
-    return plan.make(cluster, facts or facts_of(cluster), release_plan.read_locks(cluster), *concerns)
+    return plan.make(cluster, facts or facts_of(cluster), lock_files.read_locks(cluster), *concerns)
 
 
 def failures(made):

@@ -2,29 +2,30 @@ import os
 from contextlib import suppress
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from clusters import failures, inventory, make
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated import Cluster, Killed
+from simulated import Cluster, Killed, folder_in_memory
 
 SIZES = st.sampled_from([1, 2, 4])
 RUNS = st.tuples(
-    st.sampled_from(["1", "2", "bad", None]), SIZES, st.sampled_from(["kill", "error", "lost"]), st.integers(0, 45)
+    st.sampled_from(["1", "2", "bad", None]),
+    SIZES,
+    st.sampled_from(["kill", "cut", "error", "lost"]),
+    st.integers(0, 55),
 )
 
 
 @pytest.fixture(scope="module")
-def fresh(tmp_path_factory):
+def fresh():
     def cluster(size):
         made = Cluster(4, folder)
         made.bad = {"bad"}
         assert made.run("1", size)["ok"]
         return made
 
-    folder = tmp_path_factory.mktemp("ledger")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "fsync", lambda _: None)
+    with folder_in_memory() as folder:
         yield cluster
 
 
@@ -61,15 +62,15 @@ def test_a_run_with_nothing_to_do_does_not_become_the_rollback_target(fresh):
 
 def test_replicas_share_nothing_but_the_head():
     made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="switch"))
-    assert (made.replicas, made.split.tensor) == ([["spark1", "spark2"], ["spark3", "spark4"]], 2)
-    assert made.nodes["spark4"].env["RAY_ADDRESS"].startswith(made.nodes["spark3"].control_address)
-    assert "--host=192.168.100.12" in made.nodes["spark3"].argv
+    assert (made.first.replicas, made.first.split.tensor) == ([["spark1", "spark2"], ["spark3", "spark4"]], 2)
+    assert made.first.nodes["spark4"].env["RAY_ADDRESS"].startswith(made.nodes["spark3"].control_address)
+    assert "--host=192.168.100.12" in made.first.nodes["spark3"].argv
 
 
 def test_pairs_in_a_ring_of_four_may_use_ray():
     made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="ring"))
-    assert list(made.nodes["spark2"].deployment["units"]) == ["ray-worker"]
-    assert "NCCL_ALGO" not in made.nodes["spark2"].env
+    assert list(made.first.nodes["spark2"].deployment["units"]) == ["ray-worker"]
+    assert "NCCL_ALGO" not in made.first.nodes["spark2"].env
 
 
 @pytest.mark.parametrize("size", [2, 4])

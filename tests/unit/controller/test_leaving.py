@@ -1,12 +1,13 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible, leaving
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import leaving
 
 
 def in_play(count=3, **given):
     hostvars = {f"spark{number}": {"spark_node": number} for number in range(1, count + 1)}
     task_vars = {"hostvars": hostvars, "inventory_hostname": "spark1", "groups": {"spark": list(hostvars)}, **given}
-    return from_ansible.in_play(task_vars, lambda value: value)
+    return from_ansible.in_play(task_vars, lambda value: value, given.get("_gb10_removing", False))
 
 
 def test_the_next_node_follows_a_head_that_leaves():

@@ -2,14 +2,16 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible, presets, setting_rules
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import presets, setting_rules
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
 from click.testing import CliRunner
 from clusters import CONFIG, facts_of, failures, make
 
 from gb10.cli import main
 
 FOLDER = "/var/lib/gb10/models/model-1"
+OMNI, NEMOTRON = "qwen3-omni-30b-a3b", "nemotron-3-nano-nvfp4"
 
 
 def cluster(count=2, **variables):
@@ -17,7 +19,7 @@ def cluster(count=2, **variables):
 
 
 def head(**variables):
-    return make(cluster(**variables)).nodes["spark1"]
+    return make(cluster(**variables)).first.nodes["spark1"]
 
 
 @pytest.mark.parametrize("preset", presets.catalogue().values(), ids=presets.catalogue())
@@ -25,8 +27,8 @@ def test_a_preset_obeys_the_rules_for_an_owners_options_and_keeps_cuda_graphs(pr
     options = presets.options(preset, "0.34.0")
     assert setting_rules.tidy("spark_vllm_args", options) == options
     made = make(cluster(spark_model=preset.name))
-    assert (made.model["name"], made.model["served_as"], failures(made)) == (preset.model, preset.model, [])
-    assert "--enforce-eager" not in made.nodes["spark1"].argv
+    assert (made.first.model["name"], made.first.model["served_as"], failures(made)) == (preset.model, preset.model, [])
+    assert "--enforce-eager" not in made.first.nodes["spark1"].argv
 
 
 def test_the_owner_overrides_and_removes_a_presets_options():
@@ -76,7 +78,11 @@ def test_a_draft_that_the_options_name_is_fetched_and_read_from_the_models_folde
 
 def test_the_placeholder_names_the_folder_of_the_extra_files():
     files = {"vocab": "https://files.example/vocab"}
-    assert head(spark_model_files=files, spark_env={"BASE": "{model_files}"}).env["BASE"] == f"{FOLDER}/gb10-files"
+    assert head(spark_model_files=files, spark_env={"BASE": "{model_files}"}).env["BASE"] == "********"
+    assert (
+        f"--chat-template={FOLDER}/gb10-files/t"
+        in head(spark_model_files=files, spark_vllm_args={"chat-template": "{model_files}/t"}).argv
+    )
     with pytest.raises(Refusal, match="lists no file"):
         cluster(spark_env={"BASE": "{model_files}"})
 
@@ -92,7 +98,7 @@ def test_bad_extra_files_are_refused(files):
 
 def test_gb10_models_says_what_fits():
     listed = json.loads(CliRunner().invoke(main, ["models", "--nodes", "1", "--json"]).output)["models"]
-    assert [entry["name"] for entry in listed if not entry["fits"]] == ["qwen3.5-122b-a10b-fp8"]
+    assert [entry["name"] for entry in listed if not entry["fits"]] == ["minimax-m2.7-awq", "qwen3.5-122b-a10b-fp8"]
     assert "Other people report 3.8 tokens/s" in CliRunner().invoke(main, ["models"]).output
 
 
@@ -114,3 +120,79 @@ def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatc
     own = {"vocab": "/srv/vocab"}
     found = cluster(spark_model=preset.name, spark_draft_model="me/draft", spark_model_files=own, **speculating)
     assert (found.draft_model, found.model_files) == ("me/draft", cluster(spark_model_files=files | own).model_files)
+
+
+def warnings(**variables):
+    return " ".join(str(finding) for finding in make(cluster(**variables)).findings if finding.status == "warn")
+
+
+def backends(**variables):
+    node = head(**variables)
+    named = {word for word in node.argv if word.startswith(("--moe-backend", "--linear-backend"))}
+    return named | {f"{name}={value}" for name, value in node.env.items() if name.endswith("_BACKEND")}
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "expected"),
+    [
+        (OMNI, "0.34.0", {"--moe-backend=triton"}),
+        (OMNI, "0.16.0", set()),
+        ("qwen3.5-122b-a10b-fp8", "0.17.0", {"--moe-backend=triton"}),
+        (NEMOTRON, "0.22.0", {"--moe-backend=cutlass", "--linear-backend=cutlass"}),
+        (NEMOTRON, "0.21.0", {"--moe-backend=cutlass", "VLLM_NVFP4_GEMM_BACKEND=cutlass"}),
+        ("gemma-4-31b", "0.34.0", set()),
+    ],
+)
+def test_a_preset_avoids_the_long_compiles_with_the_options_that_its_release_has(model, version, expected):
+    assert backends(spark_model=model, spark_vllm_version=version) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"moe_backend": "marlin"}, {"--moe-backend=marlin"}),
+        ({"moe-backend": None}, set()),
+        ({"kernel-config": {"moe_backend": "marlin"}}, set()),
+        ({"kernel-config.moe_backend": "marlin"}, set()),
+        ({"kernel-config": {"enable_flashinfer_autotune": False}}, {"--moe-backend=triton"}),
+    ],
+)
+def test_the_owners_backend_wins_in_each_spelling(options, expected):
+    assert backends(spark_model=OMNI, spark_vllm_args=options) == expected
+
+
+def test_an_image_of_unknown_age_gets_neither_a_backend_nor_packages():
+    found = cluster(spark_model=OMNI, spark_runtime="container", spark_image="me/vllm:old")
+    assert ("moe-backend" in found.vllm_args, found.extra_packages) == (False, [])
+
+
+def test_only_omni_leaves_the_default_release_and_it_resolves_the_audio_extra():
+    usual = make(cluster()).first.release
+    assert [name for name in presets.catalogue() if make(cluster(spark_model=name)).first.release != usual] == [OMNI]
+    assert "vllm[audio]" in make(cluster(spark_model=OMNI)).nodes["spark1"].jobs["release"]["resolve"]["requirements"]
+    assert cluster(spark_model=OMNI, spark_extra_packages=["six"]).extra_packages == ["six", "vllm[audio]"]
+    assert cluster(spark_model=OMNI, spark_extra_packages=["vllm"]).extra_packages == ["vllm"]
+    assert cluster(spark_model=OMNI, spark_vllm_lock="my.lock").extra_packages == []
+
+
+def test_the_122b_model_takes_a_larger_batch():
+    assert "--max-num-batched-tokens=8192" in head(spark_model="qwen3.5-122b-a10b-fp8").argv
+
+
+@pytest.mark.parametrize("options", [{}, {"tensor-parallel-size": 1}])
+def test_nemotron_runs_once_on_each_node(options):
+    made = make(cluster(3, spark_model=NEMOTRON, spark_vllm_args=options))
+    assert ([len(group) for group in made.first.replicas], failures(made)) == ([1, 1, 1], [])
+    assert "fits, as 3 copies" in CliRunner().invoke(main, ["models", "--nodes", "3"]).output
+
+
+@pytest.mark.parametrize("choice", [{"spark_nodes_per_replica": 2}, {"spark_vllm_args": {"tp": 2}}])
+def test_an_owner_may_spread_nemotron_and_is_warned(choice):
+    assert "--tensor-parallel-size=2" in head(spark_model=NEMOTRON, **choice).argv
+    assert "fails on more than 1 node" in warnings(spark_model=NEMOTRON, **choice)
+
+
+def test_a_fraction_that_leaves_no_room_for_an_upgrade_is_warned_of_and_no_preset_has_one():
+    assert "stage an upgrade" in warnings(spark_vllm_args={"gpu-memory-utilization": 0.81})
+    assert not warnings(spark_vllm_args={"gpu-memory-utilization": 0.8})
+    assert not [name for name in presets.catalogue() if warnings(spark_model=name)]

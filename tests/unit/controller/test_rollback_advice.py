@@ -2,8 +2,8 @@ from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.action import _rollout
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import presets
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import presets
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import activation_report
 from clusters import inventory
 
 UNDO = "To stay, undo the edit"
@@ -20,11 +20,10 @@ UNDO = "To stay, undo the edit"
         ({}, presets.catalogue()["gemma-4-31b"].model, UNDO),
     ],
 )
-def test_a_rollback_advises_only_edits_that_would_keep_it(monkeypatch, given, earlier, advice):
+def test_a_rollback_advises_only_edits_that_would_keep_it(given, earlier, advice):
     after = {"version": "0.30.0", "release": "r", "model": {"name": earlier}}
-    state = {"intent": "rollback", "staging": False, "before": None, "after": after}
-    ledger = Mock(state=state, entries=lambda *_: [], failures=lambda _: [], results=lambda *_: {})
-    monkeypatch.setattr(_rollout, "Ledger", lambda _: ledger)
-    monkeypatch.setattr(_rollout.from_ansible, "in_play", lambda *_: replace(inventory(), **given))
-    action = Mock(_task=Mock(args={"decision": "report"}))
-    assert advice in _rollout.ActionModule.decide(action, {})["report"]["text"]
+    decided = {"intent": "rollback", "staging": False, "before": None, "after": after}
+    state = Mock(decided=decided, entries=lambda *_: [], failures=lambda _: [], results=lambda *_: {})
+    settings = replace(inventory(), **given)
+    report = activation_report.report(state, activation_report.chosen_version(settings), settings.model)
+    assert advice in report["text"]

@@ -1,16 +1,18 @@
 import dataclasses
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import settings, variables
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from clusters import inventory
 
 
 def test_every_declared_variable_is_a_setting():
     fields = {
-        f"spark_{field.name}" for field in dataclasses.fields(settings.Settings) if field.default is dataclasses.MISSING
+        f"spark_{field.name}"
+        for field in dataclasses.fields(settings.Settings)
+        if field.default is field.default_factory
     }
-    assert fields - {"spark_nodes"} == variables.declared().keys() - {"spark_node"}
+    assert fields - {"spark_nodes"} == variables.declared().keys() - {"spark_node", "spark_gpu_clock_limit"}
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,11 @@ from itertools import pairwise, product
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node.hardware import PORTS
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import cabling, drawing, settings
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.hardware import PORTS
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.network import cabling
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drawing
 from clusters import apply_fabric, facts_of, failures, inventory, make
 from hypothesis import HealthCheck, example, given
 from hypothesis import settings as hypothesis_settings
@@ -40,8 +42,7 @@ def nodes(draw, count):
 @st.composite
 def rings(draw, names):
     order = draw(st.permutations(list(names)))
-    out = {name: draw(PORT) for name in order}
-    return [{(a, out[a]), (b, 1 - out[b])} for a, b in pairwise([*order, order[0]])]
+    return [{(a, 0), (b, 1)} for a, b in pairwise([*order, order[0]])]
 
 
 @st.composite
@@ -150,7 +151,9 @@ def test_a_link_that_was_not_recabled_keeps_its_addresses(sizes, grow_first):
 def test_a_ring_of_four_ranks_along_its_cables_and_stages_round_the_corner(cluster):
     made, _ = planned(*cluster)
     cables = [{node for node, _ in wire} for wire in cluster[1]]
-    ranks = {next(a for a in node.argv if a.startswith("--node-rank=")): name for name, node in made.nodes.items()}
+    ranks = {
+        next(a for a in node.argv if a.startswith("--node-rank=")): name for name, node in made.first.nodes.items()
+    }
     order = [ranks[f"--node-rank={rank}"] for rank in range(4)]
     assert order[0] == made.head
     assert all({a, b} in cables for a, b in pairwise([*order, order[0]]))
@@ -225,7 +228,10 @@ def test_following_the_advice_mends_any_cabling(case):
             topology = "auto"
         else:
             follow(str(refusal), cables, switches)
+            advised = re.findall(r"connect \w+ port (\d) to \w+ port (\d)", str(refusal))
+            assert all(one != other for one, other in advised)
         found = cabling.discover(names, topology, heard_on(names, cables + switches))
+        assert found.topology != "ring" or all(map(cabling.is_crossed, found.links))
     assert topology in ("auto", found.topology)
     assert sorted(found.order) == sorted(names)
     assert all(any(link.items() <= wire for wire in cables + switches) for link in found.links)
@@ -234,11 +240,53 @@ def test_following_the_advice_mends_any_cabling(case):
 
 
 def test_advice_keeps_the_cables_that_are_right():
-    wiring = [{("a", 0), ("b", 0)}, {("b", 1), ("c", 0)}]
-    with pytest.raises(Refusal, match="To mend it: connect c port 1 to a port 1; then"):
+    wiring = [{("a", 1), ("b", 0)}, {("b", 1), ("c", 0)}]
+    with pytest.raises(Refusal, match="To mend it: connect a port 0 to c port 1; then"):
         cabling.discover("abc", "auto", heard_on("abc", wiring))
     with pytest.raises(Refusal, match="To mend it: connect d port 0 to the switch; then"):
         cabling.discover("abcd", "auto", heard_on("abcd", [{("a", 0), ("b", 1), ("c", 0)}]))
+
+
+@pytest.mark.parametrize("turned", [ports for count in (3, 4) for ports in product((0, 1), repeat=count)])
+def test_a_ring_with_a_same_port_cable_is_refused_and_the_advice_crosses_it(turned):
+    cluster = inventory(len(turned))
+    ends = pairwise([*zip(cluster.names, turned, strict=True), (cluster.names[0], turned[0])])
+    cables = [{(a, out), (b, 1 - back)} for (a, out), (b, back) in ends]
+    refusals = failures(make(cluster, facts_of(cluster, [dict(cable) for cable in cables])))
+    assert len(refusals) == (len(set(turned)) > 1)
+    for refusal in refusals:
+        follow(refusal, cables, [set()])
+        assert failures(make(cluster, facts_of(cluster, [dict(cable) for cable in cables]))) == []
+
+
+def test_a_same_port_ring_can_be_waived_and_is_only_warned_of_once_it_serves():
+    links = [{"spark1": 0, "spark2": 0}, {"spark2": 1, "spark3": 0}, {"spark3": 1, "spark1": 1}]
+
+    def verdicts(cluster, facts):
+        return [cluster.waived(found).status for found in make(cluster, facts).findings if found.check == "ring"]
+
+    cluster = inventory(3)
+    facts = facts_of(cluster, links)
+    assert verdicts(inventory(3, spark_skip_checks=["ring"]), facts) == ["skipped"]
+    assert verdicts(inventory(3, spark_nodes_per_replica=1), facts) == []
+    made = make(cluster, facts)
+    apply_fabric(facts, made)
+    assert verdicts(cluster, facts) == ["fail"]
+    for name, node in made.first.nodes.items():
+        facts[name]["state"]["deployment"] = node.deployment
+    assert verdicts(cluster, facts) == ["warn"]
+
+
+def test_a_ring_is_told_once_to_reserve_the_addresses_that_dhcp_gave():
+    cluster = inventory(3)
+    facts = facts_of(cluster)
+    facts["spark2"]["network"]["interfaces"]["enP7s7"]["leased"] = True
+    made = make(cluster, facts)
+    assert [found.remedy for found in made.findings if found.check == "addresses"] == [
+        "In your router, reserve 203.0.113.2 for spark2."
+    ]
+    facts["spark2"]["state"]["deployment"] = made.first.nodes["spark2"].deployment
+    assert not [found for found in make(cluster, facts).findings if found.check == "addresses"]
 
 
 def test_four_nodes_without_cables_are_sent_to_a_switch():
@@ -275,4 +323,4 @@ def test_the_samples_plan_as_the_manual_draws_them(sample, topology):
     output = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
     assert f"Topology: {topology}" in output
     picture = re.search(r"\nCables\n(.*?)\n\n", output, re.DOTALL)[1]
-    assert re.sub(r"(?m)^  ", "", picture) in (ROOT / "docs/topologies.md").read_text()
+    assert re.sub(r"(?m)^  ", "", picture) in (ROOT / "docs/guide/network.md").read_text()

@@ -1,5 +1,6 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import gate, plan_text, private
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import plan_text
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import release_checks
 from clusters import CONFIG, apply_fabric, facts_of, failures, inventory, make
 
 CABLE = {"spark1": 0, "spark2": 0}
@@ -11,9 +12,10 @@ def serving(cluster, links):
     facts = facts_of(cluster, links)
     made = make(cluster, facts)
     apply_fabric(facts, made)
-    for name, node in made.nodes.items():
+    for name, node in made.first.nodes.items():
         facts[name]["state"].update(deployment=node.deployment, running=list(node.deployment["units"]))
-        facts[name]["state"]["releases"][made.release] = {"lock_sha256": "same", "drifted": False}
+        facts[name]["state"]["releases"][made.first.release] = {"lock_sha256": "same", "drifted": False}
+    facts[cluster.head.name]["state"]["gateway_serves"] = True
     return facts
 
 
@@ -40,16 +42,14 @@ def test_moving_addresses_in_use_stops_the_model_first():
     assert "pause from now" in plan_text.changes(made)[-1]
 
 
-def test_a_host_deleted_from_the_inventory_is_reported_and_locked_out_of_ray():
+def test_a_host_deleted_from_the_inventory_is_reported():
     made = make(inventory(), carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE])))
     assert "spark3 was part of this cluster" in next(f.message for f in made.findings if f.check == "membership")
-    node = {"present": {"engine_key": "key", "ray_token": "old"}, "fresh": {"engine_key": "new", "ray_token": "new"}}
-    chosen = private.credentials(inventory(spark_api_key="own"), [node], made.departed)
-    assert chosen == {"api_key": "own", "engine_key": "key", "ray_token": "new", "env": {}}
+    assert made.departed == ["spark3"]
 
 
 def test_a_ring_meets_on_the_lan_and_routes_by_subnet():
-    env = make(inventory(3)).nodes["spark3"].env
+    env = make(inventory(3)).first.nodes["spark3"].env
     assert (env["VLLM_HOST_IP"], env["NCCL_SOCKET_IFNAME"]) == ("203.0.113.3", "enP7s7")
     assert (env["NCCL_IB_SUBNET_AWARE_ROUTING"], env["NCCL_IB_MERGE_NICS"]) == ("1", "0")
     assert len(env["NCCL_IB_HCA"].split(",")) == 4
@@ -61,14 +61,14 @@ def test_a_ring_needs_an_nccl_that_can_route_in_it():
     assert failures(make(inventory(2, **old))) == []
     assert "in a ring" in failures(make(inventory(3, **old)))[0]
     built = {"kernels": {"problems": [], "warnings": [], "libraries": 1}, "differences": [], "lock_sha256": "x"}
-    env = make(inventory(3)).nodes["spark1"].env
+    env = make(inventory(3)).first.nodes["spark1"].env
     for version, statuses in (("2.29.7", {"ok", "fail"}), ("2.30.7", {"ok"})):
-        assert {f.status for f in gate.findings({"spark1": {**built, "nccl": version}}, env)} == statuses
+        assert {f.status for f in release_checks.findings({"spark1": {**built, "nccl": version}}, env)} == statuses
 
 
 def test_a_ring_of_four_runs_native_and_by_tensor_only():
     square = inventory(4, spark_topology="ring")
-    node = make(square).nodes["spark3"]
+    node = make(square).first.nodes["spark3"]
     assert list(node.deployment["units"]) == ["vllm-serve"]
     assert {"--node-rank=2", "--headless", "--tensor-parallel-size=4"} <= set(node.argv)
     assert node.env["NCCL_ALGO"] == "Ring"
@@ -79,4 +79,29 @@ def test_a_ring_of_four_runs_native_and_by_tensor_only():
 def test_explicit_sizes_win_unless_they_are_impossible(sizes, refused):
     made = make(inventory(spark_vllm_args=sizes))
     assert bool(failures(made)) == refused
-    assert refused or (made.split.tensor, made.split.pipeline) == (1, 2)
+    assert refused or (made.first.split.tensor, made.first.split.pipeline) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("node", "state", "words"),
+    [
+        ("spark1", {}, "Serving goes on while that is staged. Then it will pause"),
+        ("spark1", {"gateway_serves": False}, "The cluster is not serving now."),
+        ("spark2", {"running": []}, "The cluster is not serving now."),
+        ("spark1", {"gateway_serves": None}, "Whatever still runs goes on"),
+    ],
+)
+def test_serving_is_said_to_go_on_only_if_it_does(node, state, words):
+    facts = serving(inventory(), [CABLE])
+    facts[node]["state"].update(state)
+    assert plan_text.changes(make(inventory(spark_vllm_args={"max-num-seqs": 3}), facts))[-1].startswith(words)
+
+
+def test_only_a_run_that_switches_a_running_cluster_drops_nodes():
+    facts = carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE]))
+    assert make(inventory(), facts).drops == ["spark3"]
+    assert make(inventory(spark_stage_only=True), facts).drops == make(inventory(), facts, []).drops == []
+    assert make(inventory(), facts, []).departed == []
+    for node in facts.values():
+        node["state"]["running"] = []
+    assert make(inventory(), facts).drops == []

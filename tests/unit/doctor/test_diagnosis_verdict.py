@@ -1,7 +1,10 @@
 """The doctor's verdict on made-up case files of a pair."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import diagnosis, explain, settings
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import failed_proof
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import diagnosis
 
 from tests.unit.status.states import state
 
@@ -123,6 +126,24 @@ def test_an_undone_change_is_mentioned_and_not_blamed(pair):
     assert report["text"].count(KERNELS) == 1
 
 
+@pytest.mark.parametrize(("noted", "cause"), [(207, "The model is too slow."), (150, None)])
+def test_a_change_that_failed_its_proof_is_told_with_the_reason(pair, monkeypatch, tmp_path, noted, cause):
+    with monkeypatch.context() as patch:
+        patch.setattr(failed_proof.paths, "LOGS", tmp_path)
+        patch.setattr("time.time", lambda: noted)
+        failed_proof.note("The model is too slow.")
+    pair.cases["spark1"]["files"] = {path.name: path.read_text() for path in tmp_path.glob("*.log")}
+    pair.say(200, "Starting vllm-serve from the release 0.35.0-abc")
+    pair.say(205, READY)
+    pair.cases["spark1"]["changes"]["switched"] = 210
+    pair.say(220, READY)
+    assert pair.report()["undone_change"]["cause"] == cause
+
+
+def test_a_dead_node_points_to_its_removal(pair):
+    assert "remove_node.yml -e spark_remove=spark2" in pair.report(spark2="timed out")["fix"]
+
+
 def test_a_silent_node_is_never_healthy(pair):
     report = pair.report(spark2="Connection timed out")
     assert (report["ok"], report["node"], report["unreachable"]) == (False, "spark2", ["spark2"])
@@ -165,3 +186,17 @@ def test_a_node_that_gave_its_logs_and_could_not_be_checked_is_named(pair):
     found = [{"check": "reach", "status": "unknown", "message": "It timed out.", "remedy": "", "node": "spark2"}]
     assert "UNKNOWN reach: spark2: It timed out." in pair.report(found)["text"]
     assert "UNKNOWN reach" not in pair.report(found, spark2="no route")["text"]
+
+
+@pytest.mark.parametrize(("interface", "moved"), [("enP7s7", True), ("enp1s0f0np0", False)])
+def test_a_changed_lan_address_is_blamed_before_what_the_other_ranks_log(pair, interface, moved):
+    pair.down()
+    pair.say(200, KERNELS)
+    status = pair.cases["spark2"]["status"]
+    status["deployment"].update(address="192.0.2.2", interface=interface)
+    lan = {"enP7s7": {"addresses": ["192.0.2.77/24"]}}
+    status["network"] = {"ssh_address": None, "default_interfaces": ["enP7s7"], "interfaces": lan}
+    report = pair.report()
+    assert report["node"] == ("spark2" if moved else "spark1")
+    for text in (report["cause"], report["status"]["replicas"][0]["detail"], *report["status"]["notes"]):
+        assert ("from 192.0.2.2 to 192.0.2.77" in text) == moved

@@ -1,9 +1,11 @@
 import tarfile
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import casefile, excerpt, journal, scrub
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import bundle, hidden, settings
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import scrub
+from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import doctor_collect, excerpt, journal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import bundle
 
 PLAIN = scrub.Scrubber([])
 
@@ -72,8 +74,13 @@ def test_only_the_head_is_told_the_download_secrets():
         "spark_env": {"MY_TOKEN": "env-secret", "NCCL_DEBUG": "INFO"},
     }
     cluster = settings.load({f"spark{n}": {"spark_node": n, **given} for n in (1, 2)})
-    assert set(hidden.secrets(cluster, "spark1")) == {"hub-secret", "index%2Fsecret", "index/secret", "env-secret"}
-    assert hidden.secrets(cluster, "spark2") == ["env-secret"]
+    assert set(redactions.of(cluster, "spark1")["secrets"]) == {
+        "hub-secret",
+        "index%2Fsecret",
+        "index/secret",
+        "env-secret",
+    }
+    assert redactions.of(cluster, "spark2") == {"secrets": ["env-secret"], "variables": ["env-secret", "INFO"]}
 
 
 def entry(text, run="a"):
@@ -107,7 +114,7 @@ def test_files_are_bounded_scrubbed_and_no_link_is_followed(tmp_path):
         (folder := tmp_path / f"evidence/20260101T00000{second}Z").mkdir(parents=True)
         (folder / "reason.json").write_text("{}")
         (folder / "link").symlink_to(tmp_path / "history.json")
-    found = casefile.files(tmp_path, scrub.Scrubber(["opensesame"]))
+    found = doctor_collect.files(tmp_path, scrub.Scrubber(["opensesame"]))
     assert list(found) == ["model.log", *(f"evidence/20260101T00000{n}Z/reason.json" for n in (2, 3, 4))]
     lines = found["model.log"].splitlines()
     assert (lines[0], lines[-1]) == ("first", "last")

@@ -2,14 +2,10 @@ import copy
 import json
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import drift
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
-    assumed,
-    drift_report,
-    plan,
-    release_plan,
-    settings,
-)
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drift_report
 
 ARGV = ["/v/vllm", "serve", "/m/m1", "--port", "8000"]
 DEPLOYMENT = {
@@ -36,8 +32,8 @@ SOFTWARE = {
 
 def cluster(count):
     inventory = settings.load({f"spark{n}": {"spark_node": n} for n in range(1, count + 1)})
-    facts = json.loads(json.dumps(assumed.facts(inventory)))
-    for name, node in plan.make(inventory, facts, release_plan.read_locks(inventory)).nodes.items():
+    facts = json.loads(json.dumps(offline_facts.facts(inventory)))
+    for name, node in plan.make(inventory, facts, lock_files.read_locks(inventory)).nodes.items():
         facts[name]["network"]["netplan"] = node.fabric_change["files"]["/etc/netplan/70-gb10-fabric.yaml"]
         for interface, address in node.interfaces.items():
             facts[name]["network"]["interfaces"][interface].update(addresses=[address], mtu=9000)
@@ -86,7 +82,7 @@ def test_of_two_nodes_one_is_blamed_only_with_something_to_go_by():
     next(each for each in facts["spark2"]["network"]["interfaces"].values() if each["mtu"] == 9000)["mtu"] = 1500
     found = software["spark2"]["release"]["drift"]
     found["packages"] = {"torch": "2.8", "six": "1"}
-    found["differences"] = drift.compare(found["packages"], {"torch": "2.9+cu130"}, "the lock")
+    found["differences"] = package_drift.compare(found["packages"], {"torch": "2.9+cu130"}, "the lock")
     found["differences"].append({"kind": "edited", "package": "torch", "message": "m", "files": ["x.py"], "count": 1})
     report = drift_report.compare(names, facts, software, {})
     blamed = {key: ["spark2"] for key in ["package six", "package torch", "files of torch", "fabric MTU"]}

@@ -7,15 +7,11 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.gb10.cluster.plugins.module_utils._node import (
-    artifact,
-    drift,
-    drift_lock,
-    observe_software,
-    paths,
-    store,
-)
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import store
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe_software
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import drift_lock, package_drift
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.modules import package_drift_info
 
 SITE = "lib/python3.12/site-packages"
@@ -60,7 +56,9 @@ def test_each_kind_of_package_difference_is_named(venv, tmp_path):
     (install(venv, "f", "1") / "METADATA").unlink()
     (venv / SITE / "g.egg-link").write_text(f"{tmp_path}\n.")
     (venv / SITE / "h-3.egg-info").write_text("Name: h\nVersion: 3\n")
-    result = drift.inspect(venv, "\ufeffa==1\r\nb==1\r\nd==1\r\n-e /src/e\r\nty-po-x==1.0rc1\r\nh @ file:///h\r\n")
+    result = package_drift.inspect(
+        venv, "\ufeffa==1\r\nb==1\r\nd==1\r\n-e /src/e\r\nty-po-x==1.0rc1\r\nh @ file:///h\r\n"
+    )
     assert kinds(result) == [
         *[("a", "changed"), ("b", "missing"), ("c", "extra"), ("d", "duplicate")],
         *[("e", "editable"), ("f", "extra"), ("f", "unreadable"), ("g", "editable")],
@@ -79,27 +77,27 @@ def test_each_kind_of_package_difference_is_named(venv, tmp_path):
     ],
 )
 def test_markers_decide_whether_a_pin_counts(venv, marker, applies):
-    assert kinds(drift.inspect(venv, f"a==1 ; {marker}{HASH}")) == [("a", "missing")] * applies
+    assert kinds(package_drift.inspect(venv, f"a==1 ; {marker}{HASH}")) == [("a", "missing")] * applies
 
 
 def test_a_local_suffix_passes_only_where_the_locks_hashes_chose_it(venv):
     install(venv, "torch", "2.9.0+cu130")
-    assert drift.inspect(venv, f"torch==2.9.0{HASH}")["ok"]
+    assert package_drift.inspect(venv, f"torch==2.9.0{HASH}")["ok"]
     for lock, since_ns in [("torch==2.9.0", None), (f"torch==2.9.0+cpu{HASH}", None), (f"torch==2.9.0{HASH}", 1)]:
-        assert kinds(drift.inspect(venv, lock, since_ns=since_ns)) == [("torch", "changed")]
+        assert kinds(package_drift.inspect(venv, lock, since_ns=since_ns)) == [("torch", "changed")]
 
 
 def test_files_are_checked_against_any_of_their_owners(venv):
     install(venv, "a", "1", {"both.py": b"a", "a,1.py": b"one", "gone.py": b""})
     install(venv, "b", "1", {"both.py": b"b"})
-    assert drift.inspect(venv, files=True)["ok"]
+    assert package_drift.inspect(venv, files=True)["ok"]
     edited = venv / SITE / "a,1.py"
     edited.write_bytes(b"two")
     os.utime(edited, (0, 0))
     (venv / SITE / "gone.py").unlink()
-    assert drift.inspect(venv)["ok"]
-    assert kinds(drift.inspect(venv, since_ns=edited.stat().st_ctime_ns)) == [("a", "deleted"), ("a", "edited")]
-    assert kinds(drift.inspect(venv, since_ns=edited.stat().st_ctime_ns + 1)) == [("a", "deleted")]
+    assert package_drift.inspect(venv)["ok"]
+    assert kinds(package_drift.inspect(venv, since_ns=edited.stat().st_ctime_ns)) == [("a", "deleted"), ("a", "edited")]
+    assert kinds(package_drift.inspect(venv, since_ns=edited.stat().st_ctime_ns + 1)) == [("a", "deleted")]
 
 
 def test_a_library_that_its_wheel_recorded_wrongly_is_not_an_edit(venv):
@@ -107,10 +105,10 @@ def test_a_library_that_its_wheel_recorded_wrongly_is_not_an_edit(venv):
     library = venv / SITE / "a.so"
     library.write_bytes(b"ELF, patched")
     os.utime(library, (1, 1))
-    assert drift.inspect(venv, files=True)["ok"]
-    assert kinds(drift.inspect(venv, since_ns=1)) == [("a", "edited")]
+    assert package_drift.inspect(venv, files=True)["ok"]
+    assert kinds(package_drift.inspect(venv, since_ns=1)) == [("a", "edited")]
     os.utime(record, (0, 0))
-    assert kinds(drift.inspect(venv, files=True)) == [("a", "edited")]
+    assert kinds(package_drift.inspect(venv, files=True)) == [("a", "edited")]
 
 
 def test_system_packages_satisfy_the_lock_and_are_never_extra(venv, tmp_path):
@@ -118,8 +116,8 @@ def test_system_packages_satisfy_the_lock_and_are_never_extra(venv, tmp_path):
     other = tmp_path / "other"
     (other / SITE).mkdir(parents=True)
     (other / "pyvenv.cfg").write_text(f"home = {venv}/bin\ninclude-system-site-packages = true\n")
-    assert drift.inspect(other, "a==1")["ok"]
-    assert drift.inspect(other, "")["ok"]
+    assert package_drift.inspect(other, "a==1")["ok"]
+    assert package_drift.inspect(other, "")["ok"]
 
 
 def test_the_module_reads_the_current_release_with_its_receipt(venv, tmp_path, monkeypatch):
@@ -129,7 +127,7 @@ def test_the_module_reads_the_current_release_with_its_receipt(venv, tmp_path, m
     install(venv, "nccl", "1", {"libnccl.so": b"wheel"})
     store.link(venv / SITE / "libnccl.so", tmp_path / "build")
     (venv.parent / observe_software.packages.LOCK).write_text("nccl==1\n")
-    store.write_json(venv.parent / artifact.RECEIPT, {"replaced": [f"{SITE}/libnccl.so"]})
+    store.write_json(venv.parent / paths.RECEIPT, {"replaced": [f"{SITE}/libnccl.so"]})
     (tmp_path / "current").symlink_to("r1")
     assert ask(files=True)["ok"]
     assert kinds(ask(peer_packages={"NCCL": "1+x"})) == [("nccl", "changed")]
@@ -143,7 +141,7 @@ def test_bad_input_is_explained(venv, tmp_path):
     with pytest.raises(NodeError, match="cannot be read"):
         ask(venv=str(venv), lock=str(tmp_path / "none"))
     with pytest.raises(NodeError, match="'a>=1' names no exact version"):
-        drift.inspect(venv, drift_lock.decode("a>=1".encode("utf-16")))
+        package_drift.inspect(venv, drift_lock.decode("a>=1".encode("utf-16")))
 
 
 def test_the_documented_options_are_the_modules():

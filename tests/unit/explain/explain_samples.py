@@ -6,6 +6,7 @@ import json
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
 
 NCCL = "spark2:811:840 [0] transport/net_ib.cc:301 NCCL WARN "
+NO_MEMORY = "NVRM: nvCheckOkFailedNoLog: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)"
 START = """\
 (APIServer pid=7) INFO 03-04 10:00:00 [api_server.py:90] vLLM API server version 0.34.0
 (APIServer pid=7) INFO 03-04 10:00:00 [utils.py:12] non-default args: {'middleware': ['my.errors.OnError: 1']}
@@ -72,6 +73,20 @@ NINJA = chain(
 FAULTS = [
     ("memory-exhausted", "[ 950.100000] Out of memory: Killed process 99 (VLLM::Worker) total-vm:9kB\n"),
     ("memory-not-free", crash("ValueError: Free memory (9/121 GiB) is less than desired GPU memory utilization (0.9)")),
+    ("cuda-out-of-memory", crash("torch.AcceleratorError: CUDA error: out of memory")),
+    ("cuda-out-of-memory", crash("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.")),
+    ("driver-out-of-memory", f"[ 950.100000] {NO_MEMORY}\n[ 951.100000] NVRM: Xid (PCI:000f:01:00): 43, pid=9\n"),
+    ("loader-budget", crash("RuntimeError: buffer_size (9 B) exceeds device memory budget (4 B)")),
+    ("memory-profiling", crash("AssertionError: Error in memory profiling. Initial free memory 8 GiB, now 9 GiB.")),
+    ("shared-memory-limit", crash("triton.runtime.OutOfResources: out of resource: shared memory, Required: 131072")),
+    (
+        "fp4-gemm",
+        crash("RuntimeError: [FP4 gemm Runner] Failed to run cutlass FP4 gemm on sm120. Error: Error Internal"),
+    ),
+    ("fp4-gemm", crash("RuntimeError: Error Internal", "torch.ops._C.cutlass_scaled_fp4_mm(out, a, b)")),
+    ("torch-abi", crash("ImportError: _C.abi3.so: undefined symbol: _ZN3c104cuda9SetDeviceEi")),
+    ("wrong-gid", NCCL + "Call to ibv_modify_qp failed with 22 Invalid argument, on dev rocep1s0f0:1\n"),
+    ("slow-rank", crash("RuntimeError: Application timeout caused pair closure")),
     ("compile-out-of-memory", crash(NINJA.replace("{}", "Killed"))),
     ("compile-out-of-memory", crash(NINJA.replace("FAILED: ", "FAILED: [code=137] "))),
     ("kv-cache-too-small", crash("ValueError: No available memory for the cache blocks. Try increasing it.")),

@@ -63,10 +63,10 @@ def test_a_compile_that_was_not_killed_shows_the_compilers_error():
     "line",
     [
         "RuntimeError: Error Internal",
-        "ImportError: _C.abi3.so: undefined symbol: _ZN3c104cuda",
+        "ImportError: _C.abi3.so: undefined symbol: _Z9rms_normv",
         "ModuleNotFoundError: No module named 'triton_kernels'",
         "ptxas fatal   : Value 'sm_110a' is not defined for option 'gpu-name'",
-        NCCL + "Call to ibv_modify_qp failed with 22 Invalid argument",
+        NCCL + "Call to ibv_modify_qp failed with 19 No such device",
         "safetensors_rust.SafetensorError: Error while deserializing header",
         "Fatal Python error: Segmentation fault",
         "NVRM: Xid (PCI:000f:01:00): 31, pid=9",

@@ -48,7 +48,7 @@ def test_memory_does_not_grow_with_the_log(filler):
 
 def test_a_number_still_decides_after_many_lines_of_the_same_shape():
     line = NCCL + "Call to ibv_modify_qp failed with {}\n"
-    assert told(line.format(22) * 500 + line.format(110))["others"][0]["signature"] == "ring-wrong-port"
+    assert told(line.format(19) * 500 + line.format(110))["others"][0]["signature"] == "ring-wrong-port"
 
 
 def test_a_cut_gzip_gives_what_it_has():

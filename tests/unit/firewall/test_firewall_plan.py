@@ -1,14 +1,8 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import firewall
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.hardware import PORT_OF, PORTS
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
-    assumed,
-    firewall_plan,
-    plan,
-    release_plan,
-    settings,
-)
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.hardware import PORT_OF, PORTS
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.network import firewall_plan
 
 DENYING = "Status: active\nLogging: on (low)\nDefault: deny (incoming), allow (outgoing), disabled (routed)\n"
 
@@ -16,11 +10,12 @@ DENYING = "Status: active\nLogging: on (low)\nDefault: deny (incoming), allow (o
 class Cluster:
     def __init__(self, count, **variables):
         self.settings = settings.load({f"spark{n}": {"spark_node": n, **variables} for n in range(1, count + 1)})
-        self.facts = assumed.facts(self.settings)
+        self.facts = offline_facts.facts(self.settings)
 
     @property
     def nodes(self):
-        return plan.make(self.settings, self.facts, release_plan.read_locks(self.settings)).as_json()["nodes"]
+        made = plan.make(self.settings, self.facts, lock_files.read_locks(self.settings)).as_json()
+        return {name: node | made["models"][""]["nodes"][name] for name, node in made["nodes"].items()}
 
     def runs(self, nodes):
         """Give the nodes the addresses and the deployment of a plan."""
@@ -57,8 +52,8 @@ def test_a_ring_trusts_the_other_nodes_on_the_lan():
 def test_only_the_head_keeps_the_api_port_open():
     pair = Cluster(2, spark_api_port=9000, spark_engine_port=9001)
     assert [(pair.spec(name)["open"], pair.spec(name)["closed"]) for name in pair.facts] == [
-        ([9000], [9001, 8872]),
-        ([], [9001, 8872]),
+        ([9000], [9001, 8872, 8874]),
+        ([], [9001, 8872, 8874]),
     ]
 
 
@@ -111,13 +106,20 @@ def test_a_fabric_interface_that_carries_the_lan_is_trusted_by_address():
 def test_a_peer_is_let_in_at_the_half_that_only_the_owner_uses():
     pair = Cluster(2)
     nodes = pair.nodes
-    for node in nodes.values():
-        node["addresses"].remove(node["interfaces"].pop(PORTS[0][1]))
+    for port, node in enumerate(nodes.values()):
+        node["addresses"].remove(node["interfaces"].pop(PORTS[port][1]))
     pair.interface("spark1", PORTS[0][1])["addresses"] = ["10.9.0.5/24"]
     spec = firewall_plan.spec("spark1", pair.settings, nodes, pair.facts, settled=True)
     assert PORTS[0][1] not in spec["interfaces"]
     assert spec["peers"] == ["192.168.100.11"]
     assert firewall_plan.spec("spark2", pair.settings, nodes, pair.facts, settled=True)["peers"] == []
+
+
+def test_ssh_over_the_fabric_does_not_close_it_to_the_peer():
+    pair = Cluster(2)
+    usual = pair.runs(pair.nodes).spec()
+    pair.facts["spark1"]["network"]["ssh_address"] = "192.168.100.10"
+    assert pair.spec() == usual
 
 
 def test_the_ufw_commands_that_are_named_end_the_warning():
@@ -144,14 +146,13 @@ def test_constant_syn_cookies_are_named():
 
 
 def test_a_single_node_has_no_empty_set_which_nft_would_refuse():
-    rules = firewall.ruleset(Cluster(1).spec())
+    rules = firewall_plan.rules(Cluster(1).spec())
     assert "{  }" not in rules
-    assert "tcp dport { 8871, 8872 } goto refuse" in rules
+    assert "tcp dport { 8871, 8872, 8874 } goto refuse" in rules
 
 
-def test_text_cannot_become_a_rule():
-    spec = Cluster(2).spec()
-    with pytest.raises(NodeError, match="interface name"):
-        firewall.ruleset({**spec, "interfaces": ['x" } accept #']})
-    with pytest.raises(ValueError, match="accept"):
-        firewall.ruleset({**spec, "peers": ["203.0.113.2 } accept #"]})
+def test_an_interfaces_name_cannot_become_a_rule():
+    cluster = Cluster(2)
+    wanted = {**cluster.spec(), "interfaces": ['x" } accept #']}
+    (refusal,) = firewall_plan.findings("spark1", cluster.settings, {}, wanted, cluster.facts["spark1"]["setup"])
+    assert (refusal.status, "interface name" in refusal.message) == ("fail", True)

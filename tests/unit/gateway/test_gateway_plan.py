@@ -2,8 +2,8 @@ import datetime
 import ssl
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import gateway_plan, settings
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, tls
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -28,16 +28,16 @@ def inventory(**variables):
 
 
 def bundle(certificate, key=None):
-    return gateway_plan.certificate(inventory(tls_certificate=certificate, tls_key=key))
+    return tls.certificate(inventory(tls_certificate=certificate, tls_key=key))
 
 
 def test_the_defaults_are_plain_http_without_findings():
-    assert gateway_plan.certificate(inventory()) is None
-    assert list(gateway_plan.findings(inventory())) == []
+    assert tls.certificate(inventory()) is None
+    assert list(tls.findings(inventory())) == []
 
 
 def test_a_key_without_a_certificate_fails():
-    (finding,) = gateway_plan.findings(inventory(tls_key=KEY))
+    (finding,) = tls.findings(inventory(tls_key=KEY))
     assert finding.status == "fail"
     assert "both" in str(finding)
 

@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import bandwidth
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import bandwidth_report
+from ansible_collections.gb10.cluster.plugins.module_utils._node.network import bandwidth
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import bandwidth_report
 
 LINK = {"interface": "enp1s0f0np0", "node": "spark2", "address": "10.0.0.2", "port": 18515, "transport": "rdma"}
 HEADING = " #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]\n"

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import observe_health
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import health_checks
+from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe_health
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import health_checks
 
 PORT = {"state": "ACTIVE", "gbps": 200, "roce_v2": ["10.0.0.1"]}
 UP = "mlx5_core 0000:01:00.0 enp1s0f0np0: Link up"

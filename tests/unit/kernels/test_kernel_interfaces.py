@@ -6,7 +6,7 @@ from ansible_collections.gb10.cluster.plugins.modules import cuda_kernel_info
 from click.testing import CliRunner
 from kernel_samples import sample, venv
 
-from gb10.commands.kernels import command
+from gb10.commands.without_a_cluster.kernels import command
 
 
 def test_documented_options_equal_the_spec():

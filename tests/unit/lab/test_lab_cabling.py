@@ -15,7 +15,7 @@ def test_a_pair_grows_into_a_ring_and_keeps_its_cable():
     pair = cabling.usual(2, "pair")
     ring = cabling.grow(pair, [1, 2], 3)
     assert pair.items() <= ring.items()
-    assert {ring[Port(3, 0)], ring[Port(3, 1)]} == {Port(1, 1), Port(2, 1)}
+    assert ring == cabling.usual(3, "ring")
 
 
 def test_a_ring_of_three_grows_into_the_usual_ring_of_four_and_no_further():

@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import lockfile, store
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import lockfile, store
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 
 LOCK = f"""# ray==1.0
 Ray[default]==2.61.0 ; python_version >= "3.11" \\

@@ -1,6 +1,7 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import headroom, jobs, paths, systemd
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import jobs, memory_limit, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 
 SPEC = {"build": "a", "source": "to fetch"}
 
@@ -15,7 +16,7 @@ def units(monkeypatch, tmp_path):
     monkeypatch.setattr(systemd, "is_alive", alive.__contains__)
     monkeypatch.setattr(systemd, "stop", alive.discard)
     monkeypatch.setattr(systemd, "spawn", lambda unit, *_: alive.add(unit))
-    monkeypatch.setattr(headroom, "limit_staging", lambda: None)
+    monkeypatch.setattr(memory_limit, "limit_staging", lambda: None)
     jobs.start("nccl", SPEC, {"secrets": ["hf_secret"]})
     return alive
 

@@ -1,15 +1,17 @@
 import json
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import model_source
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 
 MODEL = {"config.json": "{}", "model.safetensors": "weights"}
 INDEX = json.dumps({"weight_map": {"a": "model.safetensors", "b": "second.safetensors"}})
 
 
 def describe(folder):
-    return model_source.describe({"name": str(folder), "revision": "main", "draft": None, "files": {}}, {}, True)
+    return model_source.describe(
+        {"name": str(folder), "revision": "main", "draft": None, "files": {}}, model_source.Access({}, True)
+    )
 
 
 def fill(folder, files):

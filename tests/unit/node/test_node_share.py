@@ -1,7 +1,9 @@
 import getpass
 import subprocess
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import paths, share, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import share
 
 
 def test_the_secret_outlasts_an_idle_share_and_not_the_run(tmp_path, monkeypatch):

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import paths
-from ansible_collections.gb10.cluster.plugins.module_utils._node.artifact import RECEIPT
-from ansible_collections.gb10.cluster.plugins.module_utils._node.sweep import Sweep
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.paths import RECEIPT
+from ansible_collections.gb10.cluster.plugins.module_utils._node.teardown.remove_folders import Sweep
 
 
 @pytest.fixture

@@ -3,47 +3,14 @@ import errno
 import hashlib
 import json
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import errors, model_source, web
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import errors
+from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
+from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import download, web
 
 DATA = bytes(range(256)) * 40
-
-
-@pytest.fixture
-def serve(monkeypatch):
-    """Start a loopback server that answers with `reply(request)`: a status, headers and a body."""
-    monkeypatch.setattr(web.time, "sleep", lambda _: None)
-    servers = []
-
-    def start(reply):
-        seen = []
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                seen.append(self.headers)
-                status, headers, body = reply(self)
-                self.send_response(status)
-                for name, value in {"Content-Length": len(body), **headers}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                if self.command == "GET":
-                    self.wfile.write(body)
-
-            do_HEAD = do_GET
-
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        servers.append(server)
-        return f"http://127.0.0.1:{server.server_port}", seen
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def test_a_download_resumes_for_as_long_as_bytes_arrive(serve, tmp_path):
@@ -53,7 +20,7 @@ def test_a_download_resumes_for_as_long_as_bytes_arrive(serve, tmp_path):
 
     url, seen = serve(cut_short)
     (tmp_path / "file").write_bytes(DATA[:7])
-    web.Client({}).download(url, tmp_path / "file", len(DATA))
+    download.download(web.Client({}), url, tmp_path / "file", len(DATA))
     assert (tmp_path / "file").read_bytes() == DATA
     assert [headers["Range"] for headers in seen] == [f"bytes={n}-" for n in range(7, len(DATA), 1000)]
 
@@ -61,7 +28,7 @@ def test_a_download_resumes_for_as_long_as_bytes_arrive(serve, tmp_path):
 def test_a_server_without_ranges_starts_the_file_again(serve, tmp_path):
     url, _ = serve(lambda _: (200, {}, DATA))
     (tmp_path / "file").write_bytes(DATA[:7])
-    web.Client({}).download(url, tmp_path / "file", len(DATA))
+    download.download(web.Client({}), url, tmp_path / "file", len(DATA))
     assert (tmp_path / "file").read_bytes() == DATA
 
 
@@ -69,22 +36,22 @@ def test_a_whole_file_keeps_its_time_since_a_sealed_folder_may_share_it(serve, t
     url, seen = serve(lambda _: (200, {}, DATA))
     (tmp_path / "file").write_bytes(DATA)
     os.utime(tmp_path / "file", (1, 1))
-    web.Client({}).download(url, tmp_path / "file", len(DATA))
+    download.download(web.Client({}), url, tmp_path / "file", len(DATA))
     assert ((tmp_path / "file").stat().st_mtime, seen) == (1, [])
 
 
-@pytest.mark.parametrize(("status", "tries", "message"), [(503, 5, "Could not fetch"), (404, 1, "status 404")])
+@pytest.mark.parametrize(("status", "tries", "message"), [(503, 4, "Could not fetch"), (404, 1, "status 404")])
 def test_only_a_passing_fault_is_tried_again(serve, tmp_path, status, tries, message):
     url, seen = serve(lambda _: (status, {}, b""))
     with pytest.raises(errors.NodeError, match=message):
-        web.Client({}).download(url, tmp_path / "file", 10)
+        download.download(web.Client({}), url, tmp_path / "file", 10)
     assert len(seen) == tries
 
 
 def test_a_full_disk_is_named(serve):
     url, _ = serve(lambda _: (200, {}, DATA))
     with pytest.raises(OSError) as caught:
-        web.Client({}).download(url, Path("/dev/full"), len(DATA))
+        download.download(web.Client({}), url, Path("/dev/full"), len(DATA))
     assert caught.value.errno == errno.ENOSPC
     assert errors.describe(caught.value).startswith("The disk is full while writing /dev/full.")
 
@@ -118,7 +85,7 @@ def test_no_error_shows_a_password(serve, password, status):
 def describe(url, token=None):
     downloads = {"env": {"HF_ENDPOINT": url}, "hf_token": token}
     return model_source.describe(
-        {"name": "unit/model", "revision": "main", "draft": None, "files": {}}, downloads, True
+        {"name": "unit/model", "revision": "main", "draft": None, "files": {}}, model_source.Access(downloads, True)
     )
 
 

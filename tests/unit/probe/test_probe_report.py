@@ -1,5 +1,9 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import probe_report
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import probe_report
 
 HEALTHY = {
     "device": {"name": "NVIDIA GB10", "capability": "12.1", "torch": "2.14.0"},
@@ -97,3 +101,10 @@ def test_missing_results_are_unknown():
     del cut["parts"]["clock"]
     for results in ({}, {"a": cut}):
         assert [finding.status for finding in problems({"a": node("a")}, results)] == ["unknown"]
+
+
+def test_the_tests_on_a_gpu_can_judge_with_the_standard_library_alone():
+    program = (
+        "import plugins.module_utils._node.diagnostics.gpu_probe, plugins.plugin_utils._controller.reports.probe_report"
+    )
+    subprocess.run([sys.executable, "-SBEc", program], cwd=Path(__file__).parents[3], check=True)

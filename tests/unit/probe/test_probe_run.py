@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import credentials, gpu_probe, paths, store, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, store, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import gpu_probe
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 
 ROOT = Path(__file__).parents[3]
 SCRIPT = ROOT / "roles/check/files/gpu_probe.py"
@@ -71,7 +74,7 @@ def test_memory_is_read_again_beside_a_model(spawned, monkeypatch):
 
 
 def test_the_probe_has_the_engines_limits_and_hardening():
-    lines = (ROOT / "roles/node_base/templates/engine.service.j2").read_text().splitlines()
+    lines = templates.render("vllm_serve", "vllm-serve.service").splitlines()
     kinds = ("User", "Group", "Working", "Limit", "NoNew", "Protect", "Private", "Restrict", "Device")
     kinds += ("Capability", "Lock", "SystemCall")
     assert {line for line in lines if line.startswith(kinds)} == set(gpu_probe.AS_THE_ENGINE)

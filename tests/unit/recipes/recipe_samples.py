@@ -1,5 +1,5 @@
 import yaml
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import from_ansible
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
 
 FIRST = r"""# Für zwei Sparks
 recipe_version: "1"

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from recipe_samples import FIRST, FIRST_ARGV, write
 
-from gb10.commands.recipe import command
+from gb10.commands.without_a_cluster.recipe import command
 
 
 def run(path, *options):
@@ -64,7 +64,7 @@ def test_a_recipes_secrets_are_neither_used_nor_shown(tmp_path):
     [
         ({"runtime": "sglang"}, "runtime sglang"),
         ({"command": "llama-server -hf {model}"}, "llama-server"),
-        ({"recipe_version": "3"}, "recipe_version 3"),
+        ({"recipe_version": "next"}, "recipe_version next"),
         ({"recipe_version": 1, "options": "--seed {seed}"}, "no default for {seed}"),
         ({"recipe_version": 1, "env": {"A": "$(id)"}}, "command substitution"),
         ({"options": "--seed {a}", "defaults": {"a": "{b}", "b": "{a}"}}, "without end"),

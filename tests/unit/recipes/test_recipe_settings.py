@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from recipe_samples import settings, write
 
 CONTAINER = {"runtime": "container", "image": "birds/vllm:1"}

@@ -2,7 +2,7 @@ import re
 import shlex
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.recipe import command, shell
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.recipe import command, shell
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,8 +1,9 @@
 """Staging beside a serving model."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import headroom, jobs, paths, systemd
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import jobs, memory_limit, systemd
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 
 GIB = 2**30
 
@@ -21,10 +22,10 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr(systemd, "is_alive", node.units.__contains__)
     monkeypatch.setattr(systemd, "stop", lambda unit: node.units.pop(unit, None))
     monkeypatch.setattr(systemd, "spawn", lambda unit, _, properties: node.units.update({unit: properties}))
-    monkeypatch.setattr(headroom, "run", node.commands.append)
-    monkeypatch.setattr(headroom, "meminfo", lambda: {"MemTotal": 128 * GIB, "MemAvailable": node.available})
-    monkeypatch.setattr(headroom, "_VMSTAT", tmp_path / "vmstat")
-    headroom._VMSTAT.write_text("oom_kill 3\n")
+    monkeypatch.setattr(memory_limit, "run", node.commands.append)
+    monkeypatch.setattr(memory_limit, "meminfo", lambda: {"MemTotal": 128 * GIB, "MemAvailable": node.available})
+    monkeypatch.setattr(memory_limit, "_VMSTAT", tmp_path / "vmstat")
+    memory_limit._VMSTAT.write_text("oom_kill 3\n")
     return node
 
 
@@ -34,7 +35,7 @@ def test_jobs_share_the_limit_that_the_first_one_found(node):
     jobs.start("nccl", {}, {})
     [command] = node.commands
     assert f"MemoryMax={16 * GIB}" in command
-    assert [f"Slice={headroom.SLICE}" in properties for properties in node.units.values()] == [True, True]
+    assert [f"Slice={memory_limit.SLICE}" in properties for properties in node.units.values()] == [True, True]
 
 
 def test_too_little_memory_stops_staging_but_not_the_fabric(node):
@@ -52,7 +53,7 @@ def test_a_failure_is_blamed_on_memory_only_after_a_kill(node, kills, vanishes):
         raise NodeError("make failed")
 
     jobs.start("nccl", {}, {})
-    headroom._VMSTAT.write_text(f"oom_kill {kills}\n")
+    memory_limit._VMSTAT.write_text(f"oom_kill {kills}\n")
     if not vanishes:
         jobs.execute("nccl", fail)
     node.units.clear()
@@ -61,4 +62,4 @@ def test_a_failure_is_blamed_on_memory_only_after_a_kill(node, kills, vanishes):
 
 @pytest.mark.parametrize(("wanted", "gib", "expected"), [(20, 110, 20), (20, 14, 6), (4, 14, 4), (20, 1, 1)])
 def test_compilers_fit_the_limit(wanted, gib, expected):
-    assert headroom.compilers(wanted, gib * GIB, 2 * GIB) == expected
+    assert memory_limit.compilers(wanted, gib * GIB, 2 * GIB) == expected

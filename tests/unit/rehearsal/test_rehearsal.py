@@ -2,13 +2,16 @@
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import paths, rehearsal, rehearsal_script, release
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import gate, vllm_options
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.serve_args import to_argv
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import rehearsal, rehearsal_script
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release_folders
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.serve_args import to_argv
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import release_checks
 
 from lab.engines.fake.model import write_model
 from lab.engines.fake.wheels import _package, serve_options
@@ -24,16 +27,17 @@ def rehearse(tmp_path):
     def run(*options, **env):
         command = [sys.executable, "-SBc", inspect.getsource(rehearsal_script), "serve", tmp_path, *options]
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
-        [finding] = gate.rehearsal_findings("spark1", rehearsal.results(done.stdout, "It ended early."))
+        [finding] = release_checks.rehearsal_findings("spark1", rehearsal.results(done.stdout, "It ended early."))
         return f"{finding.status}: {finding.message}"
 
     return run
 
 
 def test_every_real_option_and_a_fault_of_the_start_pass(rehearse):
-    unused = vllm_options.SINGLE_VALUES - {"tokenizer", "distributed-executor-backend", "tool-parser-plugin"}
-    options = [f"--{name}=1" for name in unused | vllm_options.LISTS]
-    options += [f"--{name}" for name in vllm_options.SWITCHES | vllm_options.PLAIN_FLAGS]
+    real = json.loads(serve_options())
+    unused = {*real["values"]} - {"tokenizer", "distributed-executor-backend", "tool-parser-plugin"}
+    options = [f"--{name}=1" for name in (*unused, *real["lists"])]
+    options += [f"--{name}" for name in real["switches"] + real["flags"]]
     options += to_argv({"-O3": True, "-cc.cudagraph_capture_sizes": [1, 2], "tool-call-parser": "hermes"})
     assert rehearse(*options, FAKE_VLLM_FAULT="crash,hang,wrong,slow").startswith("ok")
 
@@ -88,9 +92,9 @@ def test_only_a_fault_of_the_input_or_the_release_is_a_refusal(rehearse, tmp_pat
 
 def test_a_replacement_runs_under_its_final_name_and_the_environment_stays_out_of_the_command(monkeypatch):
     final = paths.RELEASES / "r1"
-    monkeypatch.setattr(release, "staged", lambda _: release.replacement(final))
+    monkeypatch.setattr(release_folders, "staged", lambda _: release_folders.replacement(final))
     command, given = rehearsal.as_the_service("r1", ["$HOME %h"], {"HF_TOKEN": "hf_secret"}, 2**31)
-    assert f"--property=BindReadOnlyPaths={release.replacement(final)}:{final}" in command
+    assert f"--property=BindReadOnlyPaths={release_folders.replacement(final)}:{final}" in command
     assert not any("hf_secret" in word or "$" in word for word in command)
     assert json.loads(given) == [[f"{final}/venv/bin/python", "$HOME %h"], {"HF_TOKEN": "hf_secret"}]
 
@@ -98,4 +102,42 @@ def test_a_replacement_runs_under_its_final_name_and_the_environment_stays_out_o
 @pytest.mark.parametrize(("step", "status"), [("arguments", "warn"), ("model", "fail"), ("import", "fail")])
 def test_a_ray_worker_need_not_have_the_files_that_only_the_server_reads(step, status):
     results = [{"step": step, "verdict": "refused", "text": "no such file"}]
-    assert [finding.status for finding in gate.rehearsal_findings("spark2", results, serves=False)] == [status]
+    assert [finding.status for finding in release_checks.rehearsal_findings("spark2", results, serves=False)] == [
+        status
+    ]
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch):
+    """Rehearse with a verdict, and tell whether vLLM was asked."""
+    monkeypatch.setattr(paths, "REHEARSED", tmp_path / "rehearsed.json")
+    monkeypatch.setattr(paths, "RELEASES", tmp_path)
+    monkeypatch.setattr(rehearsal.credentials, "values", list)
+    monkeypatch.setattr(rehearsal.run, "_NOT_LENT", re.compile("/proc"))
+    (tmp_path / "chat.jinja").write_text("one")
+
+    def asks(verdict="accepted", model="/models/a", driver="13.0", **owners_env):
+        asked = []
+        monkeypatch.setattr(rehearsal, "_run", lambda *_: asked.append(1) or [{"verdict": verdict}])
+        arguments = ["serve", model, f"--chat-template={tmp_path}/chat.jinja"]
+        wanted = {"release": "r", "arguments": arguments, "env": {}, "owners_env": owners_env}
+        assert rehearsal.rehearse("r", wanted, {"driver_cuda": driver}) == [{"verdict": verdict}]
+        return bool(asked)
+
+    return asks
+
+
+def test_a_rehearsal_that_has_passed_is_repeated_only_for_other_inputs(gate, tmp_path):
+    assert [gate(), gate(), gate(model="/models/b"), gate(driver="13.2"), gate(A="1"), gate()] == [1, 0, 1, 1, 1, 0]
+    before = (tmp_path / "chat.jinja").stat().st_ctime_ns
+    while (tmp_path / "chat.jinja").stat().st_ctime_ns == before:
+        (tmp_path / "chat.jinja").write_text("two")
+    assert gate()
+    (tmp_path / "r").mkdir()
+    (tmp_path / "r" / paths.RECEIPT).write_text('{"format": 1, "created": 2}')
+    assert gate()
+
+
+@pytest.mark.parametrize("verdict", ["refused", "unchecked"])
+def test_any_other_is_always_repeated(gate, verdict):
+    assert [gate(verdict), gate(verdict)] == [True, True]

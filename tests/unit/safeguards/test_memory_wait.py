@@ -1,16 +1,11 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import memory_holders, memory_wait, observe_host
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.memory_holders import Holder
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import (
-    assumed,
-    health_checks,
-    host_checks,
-    plan,
-    probe_report,
-    release_plan,
-    settings,
-)
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import memory_holders, observe_host
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.memory_holders import Holder
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import memory_wait
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import host_checks, offline_facts, plan
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import health_checks, probe_report
 
 GIB = 2**30
 OLLAMA = Holder(7, "ollama", "root", "container 0123456789ab", 60 * GIB, True)
@@ -107,7 +102,7 @@ def test_holders_are_read_from_proc_and_nvidia_smi(tmp_path):
 
 
 def test_preflight_names_the_holders_too():
-    facts = assumed.facts(inventory())["spark1"]
+    facts = offline_facts.facts(inventory())["spark1"]
     facts["host"].update(memory_available=58 * GIB, memory_holders=str(OLLAMA))
     [finding] = host_checks.service("spark1", facts, 0.75)
     assert str(OLLAMA) in finding.message
@@ -124,8 +119,8 @@ def test_preflight_names_the_holders_too():
 )
 def test_every_rank_waits_unless_the_check_is_waived(variables, expected):
     cluster = inventory(**variables)
-    made = plan.make(cluster, assumed.facts(cluster), release_plan.read_locks(cluster))
-    units = [unit for node in made.nodes.values() for unit in node.deployment["units"].values()]
+    made = plan.make(cluster, offline_facts.facts(cluster), lock_files.read_locks(cluster))
+    units = [unit for node in made.first.nodes.values() for unit in node.deployment["units"].values()]
     assert [unit["needs"].get("memory") for unit in units] == expected
 
 

@@ -1,46 +1,159 @@
-import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import credentials, paths, store
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import private, settings
+import os
 
-NAMES = ("api_key", "engine_key", "ray_token")
+import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, store
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
+
+FILES = {"api_key": "api-key", "engine_key": "engine-key", "ray_token": "ray-token"}
+
+
+class Nodes:
+    """Nodes whose /etc/gb10 are folders. `clusters` has the nodes of each one's deployment."""
+
+    def __init__(self, root, monkeypatch):
+        self.root, self.patch, self.clusters, self.runs = root, monkeypatch, {}, 0
+        monkeypatch.setattr(credentials, "write_bytes", lambda path, data, *_: store.write_bytes(path, data))
+
+    def on(self, node):
+        (folder := self.root / node).mkdir(exist_ok=True)
+        self.patch.setattr(credentials, "_FILES", {name: folder / file for name, file in FILES.items()})
+        self.patch.setattr(paths, "SECRET_ENV", folder / "env.json")
+        self.patch.setattr(paths, "KEY_LINEAGE", folder / "lineage.json")
+        return folder
+
+    def run(self, names, running=(), check_mode=False, reaches=None, deploys=True, **variables):
+        self.runs += 1
+        cluster = settings.load({name: {"spark_node": n, **variables} for n, name in enumerate(names, 1)})
+        found = {}
+        for name in names:
+            self.on(name)
+            found[name] = {
+                "held": credentials.held(),
+                "cluster": self.clusters.get(name, []),
+                "fresh": dict.fromkeys(FILES, f"of-run-{self.runs}."),
+                "rotate": credentials.to_rotate(),
+                "running": running,
+            }
+        departed = sorted({node for has in found.values() for node in has["cluster"]} - set(names))
+        chosen = keys.choose(cluster, found, departed)
+        self.changed = False
+        for name in reaches or names:
+            self.on(name)
+            self.changed |= bool(credentials.write(chosen.for_nodes(), check_mode))
+        self.clusters |= {name: list(names) for name in names if deploys}
+        return "\n".join(chosen.news())
+
+    def have(self, name, nodes="abc"):
+        [value] = {(self.root / node / FILES[name]).read_text() for node in nodes}
+        return value
+
+    def ask(self, node, name):
+        (self.root / node / f"{FILES[name]}.rotate").touch()
+
+    def forget_ages(self):
+        for record in self.root.glob("*/lineage.json"):
+            record.unlink()
+
+    def date(self, node, seconds):
+        for path in (self.root / node).iterdir():
+            os.utime(path, (seconds, seconds))
 
 
 @pytest.fixture
-def run(monkeypatch, tmp_path):
-    """Hand out the secrets on a head whose /etc/gb10 is `tmp_path`, beside a peer that has the old ones."""
-    monkeypatch.setattr(
-        credentials, "_FILES", {name: tmp_path / path.name for name, path in credentials._FILES.items()}
-    )
-    monkeypatch.setattr(paths, "SECRET_ENV", tmp_path / "env.json")
-    monkeypatch.setattr(paths, "NEXT_SECRET_ENV", tmp_path / "next.json")
-    monkeypatch.setattr(credentials, "write_bytes", lambda path, data, mode, group: store.write_bytes(path, data, mode))
-    old = dict.fromkeys(NAMES, "old")
-    credentials.write({**old, "env": {}}, False)
-
-    def hand_out(running=(), fresh="new", check_mode=False):
-        head = {"present": credentials.read(), "fresh": dict.fromkeys(NAMES, fresh), "rotate": credentials.to_rotate()}
-        cluster = settings.load({f"spark{n}": {"spark_node": n} for n in (1, 2)})
-        credentials.write(private.credentials(cluster, [head, {"present": old, "running": running}]), check_mode)
-        return {name: value for name, value in credentials.read().items() if name in NAMES and value != "old"}
-
-    return hand_out
+def nodes(tmp_path, monkeypatch):
+    nodes = Nodes(tmp_path, monkeypatch)
+    assert nodes.run("abc") == ""
+    return nodes
 
 
 @pytest.mark.parametrize(
     ("name", "running"), [("api_key", ["vllm-serve"]), ("ray_token", ["vllm-serve"]), ("engine_key", [])]
 )
-def test_a_request_changes_that_secret_once(run, tmp_path, name, running):
-    (tmp_path / f"{name.replace('_', '-')}.rotate").touch()
-    assert run(running, check_mode=True) == {}
-    assert run(running) == {name: "new"}
-    assert run(running, fresh="newer") == {name: "new"}
+def test_a_request_changes_that_secret_once_and_the_run_says_so(nodes, name, running):
+    nodes.ask("a", name)
+    nodes.run("abc", running, check_mode=True)
+    assert nodes.have(name) == "of-run-1."
+    assert f"changes, because {FILES[name]}.rotate on a" in nodes.run("abc", running)
+    assert (nodes.run("abc", running), nodes.changed) == ("", False)
+    assert {each: nodes.have(each) for each in FILES} == dict.fromkeys(FILES, "of-run-1.") | {name: "of-run-3."}
 
 
-def test_the_engine_key_does_not_change_under_a_running_replica(run, tmp_path):
-    for name in ("engine-key", "api-key"):
-        (tmp_path / f"{name}.rotate").touch()
+def test_the_engine_key_does_not_change_under_a_running_replica(nodes):
+    for name in ("engine_key", "api_key"):
+        nodes.ask("a", name)
     with pytest.raises(NodeError, match=r"Run stop\.yml"):
-        run(["vllm-serve"])
-    assert credentials.read()["api_key"] == "old"
-    assert run() == {"api_key": "new", "engine_key": "new"}
+        nodes.run("abc", ["vllm-serve"])
+    assert nodes.have("api_key") == "of-run-1."
+    nodes.run("abc")
+    assert (nodes.have("api_key"), nodes.have("engine_key")) == ("of-run-3.", "of-run-3.")
+
+
+@pytest.mark.parametrize("staying", ["b", "bc"])
+@pytest.mark.parametrize("forgetful", ["never", "before", "after"])
+def test_a_head_that_missed_a_change_gets_the_newer_keys_whatever_its_clock_says(nodes, staying, forgetful):
+    if forgetful == "before":
+        nodes.forget_ages()
+    nodes.ask("b", "api_key")
+    assert "Ray's token changes, because the cluster goes on without a" in nodes.run(staying)
+    if forgetful == "after":
+        nodes.forget_ages()
+    nodes.date("a", 2**32)
+    news = nodes.run("abc")
+    assert (nodes.have("api_key"), nodes.have("ray_token")) == ("of-run-2.", "of-run-2.")
+    assert "The API key on a" in news
+    assert "changes" not in news
+
+
+def test_a_change_that_reached_one_node_is_finished(nodes):
+    nodes.run("abc", reaches="c", spark_api_key="mine")
+    nodes.date("c", 0)
+    nodes.run("abc")
+    assert nodes.have("api_key") == "mine"
+
+
+def test_a_return_to_an_earlier_key_is_the_newest(nodes):
+    for key, reaches in (("first", "abc"), ("second", "abc"), ("first", "c")):
+        assert "because spark_api_key" in nodes.run("abc", reaches=reaches, spark_api_key=key)
+    nodes.run("abc")
+    assert nodes.have("api_key") == "first"
+
+
+def test_without_any_other_evidence_the_clock_decides(nodes):
+    nodes.run("b", deploys=False, spark_api_key="mine")
+    nodes.forget_ages()
+    nodes.date("a", 0)
+    nodes.run("ab")
+    assert nodes.have("api_key", "ab") == "mine"
+
+
+@pytest.mark.parametrize("names", ["abcx", "xabc", "ax"])
+def test_a_node_from_another_cluster_does_not_bring_its_key(nodes, names):
+    for key in ("one", "two", "three"):
+        nodes.run("x", spark_api_key=key)
+    nodes.run(names)
+    assert nodes.have("api_key", names) == "of-run-1."
+
+
+def test_a_new_head_gets_the_clusters_keys(nodes):
+    assert nodes.run("xabc") == ""
+    assert nodes.have("api_key", "xabc") == "of-run-1."
+
+
+@pytest.mark.parametrize(("text", "recorded"), [("", True), ("of-r", True), ("[]", True), ("", False), ("of-r", False)])
+def test_a_damaged_key_loses(nodes, text, recorded):
+    nodes.run("ab")
+    if not recorded:
+        nodes.forget_ages()
+    (nodes.root / "a/api-key").write_text(text)
+    nodes.run("ab")
+    assert nodes.have("api_key", "ab") == "of-run-1."
+
+
+def test_a_revoked_key_stays_revoked_when_its_successor_is_lost(nodes):
+    nodes.run("b", spark_api_key="mine")
+    (nodes.root / "b/api-key").unlink()
+    assert "The API key changes, because no node has the current one" in nodes.run("abc")
+    assert nodes.have("api_key") == "of-run-3."

@@ -1,18 +1,19 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import assumed, plan, release_plan, settings
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
 MAIN = {"ref": "main"}
 
 
 def planned(**variables):
     cluster = settings.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
-    return plan.make(cluster, assumed.facts(cluster), release_plan.read_locks(cluster), ["nccl", "release"])
+    return plan.make(cluster, offline_facts.facts(cluster), lock_files.read_locks(cluster), ["nccl", "release"])
 
 
 def names(**variables):
     made = planned(**{"spark_vllm_source": MAIN, **variables})
-    return made.release, made.nodes["spark1"].jobs["release"]["resolve"]["sources"][-1]["id"]
+    return made.first.release, made.nodes["spark1"].jobs["release"]["resolve"]["sources"][-1]["id"]
 
 
 def test_only_the_head_builds():
@@ -56,7 +57,6 @@ def test_what_makes_a_new_release_or_build(edit, release, build):
         ("vllm", {"branch": "main"}, "has the key 'branch'"),
         ("triton", {**MAIN, "torch": "2.9.0"}, "has the key 'torch'"),
         ("vllm", {**MAIN, "repo": "https://me:hunter22@git.example/v"}, "without credentials"),
-        ("vllm", {**MAIN, "env": {"GH_TOKEN": "hunter22"}}, "spark_download_env"),
         ("vllm", {**MAIN, "env": {"MAX_JOBS": 20}}, "spark_source_jobs"),
         ("vllm", {**MAIN, "packages": "cmake"}, "a list"),
     ],

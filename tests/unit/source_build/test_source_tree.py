@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import source_build_tree as trees
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import source_build_tree as trees
 
 NARROW, WIDE = "10.0f;11.0f", "10.0f;11.0f;12.0f"
 

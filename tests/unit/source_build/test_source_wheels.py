@@ -7,18 +7,17 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import (
-    artifact,
-    headroom,
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import (
     jobs,
     lockfile,
-    packages,
-    paths,
-    source_build,
+    memory_limit,
     store,
     systemd,
 )
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import packages, source_build
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
 
 from lab.engines import archives
 
@@ -52,8 +51,8 @@ class Head:
             module = f"class version: cuda = {cuda!r}".encode()
             self.offer("torch", version, {"torch.py": module}, ["triton==0.9"])
 
-    def offer(self, name, version, files=None, requires=()):
-        folder = self.root / "index" / name
+    def offer(self, name, version, files=None, requires=(), index="index"):
+        folder = self.root / index / name
         folder.mkdir(parents=True, exist_ok=True)
         archives.write_wheel(folder, name, version, files or {}, requires)
         links = [f'<a href="{w.name}#sha256={store.file_sha256(w)}">{w.name}</a>' for w in folder.glob("*.whl")]
@@ -71,10 +70,11 @@ class Head:
         source = {"name": name, "id": f"{name}-1", "repo": str(repo), "ref": "main", "torch": None, "packages": []}
         return source | {"env": {"BUILDS": str(self.root / "builds")}, "cuda_home": "/cuda", "jobs": 16, **changes}
 
-    def download(self, sources, name="a", requirements=("vllm",), prefer="", **env):
+    def download(self, sources, name="a", requirements=("vllm",), prefer="", indexes=(), **env):
         resolve = {"requirements": requirements, "constraints": [], "overrides": [], "prefer": prefer}
         spec = {"lock": None, "resolve": {**resolve, "sources": sources}}
-        downloads = {"index": (self.root / "index").as_uri(), "extra_indexes": [], "env": env}
+        extra = [(self.root / index).as_uri() for index in indexes]
+        downloads = {"index": (self.root / "index").as_uri(), "extra_indexes": extra, "env": env}
         packages.download(jobs.Job("release", spec, downloads), {"kind": "packages", "id": name}, self.root / "none")
         folder = self.root / "packages" / name
         lock = (folder / packages.LOCK).read_text()
@@ -100,7 +100,7 @@ def head(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "USER", getpass.getuser())
     monkeypatch.setattr(source_build, "_unprivileged", list)
     monkeypatch.setattr(packages, "_tools", lambda job: Path(sys.executable).parent)
-    monkeypatch.setattr(headroom, "staging_limit", lambda: 24 * 2**30)
+    monkeypatch.setattr(memory_limit, "staging_limit", lambda: 24 * 2**30)
     monkeypatch.setattr(systemd, "is_alive", lambda unit: False)
     return Head(tmp_path)
 
@@ -148,3 +148,22 @@ def test_nothing_is_compiled_from_wrong_inputs(head, changes, reason):
     with pytest.raises(NodeError, match=reason):
         head.download([head.source("vllm", **changes)])
     assert not head.builds
+
+
+@pytest.mark.parametrize("offered", [("0.7.3", "0.8.0"), ("0.8.0",)])
+def test_prebuilt_kernels_from_extra_indexes_get_flashinfers_own_version(head, offered):
+    head.offer("vllm", "2.0", requires=["flashinfer-python==0.7.3"])
+    head.offer("flashinfer-python", "0.7.3")
+    for version in offered:
+        head.offer("flashinfer-cubin", version, index="whl")
+        head.offer("flashinfer-jit-cache-sm120f", f"{version}+cu130", index="cu130")
+        provider = [f"flashinfer-jit-cache-sm120f=={version}+cu130"]
+        head.offer("flashinfer-jit-cache", f"{version}+cu130", requires=provider, index="cu130")
+    wanted = {"requirements": ["vllm==2.0", "flashinfer-cubin", "flashinfer-jit-cache"], "indexes": ["whl", "cu130"]}
+    if "0.7.3" in offered:
+        pins = lockfile.pins(head.download([], **wanted))
+        kernels = [pins[f"flashinfer-{name}"] for name in ("cubin", "jit-cache", "jit-cache-sm120f")]
+        assert kernels == ["0.7.3", "0.7.3+cu130", "0.7.3+cu130"]
+    else:
+        with pytest.raises(NodeError, match=r"No set of wheels satisfies .*flashinfer-cubin==0\.7\.3"):
+            head.download([], **wanted)

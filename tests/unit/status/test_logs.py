@@ -1,9 +1,9 @@
 from datetime import datetime
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.log_merge import Merger
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports.log_merge import Merger
 
-from gb10.commands import logs
+from gb10.commands.look import logs
 from gb10.errors import BadInput
 
 NOW = datetime(2026, 3, 4, 15, 0)

@@ -5,8 +5,9 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import pulse
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import settings, status_report
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import liveness
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import status_report
 from rich.console import Console
 
 from gb10 import status_screen
@@ -55,7 +56,7 @@ def engine(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Engine) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         document = {"engine": f"http://127.0.0.1:{server.server_port}", "model": {"served_as": "a/b"}, "nodes": "ab"}
-        Engine.take = lambda: pulse.take(document, "key", 1 if Engine.hangs else 30, tmp_path)
+        Engine.take = lambda: liveness.take(document, "key", 1 if Engine.hangs else 30, tmp_path)
         yield Engine
         released.set()
         server.shutdown()
@@ -110,3 +111,35 @@ def test_the_screen_tells_all_in_80_plain_columns(nodes):
     assert "0.34.0-0123456789ab" in text
     assert "\x1b" not in text
     assert len(text.splitlines()) <= 24
+
+
+@pytest.mark.parametrize(
+    ("watchdog", "unit", "words"),
+    [
+        ("waiting", "active", "the watchdog on spark2 cannot be reached"),
+        ("waiting", "failed", "the watchdog on spark2 is failed"),
+        ("recovering", "active", "spark2 was out of reach"),
+    ],
+)
+def test_a_node_that_has_answered_is_not_said_not_to(nodes, watchdog, unit, words):
+    last = {"time": time.time(), "reason": "no token came, and spark2 does not answer", "evidence": "/x"}
+    nodes["spark1"].update(token=None, watchdog={"state": watchdog, "detail": last["reason"], "last_restart": last})
+    nodes["spark1"]["units"]["vllm-serve"]["state"] = "inactive"
+    nodes["spark2"]["units"]["gb10-watchdog"]["state"] = unit
+    report = status_report.make(CLUSTER, nodes, {})
+    assert words in report["replicas"][0]["detail"]
+    assert "does not answer" not in json.dumps(report)
+
+
+def test_a_watchdog_that_does_not_run_is_not_said_to_recover_anything(nodes):
+    nodes["spark1"].update(token=None, watchdog={"state": "recovering", "detail": "Restarting all ranks."})
+    for unit in ("vllm-serve", "gb10-watchdog"):
+        nodes["spark1"]["units"][unit]["state"] = "inactive"
+    assert status_report.make(CLUSTER, nodes, {})["state"] == "down"
+
+
+def test_a_dead_node_points_to_its_removal(nodes):
+    del nodes["spark2"]
+    assert "`gb10 remove-node spark2`" in " ".join(
+        screen(status_report.make(CLUSTER, nodes, {"spark2": "No."})).split()
+    )

@@ -5,28 +5,24 @@ import json
 import sys
 from pathlib import Path
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 
 
 def moved(value):
     if isinstance(value, dict):
-        return {name: moved(entry) for name, entry in value.items()}
+        return {moved(name): moved(entry) for name, entry in value.items()}
     return Path(sys.argv[1], value.relative_to("/")) if isinstance(value, Path) else value
 
 
 def main():
     vars(paths).update(moved({name: value for name, value in vars(paths).items() if name.isupper()}))
-    from ansible_collections.gb10.cluster.plugins.module_utils._node import (
-        artifact,
-        credentials,
-        deployment,
-        gateway,
-        history,
-        lockfile,
-        model_source,
-        network_backup,
-        release,
-    )
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, lockfile
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import routing
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source, weight_store
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.network import network_backup
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
     from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import member
 
     now = deployment.present()
@@ -37,14 +33,17 @@ def main():
         "units": list(now.document["units"]),
         "credentials": credentials.read(),
         "accepted": [accepted["is_present"], accepted["is_wanted"], round(history.speed(accepted["id"]))],
-        "unit files": sorted(history.bundle(accepted["id"]).unit_files),
+        "unit files": sorted(history.stored(accepted["id"]).unit_files),
         "release": release.require_receipt(folder)["nccl"]["version"],
         "lock": lockfile.pins((folder / "requirements.txt").read_text())["vllm"],
         "sealed": {
-            kind: [each["digest"] for each in artifact.survey(root).values()] for kind, root in paths.ARTIFACTS.items()
+            kind: [each["digest"] for each in artifact.folders_in(root).values()]
+            for kind, root in paths.ARTIFACTS.items()
         },
-        "commit": model_source.describe(model, {}, False)["commit"],
-        "gateway": [gateway.public(), gateway.addresses()],
+        "commit": model_source.describe(model, model_source.Access({}, False, stores=weight_store.places(None)))[
+            "commit"
+        ],
+        "gateway": [routing.public(), routing.addresses()],
         "watched": [member.document()["leads"], member.Member().status["restarts"]],
         "backup": {
             name: [entry["versions"][0]["mode"], base64.b64decode(entry["versions"][0]["data"]).split()[0].decode()]

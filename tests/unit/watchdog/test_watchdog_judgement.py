@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.judgement import (
+    COMPILING,
     Limits,
     Memory,
     Report,
@@ -165,16 +166,65 @@ def test_a_rank_that_freezes_while_loading_is_not_waited_for():
     assert world.recovers(within=50) == "python (process 7) on b is frozen"
 
 
-@pytest.mark.parametrize("excuse", ["compiler", "no statistics"])
-def test_a_step_that_may_be_long_gets_ten_minutes(excuse):
+def test_a_queue_that_cannot_be_seen_gets_ten_minutes():
     world = World(RAY)
     world.hang()
-    if excuse == "compiler":
-        world.extra["b"]["compiling"] = True
-    else:
-        world.metrics = {}
+    world.metrics = {}
     assert world.is_left_alone(580)
     assert world.recovers(within=30) == "no token came for 600 s"
+
+
+def compile_during(world, *spans):
+    began = world.now
+    world.each_round = lambda: world.extra["b"].update(compiling=any(a <= world.now - began <= b for a, b in spans))
+
+
+@both_executors
+@pytest.mark.parametrize("spans", [[(22, 140)], [(22, 80), (84, 140)], [(22, 60), (100, 140)]])
+def test_a_token_after_a_compile_is_waited_for(layout, spans):
+    world = World(layout)
+    world.hang()
+    compile_during(world, *spans)
+    assert world.is_left_alone(144)
+    assert (world.verdict.state, world.verdict.detail) == ("serving", COMPILING)
+    world.probe_status = 200
+    assert world.is_left_alone()
+    assert not world.verdict.detail
+
+
+def test_a_hang_after_a_compile_is_counted_from_its_last_sign():
+    world = World(RAY)
+    world.hang()
+    compile_during(world, (2, 100))
+    assert world.is_left_alone(140)
+    assert "no token came for 45 s, not counting" in world.recovers(within=8)
+
+
+def test_an_endless_compile_is_restarted_at_the_cap():
+    world = World(RAY)
+    world.hang()
+    compile_during(world, (0, 10**6))
+    assert world.is_left_alone(1820)
+    assert world.recovers(within=30) == "no token came for 45 s, not counting 1800 s for compiling"
+
+
+def test_a_compile_does_not_excuse_a_frozen_rank():
+    world = World(RAY)
+    world.hang()
+    compile_during(world, (0, 10**6))
+    world.extra["a"]["frozen"] = ["python (process 7)"]
+    assert "is frozen" in world.recovers(within=50)
+
+
+@pytest.mark.parametrize(("compiles", "counted"), [(7000, 7000), (10**6, 4 * 3600)])
+def test_compiling_extends_a_start_up_to_the_cap(compiles, counted):
+    world = World(NATIVE, load=10**6, settle=0)
+    compile_during(world, (0, compiles))
+    assert world.is_left_alone(6000)
+    assert (world.verdict.state, world.verdict.detail) == ("loading", COMPILING)
+    assert world.is_left_alone(counted + 1790 - 6000)
+    world.load = 20
+    assert "(spark_start_timeout), not counting" in world.recovers(within=20)
 
 
 def test_a_server_that_refuses_probes_is_judged_by_its_clients():

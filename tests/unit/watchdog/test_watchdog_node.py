@@ -6,8 +6,10 @@ import socket
 import time
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node import credentials, history, paths, run_lock
-from ansible_collections.gb10.cluster.plugins.module_utils._node.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, run_lock
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import history
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import channel, evidence, places, ranks
 
 

@@ -1,12 +1,10 @@
 """Tell from ELF and fatbin headers whether software runs on a GPU. Needs neither CUDA nor a GPU."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import NodeError
+from ..base.errors import NodeError
 from . import fallback, sources
 from .library import Platform
 from .rules import parse_version

@@ -1,7 +1,5 @@
 """Bounded reads from a file that may be damaged."""
 
-from __future__ import annotations
-
 import os
 from typing import IO, NamedTuple
 

@@ -1,7 +1,5 @@
 """The processor, needed libraries and GPU code section of an ELF file."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

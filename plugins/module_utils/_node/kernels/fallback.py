@@ -1,11 +1,9 @@
 """What the CUTLASS FP8 fallback means for a verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..store import read_json
+from ..base.store import read_json
 from .library import Library
 from .verdict import Finding
 

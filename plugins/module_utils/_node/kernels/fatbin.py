@@ -1,7 +1,5 @@
 """The headers in a `.nv_fatbin` section. A fatbin holds one source file's kernels, once for each target."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from functools import lru_cache

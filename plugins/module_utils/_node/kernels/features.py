@@ -1,7 +1,5 @@
 """Name what a fatbin is for, in an owner's words, from the symbols in its payload."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 from functools import cache

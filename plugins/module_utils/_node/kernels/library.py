@@ -1,7 +1,5 @@
 """What one library holds, and how much of it runs on a given machine."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,12 +1,10 @@
 """Which GPU code a driver loads on which GPU. Pure rules, with no file access."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..errors import NodeError
+from ..base.errors import NodeError
 
 Version = tuple[int, int]
 CUBIN, PTX, LTO = "cubin", "ptx", "lto"

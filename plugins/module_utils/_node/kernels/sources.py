@@ -1,7 +1,5 @@
 """Find and read the libraries in a venv, a folder, a wheel or a single file."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile
@@ -10,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import NodeError
+from ..base.errors import NodeError
 from . import library
 from .binary import Binary, Unreadable
 from .library import Library, Platform

@@ -1,7 +1,5 @@
 """Turn what the libraries hold into problems, which stop an activation, and warnings."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,10 +1,8 @@
-"""One request and its answer between two watchdogs.
+"""One request and its answer between two nodes' watchdogs, or their metrics services.
 
 Each side contributes a random number, and both messages are signed together with the two. So a recorded message is of
 no use in another connection, and the nodes' clocks do not matter.
 """
-
-from __future__ import annotations
 
 import contextlib
 import hmac
@@ -16,15 +14,20 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..errors import NodeError
-from ..store import Json
+from ..base.errors import NodeError
+from ..schema.json_values import Json
 
 _NONCE = 16
 _SIGNATURE = 32
-_LARGEST = 2**18
+_LARGEST = 2**21
 _HANDSHAKE_SECONDS = 3
 _CONNECTIONS = 32
 _IP_FREEBIND = 15
+_KEEPALIVE = 5  # seconds before and between TCP's probes, and their number
+
+
+class Rejected(ConnectionError):
+    """The other side has hung up, as it does when it has another key."""
 
 
 def _read(connection: socket.socket, size: int, deadline: float) -> bytes:
@@ -32,7 +35,7 @@ def _read(connection: socket.socket, size: int, deadline: float) -> bytes:
     while len(data) < size:
         connection.settimeout(max(deadline - time.monotonic(), 0.001))
         if not (part := connection.recv(size - len(data))):
-            raise ConnectionError("the connection was closed")
+            raise Rejected("the connection was closed")
         data += part
     return data
 
@@ -66,9 +69,12 @@ def _greet(connection: socket.socket, deadline: float) -> tuple[bytes, bytes]:
 
 
 def ask(address: tuple[str, int], key: str, request: Json, timeout: float) -> Json:
-    """Raises OSError without an authentic answer, and NodeError if the other side refuses."""
+    """Send a request and return the answer. Raises OSError without an authentic one, NodeError on a refusal."""
     deadline = time.monotonic() + timeout
     with socket.create_connection(address, timeout=min(timeout, 1.5)) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # an answer may take long
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
+            connection.setsockopt(socket.IPPROTO_TCP, option, _KEEPALIVE)
         ours, theirs = _greet(connection, deadline)
         _send(connection, key, b"request" + ours + theirs, request)
         answer = _receive(connection, key, b"answer" + ours + theirs, deadline)

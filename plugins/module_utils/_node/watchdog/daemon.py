@@ -1,13 +1,17 @@
 """The program of the unit gb10-watchdog. It reads the deployment in every round, and so follows each switch."""
 
-from __future__ import annotations
-
 import time
 from typing import NoReturn
 
-from ..errors import NodeError
-from ..store import Json, read_json, write_json
-from . import channel, holds, member, places, setup
+from ..base.errors import NodeError
+from ..base.store import file_sha256, read_json, read_text, write_json
+from ..base.unit_files import unit_file
+from ..rollout import change_note
+from ..schema import paths, slots
+from ..schema.deployments import Deployment
+from ..schema.json_values import Json, digest
+from . import channel, holds, member, places
+from .finisher import Finisher
 from .lead import Lead
 
 
@@ -15,23 +19,29 @@ class _Watchdog:
     def __init__(self, settings: Json) -> None:
         self._settings = settings
         self._member = member.Member()
+        self._member.meter.follow(member.document)
         self._lead = Lead(self._member, settings)
-        self._listener: channel.Listener | None = None
+        self._finisher = Finisher(self._member, settings)
+        self._listeners: dict[str, channel.Listener] = {}
 
-    def _listen(self, document: Json) -> None:
-        if not (host := document["addresses"].get(self._settings["node"])):
-            raise NodeError(f"the deployment does not name this node, {self._settings['node']}. Run site.yml.")
-        address = (host, self._settings["port"])
-        if self._listener and self._listener.server_address != address:
-            self._listener.close()
-            self._listener = None
-        self._listener = self._listener or channel.Listener(address, member.key, self._member.answer)
+    def _listen(self, document: Deployment | None) -> None:
+        """Listen on the node's control address, and during a change on those of both deployments."""
+        node, note = self._settings["node"], change_note.read()
+        hosts = set(note.addresses.get(node, ()) if note else ())
+        if document and node in document["addresses"]:
+            hosts.add(document["addresses"][node])
+        for host in self._listeners.keys() - hosts:
+            self._listeners.pop(host).close()
+        for host in hosts - self._listeners.keys():
+            self._listeners[host] = channel.Listener((host, self._settings["port"]), member.key, self._member.answer)
 
     def round(self) -> bool:
         document = member.document()
         hurry = False
-        if document:
-            self._listen(document)
+        self._listen(document)
+        self._finisher.round()
+        if document and self._settings["node"] not in document["addresses"]:
+            raise NodeError(f"the deployment does not name this node, {self._settings['node']}. Run site.yml.")
         if document and document["leads"]:
             hurry = self._lead.round(document)
         else:
@@ -45,11 +55,18 @@ class _Watchdog:
 
 
 def watch() -> NoReturn:
-    settings = read_json(places.SETTINGS)
+    settings = read_json(slots.own(paths.WATCHDOG_SETTINGS))
     if not settings:
-        raise NodeError(f"{places.SETTINGS} is missing. Run site.yml.")
+        raise NodeError(f"{slots.own(paths.WATCHDOG_SETTINGS)} is missing. Run site.yml.")
     watchdog, said = _Watchdog(settings), ""
-    write_json(places.STARTED, {"fingerprint": setup.fingerprint()})
+    started_with = [
+        file_sha256(paths.RUNTIME),
+        read_text(slots.own(paths.WATCHDOG_SETTINGS)),
+        read_text(unit_file(places.UNIT)),
+    ]
+    write_json(
+        slots.in_own_folder(places.STARTED), {"fingerprint": digest(started_with)}
+    )  # the plan compares it with its own
     while True:
         try:
             hurry, said = watchdog.round(), ""

@@ -1,17 +1,19 @@
 """What a node looked like just before its ranks were stopped."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import credentials
-from ..errors import NodeError
-from ..process import Command, attempt, redact
-from ..store import Json, read_text, remove, write_bytes, write_json
-from . import places, ranks
+from ..base import credentials
+from ..base.errors import NodeError
+from ..base.process import Command, attempt, redact
+from ..base.store import read_text, remove, write_bytes, write_json
+from ..engine import rank_processes
+from ..schema import slots
+from ..schema.deployments import Deployment
+from ..schema.json_values import Json
+from . import places
 
 KEPT = 20
 LARGEST = 2**20
@@ -28,23 +30,23 @@ def _output(command: Command) -> str:
 
 
 def gather(units: list[str]) -> dict[str, str]:
-    """The journals reach back into the boot before, in case the node has just come back."""
+    """Return each evidence file's text. The journals include the boot before, in case of a reboot."""
     journal = ["journalctl", "--quiet", "--all", "--utc", "--output=short-iso-precise"]
-    pids = ",".join(str(found.pid) for found in ranks.processes(units))
+    pids = ",".join(str(found.pid) for found in rank_processes.processes(units))
     columns = "pid,ppid,stat,wchan:24,rss,pcpu,etime,args"
     return {
         "processes.txt": _output(["ps", "-ww", "-o", columns, "-p", pids]) if pids else "No rank has a process.\n",
         "memory.txt": "".join(read_text(Path("/proc", name)) or "" for name in ("meminfo", "pressure/memory")),
         "links.txt": _output(["ip", "-brief", "-4", "address"]),
-        **{f"{unit}.log": _output([*journal, "--lines=2000", f"--unit={unit}"]) for unit in units},
+        **{f"{unit}.log": _output([*journal, "--lines=2000", f"--unit={slots.unit(unit)}"]) for unit in units},
         "kernel.log": _output([*journal, "--lines=300", "--dmesg"]),
     }
 
 
 def store(name: str, reason: Json, texts: Mapping[str, str]) -> None:
-    secrets, folder = credentials.values(), places.EVIDENCE / name
-    places.EVIDENCE.mkdir(0o750, exist_ok=True)
-    for old in sorted(path for path in places.EVIDENCE.iterdir() if _NAME.fullmatch(path.name))[: 1 - KEPT]:
+    secrets, folder = credentials.values(), slots.own(places.EVIDENCE) / name
+    slots.own(places.EVIDENCE).mkdir(0o750, exist_ok=True)
+    for old in sorted(path for path in slots.own(places.EVIDENCE).iterdir() if _NAME.fullmatch(path.name))[: 1 - KEPT]:
         remove(old)
     folder.mkdir(0o750, exist_ok=True)
     write_json(folder / "reason.json", reason, 0o640)
@@ -52,9 +54,9 @@ def store(name: str, reason: Json, texts: Mapping[str, str]) -> None:
         write_bytes(folder / file, redact(text, secrets).encode()[-LARGEST:], 0o640)
 
 
-def save(document: Json, name: str, reason: Json, metrics: str) -> None:
-    """Once for each restart; a node that was away at its beginning does it when it is back."""
+def save(document: Deployment, name: str, reason: Json, metrics: str) -> None:
+    """Save the evidence of a restart, once. A node that was away when it began does so when it is back."""
     if not _NAME.fullmatch(name):
         raise NodeError(f"{name!r} is no name for a folder of evidence")
-    if not (places.EVIDENCE / name).exists():
+    if not (slots.own(places.EVIDENCE) / name).exists():
         store(name, reason, gather(list(document["units"])) | ({"metrics.txt": metrics} if metrics else {}))

@@ -1,15 +1,13 @@
 """Give requests again to a replica that a run had drained when it was killed."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 
-from .. import gateway, run_lock
-from ..errors import NodeError
+from ..base import run_lock
+from ..base.errors import NodeError
+from ..gateway import routing
 from . import channel, member
-
-SILENCE = 180
+from .finishing import SILENCE
 
 
 def _no_run() -> bool:
@@ -18,12 +16,12 @@ def _no_run() -> bool:
 
 
 def lift(port: int) -> None:
-    """Only the replica's lead knows whether all its ranks still run what was accepted."""
-    held = gateway.held_since()
-    for name, address in gateway.addresses().items() if held else ():
+    """Give requests again to a replica that a lost run left drained, if its lead says that it is unchanged."""
+    held = routing.held_since()
+    for name, address in routing.addresses().items() if held else ():
         if name in held and time.time() - held[name] > SILENCE and _no_run():
             with contextlib.suppress(OSError, NodeError):
                 vouched = channel.ask((address.rpartition(":")[0], port), member.key(), {"do": "vouch"}, 2)
                 if vouched["settled"] and _no_run():
-                    gateway.admit({name: address})
+                    routing.admit({name: address})
                     print(f"A run left the replica of {name} drained. It gets requests again.", flush=True)

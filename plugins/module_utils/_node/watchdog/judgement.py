@@ -1,15 +1,16 @@
 """What to do about a replica, from what its lead sees now and remembers. Pure: no clock, file or network."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..schema.time_limits import LONG_STEP, START_COMPILING, STEP_COMPILING, counted_from
+
+COMPILING = "A rank is compiling kernels."
+QUEUED = "It shares a node, where "
 # vLLM counts a prompt's tokens only once all are computed. Until then only the cache's usage moves, with each chunk.
 _COUNTERS = ("generation_tokens_total", "prompt_tokens_total")
 _PROGRESS = (*_COUNTERS, "kv_cache_usage_perc")
-_LONG_STEP = 600  # for a request that compiles a kernel, or a probe in a queue that cannot be seen
 _LONGEST_PAUSE = 300
 _GRACE = 3
 
@@ -26,7 +27,7 @@ class Limits:
 
     @property
     def stall(self) -> float:
-        """The rest of the patience is for noticing it, and for the evidence."""
+        """Return the seconds without progress that mean a restart. The rest of the patience is for the evidence."""
         return self.patience * 0.75
 
     @property
@@ -58,6 +59,7 @@ class Report:
     accepted: bool = True
     frozen: Sequence[str] = ()
     compiling: bool = False
+    waits_for: str = ""  # another model, which loads first
     lost_addresses: Sequence[str] = ()
     carrier: Mapping[str, bool] = field(default_factory=dict)  # by subnet
 
@@ -102,6 +104,7 @@ class Server:
     answers_since: float | None = None
     serves_since: float | None = None
     metrics: Mapping[str, float] | None = None
+    compiled_at: float = 0  # the last sign of compiling on any node
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,8 @@ def _follow(memory: Memory, sight: Sight, limits: Limits) -> Memory:
     invocations = [unit.invocation for unit in sight.lead.units if unit.state == "running"]
     if invocations != list(server.invocations):  # an answer that arrives now may be the old server's
         return replace(memory, server=Server(invocations, now, now))
+    if any(report.compiling for report in sight.present.values()):
+        server = replace(server, compiled_at=now)
     if _progressed(server.metrics, sight):
         server = replace(server, progress_at=now, serves_since=server.serves_since or now)
         lasted = now - (server.serves_since or now) >= limits.lasting
@@ -181,7 +186,7 @@ def _away(sight: Sight) -> str:
 
 
 def _stranger(memory: Memory, sight: Sight) -> str:
-    """A unit that has started anew without the others, which never take a rank back."""
+    """Describe a unit that has restarted without the others, which never take a rank back; empty if none."""
     new = [(node, unit) for node, unit in sight.units if unit.state == "running" and not unit.joined]
     if not new:
         return ""
@@ -201,16 +206,31 @@ def _overdue(memory: Memory, sight: Sight, limits: Limits) -> str:
     now, server = sight.now, memory.server
     frozen = [f"{name} on {node} is frozen" for node, report in sight.present.items() for name in report.frozen]
     if server.serves_since:
-        slow = server.metrics == {} or any(report.compiling for report in sight.present.values())
-        limit = max(limits.stall, _LONG_STEP) if slow and not frozen and not _away(sight) else limits.stall
-        if now - server.progress_at < limit:
+        whole = not frozen and not _away(sight)
+        limit = max(limits.stall, LONG_STEP) if whole and server.metrics == {} else limits.stall
+        since = counted_from(server.progress_at, server.compiled_at, STEP_COMPILING if whole else 0)
+        if now - since < limit:
             return ""
-        return ", and ".join(filter(None, [f"no token came for {limit:.0f} s", _away(sight), *frozen[:1]]))
+        silence = f"no token came for {limit:.0f} s{_despite(server.progress_at, since)}"
+        return ", and ".join(filter(None, [silence, _away(sight), *frozen[:1]]))
     if memory.frozen_since and now - memory.frozen_since >= limits.stall:
         return frozen[0]
-    if now - server.since >= limits.start_timeout:
-        return f"no token came within {limits.start_timeout:.0f} s of the start (spark_start_timeout)"
+    since = counted_from(server.since, server.compiled_at, START_COMPILING)
+    if now - since >= limits.start_timeout:
+        late = f"no token came within {limits.start_timeout:.0f} s of the start (spark_start_timeout)"
+        return late + _despite(server.since, since)
     return ""
+
+
+def _despite(began: float, since: float) -> str:
+    return f", not counting {since - began:.0f} s for compiling" if since - began >= _GRACE else ""
+
+
+def _compiling(server: Server, sight: Sight, limits: Limits) -> str:
+    """Say so while a compile keeps tokens away. Brief gaps between two compiles do not show."""
+    if server.compiled_at - server.progress_at < limits.probe_after:
+        return ""
+    return COMPILING if sight.now - server.compiled_at < limits.stall else ""
 
 
 def _fault(memory: Memory, sight: Sight, limits: Limits) -> str:
@@ -267,7 +287,7 @@ def _enlist(memory: Memory, sight: Sight) -> Memory:
 
 
 def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict]:
-    """`sight.now` is a monotonic time above zero."""
+    """Decide what to do about a replica in this round. `sight.now` is a monotonic time above zero."""
     memory, now = _follow(memory, sight, limits), sight.now
     if memory.outage and not any(report.parked for report in sight.present.values()):
         memory = replace(memory, outage=None, strikes=0 if memory.outage.final else memory.strikes)
@@ -278,6 +298,9 @@ def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict
     away = _away(sight)
     if away:  # a rank cannot finish loading without the others
         memory = replace(memory, excused=True, server=replace(memory.server, since=now))
+    ahead = next(filter(None, (report.waits_for for report in sight.present.values())), "")
+    if ahead:
+        memory = replace(memory, server=replace(memory.server, since=now))
     if memory.outage:
         return _go_on(memory, memory.outage, sight, limits)
     works = bool(memory.doubt_since and memory.server.serves_since and memory.server.progress_at > memory.doubt_since)
@@ -287,8 +310,10 @@ def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict
         memory = _enlist(replace(memory, doubt_since=None), sight)
     if reason := _fault(memory, sight, limits):
         return _begin(memory, sight, limits, reason)
+    compiling = _compiling(memory.server, sight, limits)
     if memory.server.serves_since:
         quiet = now - memory.server.progress_at >= limits.probe_after
-        return memory, Verdict("serving", f"But {away}." if away else "", "probe" if quiet else None)
+        return memory, Verdict("serving", f"But {away}." if away else compiling, "probe" if quiet else None)
     action: Literal["probe"] | None = "probe" if memory.server.answers_since else None
-    return memory, Verdict("waiting", f"{away}.", action) if away else Verdict("loading", "", action)
+    detail = f"{QUEUED}{ahead} loads first." if ahead else compiling
+    return memory, Verdict("waiting", f"{away}.", action) if away else Verdict("loading", detail, action)

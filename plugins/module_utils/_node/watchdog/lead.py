@@ -1,27 +1,28 @@
 """The lead's round: look at the ranks and the server, have that judged, and carry the verdict out."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
 
-from .. import api, credentials, run_lock
-from ..errors import NodeError
-from ..store import Json, read_json, write_json
+from ..base import api, run_lock
+from ..base.errors import NodeError
+from ..base.store import read_json, write_json
+from ..engine import kinds
+from ..schema import slots, time_limits
+from ..schema.deployments import Deployment
+from ..schema.json_values import Json
 from . import channel, evidence, member, places, ranks
 from .judgement import Limits, Memory, Outage, Report, Server, Sight, Unit, Verdict, judge
 
 _REPORT_SECONDS = 3
 _ORDER_SECONDS = 30
-_PROBE_SECONDS = 600
 
 
 def _recall() -> Memory:
-    """Nobody has looked while the watchdog was away, so that time is not held against the server."""
+    """Load the stored state. The time in which the watchdog was away does not count against the server."""
     try:
-        stored = (read_json(places.MEMORY) or {})["memory"]
+        stored = (read_json(slots.in_own_folder(places.MEMORY)) or {})["memory"]
         server = Server(**stored["server"] | {"progress_at": time.monotonic()})
         return Memory(**stored | {"server": server, "outage": stored["outage"] and Outage(**stored["outage"])})
     except (KeyError, TypeError):
@@ -34,9 +35,8 @@ def _scrape(engine: str, timeout: float) -> dict[str, float] | None:
     return {} if api.call(f"{engine}/metrics", timeout=timeout)[0] else None
 
 
-def _probe(document: Json) -> int:
-    key, model = credentials.read()["engine_key"], document["model"]["served_as"]
-    return api.generate(document["engine"], key, model, _PROBE_SECONDS)[0]
+def _probe(document: Deployment) -> int:
+    return kinds.outcome(kinds.engine(document), time_limits.LONG_STEP)[0]
 
 
 def _report(answer: Json) -> Report | None:
@@ -58,8 +58,8 @@ class Lead:
         self._probing: Future[int] | None = None
         self._metrics = ""
 
-    def _tell(self, document: Json, request: Json, timeout: float) -> dict[str, Json]:
-        """The answers of all nodes, asked at once; an `error` for one that gave none."""
+    def _tell(self, document: Deployment, request: Json, timeout: float) -> dict[str, Json]:
+        """Ask all nodes at once and return their answers, with an `error` for one that gave none."""
         request = request | {"replica": ranks.replica_id(document)}
 
         def ask(node: str) -> Json:
@@ -73,15 +73,16 @@ class Lead:
 
         return dict(zip(document["nodes"], self._pool.map(ask, document["nodes"]), strict=True))
 
-    def _order(self, document: Json, do: str, **arguments: object) -> None:
+    def _order(self, document: Deployment, do: str, **arguments: object) -> None:
         for node, answer in self._tell(document, {"do": do, **arguments}, _ORDER_SECONDS).items():
             if "error" in answer:
                 what = "save the evidence" if do == "save" else f"{do} the ranks"
                 print(f"<4>Could not {what} on {node}: {answer['error']}", flush=True)
 
-    def _look(self, document: Json) -> Sight:
+    def _look(self, document: Deployment) -> Sight:
         self._scraping = self._scraping or self._pool.submit(_scrape, document["engine"], self._settings["patience"])
-        request = {"do": "report", "roster": self._memory.roster, "status": self._own.status}
+        request: Json = {"do": "report", "roster": self._memory.roster, "status": self._own.status}
+        request["loaded"] = bool(self._memory.server.answers_since)
         answers = self._tell(document, request, _REPORT_SECONDS)
         if error := answers[document["nodes"][0]].get("error"):
             raise NodeError(error)
@@ -95,8 +96,8 @@ class Lead:
         reports = {node: _report(answer) for node, answer in answers.items()}
         return Sight(time.monotonic(), reports, metrics, probe, (run_lock.holder() or {}).get("run", {}).get("id"))
 
-    def _stop(self, document: Json, outage: Outage) -> None:
-        """No rank stops before all have saved their evidence, which would else show the stop's consequences."""
+    def _stop(self, document: Deployment, outage: Outage) -> None:
+        """Have all nodes save their evidence and then stop, so that it does not show the stop's consequences."""
         if last := self._own.status["last_restart"]:
             reason = {"time": last["time"], "reason": last["reason"], "gave_up": outage.final}
             reason |= {"nodes": document["nodes"], "release": document["release"]}
@@ -107,19 +108,19 @@ class Lead:
         self._memory = memory
         lasting = replace(memory, server=replace(memory.server, metrics=None))
         with contextlib.suppress(OSError):
-            write_json(places.MEMORY, {"memory": asdict(lasting)})
+            write_json(slots.in_own_folder(places.MEMORY), {"memory": asdict(lasting)})
 
     def _publish(self, verdict: Verdict) -> None:
         news: Json = {"state": verdict.state, "detail": verdict.detail}
         if verdict.action == "begin" and (outage := self._memory.outage):
             now = time.time()
-            folder = places.EVIDENCE / evidence.name_at(now)
+            folder = slots.own(places.EVIDENCE) / evidence.name_at(now)
             news["last_restart"] = {"time": now, "reason": outage.reason, "evidence": str(folder)}
             news["restarts"] = self._own.status["restarts"] + (not outage.final)
         self._own.publish(**news)
 
-    def round(self, document: Json) -> bool:
-        """Returns whether the next round should follow at once."""
+    def round(self, document: Deployment) -> bool:
+        """Judge the replica and act. Return whether the next round should follow at once."""
         limits = Limits(self._settings["patience"], self._settings["restarts"], document["start_timeout"])
         sight, before = self._look(document), self._memory
         memory, verdict = judge(before, sight, limits)

@@ -1,36 +1,41 @@
 """What every node's watchdog does for its lead, which may be itself: report, save evidence, stop and start."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time
 from dataclasses import asdict
 from typing import Any
 
-from .. import credentials, paths
-from ..errors import NodeError
-from ..store import Json, read_json, read_text, render, write_json
-from . import evidence, places, ranks
+from ..base import credentials
+from ..base.errors import NodeError
+from ..base.store import read_json, read_text, render, write_json
+from ..engine import compiling, deployment
+from ..schema import slots
+from ..schema.deployments import Deployment
+from ..schema.json_values import Json
+from . import evidence, places, ranks, takeover
+
+_FRESH_SIGN = 3  # seconds: a sign of compiling outlasts the pause between two rounds
 
 
 def key() -> str:
-    """Ray's token is the secret that changes when a node leaves."""
+    """Return the key that signs the watchdogs' messages: Ray's token, which changes when a node leaves."""
     return str(credentials.read()["ray_token"])
 
 
-def document() -> Json | None:
-    found = read_json(paths.DEPLOYMENT)
+def document() -> Deployment | None:
+    found = deployment.read()
     return found if found and found["units"] and "addresses" in found else None
 
 
 class Member:
     def __init__(self) -> None:
-        stored = read_json(places.STATUS) or {}
+        stored = read_json(slots.own(places.STATUS)) or {}
         self.status: Json = {"state": "", "detail": "", "restarts": 0, "last_restart": None}
         self.status |= {name: stored[name] for name in ("restarts", "last_restart") if name in stored}
         self.heard_at = time.monotonic()
         self.settled = False  # on a lead: its replica makes tokens, on the accepted deployment
+        self.meter = compiling.Meter()
         self._units = threading.Lock()
 
     def publish(self, **changes: Any) -> None:
@@ -38,15 +43,19 @@ class Member:
         if any(before[name] != self.status[name] for name in ("state", "detail")):
             level = {"gave_up": 3, "recovering": 4}.get(self.status["state"], 6)
             print(f"<{level}>{self.status['state']}: {self.status['detail']}".removesuffix(": "), flush=True)
-        if read_text(places.STATUS) != render(self.status):
+        if read_text(slots.own(places.STATUS)) != render(self.status):
             with contextlib.suppress(OSError):  # a full disk must not end recovery
-                write_json(places.STATUS, self.status)
+                write_json(slots.own(places.STATUS), self.status)
 
     def answer(self, request: Json) -> Json:
         if request["do"] == "vouch":
-            return {"settled": self.settled}
+            return {"settled": self.settled and takeover.fence()}
+        if request["do"] in takeover.ORDERS:
+            return takeover.ORDERS[request["do"]](request)
         with self._units:
             found = document()
+            if request["do"] == "standing":
+                return takeover.standing(found)
             if not found:
                 raise NodeError("it has no deployment")
             ours = request["replica"] == ranks.replica_id(found)
@@ -54,7 +63,8 @@ class Member:
                 if ours and not found["leads"] and request["status"]["state"]:
                     self.heard_at = time.monotonic()
                     self.publish(**request["status"])
-                return asdict(ranks.report(found, request["roster"]))
+                self.meter.loaded = bool(request.get("loaded"))
+                return asdict(ranks.report(found, request["roster"], self.meter.seen_within(_FRESH_SIGN)))
             if not ours:
                 raise NodeError("it has another deployment")
             if request["do"] == "save":
@@ -65,8 +75,8 @@ class Member:
                 ranks.start(found)
             return {}
 
-    def follow(self, found: Json, patience: float) -> None:
-        """A node that does not lead shows its lead's verdict, and says so when it gets none."""
+    def follow(self, found: Deployment, patience: float) -> None:
+        """Publish that the lead is silent, on a node that otherwise shows its lead's verdict."""
         if time.monotonic() - self.heard_at < patience / 2:
             return
         with self._units:

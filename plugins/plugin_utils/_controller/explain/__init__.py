@@ -1,8 +1,9 @@
 """Find the earliest real error in logs: `scan` reads one, and `conclude` judges them together."""
 
 from .catalogue import advice
+from .pastes import scan
 from .reading import Unreadable
-from .scanning import Scan, scan
+from .scanning import Scan
 from .verdict import conclude
 
 __all__ = ["Scan", "Unreadable", "advice", "conclude", "scan"]

@@ -1,14 +1,12 @@
 """The signatures, read from their data file."""
 
-from __future__ import annotations
-
 import functools
 import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....module_utils._node.store import Json
+from ....module_utils._node.schema.json_values import Json
 
 _FILE = Path(__file__).with_name("signatures.toml")
 
@@ -24,10 +22,11 @@ class Sign:
     unless: re.Pattern[str] | None
     near: re.Pattern[str] | None
     unless_near: re.Pattern[str] | None
+    then: re.Pattern[str] | None
     needles: tuple[bytes, ...]  # ASCII text that `also` matches holds one of these, once it is in lower case
 
     def has_needle(self, lower: bytes) -> bool:
-        """Far cheaper than `also`. Beyond ASCII, that has its own idea of case."""
+        """Tell cheaply whether `also` could match. Text beyond ASCII always could, since its case rules differ."""
         return any(map(lower.__contains__, self.needles)) or not lower.isascii()
 
     def fits(self, line: str) -> bool:
@@ -42,7 +41,7 @@ def _data() -> Json:
 
 
 def needles(pattern: str) -> tuple[bytes, ...]:
-    """The longest plain text of each alternative. It is empty, and so in every line, where there is none or a doubt."""
+    """Return the longest plain text of each alternative, or an empty text, which is in every line, if in doubt."""
     if not pattern.isascii() or re.search(r"\\[xuUN\d]|\(\?[^:]|\[\^?\]", pattern):
         return (b"",)
     plain, groups = re.sub(r"\\.|\[(?:\\.|[^]\\])*\]", ".", pattern), 1
@@ -53,13 +52,11 @@ def needles(pattern: str) -> tuple[bytes, ...]:
 
 
 def _sign(entry: Json, given: Json) -> Sign:
-    also, unless, near, unless_near = (
-        re.compile(given[key], re.I) if key in given else None for key in ("with", "unless", "near", "unless_near")
-    )
+    keys = ("with", "unless", "near", "unless_near", "then")
+    also, unless, near, unless_near, then = (re.compile(given[key], re.I) if key in given else None for key in keys)
     kind: str = given.get("kind") or entry.get("kind", "fault")
-    return Sign(
-        entry["id"], kind, given["text"].lower(), also, unless, near, unless_near, needles(given.get("with", ""))
-    )
+    text = given["text"].lower()
+    return Sign(entry["id"], kind, text, also, unless, near, unless_near, then, needles(given.get("with", "")))
 
 
 @functools.cache
@@ -72,8 +69,14 @@ def signs() -> tuple[Sign, ...]:
 
 
 def advice(signature: str) -> tuple[str, str]:
-    """The cause and the next step. An id that the file does not have is a KeyError."""
+    """Return a signature's cause and next step. An unknown id raises KeyError."""
     entry = {entry["id"]: entry for entry in _data()["signature"]}[signature]
+    return entry["cause"], entry["fix"]
+
+
+def general_advice(kind: str) -> tuple[str, str]:
+    """Return the cause and the next step for an error of this kind that has no signature."""
+    entry = _data()["without_signature"].get(kind) or _data()["without_signature"]["unknown"]
     return entry["cause"], entry["fix"]
 
 

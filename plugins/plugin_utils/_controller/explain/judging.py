@@ -1,7 +1,5 @@
 """What one line means, given the lines around it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -14,10 +12,11 @@ from .stamps import Stamp
 REACH = 200  # lines before and after that a judgement may read
 _NEAR = 60
 _LOOKED_AT = 2000  # characters of a line
-_FRAME = re.compile(r'\s*File "[^"]*", line \d+')
-_CODE = re.compile(
-    r"""\s*(raise |assert |except[ :]|(el)?if .*:$|return |logger\.\w+\(|print\(|# |\d+ +\| )|\s+[rf]?["'](?!\w+": )"""
-)
+_FRAME = re.compile(r'File "[^"]*", line \d+')
+_CODE = re.compile(r"raise |assert |except[ :]|(el)?if .*:$|return |logger\.\w+\(|print\(|# |\d+ +\| ")
+_STRING = re.compile(r"""[rf]?["'](?!\w+": )""")
+RAISED = r"(?:[\w<>]+\.)*_?[A-Z]\w*(?:: |:?$)"  # how Python names an exception, whatever its class
+_RAISED = re.compile(RAISED)
 _CHAIN = ("During handling of the above", "The above exception was")
 _REFUSED = re.compile(r'HTTP/[\d.]+" 4\d\d')
 _ANSWERED = re.compile(r'"POST .* HTTP/[\d.]+" \d')
@@ -42,15 +41,15 @@ class Window:
         return (self[other] for other in range(index + 1, min(index + count + 1, len(self.raw))))
 
     def own(self, index: int, lines: Iterator[Line]) -> Iterator[Line]:
-        """Those of `lines` that the same process wrote."""
-        return (line for line in lines if line.speaker == self[index].speaker and line.message.strip())
+        """Yield those of `lines` that come from the same process as the line at `index`."""
+        return (line for line in lines if line.speaker == self[index].speaker and line.message)
 
     def near(self, index: int, pattern: re.Pattern[str]) -> bool:
         around = self.raw[max(0, index - _NEAR) : index + _NEAR + 1]
         return any(pattern.search(raw[:_LOOKED_AT].decode(errors="replace")) for raw in around)
 
     def stamp(self, index: int) -> Stamp | None:
-        """A line without a time takes the last one before it."""
+        """Return a line's time, or else the last time before it."""
         return next(filter(None, (line.stamp for line in self.before(index + 1))), None)
 
 
@@ -58,16 +57,46 @@ def _is(group: str, line: Line) -> bool:
     return bool(catalogue.wording(group).search(line.message[:_LOOKED_AT]))
 
 
+def _above(window: Window, index: int) -> list[Line]:
+    """Return the process's lines from this one up to the frame of a traceback; none if there is no frame."""
+    above = list(islice(window.own(index, window.before(index, 40)), 12))
+    return above[: next((count for count, line in enumerate(above, 1) if _FRAME.match(line.message)), 0)]
+
+
+def ends_traceback(window: Window, index: int) -> bool:
+    line = window[index]
+    if not _RAISED.match(line.message) or not (above := _above(window, index)):
+        return False
+    *source, frame = above
+    if line.indent != frame.indent:
+        return line.indent < frame.indent and all(each.indent > frame.indent for each in source)
+    # A pasted traceback may have lost its indentation.
+    return len(source) < 3 and not any(_RAISED.match(each.message) for each in source)
+
+
+def failed_source(window: Window, index: int) -> str:
+    """Return the source line of an exception that has no words of its own, such as a bare assertion."""
+    is_bare = " " not in window[index].message and ends_traceback(window, index)
+    return "".join(line.message for line in _above(window, index)[-2:-1]) if is_bare else ""
+
+
 def _quoted_source(window: Window, index: int) -> bool:
-    message = window[index].message
-    if _CODE.match(message) or _FRAME.match(message):
+    line = window[index]
+    if _CODE.match(line.message) or _FRAME.match(line.message) or (line.indent and _STRING.match(line.message)):
         return True
-    if not message.startswith("    "):  # a pasted traceback may have lost its indentation
-        previous = next(window.own(index, window.before(index, 20)), None)
-        return bool(previous and _FRAME.match(previous.message)) and not _is("exception", window[index])
-    above = islice(window.own(index, window.before(index, 40)), 12)
-    first = next((line for line in above if _FRAME.match(line.message) or not line.message.startswith("    ")), None)
-    return bool(first and _FRAME.match(first.message))
+    if not (above := _above(window, index)):
+        return False
+    *source, frame = above
+    if not source and line.indent == frame.indent:
+        return not _is("exception", line) and not ends_traceback(window, index)
+    return all(each.indent > frame.indent for each in (line, *source))
+
+
+def _is_cut_short(window: Window, index: int) -> bool:
+    """Whether the line is the last frame of a traceback whose end was not copied."""
+    line = window[index]
+    later = list(islice(window.own(index, window.after(index)), 12))
+    return bool(_FRAME.match(line.message)) and len(later) < 12 and all(each.indent > line.indent for each in later)
 
 
 def _excused(window: Window, index: int) -> bool:
@@ -81,7 +110,7 @@ def _excused(window: Window, index: int) -> bool:
             inside = False
         elif inside:
             return _is("harmless", line) or (line.level == "warning" and _is("excuse", line))
-        elif count == 0 and not (text.startswith(" ") or _FRAME.match(text)):
+        elif count == 0 and not (line.indent > window[index].indent or _FRAME.match(text)):
             return False
     return False
 
@@ -110,6 +139,13 @@ def leads_on(window: Window, index: int) -> bool:
     return False
 
 
+def _followed(window: Window, index: int, sign: Sign) -> bool:
+    """Whether the log ends here, or one of the next three lines has the sign's `then`."""
+    later = [line.message for line in islice(filter(lambda line: line.message, window.after(index)), 3)]
+    last = all(_is("aside", window[other]) for other in range(index + 1, len(window.raw)))
+    return last or any(sign.then and sign.then.search(message[:_LOOKED_AT]) for message in later)
+
+
 def _signs(window: Window, index: int) -> Iterator[Sign]:
     message = window[index].message
     lower = message.lower()
@@ -118,6 +154,8 @@ def _signs(window: Window, index: int) -> Iterator[Sign]:
         if not sign.fits(message[max(0, at - _LOOKED_AT) : at + _LOOKED_AT]):
             continue
         if sign.near and not window.near(index, sign.near):
+            continue
+        if sign.then and not _followed(window, index, sign):
             continue
         if not (sign.unless_near and window.near(index, sign.unless_near)):
             yield sign
@@ -147,7 +185,11 @@ def _unknown(window: Window, index: int) -> str | None:
         return None
     groups = ("death",) if line.level == "warning" else ("death", "consequence", "vague", "exception", "error")
     kind = next((group for group in groups if _is(group, line)), None)
-    if not kind and line.level == "error" and line.message[:1].strip() and not line.message.startswith(_CHAIN):
+    if kind in (None, "error") and line.level != "warning" and ends_traceback(window, index):
+        kind = "exception"
+    if not kind and not line.prefix and not line.level and _is("doubt", line):
+        kind = "doubt"
+    if not kind and line.level == "error" and line.message and not line.indent and not line.message.startswith(_CHAIN):
         previous = next(window.own(index, window.before(index, 10)), None)
         if previous and previous.prefix == line.prefix and "[" in line.prefix:  # one record over several lines
             return None
@@ -156,15 +198,17 @@ def _unknown(window: Window, index: int) -> str | None:
         kind = "vague"
     if not kind or _excused(window, index):
         return None
-    if kind in ("death", "consequence", "vague", "error") and _stopping(window, index):
+    if kind in ("death", "consequence", "vague", "error", "doubt") and _stopping(window, index):
         return None
     return None if kind in ("exception", "error", "vague") and _refused_request(window, index) else kind
 
 
 def judge(window: Window, index: int) -> tuple[str, Sign | None] | None:
-    """The line's kind and its sign, or None if it is no error."""
+    """Return the line's kind and its sign, or None if it is no error."""
     for sign in _signs(window, index):
         if (kind := _known(window, index, sign)) and not _quoted_source(window, index):
             return kind, sign
+    if _is_cut_short(window, index) and window[index].level in ("", "error"):
+        return "doubt", None
     kind = _unknown(window, index)
     return (kind, None) if kind and not _quoted_source(window, index) else None

@@ -1,12 +1,10 @@
 """One line of a log: its prefixes taken apart, and its text made fit to show."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass
 
-from ....module_utils._node.process import redact
+from ....module_utils._node.base.process import redact
 from . import stamps
 from .reading import CONTINUED
 
@@ -33,6 +31,7 @@ _PREFIXES = (
     rf"^\S.{{0,100}}?(?=\(\w+ pid=\d|\b(?:{_LEVEL}) \d\d-\d\d {_CLOCK})",  # anything else before vLLM's own
 )
 _PREFIX = re.compile("(?:" + "|".join(_PREFIXES) + r")[ \t]?", re.ASCII)
+_QUOTED = re.compile(r"^(?:[ \t]*>)+ ?")
 _INNER_LEVEL = re.compile(
     r"\bNCCL (INFO)\b|\b\w*(Warning): |\b(?:level=|<)(info|debug|warn)|(?:^|[ \[])(INFO|WARNING)\b"
 )
@@ -48,7 +47,8 @@ _SECRETS = re.compile(
 @dataclass(frozen=True)
 class Line:
     prefix: str
-    message: str
+    message: str  # without its indentation
+    indent: int  # after the prefixes; without any, it includes the margin of a paste
     speaker: str  # what the prefixes say about the process; only ever compared
     level: str  # "info", "warning", "error", or "" where the line names none
 
@@ -76,9 +76,12 @@ def _level(word: str) -> str:
 
 def parse(raw: bytes) -> Line:
     text = raw.removeprefix(CONTINUED).decode(errors="replace").lstrip("\ufffd").rstrip()
-    if text.startswith('{"') or text.startswith('{ "'):
+    text = _QUOTED.sub("", text)
+    if text.lstrip().startswith(('{"', '{ "')):
         text = _unwrap(text).rstrip()
     at, speaker, level = 0, "", ""
+    if text[:1].isspace() and _PREFIX.match(bare := text.lstrip(), 0, 400):
+        text = bare
     while at < 400 and (found := _PREFIX.match(text, at, at + 400)):
         at = found.end()
         speaker += found["unit"] or found["process"] or found["rank"] or found["service"] or ""
@@ -86,7 +89,8 @@ def parse(raw: bytes) -> Line:
             level = _level(word)
     if not level and (inner := _INNER_LEVEL.search(text, at, at + 250)):
         level = _level(inner[inner.lastindex or 0])
-    return Line(text[:at], text[at:], speaker, level)
+    message = text[at:].lstrip()
+    return Line(text[:at], message, len(text) - at - len(message), speaker, level)
 
 
 def printable(text: str) -> str:
@@ -94,7 +98,7 @@ def printable(text: str) -> str:
 
 
 def shown(message: str, around: str = "") -> str:
-    """Without secrets or control characters, and if it is long, cut so that `around` stays in it."""
+    """Remove secrets and control characters from a message. Cut a long one so that `around` stays in it."""
     at = max(0, message.lower().find(around))
     text = redact(message[max(0, at - 4000) : at + 4000])
     text = _SECRETS.sub(lambda found: f"{found['scheme'] or found['name'] or ''}********", text)

@@ -1,7 +1,5 @@
 """Turn a log's bytes, however they were saved, into blocks of whole UTF-8 lines of a bounded size."""
 
-from __future__ import annotations
-
 import codecs
 import itertools
 import json
@@ -24,7 +22,7 @@ class Unreadable(ValueError):
 
 
 def _even(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Pieces of one size, so that no result depends on how the bytes arrived."""
+    """Yield pieces of one size, so that no result depends on how the bytes arrived."""
     held = bytearray()
     for chunk in chunks:
         for start in range(0, len(chunk), _BLOCK):
@@ -36,7 +34,7 @@ def _even(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _gunzip(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """A file that was cut short gives what it has."""
+    """Decompress gzip data. A truncated file yields what it has."""
     stream = zlib.decompressobj(31)
     for piece in pieces:
         while piece:
@@ -103,7 +101,7 @@ def _tidy(block: bytes) -> bytes:
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each ends with a line feed."""
+    """Yield a log as blocks of whole lines, each block ending with a line feed."""
     held, lead = b"", b""
     for piece in _plain(chunks):
         held += piece

@@ -8,6 +8,7 @@ again.
 from __future__ import annotations
 
 import functools
+import re
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -28,6 +29,8 @@ _CHEAP = 4000  # bytes of a line
 _CONTEXT_BYTES = 2**18
 _VARYING = b"0123456789abcdefABCDEF"
 _LOWER = bytes(range(256)).lower()
+_FRAME = b'", line '
+_RAISED = re.compile(rb"(?:^|[\s\])>:\"])" + judging.RAISED.encode() + rb'|[A-Z]\w*(?:\\n)?"')  # the last, in JSON
 _GRACE = 40  # lines after a sign of life in which an earlier error may still take the server down
 
 
@@ -63,24 +66,24 @@ def _may_fit(sign: Sign, raw: bytes) -> bool:
 
 
 def _alike(raw: list[bytes]) -> bool:
-    """Judged by a sample, as only the speed depends on it."""
+    """Tell whether many lines share a shape. A sample will do, since only the speed depends on it."""
     sample = raw[:: len(raw) // _SAMPLE + 1]
     return len(set(map(_shape, sample))) * _ALIKE <= len(sample)
 
 
 def _fours(text: bytes) -> array[int]:
-    """Each four bytes as one number."""
+    """Read each four bytes as one number."""
     return array("I", text[: len(text) & ~3])
 
 
 @functools.cache
 def _alignments(word: bytes) -> list[frozenset[int]]:
-    """Wherever a text holds the word, the text's fours include one of these sets. A short word has an empty one."""
+    """Return a word's `_fours` at each offset. A text with the word has one whole set; a short word's is empty."""
     return [frozenset(_fours(word[skipped:])) for skipped in range(4)]
 
 
 def _sifted(words: Collection[bytes], text: bytes) -> list[bytes]:
-    """The words that the text may hold, in one pass over it where a search would take one for each."""
+    """Return the words that the text may hold. This takes one pass, and a search takes one for each word."""
     has = functools.cache(text.__contains__)  # a single byte is found far more quickly than a word
     words = [word for word in words if all(map(has, word))]
     wanted = frozenset().union(*(fours for word in words for fours in _alignments(word)))
@@ -89,7 +92,7 @@ def _sifted(words: Collection[bytes], text: bytes) -> list[bytes]:
 
 
 def _context(raw: list[bytes]) -> int:
-    """How many of the last lines to keep for the next block."""
+    """Return how many of the last lines to keep for the next block."""
     size = 0
     for count, line in enumerate(reversed(raw[-REACH:])):
         size += len(line)
@@ -98,11 +101,11 @@ def _context(raw: list[bytes]) -> int:
     return min(REACH, len(raw))
 
 
-def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[Window, int, int]]:
-    """Windows that overlap, each with the range of the lines that are its own."""
+def _windows(blocks: Iterable[bytes]) -> Iterator[tuple[Window, int, int]]:
+    """Yield overlapping windows of lines, each with the range of lines to judge in it."""
     raw: list[bytes] = []
     start = 0
-    for block in reading.blocks(chunks):
+    for block in blocks:
         raw = raw + block.split(b"\n")[:-1]
         end = max(start, len(raw) - _context(raw))
         yield Window(raw), start, end
@@ -122,7 +125,7 @@ class _Scanner:
         self._hopeful: list[Event] = []
 
     def _keywords(self) -> dict[bytes, list[Sign]]:
-        """The words still worth a judgement, each with the signs whose text it is."""
+        """Return the words still worth a judgement, each with the signs that have it as their text."""
         enough = {signature for (_, signature), count in self._kept.items() if signature and count >= _KEPT}
         words: dict[bytes, list[Sign]] = {}
         for sign in catalogue.signs():
@@ -162,11 +165,26 @@ class _Scanner:
             for index in (index for index, shape in enumerate(shapes if hot else []) if shape in hot):
                 if index in chosen or word not in raw[index].lower():
                     continue
+                if any(sign.then for sign in signs):  # only the last of a run can count, however many came before
+                    chosen.update([index] * (word not in b"".join(raw[index + 1 : index + 2]).lower()))
+                    continue
                 fitting = b"".join(sign.signature.encode() for sign in signs if _may_fit(sign, raw[index]))
                 if (fitting or not signs) and self._fresh(shapes[index] + fitting):
                     chosen.add(index)
                     self._spent[word] += 1
         return sorted(chosen)
+
+    def _traceback_ends(self, window: Window, start: int, end: int) -> Iterator[int]:
+        """Yield the lines that may end a traceback. Its exception need not have any of the keywords."""
+        first = max(start - 12, 0)
+        if self._kept["exception", None] >= _KEPT or _FRAME not in b"".join(window.raw[first:end]):
+            return
+        frames = [index for index in range(first, end) if _FRAME in window.raw[index]]
+        after = {later for index in frames for later in range(max(index + 1, start), min(index + 13, end))}
+        for index in sorted(after.difference(frames)):
+            if _RAISED.search(window.raw[index][:_CHEAP]) and self._fresh(_shape(window.raw[index]) + b"end"):
+                yield index - start
+        yield from (index - start for index in frames[-1:] if index >= start)
 
     def _note(self, window: Window, index: int, number: int) -> None:
         judged = judging.judge(window, index)
@@ -181,7 +199,9 @@ class _Scanner:
         stamp = window.stamp(index) or self._last_stamp
         stamp = stamp or next(filter(None, (later.stamp for later in window.after(index))), None)
         text = lines.shown(line.message, sign.text if sign else "")
-        opens = bool(catalogue.wording("exception").search(text))
+        opens = bool(catalogue.wording("exception").search(text)) or judging.ends_traceback(window, index)
+        if source := judging.failed_source(window, index):
+            text = f"{text}, from: {lines.shown(source)}"
         chained = judging.leads_on(window, index)
         event = Event(self.result.name, number, stamp, kind, signature, text, line.speaker, chained, opens)
         self.result.events.append(event)
@@ -194,7 +214,7 @@ class _Scanner:
         if reading.CONTINUED in block:
             count = self._lines
             numbers = [count := count + (not line.startswith(reading.CONTINUED)) for line in raw]
-        for index in self._candidates(raw, block):
+        for index in sorted({*self._candidates(raw, block), *self._traceback_ends(window, start, end)}):
             self._note(window, start + index, numbers[index])
         if self._hopeful and (words := [word for word in map(str.encode, catalogue.words("life")) if word in block]):
             for number, line in zip(numbers, raw, strict=True):
@@ -205,7 +225,7 @@ class _Scanner:
         self._last_stamp = next(filter(None, (line.stamp for line in window.before(end, 20))), self._last_stamp)
 
     def finish(self) -> Scan:
-        """An error was survived if the server worked on, and nothing died of it."""
+        """Mark the errors after which the server worked on and nothing died, and return the scan."""
         events = self.result.events
         fatal = [event.line for event in events if event.kind in ("consequence", "death", "follower")]
         last_cause = max((event.line for event in events if event.kind in ("fault", "exception")), default=0)
@@ -216,11 +236,11 @@ class _Scanner:
         return self.result
 
 
-def scan(name: str, chunks: Iterable[bytes]) -> Scan:
-    """Read one log. Raises `Unreadable` for a damaged gzip stream, another archive or a binary journal."""
+def scan_blocks(name: str, blocks: Iterable[bytes]) -> Scan:
+    """Read one log, as `reading.blocks` gives it."""
     scanner = _Scanner(name)
     step = 256  # small at first, so that a flood of errors soon uses its keywords up
-    for window, start, end in _windows(chunks):
+    for window, start, end in _windows(blocks):
         while start < end:
             scanner.read(window, start, min(start + step, end))
             start, step = start + step, min(2 * step, 2**16)

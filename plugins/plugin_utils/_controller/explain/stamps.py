@@ -1,7 +1,5 @@
 """The times in logs, many of which lack a year or a zone."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +39,7 @@ def _stamp(style: str, parts: dict[str, str]) -> Stamp:
 
 
 def read(prefix: str) -> Stamp | None:
-    """The outermost one: that of the journal or of Docker is on every line, and more exact."""
+    """Return a line's first time. That is the journal's or Docker's, which every line has and is more exact."""
     matches = [(found.start(), style, found) for style, rx in _PATTERNS.items() if (found := rx.search(prefix))]
     for _, style, found in sorted(matches):
         try:

@@ -1,32 +1,15 @@
 """Choose, among the errors of all logs, the one to blame."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from ....module_utils._node.store import Json
+from ....module_utils._node.schema.json_values import Json
 from . import catalogue, lines, stamps
 from .scanning import Event, Scan
 
 _SOON = 900  # seconds within which an unknown error may have caused a known fault; NCCL waits 600
 _SKEW = 2  # seconds by which the stamps of one moment may differ
 _CAUSES = ("fault", "exception", "death", "error", "follower")  # without times, the first is the likeliest
-_LEFT_OVER = ("vague", "symptom", "consequence", "warning")
-_ELSEWHERE = "Pass the logs of all nodes together, with the kernel's (`journalctl -k`), or run `gb10 doctor`."
-_UNKNOWN = (
-    "This fault is not a known one. The line shown is the earliest real error.",
-    f"Read the lines around it, and search for its text in the issues of the program that wrote it. {_ELSEWHERE}",
-)
-_ADVICE = {
-    "consequence": (
-        "There are only consequences here, of an error that happened earlier, probably on another node.",
-        f"Look for the earliest error on the other nodes. {_ELSEWHERE}",
-    ),
-    "death": (
-        "A process died or was killed, and no earlier line says why.",
-        f"Look for an earlier error on the other nodes, and for a kill for lack of memory. {_ELSEWHERE}",
-    ),
-}
+_LEFT_OVER = ("vague", "symptom", "consequence", "doubt", "warning")
 _NOTHING = dict.fromkeys(("first_error", "cause", "fix", "source", "line", "time", "signature"))
 
 
@@ -49,7 +32,7 @@ def _times(events: Sequence[Event]) -> list[float] | None:
 
 
 def _in_order(events: Sequence[Event]) -> list[Event]:
-    """One log's events, by time if one kind of clock stamped all: it may be several logs joined."""
+    """Sort one log's events by time if all have the same style of stamp: it may be several logs joined."""
     times = _times(events) if len({event.stamp.style for event in events if event.stamp}) == 1 else None
     return [events[index] for index in sorted(range(len(events)), key=times.__getitem__)] if times else list(events)
 
@@ -71,7 +54,7 @@ def _yields(event: Event, later: Event) -> bool:
 
 
 def _earliest(events: Sequence[Event]) -> Event:
-    """The first that gives way to none after it. The last has none after it."""
+    """Return the first event that gives way to no later one. The last event always qualifies."""
     return next(
         event for index, event in enumerate(events) if not any(_yields(event, later) for later in events[index + 1 :])
     )
@@ -110,7 +93,7 @@ def _blamed(scans: Sequence[Scan], everything: Sequence[Event]) -> Event | None:
 
 
 def _described(event: Event) -> Json:
-    cause, fix = catalogue.advice(event.signature) if event.signature else _ADVICE.get(event.kind, _UNKNOWN)
+    cause, fix = catalogue.advice(event.signature) if event.signature else catalogue.general_advice(event.kind)
     return {
         "first_error": event.text,
         "cause": cause,
@@ -123,7 +106,7 @@ def _described(event: Event) -> Json:
 
 
 def conclude(scans: Sequence[Scan]) -> Json:
-    """The verdict, with the keys that docs/troubleshooting.md lists."""
+    """Return the verdict on these logs, with the keys that docs/reference/diagnostics.md lists."""
     everything = _across([event for scan in scans for event in scan.events])
     blamed = _blamed(scans, everything)
     others: dict[str, Json] = {}

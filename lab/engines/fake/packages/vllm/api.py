@@ -3,9 +3,9 @@
 import json
 from argparse import Namespace
 
-from . import __version__
+from . import __version__, faults, tasks
 from .completions import Completion, error
-from .scheduler import Scheduler
+from .scheduler import EngineDeadError, Scheduler
 from .web import Exchange
 
 GENERATING = ("/v1/completions", "/v1/chat/completions", "/invocations")
@@ -26,7 +26,9 @@ class Api:
         accepted = [f"Bearer {key}" for key in self._options.api_key]
         if accepted and path.startswith("/v1") and exchange.headers.get("authorization") not in accepted:
             exchange.send_json(401, {"error": "Unauthorized"})
-        elif path in GENERATING:
+        elif path in tasks.ROUTES.get(faults.kind(), ()):
+            await self._compute(exchange)
+        elif path in GENERATING and faults.kind() not in tasks.ROUTES:
             await self._generate(exchange)
         elif path in ("/health", "/ping"):
             exchange.send(503 if self._scheduler.aborted else 200)
@@ -56,6 +58,18 @@ class Api:
             exchange.send_json(503, error(503, "The server is shutting down."))
         else:
             await completion.answer(self._scheduler)
+
+    async def _compute(self, exchange: Exchange) -> None:
+        try:
+            answer = tasks.answer(exchange)
+            async for _ in self._scheduler.generate([""]):
+                pass
+        except (ValueError, TypeError, LookupError, AttributeError) as failure:
+            exchange.send_json(400, error(400, str(failure)))
+        except EngineDeadError as failure:
+            exchange.send_json(500, error(500, str(failure)))
+        else:
+            exchange.send_json(200, answer)
 
     def _metrics(self) -> str:
         scheduler = self._scheduler

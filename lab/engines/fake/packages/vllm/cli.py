@@ -38,11 +38,7 @@ def _configure(options: argparse.Namespace) -> None:
     if not config.skip_tokenizer_init:
         cached_tokenizer_from_config(config)
     options.max_model_len = config.max_model_len
-    heads, tensor = config.heads, options.tensor_parallel_size
-    if heads % tensor:
-        raise ValueError(
-            f"Total number of attention heads ({heads}) must be divisible by tensor parallel size ({tensor})."
-        )
+    config.verify_with_parallel_config(options)
     if not 0 < options.gpu_memory_utilization <= 1:
         raise ValueError(f"gpu_memory_utilization must be above 0 and at most 1, got {options.gpu_memory_utilization}.")
     if options.nnodes > 1 and options.distributed_executor_backend == "ray":

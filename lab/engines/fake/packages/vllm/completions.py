@@ -7,7 +7,7 @@ from contextlib import aclosing
 from http import HTTPStatus
 from typing import Any
 
-from . import model
+from . import faults, model
 from .scheduler import EngineDeadError, Scheduler
 from .web import Exchange
 
@@ -30,6 +30,10 @@ class Completion:
         self._stream = bool(body.get("stream"))
         self._stream_usage = bool((body.get("stream_options") or {}).get("include_usage"))
         self.model: str = body.get("model") or default_model
+        if self._chat and faults.kind().endswith("completion"):
+            raise ValueError("You must provide a chat template if the tokenizer does not define one.")
+        if faults.kind().startswith("diffusion") and body.get("temperature", 1) != 1:
+            raise ValueError("The temperature sampling parameter is not yet supported with diffusion models.")
 
         prompt = _text(body["messages"][-1]["content"] if self._chat else body["prompt"])
         asked = len(prompt.split())

@@ -30,3 +30,13 @@ def token_seconds() -> float:
 def chunk_tokens() -> int:
     """Return how many tokens of a prompt one step computes."""
     return int(os.environ.get("FAKE_VLLM_CHUNK_TOKENS", "8192"))
+
+
+def kind() -> str:
+    """Return what kind of model the weights are taken for."""
+    return os.environ.get("FAKE_VLLM_KIND", "chat")
+
+
+def compile_seconds() -> float:
+    """Return how long each rank but the first compiles while it loads, and again in its first step."""
+    return float(os.environ.get("FAKE_VLLM_COMPILE_SECONDS", "0"))

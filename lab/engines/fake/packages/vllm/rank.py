@@ -13,7 +13,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from . import __version__, model
+from . import __version__, compiler, faults, model
 from .log import log
 
 CONNECT_SECONDS = 600.0
@@ -26,6 +26,7 @@ def run(engine: tuple[str, int], rank: int, folder: Path, shape: str | None = No
         failure = None
         try:
             model.load(folder)
+            compiler.compile_for(faults.compile_seconds() if rank else 0)
         except Exception:
             failure = traceback.format_exc()
             print(failure, file=sys.stderr, flush=True)
@@ -33,7 +34,9 @@ def run(engine: tuple[str, int], rank: int, folder: Path, shape: str | None = No
         with suppress(OSError):
             connection.sendall(json.dumps(hello).encode() + b"\n")
             if not failure:
-                for step in steps:
+                for number, step in enumerate(steps):
+                    compiler.compile_for(faults.compile_seconds() if rank and not number else 0)
+                    compiler.obey()
                     connection.sendall(step)
     log(f"Rank {rank} is shutting down.", "ERROR" if failure else "INFO")
     return 1

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from .. import model
+from ..config import ModelConfig
 
 ARCHITECTURES = ("LlamaForCausalLM", "MistralForCausalLM", "Qwen2ForCausalLM", "Qwen3ForCausalLM")
 
@@ -12,7 +13,7 @@ class AsyncEngineArgs(Namespace):
     def from_cli_args(cls, options: Namespace) -> "AsyncEngineArgs":
         return cls(**vars(options))
 
-    def create_model_config(self) -> Namespace:
+    def create_model_config(self) -> ModelConfig:
         config = model.read_config(self.model)
         if not set(config["architectures"]) & set(ARCHITECTURES):
             raise ValueError(f"Model architectures {config['architectures']} are not supported for now.")
@@ -21,7 +22,7 @@ class AsyncEngineArgs(Namespace):
             raise ValueError(
                 f"User-specified max_model_len ({self.max_model_len}) is greater than the derived one ({longest})."
             )
-        return Namespace(
+        return ModelConfig(
             tokenizer=self.tokenizer or self.model,
             skip_tokenizer_init=self.skip_tokenizer_init,
             max_model_len=self.max_model_len or longest,

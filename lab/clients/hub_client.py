@@ -1,0 +1,26 @@
+"""Hugging Face's own client, run from the lab's LAN against its mirror."""
+
+import io
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from lab.cluster import Lab
+
+
+def hf_download(lab: Lab, model: str, home: Path) -> None:
+    """Run `hf download`, with `home` for what is usually ~/.cache/huggingface."""
+    env = [f"HF_ENDPOINT={lab.mirror.url}", f"HF_HOME={home}", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_XET=1"]
+    program = str(Path(sys.executable).with_name("hf"))
+    subprocess.run(lab.on_lan("env", "-i", *env, program, "download", model), check=True, capture_output=True)
+
+
+def install_cache(lab: Lab, home: Path, node: str, login: str) -> str:
+    """Give a node's user what `hf_download` has fetched, and return the folder there."""
+    archive, folder = io.BytesIO(), f"/home/{login}/.cache/huggingface"
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.add(home / "hub", "hub")
+    script = f"mkdir -p {folder} && tar -x -C {folder} && chown -hR {login}: /home/{login}/.cache"
+    subprocess.run(lab.command(node, "sh", "-c", script), input=archive.getvalue(), check=True)
+    return folder

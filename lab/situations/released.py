@@ -1,0 +1,17 @@
+"""The released version of the collection, out of the git history."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+from lab.owner import ROOT
+
+FORMAT_1 = "85b39b7"
+
+
+def unpack(tree: Path) -> dict[str, str]:
+    """Put that version into a folder, and return the variables with which Ansible runs its playbooks."""
+    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    subprocess.run(["tar", "--extract", "--directory", tree], input=archive, check=True)
+    return {"ANSIBLE_CONFIG": f"{tree}/ansible.cfg"}

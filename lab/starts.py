@@ -1,0 +1,91 @@
+"""The clusters that tests start from. `saved` is the folder in which a test run keeps its copies of installed ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import host
+from .owner import Owner
+from .situations.mishaps import await_serving
+
+_REAL_START_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Bare:
+    """Nodes as they are unboxed."""
+
+    nodes: int = 2
+    topology: str | None = None
+    engine: str = "fake"
+
+    def bring_up(self, owner: Owner, saved: Path) -> None:
+        owner.lab.up(self.nodes, self.topology, self.engine)
+
+
+@dataclass(frozen=True)
+class Made:
+    """What `make` turns `base` into. It is made anew each time."""
+
+    base: Start
+    make: Callable[[Owner], object]
+
+    def bring_up(self, owner: Owner, saved: Path) -> None:
+        self.base.bring_up(owner, saved)
+        self.make(owner)
+
+
+@dataclass(frozen=True)
+class Copied:
+    """A serving cluster that is made once in a test run. Each test boots a copy of its disks."""
+
+    name: str
+    original: Made
+
+    def bring_up(self, owner: Owner, saved: Path) -> None:
+        copy = saved / self.name
+        with host.locked(saved / f"{self.name}.lock"):
+            if not copy.exists():
+                self.original.bring_up(owner, saved)
+                owner.lab.save(copy)
+        owner.lab.restore(copy)
+        await_serving(owner)
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """The cluster that the Molecule scenario `name` has left in this test run, or else `otherwise`."""
+
+    name: str
+    otherwise: Made
+
+    def bring_up(self, owner: Owner, saved: Path) -> None:
+        if (saved / self.name).exists():
+            owner.lab.restore(saved / self.name, move=True)
+            await_serving(owner, _REAL_START_SECONDS)
+        else:
+            self.otherwise.bring_up(owner, saved)
+
+
+Start = Bare | Made | Copied | Inherited
+
+
+def installing(**variables: object) -> Callable[[Owner], None]:
+    """Return a `make` that sets these variables and runs site.yml."""
+
+    def make(owner: Owner) -> None:
+        owner.set(**variables)
+        owner.play()
+
+    return make
+
+
+def _stage(owner: Owner) -> None:
+    owner.play("upgrade.yml", "-e", "spark_vllm_version=0.32.0 spark_stage_only=true")
+
+
+PAIR = Copied("pair", Made(Bare(), installing()))
+STAGED_PAIR = Copied("staged-pair", Made(PAIR, _stage))  # it serves 0.31.0, and has 0.32.0 installed beside it
+REAL_PAIR = Made(Bare(engine="real"), installing())

@@ -1,0 +1,11 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Start the models that were stopped
+  hosts: spark
+  become: true
+  gather_facts: false
+  roles:
+    - role: gb10.cluster.maintenance
+      maintenance_kind: start

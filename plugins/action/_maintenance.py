@@ -1,0 +1,167 @@
+"""Private: the controller's decisions in an update, a reboot, a restart or a start."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from ansible import constants
+
+from ..module_utils._node.base.store import read_text
+from ..module_utils._node.schema import paths
+from ..module_utils._node.schema.facts import Facts
+from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.schema.step_records import Present
+from ..module_utils._node.schema.unit_names import UNITS
+from ..module_utils._node.schema.update_records import MAINTENANCE
+from ..plugin_utils._controller.config import lock_files
+from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.maintenance import examination, groups, halves, packages, rebuilding, wording
+from ..plugin_utils._controller.plan import plan
+from ..plugin_utils._controller.plan.models.turns import Turn
+from ..plugin_utils._controller.play import asking, from_ansible
+from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.rollout import activation, leaving
+from ..plugin_utils._controller.rollout.rollout_state import RolloutState
+
+
+class ActionModule(ControllerAction):
+    @cached_property
+    def _state(self) -> RolloutState:
+        return RolloutState(constants.DEFAULT_LOCAL_TMP)
+
+    @cached_property
+    def _facts(self) -> dict[str, Facts]:
+        return from_ansible.facts(self.given["observed"], self.given.get("cables", {}), self.settings.names)
+
+    @cached_property
+    def _locks(self) -> lock_files.Locks:
+        return lock_files.read_locks(self.settings)
+
+    @property
+    def _group(self) -> Json:
+        return dict(self.given["decided"]["groups"][self.given["index"]])
+
+    def _cluster_plan(self) -> plan.Plan:
+        return plan.make(self.settings, self._facts, self._locks, ())
+
+    def _plan(self) -> Json:
+        settings, facts, kind = self.settings, self._facts, self.given["kind"]
+        standings = from_ansible.answers(self.given["standings"], "found")
+        kernels = {name: node["host"]["kernel"] for name, node in facts.items()}
+        simulations = {name: found["simulation"] for name, found in standings.items() if found["simulation"]}
+        if simulations:
+            self.say(packages.table(simulations))
+            self.judge(map(settings.waived, packages.findings(simulations, kernels)), "Nothing was updated")
+        here = (read_text(paths.BOOT_ID) or "").strip()
+        controller = next((name for name, node in facts.items() if node["host"]["boot_id"] == here), None)
+        planned = [asdict(group) for group in groups.plan(kind, settings, facts, standings, controller)]
+        whole = self._cluster_plan() if any(group["turns"] for group in planned) else None
+        if whole and whole.changes_fabric:
+            raise Refusal("The fabric is not as the inventory says, so nothing was stopped. Run site.yml first.")
+        edited = rebuilding.edited(settings, facts, self._locks, planned) if simulations else {}
+        if edited and any(map(packages.changes_toolchain, simulations.values())):
+            raise Refusal(wording.cannot_rebuild(edited.values()))
+        if planned and kind != "start":
+            question = leaving.yes_or_no(wording.outlook(kind, planned))
+            if ended := asking.before_dropping(question, settings, self.given["caller_asks"], self._task.check_mode):
+                return ended
+        common = {"firmware": settings.update_firmware, "lock_timeout": settings.dpkg_lock_timeout}
+        return {
+            "changed": bool(planned) and self._task.check_mode,
+            "kind": kind,
+            "groups": planned,
+            "kernels": kernels,
+            "edited": list(edited),
+            "reboot_timeout": settings.reboot_timeout,
+            "jobs": {
+                name: common | {"needs_reboot": packages.needs_reboot(found)}
+                for name, found in simulations.items()
+                if packages.has_work(found)
+            },
+        }
+
+    def _stop_for(self, errors: Sequence[str]) -> Json:
+        decided = self.given["decided"]
+        if errors:
+            index = self.given["index"]
+            raise Refusal(wording.failure(decided["kind"], decided["groups"], index, errors, decided["kernels"]))
+        return {}
+
+    def _judge_task(self) -> Json:
+        results = self.given["results"].items()
+        failed = {name: each for name, each in results if each.get("failed") or each.get("unreachable")}
+        return self._stop_for(
+            [f"{name}: {self.given['failure']} {each.get('msg', '')}" for name, each in failed.items()]
+        )
+
+    def _judge_half(self) -> Json:
+        for node, proof in self._state.results("forward", "prove").items():
+            if proof.get("old_speed"):
+                self.say(f"Speed:    {proof['speed']:.1f} tokens/s on {node}, after {proof['old_speed']:.1f}")
+        return self._stop_for(
+            [f"{each['node']}: {each['result']['error']}" for each in self._state.failures("forward")]
+        )
+
+    def _judge_nodes(self) -> Json:
+        examined = from_ansible.answers(self.given["results"], "found")
+        found = map(self.settings.waived, examination.findings(self.settings, self._facts, examined))
+        return self._stop_for([str(each) for each in found if each.status == "fail"]) or self._judge_task()
+
+    def _choose_reboots(self) -> Json:
+        decided, standings = self.given["decided"], from_ansible.answers(self.given["standings"], "found")
+        group = self._group
+        asking_for_it = [name for name in standings if decided["kind"] == "update" and standings[name]["needs_reboot"]]
+        nodes = [name for name in group["nodes"] if name in (*group["reboots"], *asking_for_it)]
+        ends_here = group["controller"] in nodes
+        return {
+            "nodes": nodes,
+            "farewell": wording.controller_reboots(decided["kind"], group["controller"]) * ends_here,
+        }
+
+    def _begin_half(self) -> Json:
+        activation.begin(self._state, self.settings, list(UNITS), Present(), MAINTENANCE, Turn(**self.given["turn"]))
+        return {}
+
+    def _decide_half(self) -> Json:
+        nodes, keeps_speed = self._group["nodes"], self.given["decided"]["kind"] in ("update", "reboot")
+        rebuilt = self.given["rebuilt"].get(self._state.decided["slot"])
+        halves.decide(self._state, self.settings, self.given["half"], nodes, keeps_speed, rebuilt)
+        return {}
+
+    def _needed(self) -> rebuilding.Needed:
+        decided, group = self.given["decided"], self._group
+        slots = {turn["slot"] for turn in group["turns"] if decided["kind"] == "update"} - {*decided["edited"]}
+        return rebuilding.needed(self.settings, self._facts, self._locks, group["nodes"], slots)
+
+    def _ask_nodes(self) -> Json:
+        settings, facts, group = self.settings, self._facts, self._group
+        whole, rebuilt, requests = self._cluster_plan(), rebuilding.by_slot(self._needed()), {}
+        kept = {turn["slot"] for turn in group["turns"]} - rebuilt.keys()
+        for name in group["nodes"]:
+            releases = examination.accepted_releases(settings, facts, kept, name)
+            pings = whole.nodes[name].paths if group["turns"] else []
+            requests[name] = examination.request(settings, facts[name], pings, releases)
+        return {"requests": requests, "rebuilt": rebuilt}
+
+    def _plan_rebuild(self) -> Json:
+        settings, facts, nodes, needed = self.settings, self._facts, self._group["nodes"], self._needed()
+        rebuild = rebuilding.stage(settings, facts, self._locks, nodes, needed)
+        self._stop_for([str(each) for each in map(settings.waived, rebuild.findings) if each.status == "fail"])
+        releases = sorted({release.id for _, release in needed})
+        self.say(wording.rebuilding(releases, self._group))
+        requests = {name: examination.request(settings, facts[name], [], releases) for name in nodes}
+        return asdict(rebuild) | {"requests": requests}
+
+    def _conclude(self) -> Json:
+        decided = self.given["decided"]
+        lines = [wording.success(decided["kind"], decided["groups"])]
+        if decided["kind"] == "update":
+            models = examination.outdated(self.settings, self._facts, self._cluster_plan())
+            lines += [wording.new_release(models)] * bool(models)
+        self.say("\n".join(lines), "conclusion")
+        return {}
+
+    def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        step: Callable[[], Json] = getattr(self, f"_{self.given['step']}")
+        return step()

@@ -1,0 +1,44 @@
+"""Private: turn the settings' handle into a module's secret argument, which thus never is a variable that -v prints."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ..module_utils._node.base import owners_env
+from ..plugin_utils._controller.config import secrets, tls, variables
+from ..plugin_utils._controller.plan import keys
+from ..plugin_utils._controller.play.saved_settings import load
+
+
+def _downloads(handle: str, node: str | None = None, downloader: str | None = None) -> str:
+    """Return where and as whom the head downloads, or a `downloader` of releases. Others get only the proxies."""
+    settings = load(handle)
+    if node != (downloader or settings.head.name):
+        return json.dumps(secrets.proxies(settings))
+    return json.dumps(secrets.downloads(settings, weights=downloader is None))
+
+
+def _owners_env(handle: str, node: str, model: str) -> str:
+    return owners_env.to_argument(secrets.env(load(handle).of(model).on(node)))
+
+
+def _owners_envs(handle: str, node: str) -> str:
+    return owners_env.by_model_to_argument({view.name: secrets.env(view.on(node)) for view in load(handle).each})
+
+
+def _certificate(handle: str) -> str | None:
+    return tls.certificate(load(handle))
+
+
+def _alert_url(handle: str) -> str | None:
+    return load(handle).alert_url
+
+
+def _chosen_keys(handle: str, held: Any, departed: list[str]) -> str:
+    return json.dumps(keys.choose(load(handle), variables.plain(held), departed).for_nodes())
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., str | None]]:
+        filters = (_downloads, _owners_env, _owners_envs, _certificate, _alert_url, _chosen_keys)
+        return {each.__name__: each for each in filters}

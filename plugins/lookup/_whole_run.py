@@ -1,0 +1,31 @@
+"""Private: refuse options that would skip steps. A task could not, since the same options would skip that too."""
+
+DOCUMENTATION = """
+name: _whole_run
+short_description: Private to gb10.cluster
+description: Gives its terms back, unless the command line selects tasks in a way that is not safe.
+author: The gb10.cluster contributors
+options:
+  _terms:
+    description: A play's hosts, which Ansible reads whatever the command line selects.
+    required: true
+"""
+
+from typing import Any
+
+from ansible import context
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+
+from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.play.command_line import CommandLine, check
+
+
+class LookupModule(LookupBase):  # type: ignore[misc]
+    def run(self, terms: list[str], variables: dict[str, Any], **_: Any) -> list[str]:
+        given = context.CLIARGS
+        try:
+            check(CommandLine(given["args"], given["tags"], given["skip_tags"], given["start_at_task"], given["step"]))
+        except Refusal as refusal:
+            raise AnsibleError(str(refusal)) from None
+        return terms

@@ -1,0 +1,1 @@
+"""What all node code builds on: files, programs, systemd, jobs, secrets and the run's lock."""

@@ -1,0 +1,48 @@
+"""Ask a vLLM server something."""
+
+import http.client
+import re
+import socket
+import urllib.error
+import urllib.request
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def is_local(address: str) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind((address, 0))
+        except OSError:
+            return False
+    return True
+
+
+def accepts(endpoint: str) -> bool:
+    host, _, port = endpoint.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout=2).close()
+    except OSError:
+        return False
+    return True
+
+
+def call(url: str, timeout: float = 5) -> tuple[int, str]:
+    """Return the status and text of the answer; status 0 when there was none."""
+    try:
+        with _DIRECT.open(url, timeout=timeout) as answer:
+            return answer.status, answer.read().decode(errors="replace")
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        return 0, str(error)
+
+
+def metrics(base: str, timeout: float = 5) -> dict[str, float]:
+    """vLLM's gauges and counters without their prefix, each summed over its labels. Empty if it does not answer."""
+    totals: dict[str, float] = {}
+    for name, value in re.findall(
+        r"^vllm:(\w+)(?:\{.*\})? ([\d.e+-]+)$", call(f"{base}/metrics", timeout=timeout)[1], re.M
+    ):
+        totals[name] = totals.get(name, 0) + float(value)
+    return totals

@@ -1,0 +1,98 @@
+"""The cluster's secrets on a node: readable by root and the service's user only.
+
+A key's lineage is the digest of each value that it has had, oldest first. It shows without a clock which of two nodes
+has missed a change.
+"""
+
+from pathlib import Path
+from typing import TypedDict
+
+from ..schema import paths, slots
+from ..schema.json_values import Json
+from .errors import NodeError
+from .store import read_json, read_text, remove, render, spare_of, write_bytes
+
+_FILES = {"api_key": paths.API_KEY, "engine_key": paths.ENGINE_KEY, "ray_token": paths.RAY_TOKEN}
+NAMED = "keys/"  # before its name, a key of spark_api_keys has this
+
+
+class Held(TypedDict):
+    """One key on one node. The value is empty if the node has none, and the lineage if it has no record."""
+
+    value: str
+    lineage: list[str]
+    written: float
+
+
+def read() -> Json:
+    """Return the secrets that this node has; a missing one is empty."""
+    found: Json = {name: (read_text(path) or "").strip() for name, path in _FILES.items()}
+    return {**found, "env": (read_json(slots.own(paths.SECRET_ENV)) or {}).get("env", {})}
+
+
+def _place(name: str) -> Path:
+    return _FILES.get(name) or paths.NAMED_KEYS / f"{name.removeprefix(NAMED)}.key"
+
+
+def named() -> dict[str, str]:
+    """Return the keys of spark_api_keys by their names. Only root can read them."""
+    return {path.stem: (read_text(path) or "").strip() for path in sorted(paths.NAMED_KEYS.glob("*.key"))}
+
+
+def keys() -> dict[str, str]:
+    """Return the cluster's own keys and the named ones."""
+    found = read()
+    return {name: found[name] for name in _FILES} | {NAMED + name: value for name, value in named().items()}
+
+
+def held() -> dict[str, Held]:
+    record = read_json(paths.KEY_LINEAGE) or {}
+    return {
+        name: Held(
+            value=value,
+            lineage=[str(entry) for entry in record[name]] if isinstance(record.get(name), list) else [],
+            written=_place(name).stat().st_mtime if value else 0,
+        )
+        for name, value in keys().items()
+    }
+
+
+def _request(name: str) -> Path:
+    return _place(name).with_suffix(".rotate")
+
+
+def to_rotate() -> list[str]:
+    """Return the secrets for which the owner has asked for a new one, with an empty file such as api-key.rotate."""
+    return [name for name in keys() if _request(name).exists()]
+
+
+def use_env(env: dict[str, str]) -> None:
+    if read_text(slots.own(paths.SECRET_ENV)) != render({"env": env}):
+        write_bytes(slots.own(paths.SECRET_ENV), render({"env": env}).encode(), 0o640, paths.USER)
+
+
+def values() -> list[str]:
+    return [*keys().values(), *read()["env"].values()]
+
+
+def write(wanted: Json, check_mode: bool) -> list[Path]:
+    """Store the keys, and return the files that differed.
+
+    The lineage goes first, so that a power cut leaves no key that it does not know.
+    """
+    if wanted.get("refusal"):
+        raise NodeError(wanted["refusal"])
+    names = [*_FILES, *(name for name in wanted if name.startswith(NAMED))]
+    contents = {paths.KEY_LINEAGE: render(wanted["lineage"])} | {_place(name): wanted[name] for name in names}
+    differing = {path: text for path, text in contents.items() if read_text(path) != text}
+    revoked = [path for path in paths.NAMED_KEYS.glob("*.key") if path not in contents]
+    if not check_mode:
+        for path, text in differing.items():
+            if path.parent == paths.NAMED_KEYS:
+                path.parent.mkdir(0o700, exist_ok=True)
+                write_bytes(path, text.encode(), 0o600)
+            else:
+                write_bytes(path, text.encode(), 0o640, paths.USER)
+        for path in (*revoked, *map(spare_of, revoked), *map(_request, names)):
+            remove(path)
+    return [*differing, *revoked]

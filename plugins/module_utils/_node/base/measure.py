@@ -1,0 +1,136 @@
+"""Time one streamed answer of an OpenAI-compatible server. The upgrade gate and `gb10 bench` both use this."""
+
+import http.client
+import json
+import ssl
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from ..schema.json_values import Json
+from .errors import NodeError
+
+
+class RequestError(NodeError):
+    """`status` is 0 when there was no answer, or when it broke off."""
+
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(f"status {status}: {text[:300]}" if status else text[:300])
+        self.status = status
+
+
+class SilenceError(RequestError):
+    """The server took the request, and said nothing for the whole timeout."""
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str  # ends in /v1
+    key: str
+    model: str
+    tls: ssl.SSLContext | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Times are seconds from the request. Counts are the server's own: a chunk can hold several tokens."""
+
+    text: str
+    reasoning: str
+    prompt_tokens: int
+    tokens: int
+    first_token: float
+    last_token: float
+    finish_reason: str | None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """Return the speed after the first token, which also pays for the prompt."""
+        seconds = self.last_token - self.first_token
+        return (self.tokens - 1) / seconds if self.tokens > 1 and seconds > 0 else None
+
+
+def _events(lines: Iterable[bytes]) -> Iterator[Json]:
+    for line in lines:
+        if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
+            event = json.loads(data)
+            if event.get("error"):
+                raise RequestError(0, f"the answer broke off: {json.dumps(event['error'])}")
+            yield event
+
+
+def _sample(lines: Iterable[bytes], start: float) -> Sample:
+    text, reasoning, moments, reason = "", "", [], None
+    usage: Json = {}
+    for event in _events(lines):
+        usage = event.get("usage") or usage
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            said = choice.get("text") or delta.get("content") or ""
+            thought = delta.get("reasoning") or delta.get("reasoning_content") or ""
+            # A completion's token that prints as nothing still arrives as an event of its own.
+            if said or thought or delta.get("tool_calls") or "text" in choice:
+                moments.append(time.monotonic() - start)
+            text, reasoning, reason = text + said, reasoning + thought, choice.get("finish_reason") or reason
+    if not usage.get("completion_tokens"):
+        raise RequestError(0, "the answer ended without a count of its tokens (usage.completion_tokens)")
+    moments = moments or [time.monotonic() - start]
+    counts = int(usage.get("prompt_tokens") or 0), int(usage["completion_tokens"])
+    return Sample(text, reasoning, *counts, moments[0], moments[-1], reason)
+
+
+@contextmanager
+def _answer(
+    server: Server, url: str, body: bytes | None, timeout: float, content_type: str = "application/json"
+) -> Iterator[tuple[BinaryIO, float]]:
+    """Yield the answer and the time of the request. A failure while it is read is a RequestError too."""
+    request = urllib.request.Request(url, body)
+    request.add_header("Content-Type", content_type)
+    if server.key:
+        request.add_unredirected_header("Authorization", f"Bearer {server.key}")
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=server.tls)
+    )
+    start = time.monotonic()
+    try:
+        try:
+            with opener.open(request, timeout=timeout) as answer:
+                yield answer, start
+        except urllib.error.HTTPError as refusal:
+            text = refusal.read().decode(errors="replace")
+            raise RequestError(refusal.code, text.replace(server.key, "********") if server.key else text) from None
+    except TimeoutError:
+        raise SilenceError(0, f"no token came for {timeout:.0f} s") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise RequestError(0, str(error)) from None
+    except (ValueError, AttributeError, TypeError) as error:
+        raise RequestError(0, f"the answer is not in OpenAI's format: {error}") from None
+
+
+def fetch(server: Server, url: str, timeout: float) -> Json:
+    """Return a JSON object from one of the server's other routes."""
+    with _answer(server, url, None, timeout) as (answer, _):
+        return {**json.load(answer)}
+
+
+def post(server: Server, url: str, body: bytes, content_type: str, timeout: float) -> str:
+    """Send a request that is not streamed, and return the text of its answer."""
+    with _answer(server, url, body, timeout, content_type) as (answer, _):
+        return answer.read().decode(errors="replace")
+
+
+def ask(server: Server, body: Json, timeout: float) -> Sample:
+    """Stream and time a request with `messages` or a `prompt`. `timeout` bounds each silence, not the whole."""
+    whole = {"model": server.model, "temperature": 0, **body, "stream": True, "stream_options": {"include_usage": True}}
+    url = f"{server.url}/{'chat/' if 'messages' in body else ''}completions"
+    with _answer(server, url, json.dumps(whole).encode(), timeout) as (answer, start):
+        return _sample(answer, start)
+
+
+def fixed_length(server: Server, tokens: int, timeout: float, prompt: str = "Once upon a time") -> Sample:
+    """Ask for an answer of exactly `tokens` tokens, on servers that know `ignore_eos`."""
+    return ask(server, {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True}, timeout)

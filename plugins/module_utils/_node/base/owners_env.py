@@ -1,0 +1,86 @@
+"""The owner's variables for Ray and vLLM. Any of them may be a secret, so no value of theirs leaves the node.
+
+They reach a module in an argument of their own, and are stored beside the deployment. The deployment's `public_env`
+names the variables that we chose. One without that list has the owner's among ours, so all of its values are hidden.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from ..schema.deployments import Deployment, RehearsalRequest, UnitSpec
+from ..schema.json_values import Json
+from ..schema.paths import EXTRA
+from . import credentials
+
+BLANK = "********"
+MODEL_FILES = "{model_files}"
+_SWITCHES = ("0", "1")
+_Spec = TypeVar("_Spec", UnitSpec, RehearsalRequest)
+
+
+def to_argument(env: Mapping[str, str]) -> str:
+    """Wrap the variables in one text, since Ansible masks each value of a no_log mapping, even "1", in the result."""
+    return json.dumps({"spark_env": dict(env)})
+
+
+def from_argument(text: str) -> dict[str, str]:
+    return dict(json.loads(text)["spark_env"])
+
+
+def by_model_to_argument(envs: Mapping[str, Mapping[str, str]]) -> str:
+    return json.dumps({"spark_models": envs})
+
+
+def by_model_from_argument(text: str) -> dict[str, dict[str, str]]:
+    return dict(json.loads(text)["spark_models"])
+
+
+def filled(env: Mapping[str, str], model_path: str) -> dict[str, str]:
+    """Put the folder of the model's extra files in the place of its placeholder."""
+    return {name: value.replace(MODEL_FILES, f"{model_path}/{EXTRA}") for name, value in env.items()}
+
+
+def in_use() -> dict[str, str]:
+    return dict(credentials.read()["env"])
+
+
+def joined(spec: _Spec, env: Mapping[str, str]) -> _Spec:
+    """Return a unit with the owner's variables over ours."""
+    return {**spec, "env": {**spec["env"], **env}}
+
+
+def masked(env: Mapping[str, str], public: Collection[str] = ()) -> dict[str, str]:
+    """Blank every value but 0, 1 and those of the `public` names."""
+    return {name: value if name in public or value in _SWITCHES else BLANK for name, value in env.items()}
+
+
+def masked_units(units: Mapping[str, UnitSpec], public: Collection[str]) -> dict[str, UnitSpec]:
+    return {unit: {**spec, "env": masked(spec["env"], public)} for unit, spec in units.items()}
+
+
+def shown(document: Mapping[str, Any] | None, env: Mapping[str, str]) -> Json | None:
+    """Return a deployment as it may be printed, with the owner's variables under `owners_env`."""
+    if not document:
+        return None
+    units = masked_units(document.get("units", {}), document.get("public_env", ()))
+    return {**document, "units": units, "owners_env": masked(env)}
+
+
+def differs(document: Json | None, wanted: Mapping[str, str]) -> bool:
+    """Return whether the deployment has other variables of the owner's than the `wanted` ones."""
+    return document is not None and filled(wanted, document.get("model", {}).get("path", "")) != in_use()
+
+
+def before_and_after(
+    old: Json | None, new: Deployment | None, env: Mapping[str, str]
+) -> tuple[Json | None, Json | None]:
+    """Return the present deployment and the one with `env` as --diff shows them. A hidden change gets a mark."""
+    present = in_use()
+    if old and new:
+        old = {"public_env": new.get("public_env", []), **old}
+    before, after = shown(old, present), shown(new, env)
+    if after:
+        changed = [name for name, value in env.items() if present.get(name, value) != value and value not in _SWITCHES]
+        after["owners_env"] |= dict.fromkeys(changed, f"{BLANK} (changed)")
+    return before, after

@@ -1,0 +1,80 @@
+"""The closer look at a node that check.yml takes, and the part of it that gates an activation."""
+
+import platform
+from pathlib import Path
+
+from .. import kernels
+from ..base import lockfile, models, systemd
+from ..base.store import read_text
+from ..base.unit_files import unit_file
+from ..engine import deployment, kinds, rehearsal
+from ..gateway.haproxy_config import UNIT as GATEWAY
+from ..network import ping
+from ..release import packages, release, release_folders
+from ..release.container import archive, inspect, run
+from ..schema import paths, slots
+from ..schema.deployments import RehearsalRequest
+from ..schema.json_values import Json
+from ..transfer import artifact
+from . import damage, observe_health, observe_software
+
+_ANSWER_SECONDS = 60
+
+
+def _kernels(folder: Path, target: Json) -> Json:
+    if image := run.image_of(folder):
+        return inspect.kernels(folder, image, target)
+    report = kernels.inspect(
+        [folder / "venv"], target["capability"], target["driver_cuda"], platform.machine(), Path(target["cuda_home"])
+    )
+    return {"problems": report["problems"], "warnings": report["warnings"], "libraries": len(report["libraries"])}
+
+
+def _stopped_gateway() -> list[str]:
+    installed = [unit for unit in (GATEWAY, "gb10-router", "gb10-address") if unit_file(unit).exists()]
+    return [unit for unit, state in systemd.show(installed).items() if state["ActiveState"] != "active"]
+
+
+def _serving() -> Json | None:
+    stored = deployment.read()
+    if not stored:
+        return {"stopped": stopped, "status": None, "text": ""} if (stopped := _stopped_gateway()) else None
+    stopped = sorted(map(slots.unit, stored["units"].keys() - set(deployment.running()))) + _stopped_gateway()
+    if stopped or not stored["leads"]:
+        return {"stopped": stopped, "status": None, "text": ""}
+    status, text = kinds.outcome(kinds.engine(stored), _ANSWER_SECONDS)
+    return {"stopped": [], "status": status, "text": text[:200]}
+
+
+def examine(request: Json) -> Json:
+    damaged = damage.find(request["files"])  # first, so that the other parts see what the hashes have shown
+    faults = ping.faults(request["paths"], patience=3)
+    return models.by_name(lambda: _of_model(request) | {"damage": damaged, "path_faults": faults}, request["models"])
+
+
+def _of_model(request: Json) -> Json:
+    current = slots.own(paths.RELEASES / "current")
+    image = run.image_of(current)
+    present = archive.is_loaded(image) if image else artifact.receipt(current)  # a check loads nothing
+    return {
+        "kernels": _kernels(current, request["target"]) if present else None,
+        "software": observe_software.observe(request["files"]),
+        "health": observe_health.observe(),
+        "serving": _serving() if request["serving"] else None,
+    }
+
+
+def gate(release_id: str, target: Json, wanted: RehearsalRequest | None) -> Json:
+    """Look at the release that is about to be activated, and rehearse the `wanted` arguments and environment."""
+    folder = release_folders.staged(release_id)
+    receipt = release.require_receipt(folder)
+    image = receipt.get("image")  # its layers are compared with the receipt's whenever it is run
+    pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / packages.LOCK) or "")
+    return {
+        "kernels": _kernels(folder, target),
+        "differences": [] if image else release.differences(folder, receipt),
+        "nccl": (receipt["nccl"] or {}).get("version") or pinned,
+        "lock_sha256": receipt["lock_sha256"],
+        "amended": receipt.get("amended"),
+        "rehearsal": rehearsal.rehearse(release_id, wanted, target) if wanted else [],
+    }

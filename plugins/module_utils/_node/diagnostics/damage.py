@@ -1,0 +1,92 @@
+"""Find the damaged files of a node, and mend those that the node can mend by itself."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..base import models, store, stored_files
+from ..base.process import attempt
+from ..model import weight_store
+from ..schema import paths, slots
+from ..schema.facts import Damage
+from ..transfer import artifact
+
+
+def _of_table() -> Iterator[Damage]:
+    for path in stored_files.present():
+        if (fault := store.fault(path)) and (row := stored_files.row_of(path)):
+            mending = "spare" if store.sound(path) != path else "stand_in" if store.stand_in(path) else row.fate
+            yield Damage(path=str(path), fault=fault, mending=mending)
+
+
+def folders_in_use() -> list[Path]:
+    """List the folders that the deployment runs from, and the one that its release was installed from."""
+    if not (document := store.read_json(slots.own(paths.DEPLOYMENT))):
+        return []
+    release = artifact.receipt(paths.RELEASES / document["release"]) or {}
+    names = {
+        "packages": release.get("packages"),
+        "nccl": (release.get("nccl") or {}).get("id"),
+        "images": release.get("image", {}).get("folder"),
+    }
+    return [Path(document["model"]["path"]), *(paths.ARTIFACTS[kind] / name for kind, name in names.items() if name)]
+
+
+def find(hashing: bool = False) -> list[Damage]:
+    """List what is damaged. Only with `hashing` are weights, wheels and libraries read."""
+    found = {each["path"]: each for each in _of_table()}
+    if absent := weight_store.absence():
+        found[absent] = Damage(path=str(weight_store.chosen()), fault=absent, mending="mount")
+    for folder in dict.fromkeys(models.from_all(folders_in_use)):
+        faults = artifact.faults(folder, artifact.receipt(folder) or {"files": {}})
+        if hashing and folder.parent != paths.ARTIFACTS["images"]:  # the release's own check hashes its image
+            faults = dict.fromkeys(artifact.verify(folder), "it does not match its checksum") | faults
+        for name, fault in faults.items():
+            found.setdefault(str(folder / name), Damage(path=str(folder / name), fault=fault, mending="staged"))
+    return list(found.values())
+
+
+def describe(damage: Damage) -> str:
+    return damage["fault"] if damage["mending"] == "mount" else f"{damage['path']} is damaged: {damage['fault']}."
+
+
+def remedy(damage: Damage) -> str:
+    if damage["mending"] == "mount":
+        return weight_store.MOUNT_IT
+    if damage["mending"] == "lost":
+        return "It has no sound copy. Mend it by hand, or move it away and do without your earlier network files."
+    return "site.yml mends it."
+
+
+def _mend(path: Path, damage: Damage) -> bool:
+    """Put back a file's content if it is known. Otherwise clear the way for the step that writes it."""
+    document = store.stand_in(path) if damage["mending"] == "stand_in" else None
+    try:
+        if damage["mending"] == "dropped" or (path.is_dir() and damage["mending"] != "lost"):
+            store.remove(path)
+        if damage["mending"] == "spare":
+            store.copy(store.spare_of(path), path)
+        elif document is not None:
+            store.write_json(path, document, 0o640, paths.USER)
+    except OSError:  # a full disk must not keep a run from stopping the model
+        return False
+    return damage["mending"] in ("spare", "stand_in", "dropped")
+
+
+def mend() -> tuple[list[Damage], list[Damage]]:
+    """Mend what needs neither a peer nor the plan. Returns that, and what is left. Nothing is restarted."""
+    found = list(_of_table())
+    mended = [each for each in found if _mend(Path(each["path"]), each)]
+    if any(paths.UNITS in Path(each["path"]).parents for each in mended):
+        attempt(["systemctl", "daemon-reload"])
+    return mended, [each for each in found if each not in mended]
+
+
+def renew_spares() -> None:
+    """Give each sound file its spare copy, whoever wrote it, and delete the copies of files that are gone."""
+    files = stored_files.present()
+    for path in files:
+        store.keep_spare(path)
+    with contextlib.suppress(FileNotFoundError):
+        for spare in set(paths.SPARES.iterdir()) - set(map(store.spare_of, files)):
+            store.remove(spare)

@@ -1,0 +1,71 @@
+"""One node's share of `gb10 logs`: the latest lines, and from then on those after a cursor."""
+
+import itertools
+import select
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+
+from ..base import models
+from ..base.scrub import Scrubber
+from ..schema import slots
+from ..schema.json_values import Json
+from ..schema.unit_names import UNITS
+from . import journal
+from .journal import Entry
+
+_BATCH = 5000
+_LOOK_MILLISECONDS = 400
+
+
+def latest(units: Sequence[str], since: float | None, count: int) -> tuple[list[Entry], Json]:
+    """Return the newest entries, and where to go on. Versions of journalctl disagree on --since with --lines."""
+    began = time.time()
+    with closing(journal.read([*journal.of_units(units), "--reverse"])) as entries:
+        newest = next(entries, None)
+        if newest is None:
+            return [], {"cursor": None, "since": since or began}
+        wanted = itertools.takewhile(lambda entry: entry["time"] >= (since or 0), itertools.chain([newest], entries))
+        return list(itertools.islice(wanted, count))[::-1], {"cursor": newest["cursor"]}
+
+
+def after(units: Sequence[str], place: Json) -> tuple[list[Entry], Json]:
+    """Return the entries after a place, and the next. --after-cursor would skip one if a power cut lost its own."""
+    start = f"--cursor={place['cursor']}" if place["cursor"] else f"--since=@{place['since']:.6f}"
+    with closing(journal.read([*journal.of_units(units), start])) as entries:
+        found = [entry for entry in itertools.islice(entries, _BATCH) if entry["cursor"] != place["cursor"]]
+    return found, {"cursor": found[-1]["cursor"]} if found else place
+
+
+def _await(units: Sequence[str], place: Json, seconds: float) -> tuple[list[Entry], Json]:
+    """Wait for new entries. It ends early when the controller has gone, which closes our output."""
+    until, output = time.monotonic() + seconds, select.poll()
+    output.register(sys.stdout, 0)
+    while not output.poll(_LOOK_MILLISECONDS):
+        found, further = after(units, place)
+        if found or time.monotonic() > until:
+            return found, further
+    return [], place
+
+
+def _units(request: Json) -> list[str]:
+    """Return the units that a request asks for, of its `models` or of all."""
+    chosen = [models.slot_of(name) for name in request.get("models", ())]
+    plain = request["units"] or (*UNITS, "gb10-watchdog" if chosen else "gb10-*")
+    found = models.in_slots(lambda: list(map(slots.unit, plain)), chosen or None)
+    return list(dict.fromkeys(unit for units in found.values() for unit in units))
+
+
+def fetch(request: Json, scrubber: Scrubber) -> Json:
+    units = _units(request)
+    if request["place"]:
+        entries, place = _await(units, request["place"], request["wait"])
+    else:
+        entries, place = latest(units, request["since"], request["lines"])
+    lines = [
+        [entry["time"], scrubber.text(entry["unit"]), line]
+        for entry in entries
+        for line in scrubber.text(entry["text"]).strip("\n").split("\n")
+    ]
+    return {"lines": lines, "place": place}

@@ -1,0 +1,67 @@
+"""Read what a node has of the users, folders, files and services that the roles set up."""
+
+import grp
+import os
+import pwd
+import re
+from pathlib import Path
+
+from ..base import systemd
+from ..base.store import file_sha256, read_json, read_text
+from ..base.unit_files import unit_file
+from ..gateway import haproxy_config
+from ..host import ports, safeguards
+from ..network import firewall
+from ..schema import paths, slots
+from ..schema.facts import Setup
+from ..schema.json_values import digest
+from ..schema.unit_names import SERVICES, UNITS
+from ..teardown import services
+from ..watchdog import places
+
+# Not from 999 down, as useradd would: containers often run under that id, and the firewall closes our user's ports.
+_IDS = range(810, 100, -1)
+
+
+def _drop_ins() -> list[Path]:
+    roots = (paths.UNITS, Path("/run/systemd/system"))
+    return [
+        path for root in roots for unit in UNITS for path in sorted(root.glob(f"{slots.unit(unit)}.service.d/*.conf"))
+    ]
+
+
+def _assigned(drop_in: Path) -> list[str]:
+    """Return the names that a drop-in assigns with Environment=. The values may be secret."""
+    lines = re.findall(r"(?m)^\s*Environment\s*=(.*)", re.sub(r"\\\r?\n", " ", read_text(drop_in) or ""))
+    return [name for line in lines for name in re.findall(r"""(?:^|\s)["']?(\w+)=""", line)]
+
+
+def observe(watchdog_port: int) -> Setup:
+    users, states = pwd.getpwall(), systemd.show(SERVICES)
+    groups = {group.gr_name: group.gr_gid for group in grp.getgrall()}
+    taken = {*(user.pw_uid for user in users), *groups.values()}
+    files = [*map(unit_file, (*UNITS, *SERVICES)), *map(slots.own, (paths.WATCHDOG_SETTINGS, paths.MODEL))]
+    files += [paths.JOURNAL_SETTINGS, paths.FIREWALL_RULES, paths.NFTABLES_DROP_IN, paths.ADDRESS_SETTINGS]
+    files += [paths.METRICS_SETTINGS, paths.ALERT_URL, paths.DASHBOARD]
+    files += [paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES, paths.ALERTMANAGER_SETTINGS]
+    port = (read_json(slots.own(paths.WATCHDOG_SETTINGS)) or {}).get("port")
+    listening = port == watchdog_port and systemd.alive(states[places.UNIT])
+    return Setup(
+        missing_folders=[str(folder) for folder in paths.FOLDERS if not os.path.lexists(folder)],
+        missing_users=sorted({paths.USER, haproxy_config.USER} - {user.pw_name for user in users}),
+        free_id=groups.get(paths.USER) or next(number for number in _IDS if number not in taken),
+        program=file_sha256(paths.RUNTIME) if paths.RUNTIME.is_file() else None,
+        files={str(path): digest(read_text(path)) for path in files},
+        drop_ins={str(path): _assigned(path) for path in _drop_ins()},
+        present=[name for name, remove in services.REMOVE.items() if remove(True)],
+        active=[name for name, state in states.items() if state["ActiveState"] in ("active", "reloading")],
+        enabled=[name for name, state in states.items() if state["UnitFileState"] == "enabled"],
+        watchdog_started=(read_json(slots.in_own_folder(places.STARTED)) or {}).get("fingerprint"),
+        watchdog_port_holder="" if listening else ports.other_holder(watchdog_port, slots.unit(places.UNIT)),
+        firewall_rules=firewall.loaded_rules() or [],
+        ufw=firewall.ufw(),
+        always_cookies=(read_text(Path("/proc/sys/net/ipv4/tcp_syncookies")) or "").strip() == "2",
+        ipv6=ports.has_ipv6(),
+        volatile_journal=safeguards.volatile_journal(),
+        earlyoom=safeguards.earlyoom(),
+    )

@@ -1,0 +1,123 @@
+"""What a node is doing now. It only reads, and a part that cannot be read does not hide the others."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ..base import credentials, jobs, run_lock, systemd
+from ..base.errors import NodeError
+from ..base.observe_host import meminfo
+from ..base.store import read_json
+from ..engine import deployment, history, liveness
+from ..engine.rank_processes import processes
+from ..gateway import routing
+from ..network import observe_network
+from ..rollout import change_note
+from ..schema import paths, slots, unit_names
+from ..schema.deployments import Deployment, FromImage, origin_of
+from ..schema.json_values import Json
+from ..watchdog import places
+from . import damage
+
+_TOKEN_SECONDS = 10
+_SERVICES = ("gb10-gateway", "gb10-router", "gb10-address", "gb10-watchdog", *unit_names.MONITORING)
+_T = TypeVar("_T")
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+
+    def part(self, what: str, read: Callable[[], _T]) -> _T | None:
+        try:
+            return read()
+        except (NodeError, OSError, KeyError, TypeError, ValueError) as error:
+            self.errors.append(f"Could not read {what}: {error}")
+            return None
+
+
+def modified(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return None
+
+
+def _units(document: Deployment) -> dict[str, Json]:
+    ranks = [unit for unit in unit_names.UNITS if unit in document.get("units", {})]
+    return {
+        unit: {
+            "state": "restarting" if state["SubState"].startswith("auto-restart") else state["ActiveState"],
+            "enabled": state["UnitFileState"] == "enabled",
+            "restarts": int(state.get("NRestarts") or 0),
+            "started": modified(deployment.started_file(unit)),
+        }
+        for unit, state in systemd.show([*ranks, *_SERVICES]).items()
+        if unit in ranks or state["LoadState"] != "not-found"
+    }
+
+
+def _deployment(document: Deployment) -> Json:
+    names = ("release", "version", "nodes", "leads", *(["image"] if isinstance(origin_of(document), FromImage) else []))
+    env = next((unit["env"] for unit in document["units"].values()), {}) | credentials.read()["env"]
+    return {name: document.get(name) for name in names} | {
+        "model": document["model"]["served_as"],
+        "weights": document["model"]["name"],
+        "address": env.get("VLLM_HOST_IP"),
+        "interface": env.get("GLOO_SOCKET_IFNAME"),
+    }
+
+
+def _gateway() -> Json | None:
+    public = routing.public()
+    return public and {**public, "replicas": routing.replicas()}
+
+
+def _route() -> Json:
+    """Read as much of the network as the endpoint's address and a changed LAN address need."""
+    return {**observe_network.observe(), "netplan": None, "sysctl": None, "foreign_engines": []}
+
+
+def _jobs() -> dict[str, Json]:
+    return {
+        path.stem: {"state": job["state"], "step": job["step"], "error": job.get("error", ""), "time": modified(path)}
+        for path in sorted(paths.STATUS.glob("*.json"))
+        for job in [jobs.outcome(path.stem)]
+    }
+
+
+def _watchdog() -> Json | None:
+    found = read_json(slots.own(places.STATUS))
+    return found and {name: found.get(name) for name in ("state", "detail", "restarts", "last_restart")}
+
+
+def observe() -> Json:
+    reader, memory = Reader(), meminfo()
+    document = reader.part("the deployment", deployment.read) or deployment.EMPTY.document
+    deployed = reader.part("the deployment", lambda: _deployment(document)) if "release" in document else None
+    units = reader.part("the units", lambda: _units(document)) or {}
+    token = None
+    if deployed and deployed["leads"] and units.get("vllm-serve", {}).get("state") == "active":
+        token = reader.part(
+            "the engine", lambda: liveness.take(document, credentials.read()["engine_key"], _TOKEN_SECONDS)
+        )
+    damaged = reader.part("the stored files", damage.find) or []
+    routed = reader.part("the gateway", _gateway)
+    return {
+        "time": time.time(),
+        "slot": slots.selected(),
+        "deployment": deployed,
+        "units": units,
+        "frozen": [f"{each.name} (process {each.pid})" for each in processes(units) if each.state == "T"],
+        "token": token,
+        "memory": {"total": memory["MemTotal"], "available": memory["MemAvailable"]},
+        "gateway": routed,
+        "network": reader.part("the network", _route) if routed or deployed else None,
+        "watchdog": reader.part("the watchdog's state", _watchdog),
+        "run": reader.part("the lock", lambda: (run_lock.holder() or {}).get("run", {}).get("who")),
+        "attempt": reader.part("the change under way", history.attempt),
+        "cut_off": reader.part("the last run's note", change_note.told),
+        "jobs": reader.part("the jobs", _jobs) or {},
+        "errors": [*reader.errors, *(f"{damage.describe(each)} {damage.remedy(each)}" for each in damaged)],
+    }

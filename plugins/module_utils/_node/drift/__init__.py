@@ -1,0 +1,1 @@
+"""Compare a Python environment with its lock."""

@@ -1,0 +1,1 @@
+"""Run Ray and vLLM on a node, and tell whether they work."""

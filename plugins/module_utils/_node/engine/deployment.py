@@ -1,0 +1,232 @@
+"""What this node's units run, and the steps that change it: compare, stop, switch, start.
+
+A deployment is one document with each unit's command and environment. Stopping disables the units, and only a start
+after the switch enables them again, so a reboot in between cannot bring up half of a change.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from ..base import credentials, models, owners_env, systemd
+from ..base.errors import NodeError
+from ..base.process import attempt, run
+from ..base.store import file_diff, hidden_diff, read_json, read_text, remove, render, write_bytes
+from ..base.unit_files import ours, unit_file
+from ..host.install import service_folder
+from ..release import release, release_folders
+from ..release.container import units as overrides
+from ..schema import paths, slots
+from ..schema.deployments import (
+    Container,
+    Deployment,
+    FromImage,
+    Outline,
+    StoredDeployment,
+    UnitSpec,
+    origin_of,
+    runtime_of,
+)
+from ..schema.json_values import Json, digest
+from ..schema.step_records import NamedRelease, StartResult, Watch
+from ..schema.unit_names import UNITS
+from ..transfer import artifact
+from . import env_files
+
+_ADDED_OPTIONS = ("--distributed-timeout-seconds=", "--cpu-distributed-timeout-seconds=")  # since the first release
+
+
+def started_file(unit: str) -> Path:
+    """Return the file in which a unit notes what it was started with. systemd removes the folder when the unit ends."""
+    return Path("/run", f"gb10-{slots.unit(unit)}", "started.json")
+
+
+def _is_busy(state: dict[str, str]) -> bool:
+    return systemd.alive(state) or state["UnitFileState"] == "enabled"
+
+
+def busy(units: Sequence[str]) -> list[str]:
+    """Return those of our units that run, or would after a reboot."""
+    return [unit for unit, state in systemd.show(ours(units)).items() if _is_busy(state)]
+
+
+def running() -> list[str]:
+    return [unit for unit, state in systemd.show(ours(UNITS)).items() if systemd.alive(state)]
+
+
+class FullDeployment(StoredDeployment):
+    """A deployment with the other things that its units read when they start."""
+
+    def fingerprint(self, unit: str) -> str:
+        spec, secrets = self.document["units"][unit], credentials.read()
+        receipt = artifact.receipt(release_folders.staged(spec["release"])) or {}
+        used = [self.secret_env, secrets["ray_token"], secrets["engine_key"] if unit == "vllm-serve" else None]
+        return digest([spec, self.unit_files[unit], receipt.get("created"), used])
+
+    def on(self, other: NamedRelease) -> FullDeployment:
+        """Return the same deployment on another release, whose id is in the units' commands and variables too."""
+        document = json.loads(json.dumps(self.document).replace(self.document["release"], other["id"]))
+        return replace(self, document=document | {"version": other["version"]})
+
+    def _as_run(self) -> dict[str, UnitSpec]:
+        return {unit: owners_env.joined(spec, self.secret_env) for unit, spec in self.document["units"].items()}
+
+    def runs_like(self, other: FullDeployment) -> bool:
+        """Compare the units as they run, since the first release kept some of the owner's variables among ours."""
+        return self._as_run() == other._as_run()
+
+    def is_renewed_by(self, newer: FullDeployment) -> bool:
+        """Say whether the first release stored this deployment, and `newer` differs only by what we set ourselves."""
+        ours = newer.document.get("public_env")
+        if "public_env" in self.document or ours is None:
+            return False
+        stored, wanted = (
+            {
+                unit: {
+                    **spec,
+                    "env": {name: value for name, value in spec["env"].items() if name not in ours},
+                    "argv": [word for word in spec["argv"] if not word.startswith(_ADDED_OPTIONS)],
+                }
+                for unit, spec in full._as_run().items()
+            }
+            for full in (self, newer)
+        )
+        return stored == wanted
+
+
+EMPTY = FullDeployment(cast(Deployment, {"units": {}}), {}, {})
+
+
+def read() -> Deployment | None:
+    return cast(Deployment | None, read_json(slots.own(paths.DEPLOYMENT)))
+
+
+def outline(document: Deployment) -> Outline:
+    return cast(Outline, {key: value for key, value in document.items() if key != "units"})
+
+
+def _with_files(document: Deployment, secret_env: dict[str, str]) -> FullDeployment:
+    return FullDeployment(document, {unit: read_text(unit_file(unit)) or "" for unit in document["units"]}, secret_env)
+
+
+def present() -> FullDeployment:
+    return _with_files(read() or EMPTY.document, credentials.read()["env"])
+
+
+def planned(wanted: Deployment, units: Sequence[str], env: dict[str, str]) -> FullDeployment:
+    """Return the deployment after `units` have been changed to `wanted`, with the owner's variables `env`."""
+    current = present().document
+    if isinstance(origin_of(wanted), FromImage):  # only the image knows its version
+        wanted = {
+            **wanted,
+            "version": (artifact.receipt(release_folders.staged(wanted["release"])) or {}).get("vllm", "unknown"),
+        }
+    specs = {unit: (wanted if unit in units else current)["units"].get(unit) for unit in UNITS}
+    document: Deployment = {**wanted, "units": {unit: spec for unit, spec in specs.items() if spec}}
+    return _with_files(document, owners_env.filled(env, wanted["model"]["path"]))
+
+
+def _diff(wanted: FullDeployment) -> list[Json]:
+    new = wanted.document if wanted.document["units"] else None
+    shown = owners_env.before_and_after(read_json(slots.own(paths.DEPLOYMENT)), new, wanted.secret_env)
+    before, after = (render(document) if document else "" for document in shown)
+    diffs = [file_diff(slots.own(paths.DEPLOYMENT), before, after)]
+    for path, text in env_files.differing(wanted.document, wanted.secret_env).items():
+        diffs.append(
+            hidden_diff(path) if path == slots.own(paths.OWNER_ENV) else file_diff(path, read_text(path), text)
+        )
+    if new and read_text(slots.own(paths.SECRET_ENV)) != render({"env": wanted.secret_env}):
+        diffs.append(hidden_diff(slots.own(paths.SECRET_ENV)))
+    in_containers = [unit for unit, spec in wanted.document["units"].items() if isinstance(runtime_of(spec), Container)]
+    return diffs + list(map(overrides.diff, in_containers))
+
+
+def compare(wanted: FullDeployment, units: Sequence[str]) -> Json:
+    """Compare what runs with `wanted`. Return the `stale` units, and `changed` and `diff` for Ansible."""
+    stale = []
+    for unit, state in systemd.show(units).items():
+        if unit in wanted.document["units"]:
+            started = (read_json(started_file(unit)) or {}).get("fingerprint")
+            up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
+        else:
+            up_to_date = unit not in ours(units) or not _is_busy(state)
+        if not up_to_date:
+            stale.append(unit)
+    before, after = (
+        read_text(slots.own(paths.DEPLOYMENT)) or "",
+        render(wanted.document) if wanted.document["units"] else "",
+    )
+    spare = [unit for unit in ours(units) if unit not in wanted.document["units"]]
+    changed = bool(stale or spare or env_files.differing(wanted.document, wanted.secret_env)) or before != after
+    return {"stale": stale, "changed": changed, "diff": _diff(wanted)}
+
+
+def stop(units: Sequence[str]) -> dict[str, bool]:
+    if found := busy(units):
+        run(systemd.command("disable", found, "--now"), timeout=None)
+    return {"changed": bool(found)}
+
+
+def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -> None:
+    """Write a file only if it differs, so that a node with a full disk can still return to what it had."""
+    if read_text(path) != text:
+        write_bytes(path, text.encode(), mode, group)
+
+
+def _serves_another(release_id: str) -> bool:
+    """Tell whether another model runs from a release."""
+    others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
+    return any(models.in_slots(lambda: release.linked("current") == release_id and running(), others).values())
+
+
+def switch(wanted: FullDeployment, units: Sequence[str]) -> None:
+    """Make `wanted` the deployment."""
+    document = wanted.document
+    if document["units"]:
+        folder = paths.RELEASES / document["release"]
+        if not set(running()) & set(units) and not _serves_another(document["release"]):
+            release.adopt_replacement(folder)
+        release.require_receipt(folder)
+        if "vllm-serve" in units and not artifact.receipt(Path(document["model"]["path"])):
+            raise NodeError(f"The model {document['model']['path']} is not complete. Run the model role first.")
+        service_folder(paths.CACHE / document["release"])
+        credentials.use_env(wanted.secret_env)
+        for unit, text in wanted.unit_files.items():
+            _write(unit_file(unit), text)
+            overrides.set_up(unit, isinstance(runtime_of(document["units"][unit]), Container))
+        for path, text in env_files.differing(document, wanted.secret_env).items():
+            write_bytes(path, text.encode(), 0o640 if path == slots.own(paths.OWNER_ENV) else 0o644, paths.USER)
+        _write(slots.own(paths.DEPLOYMENT), render(document), 0o640, paths.USER)
+        release.point("current", document["release"])
+    else:
+        remove(slots.own(paths.DEPLOYMENT))
+    for unit in ours(units):
+        if unit not in document["units"]:
+            attempt(systemd.command("reset-failed", [unit]))  # a rank fails if its lead has stopped first
+            overrides.set_up(unit, False)
+            remove(unit_file(unit))
+    for path in {slots.own(paths.OWNER_ENV), *map(env_files.of_unit, UNITS)} - env_files.texts(document, {}).keys():
+        remove(path)
+
+
+def watch(units: Sequence[str], fresh: Sequence[str] = ()) -> Watch:
+    """Return the present restart counts of the deployment's `units`. Those in `fresh` are about to start from zero."""
+    states = systemd.show([unit for unit in units if unit in present().document["units"]])
+    restarts = {unit: 0 if unit in fresh else int(state["NRestarts"]) for unit, state in states.items()}
+    return {"since": time.time(), "restarts": restarts}
+
+
+def start(units: Sequence[str]) -> StartResult:
+    """Start those of `units` that the deployment has."""
+    wanted = [unit for unit in units if unit in present().document["units"]]
+    idle = [unit for unit, state in systemd.show(wanted).items() if not systemd.alive(state)]
+    watched = watch(units, idle)
+    if idle:
+        attempt(systemd.command("reset-failed", idle))
+        run(systemd.command("enable", idle, "--now"))  # enabling also reloads the unit files
+    return {"changed": bool(idle), "watch": watched}

@@ -1,0 +1,24 @@
+"""Why this node last refused a start whose own log shows no error. The doctor reads it among the logs."""
+
+import contextlib
+import time
+
+from ..base.store import write_bytes
+from ..schema import paths, slots
+
+LOG = "failed-proof.log"
+
+
+def note(reason: str) -> None:
+    """Keep the reason from other users, since it may quote the owner's prompt. A full disk must not hide it."""
+    with contextlib.suppress(OSError):
+        write_bytes(slots.own(paths.LOGS / LOG), f"{time.time():.3f} {reason}\n".encode(), 0o600)
+
+
+def between(log: str, begin: float, end: float) -> str | None:
+    """Return the reason in the log's text, if it was noted in this time."""
+    moment, _, reason = log.strip().partition(" ")
+    with contextlib.suppress(ValueError):
+        if begin <= float(moment) <= end:
+            return reason
+    return None

@@ -1,0 +1,118 @@
+"""The deployments that this node has served with success, newest first. A failed change returns to one of them.
+
+All nodes store a deployment under the same id. A run can die between two nodes, so only the controller can tell which
+id the whole cluster has.
+"""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from ..base import api
+from ..base.observe_host import PYTHON
+from ..base.store import read_json, read_text, write_json
+from ..release import release
+from ..release.container import docker
+from ..schema import paths, slots
+from ..schema.deployments import Deployment, FromImage, HistoryEntry, HistorySummary, origin_of
+from ..transfer import artifact
+from . import deployment
+from .deployment import FullDeployment
+
+_KEPT = 3  # current and previous, and one more while the nodes disagree about the newest
+
+
+def records() -> list[HistoryEntry]:
+    return list((read_json(slots.own(paths.HISTORY)) or {}).get("accepted", []))
+
+
+def _save(accepted: list[HistoryEntry]) -> None:
+    write_json(slots.own(paths.HISTORY), {"accepted": accepted[:_KEPT]}, 0o600)  # it holds the secret variables
+
+
+def _find(record_id: str | None) -> HistoryEntry | None:
+    return next((record for record in records() if record["id"] == record_id), None)
+
+
+def stored(record_id: str) -> FullDeployment:
+    """Return a deployment of the history; an empty one if this node was not part of the cluster then."""
+    record = _find(record_id)
+    return FullDeployment(**record["bundle"]) if record else deployment.EMPTY
+
+
+def _obstacle(document: Deployment) -> str:
+    if not artifact.receipt(paths.RELEASES / document["release"]):
+        return f"the release {document['release']} is no longer installed"
+    if not artifact.receipt(Path(document["model"]["path"])):
+        return f"the weights in {document['model']['path']} are gone"
+    if isinstance(origin_of(document), FromImage) and (obstacle := docker.obstacle()):
+        return f"it needs Docker: {obstacle.rstrip('.')}"
+    needed = {address for unit in document["units"].values() for address in unit["needs"]["addresses"]}
+    lost = sorted(address for address in needed if not api.is_local(address))
+    if lost:
+        return f"it no longer has the address {', '.join(lost)}"
+    python = release.built_with(document["release"]).get("python", PYTHON)
+    return "" if python == PYTHON else f"its release was built for Python {python}, and the node now has {PYTHON}"
+
+
+def summary(wanted: FullDeployment | None) -> list[HistorySummary]:
+    """Return the entries without their secrets."""
+    now = deployment.present()
+    return [
+        {
+            "id": record["id"],
+            "generation": record["generation"],
+            "document": deployment.outline(stored.document),
+            "obstacle": _obstacle(stored.document),
+            "is_present": stored.runs_like(now),
+            "is_wanted": wanted is not None and stored.runs_like(wanted),
+            "is_renewed": wanted is not None and stored.is_renewed_by(wanted),
+            "built_with": release.built_with(stored.document["release"]),
+        }
+        for record in records()
+        for stored in [FullDeployment(**record["bundle"])]
+    ]
+
+
+def attempt() -> str | None:
+    """Return "change", "rollback" or "maintenance" if the run that last switched this node has not finished."""
+    return (read_json(slots.own(paths.ATTEMPT)) or {}).get("intent")
+
+
+def begin(intent: str) -> None:
+    if attempt() != intent:
+        write_json(slots.own(paths.ATTEMPT), {"intent": intent, "boot_id": read_text(paths.BOOT_ID)})
+
+
+def has_rebooted_in(intent: str) -> bool:
+    """Tell whether the node has booted since it was switched with this intent."""
+    found = read_json(slots.own(paths.ATTEMPT)) or {}
+    return found.get("intent") == intent and found.get("boot_id") != read_text(paths.BOOT_ID)
+
+
+def end() -> None:
+    slots.own(paths.ATTEMPT).unlink(missing_ok=True)
+
+
+def speed(record_id: str | None) -> float | None:
+    return record.get("speed") if (record := _find(record_id)) else None
+
+
+def note_speed(record_id: str, measured: float) -> None:
+    _save([record | {"speed": measured} if record["id"] == record_id else record for record in records()])
+
+
+def accept(record_id: str, generation: int, base: str | None, measured: float | None) -> None:
+    """Store the present deployment on top of `base`. With the id of `base`, it takes that one's place."""
+    now, known = deployment.present(), records()
+    if not now.document["units"]:  # this node is not part of the cluster that a rollback has returned to
+        end()
+        return
+    ids = [record["id"] for record in known]
+    older = [record for record in known[ids.index(base) :] if record["id"] != record_id] if base in ids else []
+    record = HistoryEntry(id=record_id, generation=generation, time=time.time(), bundle=asdict(now))
+    _save([record | {"speed": measured or speed(record_id)}, *older])
+    releases = [record["bundle"]["document"]["release"] for record in older]
+    if previous := next((name for name in releases if name != now.document["release"]), None):
+        release.point("previous", previous)
+    end()

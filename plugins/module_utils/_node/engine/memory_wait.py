@@ -1,0 +1,58 @@
+"""Before a rank starts, wait until the last server's memory is back. Nothing is ever killed here.
+
+On a Spark vLLM compares MemAvailable with its fraction of the whole. Older releases refuse to start if that is short;
+newer ones start all the same, and may then exhaust the machine.
+"""
+
+import time
+
+from ..base import memory_holders, models
+from ..base.errors import NodeError
+from ..base.memory_holders import Holder
+from ..base.observe_host import meminfo
+from ..base.store import human
+from ..schema import paths, slots
+from ..schema.unit_names import UNITS
+from . import rank_processes
+
+SECONDS = 120
+_REPORT_SECONDS = 15
+
+
+def _leftovers(holders: list[Holder]) -> list[Holder]:
+    """Return this model's ranks from before. The probe and the rehearsal are the same user, in units named gb10-*."""
+    others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
+    theirs = models.in_slots(lambda: {process.pid for process in rank_processes.processes(UNITS)}, others).values()
+    ours = (holder for holder in holders if holder.user == paths.USER and holder.uses_gpu)
+    return [
+        each for each in ours if not each.place.startswith("gb10-") and all(each.pid not in pids for pids in theirs)
+    ]
+
+
+def wait(fraction: float, seconds: float = SECONDS) -> None:
+    """Leftovers, and memory that is still coming back, only delay a start; a lasting shortage refuses it."""
+    deadline, report_at, pause = time.monotonic() + seconds, 0.0, 0.25
+    before = meminfo()["MemAvailable"]
+    while True:
+        time.sleep(pause)
+        holders, memory = memory_holders.find(memory_holders.compute_apps()), meminfo()
+        total, available = memory["MemTotal"], memory["MemAvailable"]
+        short, rising = available < fraction * total, available - before > total // 200
+        leftovers = _leftovers(holders)
+        if not (short or rising or leftovers):
+            return
+        if time.monotonic() >= deadline:
+            break
+        if time.monotonic() >= report_at:
+            what = f"memory: {human(available)} is free, {human(fraction * total)} is needed"
+            if leftovers:
+                what = f"the last server to end: {memory_holders.named(leftovers)}"
+            elif short and holders:
+                what += f"; held by {memory_holders.named(holders)}"
+            print(f"Waiting for {what if short or leftovers else 'the memory that is still coming back'}", flush=True)
+            report_at = time.monotonic() + _REPORT_SECONDS
+        before, pause = available, 1
+    if short:
+        message, remedy = memory_holders.shortage(fraction, total, available, memory_holders.named(holders))
+        raise NodeError(f"MemoryError: The memory did not come back within {seconds:.0f} s. {message} {remedy}")
+    print(f"Starting all the same after {seconds:.0f} s, since {human(available)} is free", flush=True)

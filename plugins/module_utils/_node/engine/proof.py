@@ -1,0 +1,109 @@
+"""What a replica has to show before clients get it: a sound answer for its kind, and the speed of what it replaces."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from ..base import api, measure
+from ..base.errors import NodeError
+from ..base.measure import RequestError, Server
+from ..schema.deployments import Outline
+from ..schema.step_records import Demands, ProveResult
+from . import failed_proof, history, kinds
+from .kinds import Kind
+
+_TOKENS = 32
+_RUNS = 3
+_RUNS_BEFORE_REFUSING = 6
+_THINKING_TOKENS = 256
+_LONG_PROMPT, _BATCH = 4096, 8  # tokens, which is two of vLLM's usual batches on a GB10; and requests
+_UNLIKE = ("Paris is the capital of France.", "Bananas are yellow.")
+
+
+def _refusal(reason: str) -> NodeError:
+    failed_proof.note(reason)
+    return NodeError(reason)
+
+
+def known_answer(asked: Server, kind: Kind, prompt: str, expect: str, timeout: float) -> None:
+    """Refuse a model that gets a known answer wrong. A chat model gets a second try in its own format."""
+    steady = {"temperature": kind.temperature}
+    said = measure.ask(asked, {"prompt": prompt, "max_tokens": 8 + len(expect), **steady}, timeout).text
+    if expect.lower() in said.lower():
+        return
+    if "messages" in (chat := kind.fields(prompt)):
+        sample = measure.ask(asked, {**chat, "max_tokens": _THINKING_TOKENS, **steady}, timeout)
+        if expect.lower() in (sample.reasoning + sample.text).lower():
+            return
+    raise _refusal(
+        f"The model answers wrongly. After {prompt!r} it said {said!r}, and {expect!r} was expected. If this model "
+        "cannot know that, set spark_known_answer, or waive it with spark_skip_checks: [answer]."
+    )
+
+
+def _distinct_outputs(asked: Server, kind: Kind, timeout: float) -> None:
+    """Refuse a model whose output ignores its input. Which output is right depends on what it was trained for."""
+    first, second = (kinds.ask(asked, kind, timeout, text) for text in _UNLIKE)
+    if first == second:
+        raise _refusal(
+            f"The model answers wrongly. {kind.route} gives {str(first)[:80]} for both {_UNLIKE[0]!r} and "
+            f"{_UNLIKE[1]!r}. If you expect that, waive it with spark_skip_checks: [answer]."
+        )
+
+
+def _speed(asked: Server, timeout: float) -> float:
+    return measure.fixed_length(asked, _TOKENS, timeout).tokens_per_second or 0.0
+
+
+def baseline(document: Outline, stored: float | None) -> float | None:
+    """Measure the speed of what serves now. If clients slowed the measurement down, the stored one counts too."""
+    before = api.metrics(document["engine"])
+    try:
+        best = max(_speed(kinds.engine(document), 30) for _ in range(_RUNS))
+    except RequestError:
+        return stored
+    counter = "generation_tokens_total"
+    others = api.metrics(document["engine"]).get(counter, 0) - before.get(counter, 0) - _RUNS * _TOKENS
+    return max(best, stored or 0) if others > 0 or before.get("num_requests_running") else best
+
+
+def warm_speed(asked: Server, old: float | None, margin: int, timeout: float) -> float:
+    """Measure until one run is fast enough, and return its speed. The best run counts, since noise only slows."""
+    least, best = (old or 0) * (100 - margin) / 100, 0.0
+    for _ in range(_RUNS_BEFORE_REFUSING):
+        best = max(best, _speed(asked, timeout))
+        if best >= least:
+            return best
+    raise _refusal(
+        f"The model is too slow: {best:.1f} tokens/s against {old:.1f} before, and spark_speed_margin allows "
+        f"{margin}% less. If you expect that, raise the margin, or waive it with spark_skip_checks: [speed]."
+    )
+
+
+def warm_up(asked: Server, kind: Kind, timeout: float) -> None:
+    """Send a long prompt and then a batch, so that kernels for those shapes are compiled before a client needs them."""
+
+    def send(text: str) -> None:
+        try:
+            kinds.ask(asked, kind, timeout, text)
+        except RequestError as error:
+            if error.status != 400:  # too long for this model's template or tokenizer
+                raise
+
+    listed = measure.fetch(asked, f"{asked.url}/models", timeout).get("data", ())
+    context = min((model.get("max_model_len") or _LONG_PROMPT for model in listed), default=_LONG_PROMPT)
+    send(" the" * min(_LONG_PROMPT, context * 3 // 4))
+    with ThreadPoolExecutor(_BATCH) as pool:
+        list(pool.map(send, (f"{number}. {_UNLIKE[0]}" for number in range(_BATCH))))
+
+
+def prove(asked: Server, kind: Kind, known: dict[str, str] | None, demands: Demands, timeout: float) -> ProveResult:
+    """Check what can be checked of this kind, and return the speeds if it has any. `known` is None when waived."""
+    if known and kind.temperature is not None:
+        known_answer(asked, kind, known["prompt"], known["expect"], timeout)
+    if known and kind.distinguishes:
+        _distinct_outputs(asked, kind, timeout)
+    if demands.get("warm"):
+        warm_up(asked, kind, timeout)
+    if not kind.timed:
+        return {}
+    old = history.speed(demands["compare_with"])
+    return {"speed": warm_speed(asked, old, demands["margin"], timeout), "old_speed": old}

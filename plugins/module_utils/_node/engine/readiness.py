@@ -1,0 +1,185 @@
+"""Watch a start until the model has answered, or until a unit has died."""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from ..base import api, credentials, systemd
+from ..base.errors import NodeError
+from ..base.measure import RequestError, SilenceError
+from ..base.process import attempt, redact
+from ..schema import slots
+from ..schema.deployments import Deployment
+from ..schema.step_records import Demands, ProveResult, Watch
+from ..schema.time_limits import LONG_STEP, START_COMPILING, counted_from
+from . import compiling, deployment, failed_proof, history, kinds, proof, rank_processes
+
+_FIRST_TRY_SECONDS = 30
+_SHOWN_SECONDS = 20  # for which a sign of compiling is the start's progress
+_NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|^\(\w+ pid=\d+\) ")
+_EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): |: error: ")
+_HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING) \d\d-\d\d ")  # vLLM names exceptions in such lines, and goes on
+
+
+def _log(unit: str, since: float, lines: int = 2000) -> list[str]:
+    secrets = credentials.values()
+    cleaned = (_NOISE.sub("", redact(line, secrets)).rstrip()[:300] for line in systemd.journal(unit, since, lines))
+    return [line for line in cleaned if line]
+
+
+def _failure(headline: str, unit: str, since: float) -> NodeError:
+    attempt(["journalctl", "--sync"])
+    lines = _log(unit, since)
+    errors = (line for line in lines if _EXCEPTION.search(line) and not _HARMLESS.search(line))
+    first = next((f"\nThe first error: {line}" for line in errors), "")
+    return NodeError(f"{headline}{first}\n`journalctl -u {slots.unit(unit)}` ends:\n" + "\n".join(lines[-20:]))
+
+
+def _recovering(watch: Watch) -> bool:
+    """Whether the watchdog has restarted a replica that this run found wedged. It is then waited for, not undone."""
+    last = rank_processes.last_stop()
+    return last["time"] > watch["since"] and not last["final"] and not history.attempt()
+
+
+def _require_alive(watch: Watch) -> None:
+    if _recovering(watch):
+        return
+    for unit, state in systemd.show(list(watch["restarts"])).items():
+        if state["ActiveState"] != "active" or int(state["NRestarts"]) > watch["restarts"][unit]:
+            raise _failure(f"{slots.unit(unit)} ended before it was ready.", unit, watch["since"])
+
+
+@dataclass
+class Course:
+    """What a wait carries from one call to the next. Times are this node's, and 0 stands for never."""
+
+    asked_at: float = 0  # the first request that is still without an answer
+    compiled_at: float = 0  # the last sign of compiling on any node of the replica
+    scanned_at: float = 0
+    files: int = 0
+
+
+def _ask(document: Deployment, demands: Demands | None, timeout: float) -> ProveResult:
+    asked = kinds.engine(document)
+    if not document["leads"]:
+        kinds.probe(asked, timeout)
+        return {}
+    kind = kinds.identify(asked, timeout)
+    proved: ProveResult = proof.prove(asked, kind, document["known_answer"], demands, timeout) if demands else {}
+    kinds.note(asked.model, kind)
+    return {"kind": kind.name, **proved}
+
+
+def _answered(document: Deployment, watch: Watch, demands: Demands | None, timeout: float) -> ProveResult | None:
+    """Return what the model showed, or None if it has to be asked again."""
+    try:
+        return _ask(document, demands, timeout)
+    except SilenceError:
+        return None
+    except RequestError as error:
+        if _recovering(watch):
+            return None
+        _require_alive(watch)
+        if not document["leads"]:
+            return {}  # the lead judges the answers
+        raise _failure(
+            f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]
+        ) from None
+
+
+def _seconds_left(document: Deployment, watch: Watch, course: Course) -> float:
+    """Return the time until the nearest deadline, or fail if it has passed."""
+    now, timeout, unit = time.time(), int(document["start_timeout"]), list(watch["restarts"])[-1]
+    since = counted_from(watch["since"], course.compiled_at, START_COMPILING)
+    left = since + timeout - now
+    silence = now - max(course.asked_at, course.compiled_at) if course.asked_at else 0
+    if left >= 0 and silence < LONG_STEP:
+        return min(left, LONG_STEP - silence)
+    reasons = []
+    if left < 0:
+        compiled = since - watch["since"]
+        despite = f", not counting {compiled:.0f} s for compiling" if compiled >= 1 else ""
+        despite += ", which is the most that is allowed" if course.compiled_at > since else ""
+        reasons.append(f"No answer from the model within {timeout} s (spark_start_timeout){despite}.")
+    if course.asked_at:
+        reasons.append(f"vLLM says that it is healthy, but no token came for {now - course.asked_at:.0f} s.")
+    failed_proof.note(" ".join(reasons))
+    raise _failure(" ".join(reasons), unit, watch["since"])
+
+
+def _try_seconds(course: Course, left: float) -> float:
+    """Return how long to wait for one answer.
+
+    Only between two tries does the run show progress and hear from the other nodes, so they are short while a rank
+    compiles. Otherwise they grow, for a model that is merely slow.
+    """
+    silence = time.time() - max(course.asked_at, course.compiled_at)
+    return min(max(2 * silence, _FIRST_TRY_SECONDS), max(left / 2, 5))
+
+
+def _progress(document: Deployment, watch: Watch, course: Course, meter: compiling.Meter) -> str:
+    if meter.seen_within(_SHOWN_SECONDS) or time.time() - course.compiled_at < _SHOWN_SECONDS:
+        here = course.files or meter.seen_within(_SHOWN_SECONDS)
+        return f"Compiling kernels, {course.files} files so far" if here else "Waiting for a rank that is compiling"
+    latest = _log(list(watch["restarts"])[-1], watch["since"], 5)[-1:]
+    return next((line[:160] for line in latest if document["leads"] or line.startswith("Waiting for")), "")
+
+
+def _cut_off(document: Deployment) -> ProveResult:
+    """Clients are served, so this is no reason to undo a change."""
+    return {
+        "finished": True,
+        "warning": f"The model answered on {document['nodes'][0]}, but this node cannot reach {document['engine']}. "
+        "Look for a firewall between the nodes, which may also keep their watchdogs apart.",
+    }
+
+
+def wait(
+    units: Sequence[str],
+    watch: Watch,
+    demands: Demands | None,
+    seconds: float,
+    ready: Sequence[str],
+    course: Course,
+    compiled_ago: float | None,
+) -> ProveResult:
+    """Watch for about `seconds`. Every node watches until its replica has answered, since a first request may compile.
+
+    With `demands`, the model also has to pass the proof. `ready` names the nodes that were through before this call,
+    and `compiled_ago` is the age of the replica's last sign of compiling. An unfinished result has this node's own.
+    """
+    document = deployment.read() or deployment.EMPTY.document
+    if not watch["restarts"]:
+        return {"finished": True}
+    until, files, serves = time.monotonic() + seconds, course.files, "vllm-serve" in units
+    lead_is_through = not document["leads"] and document["nodes"][0] in ready
+    if compiled_ago is not None:
+        course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
+    meter = compiling.Meter(course.scanned_at or watch["since"])
+    meter.follow(lambda: document)
+    while True:
+        _require_alive(watch)
+        left = _seconds_left(document, watch, course)
+        until = min(until, time.monotonic() + left - 1)  # before a deadline, hear whether another node saw a sign
+        found: ProveResult | None = None
+        if not serves:
+            found = {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
+        elif api.call(f"{document['engine']}/health")[0] == 200:
+            meter.loaded, course.asked_at = True, course.asked_at or time.time()
+            found = {} if lead_is_through else _answered(document, watch, demands, _try_seconds(course, left))
+        else:
+            meter.loaded, course.asked_at = False, 0
+        if found is not None:
+            return {"finished": True, **found}
+        ago = time.monotonic() - meter.sign_at
+        course.compiled_at = max(course.compiled_at, time.time() - ago)
+        course.scanned_at, course.files = meter.scanned_at, files + meter.files
+        if time.monotonic() > until:
+            if serves and lead_is_through:
+                return _cut_off(document)
+            own: ProveResult = {"compiled": {"ago": ago, "nodes": document["nodes"]}} if math.isfinite(ago) else {}
+            progress = _progress(document, watch, course, meter)
+            return {"finished": False, "progress": progress, "next": {"course": asdict(course)}, **own}
+        time.sleep(0.25)

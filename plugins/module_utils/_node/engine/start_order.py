@@ -1,0 +1,90 @@
+"""Let the models that share a node load one at a time, the largest first.
+
+An engine takes the fall of the node's free memory for its own use, so two that load together miscount. The order is
+kept by the units themselves, and so holds in a run, after a reboot and in recovery. A long wait is only ever for a
+larger model, or for one that needs no other node's turn. So models that span the same nodes cannot block each other.
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base import api, models, systemd
+from ..base.store import exclusive, read_json, read_text, write_bytes, write_json
+from ..schema import paths, slots
+from ..schema.deployments import Deployment
+from . import deployment
+
+_BRIEFLY = 120  # seconds for a model that may be waiting itself, such as for a node that is still booting
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A model that has been started on this node, and does not answer yet."""
+
+    name: str
+    memory: float
+    start_timeout: float
+    loading: bool = False  # it has had its turn here
+    unhindered: bool = False  # and on all of its other nodes
+
+
+def patience(own: Starter, other: Starter) -> float:
+    """Return for how many seconds `own` lets `other` go first."""
+    larger = (-other.memory, other.name) < (-own.memory, own.name)
+    if other.loading and (larger or other.unhindered):
+        return other.start_timeout
+    return _BRIEFLY if larger or other.loading else 0
+
+
+def _unit(document: Deployment) -> str:
+    """Return the unit whose start lets the model take this node's memory."""
+    return "vllm-serve" if "vllm-serve" in document["units"] else "ray-worker"
+
+
+def _file(document: Deployment, name: str) -> Path:
+    return deployment.started_file(_unit(document)).with_name(name)
+
+
+def _describe(document: Deployment) -> Starter:
+    label, turn = models.label(), read_json(_file(document, "turn.json"))
+    name, memory = (label["name"], label["memory"]) if label else (slots.selected(), 1.0)
+    return Starter(name, memory, document["start_timeout"], bool(turn), bool(turn and turn["unhindered"]))
+
+
+def _starting() -> Starter | None:
+    """Describe the selected slot's model, if it is starting."""
+    if not (document := deployment.read()) or _unit(document) not in document["units"]:
+        return None
+    (state,) = systemd.show([_unit(document)]).values()
+    if not (systemd.alive(state) or state["Job"]) or api.call(f"{document['engine']}/health", timeout=2)[0] == 200:
+        return None
+    return _describe(document)
+
+
+def waits_for(document: Deployment) -> str:
+    """Return the model whose start this one is waiting for; empty if there is none."""
+    return read_text(_file(document, "waiting")) or ""
+
+
+def take_turn(document: Deployment, unit: str) -> None:
+    """Wait until this unit's model may load. On Ray's lead, call it once all Ray nodes have joined."""
+    if unit != _unit(document):
+        return
+    own, began = _describe(document), time.monotonic()
+    while True:
+        with exclusive(paths.ETC):
+            others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
+            starting = filter(None, models.in_slots(_starting, others).values())
+            ahead = [
+                other.name or "spark_model" for other in starting if time.monotonic() - began < patience(own, other)
+            ]
+            if not ahead:
+                unhindered = document["leads"] and (len(document["nodes"]) == 1 or bool(document["ray_head"]))
+                write_json(_file(document, "turn.json"), {"unhindered": unhindered})
+                _file(document, "waiting").unlink(missing_ok=True)
+                return
+        if waits_for(document) != ahead[0]:
+            write_bytes(_file(document, "waiting"), ahead[0].encode())
+            print(f"Waiting for the model {ahead[0]} to load", flush=True)
+        time.sleep(1)

@@ -1,0 +1,1 @@
+"""HAProxy, which checks the API key and spreads requests over the replicas."""

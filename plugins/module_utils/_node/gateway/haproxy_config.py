@@ -1,0 +1,129 @@
+"""Complete HAProxy's configuration, which the role gateway has, with this node's keys and replicas. Pure."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base.errors import NodeError
+from ..base.owners_env import BLANK
+from ..base.store import FORMAT
+from ..schema import paths, slots
+from ..schema.json_values import Json, digest
+
+UNIT = "gb10-gateway"
+USER = "gb10-gateway"
+BACKEND = "replicas"
+MAIN_KEY = "main"  # what the log calls spark_api_key
+_HEADING = f"# Written by gb10.cluster, format {FORMAT}."
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the gateway's files are."""
+
+    etc: Path = paths.ETC / "gateway"
+    holds: Path = paths.RUN / "gateway"
+    sockets: Path = Path("/run", UNIT)
+    lasting_holds: Path = paths.STATE / "holds"  # a file for each held replica, which outlasts a reboot
+
+    def lasting_hold(self, name: str) -> Path:
+        return self.lasting_holds / f"{server(name)}.cfg"
+
+    @property
+    def config(self) -> Path:
+        return self.etc / "haproxy.cfg"
+
+    @property
+    def routes(self) -> Path:
+        return self.etc / "routes.json"
+
+    @property
+    def master(self) -> Path:
+        return self.sockets / "master.sock"
+
+
+def fingerprint(text: str) -> str:
+    """Return what HAProxy's `sha2(256),hex` makes of a text."""
+    return hashlib.sha256(text.encode()).hexdigest().upper()
+
+
+def qualified(lead: str) -> str:
+    """Return the gateway's name for the selected slot's replica on a lead node."""
+    return f"{slots.selected()}|{lead}" if slots.selected() else lead
+
+
+def parts_of(name: str) -> tuple[str, str]:
+    """Return the slot and the lead of a `qualified` name."""
+    slot, _, lead = name.rpartition("|")
+    return slot, lead
+
+
+def backend(slot: str) -> str:
+    return f"{BACKEND}-{slot}" if slot else BACKEND
+
+
+def metrics_backend(name: str) -> str:
+    return f"metrics_{fingerprint(name)}"
+
+
+def server(name: str) -> str:
+    """Return a replica's name inside HAProxy: readable in the log, and unique whatever the host is called."""
+    readable = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name[:24])
+    return f"{readable}_{digest(name)}"
+
+
+def replicas_line(replicas: Mapping[str, str]) -> str:
+    """Return a line that is in the configuration only if it was written for these replicas."""
+    return f"# replicas {digest(dict(replicas))}"
+
+
+def _server_line(name: str, address: str) -> str:
+    line = f'    server {server(name)} {address} weight "${{GB10_WEIGHT_{server(name)}-1}}"'
+    return f"{line}  # {name.encode().hex()}\n" if parts_of(name)[0] else f"{line}\n"  # to mend replicas.json from
+
+
+def _backends(config: str, replicas: Mapping[str, str]) -> str:
+    """Return the backends in a configuration with these replicas as their servers, and one for each one's metrics."""
+    ordered, text = sorted(replicas.items()), []
+    for head, name in re.findall(rf"^(backend ({BACKEND}\S*)\n.*?    default-server .*?\n)", config, re.M | re.S):
+        servers = (_server_line(*replica) for replica in ordered if backend(parts_of(replica[0])[0]) == name)
+        text.append(head + "".join(servers))
+    for name, address in ordered:
+        rule = "    http-request set-path /metrics\n"
+        text.append(f"backend {metrics_backend(name)}\n{rule}    server {server(name)} {address}\n")
+    return "\n".join(text)
+
+
+def with_keys(template: str, settings: Json, places: Places) -> str:
+    """Fill in the keys and the certificate's path."""
+    hashes = {MAIN_KEY: settings["api_key_sha256"], **settings.get("named_keys", {})}
+    if missing := set(re.findall(r"@KEY_SHA256 (\S+)@", template)) - hashes.keys():
+        raise NodeError(f"This node does not have the key {min(missing)} yet. Run site.yml.")
+    return (
+        re.sub(r"@KEY_SHA256 (\S+)@", lambda found: str(hashes[found[1]]), template)
+        .replace("@ENGINE_KEY_BASE64@", base64.b64encode(settings["engine_key"].encode()).decode())
+        .replace("@CERTIFICATE@", f"{places.etc}/{settings['certificate']}")
+    )
+
+
+def without_keys(config: str) -> str:
+    """Blank what `with_keys` has put in, for --diff."""
+    return re.sub(r"(?<=,hex -m str )\w*|(?<=_key\) -m str )\w*|(?<=Bearer %\[str\()[^)]*", BLANK, config)
+
+
+def with_replicas(config: str, replicas: Mapping[str, str]) -> str:
+    """Put these replicas in the place of any others. `description` becomes a digest, which a running HAProxy tells."""
+    parts = re.match(r"(.*?    description )\S+\n(.*\n)# replicas ?\w*\n(.*    default-server .*)", config, re.S)
+    if not parts:
+        raise NodeError("The gateway's configuration is damaged, so its replicas cannot change. Run site.yml.")
+    body = f"{parts[2]}{replicas_line(replicas)}\n{_backends(parts[3], replicas)}"
+    return f"{parts[1]}{digest(body)}\n{body}"
+
+
+def weights(names: Iterable[str], held: Collection[str]) -> str:
+    """Return the file that HAProxy reads first. It names every replica, since a reload keeps old variables."""
+    lines = [f"    setenv GB10_WEIGHT_{server(name)} {int(name not in held)}\n" for name in sorted(names)]
+    return f"{_HEADING}\nglobal\n{''.join(lines)}"

@@ -1,0 +1,238 @@
+"""This node's gateway: which replicas it has, and which of them get requests. A replica is named by its lead node.
+
+The public calls are about the selected slot. The files hold the replicas of all, under their `qualified` names.
+Without a running gateway the calls only record, and it starts from that record.
+"""
+
+import contextlib
+import ipaddress
+import os
+import pwd
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ..base import systemd
+from ..base.errors import NodeError
+from ..base.process import attempt, complaint, run
+from ..base.store import exclusive, flush, read_json, read_text, write_bytes, write_json
+from ..base.store import remove as remove_path
+from ..schema import paths, slots
+from ..schema.json_values import Json
+from . import haproxy_config
+from .haproxy_config import UNIT, USER, Places, backend, parts_of, qualified, server
+from .haproxy_control import Master, wait_for
+
+PLACES = Places()
+UNIT_FILE = paths.UNITS / f"{UNIT}.service"
+_MAX_REPLICAS = 16  # of one model
+_T = TypeVar("_T")
+
+
+@contextlib.contextmanager
+def locked() -> Iterator[None]:
+    """One writer at a time."""
+    for folder in (PLACES.holds.parent, PLACES.holds, PLACES.lasting_holds):
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o755)
+    with exclusive(PLACES.holds):
+        yield
+
+
+def make_folder() -> None:
+    PLACES.etc.mkdir(parents=True, exist_ok=True)
+    PLACES.etc.chmod(0o755)
+
+
+def _own(by_name: Mapping[str, _T]) -> dict[str, _T]:
+    """Return the selected slot's entries, by their leads."""
+    return {parts_of(name)[1]: entry for name, entry in by_name.items() if parts_of(name)[0] == slots.selected()}
+
+
+def addresses() -> dict[str, str]:
+    return _own(all_addresses())
+
+
+def all_addresses() -> dict[str, str]:
+    return dict((read_json(PLACES.etc / "replicas.json") or {}).get("replicas", {}))
+
+
+def held_since() -> dict[str, float]:
+    return _own(_all_holds())
+
+
+def _all_holds() -> dict[str, float]:
+    """Return when each held replica was taken out. After a reboot, only the lasting files say so."""
+    lasting = {}
+    for name in all_addresses():
+        with contextlib.suppress(FileNotFoundError):
+            lasting[name] = PLACES.lasting_hold(name).stat().st_mtime
+    return lasting | dict((read_json(PLACES.holds / "holds.json") or {}).get("since", {}))
+
+
+def _make_lasting(names: Sequence[str]) -> None:
+    """Put the holds on the disk before any rank switches, where a gateway that starts after a power cut reads them."""
+    if (unit := read_text(UNIT_FILE)) and str(PLACES.lasting_holds) not in unit:  # as the first version wrote it
+        unit = unit.replace(f"-f {PLACES.holds}", f"-f {PLACES.lasting_holds} -f {PLACES.holds}")
+        write_bytes(UNIT_FILE, unit.encode())
+        run(["systemctl", "daemon-reload"])
+        flush(UNIT_FILE.parent)
+    for name in names:
+        if not PLACES.lasting_hold(name).exists():
+            write_bytes(PLACES.lasting_hold(name), haproxy_config.weights([name], [name]).encode())
+    flush(PLACES.lasting_holds)
+
+
+def _record_holds(names: Collection[str], holds: Mapping[str, float]) -> None:
+    write_json(PLACES.holds / "holds.json", {"since": {name: holds[name] for name in holds if name in names}})
+    write_bytes(PLACES.holds / "weights.cfg", haproxy_config.weights(names, holds).encode())
+
+
+def settings() -> Json | None:
+    """What the role last gave the gateway, secrets included."""
+    return read_json(PLACES.etc / "settings.json")
+
+
+def public() -> Json | None:
+    found = settings()
+    return {"port": found["port"], "tls": bool(found["certificate"])} if found else None
+
+
+def write_config(text: str) -> None:
+    """Replace the configuration, if HAProxy accepts the new one."""
+    candidate = PLACES.etc / "candidate.cfg"
+    try:
+        write_bytes(candidate, text.encode(), 0o640, USER)
+        verdict = attempt(["haproxy", "-c", "-f", candidate])
+        if verdict.returncode:
+            raise NodeError(f"HAProxy refuses the gateway's new configuration, so the old stays:\n{complaint(verdict)}")
+        os.replace(candidate, PLACES.config)
+    finally:
+        candidate.unlink(missing_ok=True)
+
+
+def is_loaded() -> bool:
+    """Whether the running gateway has the configuration that is on the disk."""
+    return f" description {Master(PLACES.master).description()}\n" in (read_text(PLACES.config) or "")
+
+
+def load() -> None:
+    """Bring a running gateway to the configuration on the disk. Older processes finish their requests."""
+    if Master(PLACES.master).current() is not None and not is_loaded():
+        run(["systemctl", "reload", UNIT])
+        wait_for(lambda: is_loaded() or None, "did not load its new configuration")
+
+
+def _is_up(row: Mapping[str, str]) -> bool:
+    return row.get("status", "").startswith(("UP", "DRAIN"))
+
+
+def _steer(weights: Mapping[str, int]) -> None:
+    """Give replicas a weight in the running gateway, and see that it holds. One that gets requests counts as up."""
+    master = Master(PLACES.master)
+
+    def steered() -> bool | None:
+        current = master.current() or {}
+        wrong = [
+            (server(name), weight)
+            for name, weight in weights.items()
+            if (row := current.get(server(name))) and (row["weight"] != str(weight) or (weight and not _is_up(row)))
+        ]
+        for name, weight in wrong:
+            if weight:
+                master.set_server(backend(slots.selected()), name, "health up")
+            master.set_server(backend(slots.selected()), name, f"weight {weight}")
+        return None if wrong else True
+
+    if not steered():
+        wait_for(steered, "did not change its routes")
+
+
+def _outage(row: Mapping[str, str], held: float | None) -> dict[str, float]:
+    """Return `out_for`, the seconds for which a replica has taken no requests, unless it takes them."""
+    spans = [time.time() - held] if held else []
+    spans += [float(row["lastchg"])] if row.get("lastchg") and not _is_up(row) else []
+    return {"out_for": max(spans)} if row and spans else {}
+
+
+def replicas() -> dict[str, Json]:
+    """Each replica's address, hold, health, and requests in flight, also those in processes from before a reload."""
+    holds, tables = _all_holds(), Master(PLACES.master).every()
+    found = {
+        name: {
+            "address": address,
+            "held": name in holds,
+            "held_since": holds.get(name),
+            "up": bool(tables) and _is_up(tables[0].get(server(name), {})),
+            "requests": sum(int(table[server(name)]["scur"]) for table in tables if server(name) in table),
+            **_outage(tables[0].get(server(name), {}) if tables else {}, holds.get(name)),
+        }
+        for name, address in all_addresses().items()
+    }
+    return _own(found)
+
+
+def serves() -> bool | None:
+    """Tell whether a replica takes requests; None on a node that has no routes, or cannot read them."""
+    with contextlib.suppress(NodeError):
+        if found := replicas():
+            return any(replica["up"] and not replica["held"] for replica in found.values())
+    return None
+
+
+def hold(names: Sequence[str]) -> None:
+    """Send no new requests to these replicas until `admit`, also after a reboot. Those in flight finish."""
+    with locked():
+        known = all_addresses()
+        held = [name for name in map(qualified, names) if name in known]
+        since = dict.fromkeys(held, time.time()) | _all_holds()
+        _make_lasting(held)
+        _record_holds(known, since)
+        _steer(dict.fromkeys(held, 0))
+
+
+def _checked(name: str, address: str) -> str:
+    host, _, port = address.rpartition(":")
+    with contextlib.suppress(ValueError):
+        if "%" not in host and 0 < int(port) < 65536:
+            return f"{ipaddress.ip_address(host.strip('[]'))}:{int(port)}"
+    raise NodeError(f"The replica of {name} has the address '{address}', and the gateway needs one like 10.0.0.1:8871.")
+
+
+def admit(add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
+    """Route to the replicas in `add` (name to "ip:port") from now on, and forget those in `drop`."""
+    add, drop = {qualified(name): _checked(name, address) for name, address in add.items()}, [*map(qualified, drop)]
+    with locked():
+        known, config = all_addresses(), read_text(PLACES.config) or ""
+        wanted = {name: address for name, address in known.items() if name not in drop} | add
+        if (count := len(_own(wanted))) > _MAX_REPLICAS:
+            raise NodeError(f"The gateway takes at most {_MAX_REPLICAS} replicas, and would have {count}.")
+        if add and "\nbackend " in config and f"\nbackend {backend(slots.selected())}\n" not in config:
+            raise NodeError("The gateway does not know this model. Run site.yml.")
+        if wanted != known:
+            make_folder()
+            write_json(PLACES.etc / "replicas.json", {"replicas": wanted})
+        _record_holds(wanted, {name: since for name, since in _all_holds().items() if name not in add})
+        if settings():
+            if haproxy_config.replicas_line(wanted) not in config:
+                write_config(haproxy_config.with_replicas(config, wanted))
+            load()
+        for name in (*add, *drop):
+            PLACES.lasting_hold(name).unlink(missing_ok=True)
+        _steer(dict.fromkeys(add, 1))
+
+
+def has_user() -> bool:
+    return any(entry.pw_name == USER and entry.pw_dir == str(PLACES.sockets) for entry in pwd.getpwall())
+
+
+def remove(check_mode: bool) -> bool:
+    """Take the unit, its user, the configuration and the record of replicas off this node."""
+    had_user = has_user()
+    removed = systemd.remove_service(UNIT_FILE, [PLACES.etc, paths.DASHBOARD], check_mode)
+    for folder in () if check_mode else (PLACES.holds, PLACES.lasting_holds):
+        remove_path(folder)
+    if had_user and not check_mode:
+        run(["userdel", USER])
+    return removed or had_user

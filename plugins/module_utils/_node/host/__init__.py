@@ -1,0 +1,1 @@
+"""The machine itself: Debian packages, permissions, safeguards, ports and the page cache."""

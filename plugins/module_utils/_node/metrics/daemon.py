@@ -1,0 +1,46 @@
+"""The program of the unit gb10-metrics."""
+
+import threading
+import time
+from typing import cast
+
+from ..base.errors import NodeError
+from ..base.store import read_json
+from ..schema import paths
+from ..schema.metrics_records import Settings
+from ..watchdog import channel, member
+from .lookout import Lookout
+from .peers import Peers
+from .request_counts import RequestCounts
+from .server import Server
+
+_ROUND_SECONDS = 5
+
+
+def _stamps() -> list[int]:
+    return [path.stat().st_mtime_ns for path in (paths.RUNTIME, paths.METRICS_SETTINGS) if path.exists()]
+
+
+def run() -> int:
+    """Serve until the program or its settings change. systemd then starts it anew."""
+    started_with, said = _stamps(), ""
+    if not (settings := cast(Settings | None, read_json(paths.METRICS_SETTINGS))):
+        raise NodeError(f"{paths.METRICS_SETTINGS} is missing. Run site.yml.")
+    counts = RequestCounts(settings["keys"], settings["models"].values())
+    peers = Peers(settings, counts)
+    lookout, server = Lookout(settings, peers), Server(settings, peers)
+    if len(settings["nodes"]) > 1:
+        channel.Listener((settings["nodes"][settings["node"]], settings["port"]), member.key, peers.answer)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    if settings["keys"]:
+        threading.Thread(target=counts.follow, daemon=True).start()
+    while _stamps() == started_with:
+        try:
+            if paths.ALERT_URL.exists():
+                lookout.round()
+            said = ""
+        except (NodeError, OSError) as error:
+            if said != (said := str(error)):
+                print(f"<3>{error}", flush=True)
+        time.sleep(_ROUND_SECONDS)
+    return 0

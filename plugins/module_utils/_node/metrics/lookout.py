@@ -1,0 +1,51 @@
+"""The two alerts that Prometheus cannot raise: a give-up where it does not run, and the loss of its own node."""
+
+import time
+from dataclasses import replace
+
+from ..base import models
+from ..base.store import read_json
+from ..engine import deployment
+from ..schema import slots
+from ..schema.metrics_records import Settings
+from ..watchdog import places
+from . import reading, webhook
+from .peers import Peers
+from .webhook import Alert
+
+_SILENCE = 60
+
+
+class Lookout:
+    def __init__(self, settings: Settings, peers: Peers) -> None:
+        self._settings, self._peers, self._heard = settings, peers, time.monotonic()
+
+    def _give_up(self) -> None:
+        state = (read_json(slots.own(places.STATUS)) or {}).get("state")
+        if state in ("gave_up", "serving") and (document := deployment.read()) and document["leads"]:
+            node, model = self._settings["node"], self._settings["models"].get(slots.selected(), slots.selected())
+            summary = f"The watchdog has given up on {model} on {node}."
+            alert = Alert(
+                "ModelGivenUp", node, model, summary, "`gb10 doctor` finds the cause, and `gb10 up` starts it."
+            )
+            webhook.post(
+                f"gave_up {slots.selected()}", alert if state == "gave_up" else replace(alert, status="resolved")
+            )
+
+    def _head(self, head: str) -> None:
+        remedy = "Check its power and its cable. Until it is back, no other alert is raised."
+        alert = Alert("NodeSilent", head, "", f"{head} does not answer {self._settings['node']}.", remedy)
+        if not self._peers.is_silent(head):
+            self._heard = time.monotonic()
+            webhook.post("head", replace(alert, status="resolved"))
+        elif reading.has_run() or reading.is_new():
+            self._heard = time.monotonic()
+        elif time.monotonic() - self._heard > _SILENCE:
+            webhook.post("head", alert)
+
+    def round(self) -> None:
+        head, *others = self._settings["nodes"]
+        if not self._settings["monitoring"]:
+            models.in_slots(self._give_up)
+        elif others[:1] == [self._settings["node"]]:
+            self._head(head)

@@ -1,0 +1,125 @@
+"""Read this node for the metrics. Nothing is kept from one reading to the next, so none is stale."""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import ssl
+import time
+from pathlib import Path
+
+from ..base import models, observe_host, run_lock, systemd
+from ..base.errors import NodeError
+from ..base.process import attempt
+from ..base.store import read_json, read_text
+from ..engine import deployment, history
+from ..gateway import routing
+from ..network import roce
+from ..schema import paths, slots
+from ..schema.metrics_records import Half, Led, Reading, Settings
+from ..watchdog import places, takeover
+
+_GPU = {"use": "utilization.gpu", "clock": "clocks.sm", "power": "power.draw", "temperature": "temperature.gpu"}
+_SETTLING_SECONDS = 180  # after a boot, for the other nodes to follow
+_WANTED = paths.UNITS / "multi-user.target.wants"
+
+
+@functools.cache
+def booted() -> float:
+    ticks = int(Path("/proc/1/stat").read_text().rpartition(")")[2].split()[19])
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def is_new() -> bool:
+    return time.time() - booted() < _SETTLING_SECONDS
+
+
+def has_run() -> bool:
+    return takeover.run_is_alive() or (paths.LASTING_LOCK.exists() and bool(run_lock.holder()))
+
+
+def _gpu() -> dict[str, float] | None:
+    done = attempt(["nvidia-smi", f"--query-gpu={','.join(_GPU.values())}", "--format=csv,noheader,nounits"], timeout=2)
+    fields = dict(zip(_GPU, done.stdout.partition("\n")[0].split(", "), strict=False))
+    return None if done.returncode else {name: float(n) for name, n in fields.items() if re.fullmatch(r"[\d.]+", n)}
+
+
+def _pressure() -> dict[str, float]:
+    with contextlib.suppress(OSError):  # the kernel may be without it
+        lines = re.findall(r"^(\w+) .* total=(\d+)", Path("/proc/pressure/memory").read_text(), re.MULTILINE)
+        return {kind: int(total) / 1e6 for kind, total in lines}
+    return {}
+
+
+def _disks() -> dict[str, list[int]]:
+    """Return each local disk once. A share is left out, since asking one that hangs would never end."""
+    mounts = [line.split()[:3] for line in Path("/proc/self/mounts").read_text().splitlines()]
+    local = [mount for mount in mounts if mount[1] == "/" or mount[2] in ("ext4", "xfs", "btrfs")]
+    shortest = {device: place for device, place, _ in sorted(local, key=lambda mount: -len(mount[1]))}
+    found = {}
+    for place in (place.replace("\\040", " ") for place in shortest.values()):
+        with contextlib.suppress(OSError):
+            usage = shutil.disk_usage(place)
+            found[place] = [usage.free, usage.total]
+    return found
+
+
+def _halves(names: list[str]) -> dict[str, Half]:
+    carried, errors, found = roce.counters(), roce.errors(), {}
+    for name in names:
+        folder = Path("/sys/class/net", name)
+        counts = (read_text(folder / f"statistics/{way}_bytes") for way in ("tx", "rx"))
+        found[name] = Half(
+            is_up=read_text(folder / "operstate") == "up\n",
+            bytes=[int(count) for count in counts if count],
+            roce_bytes=list(carried.get(name, ())),
+            roce_errors=errors.get(name, {}),
+        )
+    return found
+
+
+def led() -> Led | None:
+    """Describe the selected slot's replica, if this node leads it."""
+    if not (document := deployment.read()) or not document.get("leads"):
+        return None
+    status = read_json(slots.own(places.STATUS))
+    is_current = status and (status["state"] == "gave_up" or systemd.alive(systemd.show([places.UNIT])[places.UNIT]))
+    return Led(
+        nodes=document["nodes"],
+        release=document["release"],
+        deployed=next((record["time"] for record in history.records()), None),
+        is_enabled=(_WANTED / f"{slots.unit('vllm-serve')}.service").exists(),
+        watchdog=status if is_current else None,
+    )
+
+
+@functools.cache
+def _end_of(certificate: Path) -> float | None:
+    """Return when a certificate ends. Its file's name changes with its content."""
+    done = attempt(["openssl", "x509", "-noout", "-enddate", "-in", certificate])
+    return None if done.returncode else ssl.cert_time_to_seconds(done.stdout.strip().removeprefix("notAfter="))
+
+
+def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Reading:
+    memory, routes = observe_host.meminfo(), {}
+    with contextlib.suppress(NodeError):  # the gateway does not answer, so it routes nothing
+        routes = models.in_slots(routing.replicas) if settings["keys"] else {}
+    certificate = (routing.settings() or {}).get("certificate")
+    is_held = any(route["held"] for each in routes.values() for route in each.values())
+    return Reading(
+        booted=booted(),
+        is_new=is_new(),
+        has_run=has_run(),
+        is_changing=is_held or paths.LASTING_LOCK.exists() or any(models.in_slots(history.attempt).values()),
+        memory={"available": memory["MemAvailable"], "total": memory["MemTotal"]},
+        pressure=_pressure(),
+        gpu=_gpu(),
+        clock_limit=observe_host.clock_limit(),
+        disks=_disks(),
+        halves=_halves(settings["halves"]),
+        led={slot: found for slot, found in models.in_slots(led).items() if found},
+        routes=routes,
+        certificate_ends=_end_of(routing.PLACES.etc / certificate) if certificate else None,
+        requests=requests,
+    )

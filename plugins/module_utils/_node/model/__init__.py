@@ -1,0 +1,1 @@
+"""Describe a model, and put its weights on a node."""

@@ -1,0 +1,281 @@
+"""Describe a model (config, files, sizes) without fetching its weights."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from ..base.errors import NodeError
+from ..base.patience import Patience
+from ..base.store import read_json
+from ..schema import paths
+from ..schema.json_values import Json, digest
+from ..schema.paths import ADAPTERS, DRAFT, EXTRA, PIN
+from ..transfer.web import Client, Refused
+from . import snapshots
+from .hub import Hub
+
+_ADAPTER_CONFIG = "adapter_config.json"
+_MOST_FILES = 10_000  # in a folder of spark_model_files
+_UNUSED = ("onnx/*", "openvino/*", "coreml/*", "metal/*", "original/*", "runs/*", "*.onnx", "*.gguf", "*.tflite")
+_OTHER_FRAMEWORKS = ("tf_model*", "flax_model*", "rust_model*", "training_args.bin")
+_PICKLES = ("pytorch_model*.bin", "pytorch_model*.index.json", "consolidated*.pth", "consolidated*.pt")
+_WEIGHTS = ("consolidated*.safetensors", "*.safetensors", "*.bin", "*.pt", "*.pth")
+# Mistral's models ship their weights twice. The files of each set, the weights first:
+CONSOLIDATED, SHARDS = "consolidated", "shards"
+_SETS = {
+    CONSOLIDATED: ("consolidated*.safetensors", "consolidated.safetensors.index.json"),
+    SHARDS: ("model*.safetensors", "model.safetensors.index.json"),
+}
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where a node may look. Only the head looks outside, and only for a part that none of the `stores` has pinned."""
+
+    downloads: Json
+    is_head: bool
+    patience: Patience = field(default_factory=Patience)
+    stores: Sequence[Path] = ()
+    caches: Sequence[str] | None = None  # if given, they are asked in place of the Hub
+
+    def pinned(self, key: str) -> Json | None:
+        """Return a part as it was first described, in whichever folder it came."""
+        pins = (read_json(path) or {} for store in self.stores for path in sorted(store.glob(f"*/{PIN}")))
+        return next((pin["parts"][key] for pin in pins if key in pin.get("parts", {})), None)
+
+
+def select(names: Iterable[str]) -> list[str]:
+    """Leave out hidden files, and copies of the weights in formats that vLLM will not load."""
+    names = sorted(names)
+    skip: tuple[str, ...] = _UNUSED + _OTHER_FRAMEWORKS + (PIN, paths.RECEIPT)
+    if any(name.endswith(".safetensors") and "/" not in name for name in names):
+        skip += _PICKLES
+    return [
+        name
+        for name in names
+        if not any(part.startswith((".", "/")) for part in PurePosixPath(name).parts)
+        and not any(fnmatch(name, pattern) for pattern in skip)
+    ]
+
+
+def _has(names: Iterable[str], weights: str) -> bool:
+    return any("/" not in name and fnmatch(name, _SETS[weights][0]) for name in names)
+
+
+def _one_set(files: Mapping[str, T], weights: str) -> dict[str, T]:
+    """Leave out the other set of weights, if the model has the wanted one."""
+    other = _SETS[SHARDS if weights == CONSOLIDATED else CONSOLIDATED]
+    if not all(_has(files, each) for each in _SETS):
+        return dict(files)
+    return {name: entry for name, entry in files.items() if "/" in name or not any(fnmatch(name, p) for p in other)}
+
+
+def _weight_bytes(files: Mapping[str, Json]) -> int:
+    """The size of the one set of weights that gets loaded; some models ship two."""
+    for pattern in _WEIGHTS:
+        size = sum(entry["size"] for name, entry in files.items() if "/" not in name and fnmatch(name, pattern))
+        if size:
+            return int(size)
+    return 0
+
+
+def _describe(name: str, identity: object, files: dict[str, Json], read: Callable[[str], bytes]) -> Json:
+    if not _weight_bytes(files):
+        raise NodeError(f"The model {name} holds no safetensors or PyTorch weights (GGUF and ONNX are not served).")
+    described_in = next((file for file in ("config.json", "params.json", _ADAPTER_CONFIG) if file in files), None)
+    if not described_in:
+        raise NodeError(f"The model {name} has no config.json.")
+    try:
+        config = {} if described_in == "params.json" else json.loads(read(described_in))
+        rank = json.loads(read(_ADAPTER_CONFIG)).get("r") if _ADAPTER_CONFIG in files else None
+        index = json.loads(read("model.safetensors.index.json")) if "model.safetensors.index.json" in files else {}
+        shards = set(index.get("weight_map", {}).values())
+    except (ValueError, AttributeError) as error:
+        raise NodeError(f"config.json or the weight index of {name} is not valid JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise NodeError(f"config.json of {name} is not a JSON object.")
+    if shards & files.keys() and shards - files.keys():
+        raise NodeError(f"The model {name} is incomplete: {', '.join(sorted(shards - files.keys())[:3])} is missing.")
+    return {
+        "id": folder_name(name, identity),
+        "name": name,
+        "config": json.dumps(config),  # as text: some configs hold Infinity, which strict JSON readers refuse
+        "files": files,
+        "weight_bytes": _weight_bytes(files),
+        **({"lora_rank": rank} if isinstance(rank, int) else {}),
+    }
+
+
+def folder_name(name: str, identity: object) -> str:
+    label = PurePosixPath(name).name if name.startswith("/") else name.replace("/", "--")
+    return f"{re.sub(r'[^A-Za-z0-9._-]+', '-', label).strip('.-')[:80] or 'model'}-{digest([name, identity])}"
+
+
+def _stamps(files: Mapping[str, Path]) -> dict[str, list[int]]:
+    states = {name: path.stat() for name, path in files.items() if path.is_file()}
+    return {name: [state.st_size, state.st_mtime_ns] for name, state in states.items()}
+
+
+def _from_folder(name: str, weights: str, access: Access) -> Json:
+    root = Path(name)
+    if not root.is_dir():
+        raise NodeError(f"The model is {name}, and the head has no such folder.")
+    if (root / "refs/main").is_file():  # a model's folder in the Hugging Face cache
+        root = root / "snapshots" / (root / "refs/main").read_text().strip()
+    elif snapshots := sorted(root.glob("snapshots/*/")):  # fetched by commit or tag
+        if len(snapshots) > 1:
+            raise NodeError(f"{root} holds several revisions. Set spark_model to one of them, such as {snapshots[0]}.")
+        root = snapshots[0]
+    listed = (Path(parent, file) for parent, _, files in os.walk(root, followlinks=True) for file in files)
+    used = {file: root / file for file in select(str(path.relative_to(root)) for path in listed)}
+    if not access.pinned(folder_name(name, _stamps(used))):  # a copy that was made with both sets stays in use
+        used = _one_set(used, weights)
+    for path in used.values():
+        if not path.is_file():
+            raise NodeError(f"{path} is a link to nothing: a cache's links were copied without their data.")
+        if 0 < path.stat().st_size < 300 and path.read_bytes().startswith(b"version https://git-lfs"):
+            raise NodeError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` there.")
+    identity = _stamps(used)
+    files = {file: {"size": size} for file, (size, _) in identity.items()}
+    described = _describe(name, identity, files, lambda file: (root / file).read_bytes())
+    return {**described, "folder": str(root), "commit": None}
+
+
+def _from_hub(name: str, revision: str, weights: str, wanted: str, hub: Hub) -> Json:
+    try:
+        commit, entries = hub.listing(name, wanted)
+        listed = {file: entries[file] for file in select(entries)}
+        files = hub.measure(name, commit, _one_set(listed, weights))
+        identity = revision if len(files) == len(listed) else [revision, weights]
+        described = _describe(name, identity, files, lambda file: hub.client.read(hub.url(name, commit, file)))
+    except Refused as refusal:
+        raise hub.explain(refusal, name, revision) from None
+    return {**described, "folder": None, "commit": commit}
+
+
+def _from_snapshot(name: str, revision: str, weights: str, snapshot: snapshots.Snapshot) -> Json:
+    listed = {file: snapshot.files[file] for file in select(snapshot.files)}
+    files = _one_set(listed, weights)
+    identity = revision if len(files) == len(listed) else [revision, weights]
+    described = _describe(name, identity, files, lambda file: (snapshot.folder / file).read_bytes())
+    return {**described, "folder": None, "commit": snapshot.commit}
+
+
+def _model(name: str, revision: str, weights: str, access: Access) -> Json | None:
+    """Describe one model. If it has two sets of weights, each has a folder, and both are of the first pinned commit."""
+    if name.startswith("/"):
+        return _from_folder(name, weights, access) if access.is_head else None
+    if pinned := access.pinned(folder_name(name, revision)) or access.pinned(folder_name(name, [revision, weights])):
+        return pinned
+    sibling = next(filter(None, (access.pinned(folder_name(name, [revision, each])) for each in _SETS)), None)
+    wanted = sibling["commit"] if sibling else revision
+    for snapshot in snapshots.find(name, wanted, access.caches or ()):
+        with contextlib.suppress(NodeError):  # it is not whole
+            return _from_snapshot(name, revision, weights, snapshot)
+    if access.caches is not None or not access.is_head:
+        return None
+    return _from_hub(name, revision, weights, wanted, Hub(access.downloads, access.patience))
+
+
+def _folder(wanted: Json) -> Json:
+    """Describe a folder of spark_model_files, without its hidden files."""
+    root = Path(wanted["url"])
+    found: dict[str, Path] = {}
+    if wanted["sha256"]:
+        raise NodeError(f"spark_model_files gives {root} a checksum, and that is a folder. Leave the checksum out.")
+    for parent, folders, files in os.walk(root, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found |= {str(Path(parent, name).relative_to(root)): Path(parent, name) for name in files if name[0] != "."}
+        if len(found) > _MOST_FILES:
+            raise NodeError(f"spark_model_files names {root}, which has more than {_MOST_FILES:,} files.")
+    if not (stamps := _stamps(found)):
+        raise NodeError(f"spark_model_files names {root}, which has no files.")
+    files_in = {name: {"size": size} for name, (size, _) in stamps.items()}
+    return {"id": digest([wanted, stamps]), "folder": str(root), "files": files_in}
+
+
+def _adapter(place: str, access: Access) -> Json | None:
+    """Describe a LoRA adapter, without the checkpoints that a trainer leaves in its subfolders."""
+    if not (found := _model(place, "main", SHARDS, access)):
+        return None
+    if "lora_rank" not in found:
+        raise NodeError(f"{place} is not a LoRA adapter: it has no {_ADAPTER_CONFIG} that gives a rank.")
+    return found | {"files": {name: entry for name, entry in found["files"].items() if "/" not in name}}
+
+
+def _file(wanted: Json, access: Access) -> Json | None:
+    is_head = access.is_head
+    place, checksum = wanted["url"], {"sha256": wanted["sha256"]} if wanted["sha256"] else {}
+    if place.startswith("/"):
+        if is_head and Path(place).is_dir():
+            return _folder(wanted)
+        if is_head and not Path(place).is_file():
+            raise NodeError(f"spark_model_files names {place}, and the head has no such file or folder.")
+        state = Path(place).stat() if is_head else None
+        return state and {"id": digest([wanted, state.st_size, state.st_mtime_ns]), "size": state.st_size, **wanted}
+    if (pinned := access.pinned(digest(wanted))) or not is_head:
+        return pinned
+    try:
+        client = Client(access.downloads["env"], patience=access.patience)
+        size = int(client.headers(place, stop_at="").get("content-length", 0))
+    except Refused as refusal:
+        if refusal.status not in (403, 405):  # some servers answer only GET
+            raise NodeError(f"A file of spark_model_files cannot be fetched: {refusal}") from None
+        size = 0
+    return {"id": digest(wanted), "size": size, "url": place, **checksum}
+
+
+def _files(model: Json, prefix: str) -> dict[str, Json]:
+    """Each file with where it comes from."""
+    return {
+        prefix + name: entry
+        | (
+            {"path": f"{model['folder']}/{name}"}
+            if model["folder"]
+            else {"hub": [model["name"], model["commit"], name]}
+        )
+        for name, entry in model["files"].items()
+    }
+
+
+def describe(wanted: Json, access: Access) -> Json | None:
+    """Return what this node can find out about a model, with its draft, adapters and extra files."""
+    weights = wanted.get("weights", CONSOLIDATED)
+    main = _model(wanted["name"], wanted["revision"], weights, access)
+    if main and "lora_rank" in main and "config.json" not in main["files"]:
+        raise NodeError(f"{wanted['name']} is a LoRA adapter. List it under the adapters of its base in spark_models.")
+    if main and not _has(main["files"], CONSOLIDATED):
+        weights = SHARDS  # vLLM would find a draft's consolidated file in our folder, and expect one of the model
+    draft = _model(wanted["draft"], "main", weights, access) if wanted["draft"] else None
+    extra = {name: found for name, file in wanted["files"].items() if (found := _file(file, access))}
+    places = wanted.get("adapters", {})
+    adapters = {name: found for name, place in places.items() if (found := _adapter(place, access))}
+    complete = extra.keys() == wanted["files"].keys() and adapters.keys() == places.keys()
+    if not main or (wanted["draft"] and not draft) or not complete:
+        return None
+    files = _files(main, "") | (_files(draft, f"{DRAFT}/") if draft else {})
+    for name, found in adapters.items():
+        files |= _files(found, f"{ADAPTERS}/{name}/")
+    for name, found in extra.items():
+        if "folder" in found:
+            files |= _files(found, f"{EXTRA}/{name}/")
+            continue
+        origin = {"path" if found["url"].startswith("/") else "url": found["url"], "size": found["size"]}
+        files[f"{EXTRA}/{name}"] = origin | ({"sha256": found["sha256"]} if found.get("sha256") else {})
+    identity = [main["id"], draft and draft["id"], {name: found["id"] for name, found in extra.items()}]
+    identity += [{name: found["id"] for name, found in adapters.items()}] if adapters else []
+    return {
+        **{key: main[key] for key in ("name", "commit", "config")},
+        "id": folder_name(main["name"], identity) if draft or extra or adapters else main["id"],
+        **({"lora_rank": max(found["lora_rank"] for found in adapters.values())} if adapters else {}),
+        "weight_bytes": sum(_weight_bytes(_one_set(part["files"], weights)) for part in (main, draft) if part),
+        "files": files,
+        "parts": {part["id"]: part for part in (main, draft, *extra.values(), *adapters.values()) if part},
+    }

@@ -1,0 +1,1 @@
+"""Build and install a release: locked packages with their NCCL, or a container image."""

@@ -1,0 +1,26 @@
+"""Remove the images that we brought and no longer need. One that also has a name of the owner's only loses ours."""
+
+from collections.abc import Collection
+
+from ...base.store import remove
+from ...schema import paths
+from ...schema.json_values import Json
+from . import docker
+
+
+def prune(kept: Collection[Json]) -> list[str]:
+    """Remove our images except those `kept`, and return those that Docker would not remove."""
+    folders = [folder for folder in paths.ARTIFACTS["images"].glob("*/") if not folder.is_mount()]
+    if not folders:
+        return []
+    tags = {tag for image in kept for tag in (image["tag"], image["pin"]["tag"])}
+    needed = {name for image in kept for name in (image["folder"], image["pin"]["id"])}
+    listed = docker.ask("image", "ls", "--format={{.Repository}}:{{.Tag}}", docker.REPOSITORY)
+    left = [tag for tag in listed.stdout.split() if tag not in tags and docker.ask("rmi", tag, timeout=600).returncode]
+    if listed.returncode not in (0, 127):  # the daemon is down
+        left.append(docker.REPOSITORY)
+    for folder in folders:
+        if folder.name not in needed and folder.name.startswith(("image-", "pin-")):
+            (folder / paths.RECEIPT).unlink(missing_ok=True)
+            remove(folder)
+    return left

@@ -1,0 +1,46 @@
+"""What a unit needs beyond its file while it runs a container.
+
+This is an override that the switch writes, so at no moment does it belong to another release than the deployment does.
+"""
+
+import contextlib
+from pathlib import Path
+
+from ...base.store import FORMAT, file_diff, read_text, write_bytes
+from ...schema import paths, slots
+from ...schema.json_values import Json
+
+
+def _file(unit: str) -> Path:
+    return paths.UNITS / f"{slots.unit(unit)}.service.d/gb10-container.conf"
+
+
+def _text(unit: str) -> str:
+    program = " ".join([str(paths.RUNTIME), *slots.options()])
+    return f"""# Written by gb10.cluster, format {FORMAT}, for as long as the release is an image.
+[Unit]
+Wants=docker.service
+After=docker.service
+
+[Service]
+# Docker's client needs root. The container runs as gb10.
+ExecStart=
+ExecStart=+{program} launch {unit}
+ExecStopPost=-+{program} discard {unit}
+SuccessExitStatus=143
+"""
+
+
+def diff(unit: str) -> Json:
+    return file_diff(_file(unit), read_text(_file(unit)), _text(unit))
+
+
+def set_up(unit: str, in_container: bool) -> None:
+    file = _file(unit)
+    if in_container and read_text(file) != _text(unit):
+        file.parent.mkdir(0o755, exist_ok=True)
+        write_bytes(file, _text(unit).encode())
+    elif not in_container and file.exists():
+        file.unlink()
+        with contextlib.suppress(OSError):  # the owner has overrides too
+            file.parent.rmdir()

@@ -1,0 +1,55 @@
+"""What changes in a release between its installation and its receipt: the owner's patches, then the FP8 fallback."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..schema.json_values import Json
+from ..transfer import artifact
+from . import fp8_fallback, patches
+from .release_folders import staged
+from .site_edit import SiteEdit
+
+
+def with_probe(release_id: str, amend: Json) -> Json:
+    """Return the request for `apply`, with this node's note of the GPU probe. For an image, the plan has it."""
+    return {**amend, "probe_failed": release_id in fp8_fallback.failed_probes()}
+
+
+def outdated(receipt: Json) -> bool:
+    """Tell whether the probe has called for the fallback since this release was built."""
+    amended = receipt.get("amended") or {}
+    undecided = amended.get("setting", "auto") == "auto" and not amended.get("fp8_fallback")
+    return undecided and receipt["id"] in fp8_fallback.failed_probes()
+
+
+def _reason(edit: SiteEdit, amend: Json, kernels: Json) -> str | None:
+    if amend["fp8_fallback"] != "auto":
+        return "setting" if amend["fp8_fallback"] == "yes" else None
+    if kernels["problems"] and all(problem.get("avoidable") for problem in kernels["problems"]):
+        return "kernels"
+    return fp8_fallback.reason_noted(edit) or ("probe" if amend.get("probe_failed") else None)
+
+
+def apply(site_packages: Path, amend: Json, kernels: Json) -> Json:
+    """Change the files, or none if any step fails. The result belongs in the receipt, under `amended`."""
+    edit = SiteEdit(site_packages)
+    applied = [patches.apply(edit, diff) for diff in amend["diffs"]]
+    reason = _reason(edit, amend, kernels)
+    fallback = fp8_fallback.switch_on(edit, reason) if reason else None
+    edit.commit()
+    return {"patches": applied, "setting": amend["fp8_fallback"], "fp8_fallback": fallback}
+
+
+def describe(patch: Json) -> str:
+    left = f" Left out, since no wheel has them: {', '.join(patch['left_out'])}." if patch["left_out"] else ""
+    return f"The patch {patch['name']} changes {', '.join(patch['files'])}.{left}"
+
+
+def environment(release_id: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Return `env` with what the release's FP8 fallback needs. A change of its receipt restarts the units."""
+    fallback = ((artifact.receipt(staged(release_id)) or {}).get("amended") or {}).get("fp8_fallback")
+    if not fallback:
+        return dict(env)
+    before = env.get(fp8_fallback.VARIABLE, fallback.get("inherited", ""))
+    names = [name.strip() for name in before.split(",")] + fallback["disabled"]
+    return {**env, fp8_fallback.VARIABLE: ",".join(dict.fromkeys(filter(None, names)))}

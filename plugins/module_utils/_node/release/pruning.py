@@ -1,0 +1,35 @@
+"""Remove the releases that are neither current nor previous for any model, with their caches, wheels and images.
+
+Locks stay, so that a version means the same packages for good. So do NCCL builds, which are small and slow to make,
+and the weights, which only `gb10 weights --prune` deletes.
+"""
+
+from collections.abc import Collection
+
+from ..base.store import remove
+from ..schema import paths
+from ..transfer import artifact
+from . import packages, release, release_folders
+from .container import prune
+
+
+def remove_unused(wanted: Collection[str] = ()) -> list[str]:
+    kept = {*wanted, *release.linked_anywhere("current"), *release.linked_anywhere("previous")}
+    receipts = {
+        folder: found
+        for folder in paths.RELEASES.glob("[!.]*/")
+        if not folder.is_symlink() and (found := artifact.receipt(folder))
+    }
+    needed = {found["packages"] for folder, found in receipts.items() if folder.name in kept}
+    old = {folder: found for folder, found in receipts.items() if folder.name not in kept}
+    for folder, found in old.items():
+        if found["packages"] and found["packages"] not in needed:
+            packages.keep_only_lock(paths.ARTIFACTS["packages"] / found["packages"])
+        remove(paths.CACHE / folder.name)
+        folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
+    for folder in paths.RELEASES.glob(".*.old"):
+        remove(folder)
+    staying = [folder for folder in receipts if folder.name in kept]
+    staying += [release_folders.replacement(folder) for folder in staying]  # the next switch to that release adopts it
+    prune.prune([found["image"] for found in map(artifact.receipt, staying) if found and "image" in found])
+    return sorted(folder.name for folder in old)

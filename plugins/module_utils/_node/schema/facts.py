@@ -1,0 +1,196 @@
+"""The shape of what a node reports. The plan is a function of the inventory and these."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from .deployments import HistorySummary, ModelLabel
+from .json_values import Json
+
+
+class Gpu(TypedDict):
+    name: str
+    capability: str
+    driver: str
+    cuda: str
+
+
+class Disk(TypedDict):
+    mount: str
+    free: int
+
+
+class Host(TypedDict):
+    boot_id: str
+    arch: str
+    os: str
+    debian_like: bool
+    kernel: str
+    python: str
+    gpu: Gpu | None
+    gpu_error: str
+    nvcc: str | None
+    memory_total: int
+    memory_available: int
+    memory_holders: str  # the largest, in words
+    clock_limit: int | None  # in MHz, if a unit caps the GPU's clock
+    disks: dict[str, Disk]
+    missing_packages: list[str]
+    foreign_user: bool
+
+
+class Interface(TypedDict):
+    up: bool
+    carrier: bool
+    mtu: int
+    addresses: list[str]
+    leased: NotRequired[bool]  # its first address is from DHCP
+    rdma: str | None
+
+
+class Route(TypedDict):
+    network: str
+    interface: str
+
+
+class Floating(TypedDict):
+    """spark_api_address, as the node has been given it."""
+
+    address: str
+    is_here: bool
+
+
+class Network(TypedDict):
+    interfaces: dict[str, Interface]
+    routes: list[Route]
+    default_interfaces: list[str]
+    ssh_address: str | None
+    has_netplan: bool
+    netplan: str | None
+    sysctl: str | None
+    netplan_unconfirmed: bool
+    foreign: dict[str, list[str]]  # another's file -> the QSFP interfaces that it names
+    addressless: NotRequired[dict[str, bool]]  # those of them that give no address -> whether it would win over ours
+    netplan_fault: NotRequired[str]  # what netplan's generator rejects in the owner's files
+    stacked: dict[str, list[str]]  # a bond, bridge or VLAN -> the interfaces right below it
+    foreign_engines: list[str]
+    floating: NotRequired[Floating]  # it is not among the interfaces' addresses
+    address_owner: NotRequired[str]  # the MAC address of the machine that answers for a new spark_api_address
+
+
+class Stored(TypedDict):
+    """A folder of ours. `digest` is None until it has a receipt; `intact` says that its files still match."""
+
+    digest: str | None
+    intact: bool
+    size: int
+    meta: Json
+
+
+class StoredWeights(Stored):
+    is_locked: bool  # a job is filling it
+    shared: dict[str, list[int]]  # for each file with several names, by inode: its size, its names, and those here
+
+
+class CacheFacts(TypedDict):
+    folders: list[str]
+    sizes: list[int]  # of the files in them; not looked up on a node that has all weights
+    linkable: list[int]  # those that would take no room in the store
+    crowded: list[str]  # the folders that have too many files to list
+
+
+class StoreFacts(TypedDict):
+    """How the weights' place compares with the one that the inventory names."""
+
+    place: str  # where they are now
+    moves: bool
+    moving_bytes: int  # that have to be copied
+    left_behind: str  # why the present place cannot be read, if the weights are to go elsewhere
+    fault: str  # why the wanted place cannot be used
+    is_doubtful: bool  # it has a mount point's name, and is on the system's disk
+
+
+class Damage(TypedDict):
+    path: str
+    fault: str
+    mending: str  # spare, stand_in, staged (with its folder), mount, or the file's fate in `stored_files`
+
+
+class State(TypedDict):
+    artifacts: dict[str, dict[str, Stored]]
+    releases: dict[str, Json]
+    deployment: Json | None  # as `owners_env.shown` gives it
+    owners_env_differs: NotRequired[bool]  # from the inventory's
+    running: list[str]
+    gateway_serves: NotRequired[bool | None]  # as `gateway.serves` gives it
+    foreign_units: list[str]
+    damage: NotRequired[list[Damage]]
+    store: NotRequired[StoreFacts]
+    caches: NotRequired[CacheFacts]
+    history: NotRequired[list[HistorySummary]]
+    attempt: NotRequired[str | None]
+    gated: NotRequired[str | None]  # the digest of the last gate that was passed without a start
+
+
+class Sources(TypedDict):
+    """What the head found out about things that the inventory only names."""
+
+    model: Json | None
+    model_error: str
+    cached: NotRequired[Json | None]  # the model as the node's caches describe it, if `model` is None
+    nccl_archive_sha256: str | None
+
+
+class Setup(TypedDict):
+    """What the node has of the users, folders, files and services that the roles set up."""
+
+    missing_folders: list[str]
+    missing_users: list[str]
+    free_id: int  # for the service's user and group
+    program: str | None  # gb10-node's SHA-256
+    files: dict[str, str]  # the digest of each file's text
+    drop_ins: dict[str, list[str]]  # the variables that each drop-in of a rank's unit sets with Environment=
+    present: list[str]  # the services of which anything is there
+    active: list[str]
+    enabled: list[str]
+    watchdog_started: str | None  # the fingerprint of what it runs with
+    watchdog_port_holder: str  # another program, if one has the port
+    port_holders: NotRequired[dict[str, str]]  # the same for the ports of monitoring, by our unit
+    firewall_rules: list[str]  # the comment of each rule that is loaded
+    ufw: dict[str, str] | None  # its `status` and the rules `added`, if it is on
+    always_cookies: bool
+    ipv6: bool
+    volatile_journal: str | None  # the file that keeps the journal off the disk; empty if that is journald's default
+    earlyoom: Literal["missing", "installed", "owners"]
+
+
+class SlotFacts(TypedDict):
+    """What a node has in one slot."""
+
+    label: ModelLabel | None
+    state: Json  # those keys of `State` that differ from slot to slot
+    setup: Setup
+    same_env: list[str]  # the inventory's models whose variables the deployment has
+
+
+class ModelFacts(TypedDict):
+    """What a node knows of the weights and the release that one model of the inventory asks for."""
+
+    sources: Sources
+    releases: dict[str, Json]
+    docker: NotRequired[Json]
+
+
+class Facts(TypedDict):
+    host: Host
+    network: Network
+    state: State
+    setup: Setup
+    sources: Sources
+    docker: NotRequired[Json]  # only if the release is to be an image
+    slots: NotRequired[dict[str, SlotFacts]]  # these two only with spark_models, now or before
+    models: NotRequired[dict[str, ModelFacts]]
+    heard: dict[str, list[list[str]]]  # our interface -> the [node, interface] pairs that it hears
+
+
+def is_in_use(node: Facts) -> bool:
+    """Tell whether any model runs on a node."""
+    return bool(node["state"]["running"]) or any(slot["state"]["running"] for slot in node.get("slots", {}).values())

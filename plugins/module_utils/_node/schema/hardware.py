@@ -1,0 +1,12 @@
+"""A Spark's memory and QSFP ports. Each port is two interfaces ("halves"), one on each PCIe link."""
+
+MEMORY = int(121.6 * 2**30)  # as the system reports it
+MTU = 9000
+PORTS = (("enp1s0f0np0", "enP2p1s0f0np0"), ("enp1s0f1np1", "enP2p1s0f1np1"))
+LAN = ("enP7s7", "wlP9s9")  # the RJ45 socket and Wi-Fi
+PORT_OF = {interface: port for port, halves in enumerate(PORTS) for interface in halves}
+
+
+def rdma_name(interface: str) -> str:
+    """The name that DGX OS gives an interface's RDMA device."""
+    return "roce" + interface.removeprefix("en").rpartition("np")[0]

@@ -1,0 +1,1 @@
+"""Stop the model, and take gb10.cluster off a node."""

@@ -1,0 +1,145 @@
+"""Take gb10.cluster off a node: halt, prepare, (the network's transaction), remove.
+
+Each step looks at what is there and needs nothing that a later one removes, so a killed run can be repeated.
+"""
+
+import contextlib
+import os
+import pwd
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from ..base import memory_limit, models, systemd, unit_files
+from ..base.errors import NodeError
+from ..base.process import attempt, run
+from ..base.store import read_text, remove, tree_size
+from ..engine import deployment, failed_proof, rank_processes
+from ..model import weight_store
+from ..network import fabric
+from ..release import pruning
+from ..release.container import prune
+from ..release.container import units as overrides
+from ..rollout import change_note
+from ..schema import paths, slots, unit_names
+from ..schema.json_values import Json
+from . import services
+from .remove_folders import Sweep, mount_points
+
+_EXIT_SECONDS = 120
+_FIRST_LOGIN_UID = 1000
+
+
+def halt(staying: Mapping[str, str], check_mode: bool, only: Collection[str] = ()) -> Json:
+    """Stop and disable the ranks of all models, or `only` some. This must be none of the machines in `staying`."""
+    if twin := staying.get((read_text(paths.BOOT_ID) or "").strip()):
+        raise NodeError(f"This is the same machine as {twin}, so nothing was removed. Delete the host's line.")
+    results = models.in_slots(lambda: _halt(check_mode), map(models.slot_of, only) if only else None)
+    return {"changed": any(result["changed"] for result in results.values())}
+
+
+def _halt(check_mode: bool) -> Json:
+    units = unit_files.ours(unit_names.UNITS)
+    if check_mode:
+        return {"changed": bool(deployment.busy(units))}
+    with contextlib.suppress(OSError):  # a full disk must not prevent a stop
+        change_note.mark_stopped()
+    result = deployment.stop(units)
+    # systemd gives up on a process that hangs in the driver, and that process still holds its memory.
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while left := [str(found.pid) for found in rank_processes.processes(units)]:
+        if time.monotonic() > deadline:
+            raise NodeError(
+                f"The units are disabled, but the processes {', '.join(left)} have not ended and still hold their "
+                "memory. Reboot this node; the model stays stopped."
+            )
+        time.sleep(0.2)
+    return result
+
+
+def prepare(confirm_timeout: int, check_mode: bool) -> Json:
+    """End monitoring and our transient services, and give the change that restores the network, with its folders."""
+    ours = ("gb10-job-*", "gb10-share", "gb10-gpu-probe", "gb10-bandwidth-*")
+    transient = [path.stem for name in ours for path in Path("/run/systemd/transient").glob(f"{name}.service")]
+    watched = [services.REMOVE[unit](check_mode) for unit in reversed(unit_names.MONITORING)]  # it would raise alerts
+    if not check_mode:
+        for unit in transient:
+            systemd.stop(unit)
+        runners = (*unit_names.UNITS, "gb10-job-rehearsal", "gb10-gpu-probe")
+        slices = dict.fromkeys(models.from_all(lambda: map(unit_names.slice_of, runners)))
+        for verb in ("stop", "revert"):
+            attempt(["systemctl", verb, memory_limit.SLICE, *slices])
+    change = fabric.restoring_change(confirm_timeout)
+    if change and not check_mode:
+        os.umask(0o022)
+        for folder in (paths.RUNTIME.parent, paths.STATE, paths.LOGS, paths.STATUS):
+            folder.mkdir(parents=True, exist_ok=True)
+        paths.JOBS.mkdir(0o700, exist_ok=True)
+    return {"changed": bool(transient) or any(watched), "change": change}
+
+
+def _our_uid() -> int | None:
+    """The service user's id. A person's login of the same name is not ours."""
+    try:
+        user = pwd.getpwnam(paths.USER)
+    except KeyError:
+        return None
+    return user.pw_uid if user.pw_dir == str(paths.HOME) and 0 < user.pw_uid < _FIRST_LOGIN_UID else None
+
+
+def _remove_units(check_mode: bool) -> bool:
+    """Remove a slot's watchdog and the units of its ranks, which have stopped."""
+    units, watched = unit_files.ours(unit_names.UNITS), services.REMOVE["gb10-watchdog"](check_mode)
+    if units and not check_mode:
+        attempt(systemd.command("reset-failed", units))
+        for unit in units:
+            overrides.set_up(unit, False)
+            unit_files.unit_file(unit).unlink()
+        run(["systemctl", "daemon-reload"])
+    return bool(units) or watched
+
+
+def retire(wanted_releases: Collection[str], check_mode: bool) -> Json:
+    """Remove the selected slot, whose model has left the inventory. Its weights and logs stay."""
+    if not check_mode:
+        _halt(check_mode)
+        _remove_units(check_mode)
+        deployment.switch(deployment.EMPTY, unit_names.UNITS)
+        links = [folder / name for folder in (paths.OPT, paths.RELEASES) for name in ("current", "previous")]
+        records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, change_note.FILE, paths.SECRET_ENV)
+        for path in (*links, *records, paths.LOGS / failed_proof.LOG):
+            remove(slots.own(path))
+        if slots.selected():
+            remove(slots.ray_temp())
+        pruning.remove_unused(wanted_releases)
+        remove(slots.own(paths.MODEL))  # last, since the next run finds the slot by it
+    return {"changed": True}
+
+
+def remove_all(keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
+    """Remove all that is ours. A node that leaves alone deletes nothing in a store that others may share."""
+    uid, default, chosen = _our_uid(), weight_store.default(), weight_store.chosen()
+    store, keep_models = Path(chosen or default), keep_models or bool(chosen and others_stay)
+    if not check_mode:
+        weight_store.leave(keep_models)
+    weights = keep_models and os.path.isdir(store) and any(store.iterdir())
+    sweep = Sweep(
+        mount_points(), uid, [default] if os.path.lexists(default) and (weights or chosen) else [], check_mode
+    )
+    removed = [*models.in_slots(lambda: _remove_units(check_mode)).values()]
+    removed += [remove_service(check_mode) for remove_service in services.REMOVE.values()]
+    images = [] if check_mode else prune.prune([])
+    if not check_mode:
+        fabric.forget_backup()
+        run(["systemctl", "daemon-reload"])
+    for root in (paths.ETC, paths.RUN, paths.CACHE, paths.LOGS, paths.OPT, paths.STATE):
+        sweep.folder(root)
+    if uid is not None and not check_mode:
+        run(["userdel", paths.USER])
+    ours = weight_store.folders(store) if chosen else [store]
+    return {
+        "changed": any(removed) or sweep.changed or uid is not None,
+        "weights": sum(map(tree_size, ours)) if weights else None,
+        "store": str(store),
+        "left": [*(str(path) for path in sweep.left), *(f"the image {name} in Docker" for name in images)],
+    }

@@ -1,0 +1,214 @@
+"""Folders that one node fills and the others copy. Such a folder counts only once it has its receipt."""
+
+import contextlib
+import fcntl
+import hashlib
+import io
+import os
+import stat
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ..base.errors import NodeError
+from ..base.observe_host import disk
+from ..base.store import file_sha256, flush, human, read_json, remove, sound, tree_size, write_json
+from ..schema import paths
+from ..schema.facts import Stored
+from ..schema.job_specs import Folder
+from ..schema.json_values import Json, digest
+from ..schema.paths import FOLDER_LOCK, PIN, RECEIPT
+
+
+def folder_of(step: Folder) -> Path:
+    return paths.ARTIFACTS[step["kind"]] / step["id"]
+
+
+def receipt(folder: Path) -> Json | None:
+    return read_json(folder / RECEIPT)
+
+
+def sealed_at(folder: Path) -> int:
+    """Return when a folder got its receipt, in nanoseconds."""
+    return sound(folder / RECEIPT).stat().st_mtime_ns
+
+
+def _stamp(state: os.stat_result) -> dict[str, int]:
+    return {"inode": state.st_ino, "written": state.st_mtime_ns, "changed": state.st_ctime_ns, "names": state.st_nlink}
+
+
+def _is_as_borrowed(state: os.stat_result, then: Mapping[str, int]) -> bool:
+    """Tell whether a file that we share with its owner is untouched. Deleting a name also counts as a change."""
+    now = _stamp(state)
+    untouched = now["changed"] == then["changed"] or now["names"] != then["names"]
+    return untouched and now["written"] == then["written"] and bool(state.st_mode & stat.S_IROTH)
+
+
+def _fault(path: Path, size: int, sealed: int, borrowed: Mapping[str, int] | None) -> str:
+    try:
+        state = sound(path).stat()
+    except OSError:
+        return "it is missing"
+    if not stat.S_ISREG(state.st_mode):
+        return "it is not a file"
+    if state.st_size != size:
+        return f"it has {state.st_size} bytes, not {size}"
+    if borrowed and borrowed["inode"] == state.st_ino:
+        return "" if _is_as_borrowed(state, borrowed) else "it was changed in the cache that it is linked from"
+    return "it has changed since it was verified" if state.st_mtime_ns > sealed else ""
+
+
+def faults(folder: Path, found: Json) -> dict[str, str]:
+    """Say which files do not have their size or were written after the receipt. Reads no weights."""
+    try:
+        sealed = sealed_at(folder)
+    except OSError:  # a job has just begun to fill the folder
+        sealed = 0
+    files, borrowed = found["files"], found.get("borrowed", {})
+    every = {name: _fault(folder / name, entry["size"], sealed, borrowed.get(name)) for name, entry in files.items()}
+    return {name: fault for name, fault in every.items() if fault}
+
+
+def intact(folder: Path, found: Json) -> bool:
+    return not faults(folder, found)
+
+
+def reading(path: Path) -> io.BufferedReader:
+    """Open a file without a trace in its time of access, which only root or its owner may do."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOATIME * (os.geteuid() == 0)))
+
+
+def hashes(path: Path, as_blob: bool) -> tuple[str, str]:
+    """Return a file's SHA-256 and, if asked, the id that git has for it. Only small files are kept in git."""
+    with reading(path) as stream:
+        if not as_blob:
+            return hashlib.file_digest(stream, "sha256").hexdigest(), ""
+        data = stream.read()
+    blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
+    return hashlib.sha256(data).hexdigest(), blob.hexdigest()
+
+
+def _matches(path: Path, entry: Json) -> bool:
+    try:
+        return bool(hashes(sound(path), False)[0] == entry["sha256"])
+    except OSError:
+        return False
+
+
+def verify(folder: Path) -> list[str]:
+    """Hash a folder's files and return those that differ from the receipt.
+
+    Each of them is dated after the receipt, or unlinked if it is the owner's, so that the next run finds it at once.
+    """
+    found = receipt(folder) or {"files": {}}
+    files = found["files"]
+    with ThreadPoolExecutor(8) as pool:
+        good = list(pool.map(lambda name: _matches(folder / name, files[name]), files))
+    bad = [name for name, matches in zip(files, good, strict=True) if not matches]
+    for name in {*bad} - faults(folder, found).keys():
+        if name in found.get("borrowed", {}):
+            (folder / name).unlink()
+        else:
+            os.utime(folder / name, ns=(time.time_ns(), max(time.time_ns(), sealed_at(folder) + 10**9)))
+    return bad
+
+
+def edited_by_owner(folder: Path) -> list[str]:
+    """Return the linked files that their owner has given another content. Only suspects are read."""
+    found = receipt(folder) or {"files": {}}
+    suspects = faults(folder, found).keys() & found.get("borrowed", {})
+    return sorted(name for name in suspects if not _matches(folder / name, found["files"][name]))
+
+
+@contextlib.contextmanager
+def locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Be the only one who writes to a folder, also among the nodes that have it on a share."""
+    folder.mkdir(exist_ok=True)
+    with (folder / FOLDER_LOCK).open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def is_locked(folder: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), (folder / FOLDER_LOCK).open("rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def is_ours(folder: Path) -> bool:
+    """Tell whether we made a folder. The owner may keep others on the same disk."""
+    return not folder.is_symlink() and any(os.path.lexists(folder / name) for name in (RECEIPT, PIN, FOLDER_LOCK))
+
+
+def is_ready(step: Folder) -> bool:
+    """Tell whether the folder is whole and, if the plan expects a certain content, has it."""
+    found = receipt(folder_of(step))
+    return found is not None and step.get("digest") in (None, found["digest"]) and intact(folder_of(step), found)
+
+
+def described(folder: Path) -> Stored:
+    found = receipt(folder)
+    return Stored(
+        digest=found["digest"] if found else None,
+        intact=found is not None and intact(folder, found),
+        size=tree_size(folder),
+        meta=found["meta"] if found else {},
+    )
+
+
+def folders_in(root: Path) -> dict[str, Stored]:
+    return {folder.name: described(folder) for folder in sorted(root.glob("[!.]*/"))}
+
+
+def unseal(folder: Path) -> None:
+    """Make a folder ready for writing: until `seal`, nobody trusts it."""
+    folder.mkdir(exist_ok=True)
+    for name in (receipt(folder) or {}).get("files", ()):
+        if (folder / name).is_dir():
+            remove(folder / name)
+    remove(folder / RECEIPT)
+
+
+def measure(folder: Path, names: list[str]) -> dict[str, Json]:
+    with ThreadPoolExecutor(8) as pool:
+        hashes = list(pool.map(lambda name: file_sha256(folder / name), names))
+    return {name: {"size": (folder / name).stat().st_size, "sha256": h} for name, h in zip(names, hashes, strict=True)}
+
+
+def seal(folder: Path, files: Mapping[str, Json], meta: Json, borrowed: Collection[str] = ()) -> None:
+    """Write the receipt, after the files that it vouches for are on disk. The `borrowed` ones are the owner's too."""
+    for name in files:
+        flush(folder / name)
+    stamps = {"borrowed": {name: _stamp((folder / name).stat()) for name in borrowed}} if borrowed else {}
+    write_json(folder / RECEIPT, {"files": files, "digest": digest(files), "meta": meta, **stamps})
+    sealed = sealed_at(folder)
+    for name in files.keys() - borrowed:
+        if (folder / name).stat().st_mtime_ns > sealed:  # dated in the future, it would never count as verified
+            os.utime(folder / name, ns=(sealed, sealed))
+
+
+def known_files(root: Path) -> dict[str, Path]:
+    """Every file in the whole folders under `root`, by its SHA-256."""
+    found = {}
+    for folder in root.glob("[!.]*/"):
+        sealed = receipt(folder)
+        if sealed and intact(folder, sealed):
+            found.update({entry["sha256"]: folder / name for name, entry in sealed["files"].items()})
+    return found
+
+
+def require_space(folder: Path, total: int) -> None:
+    needed, place = total - tree_size(folder), disk(folder)
+    if needed > place["free"]:
+        raise NodeError(
+            f"{folder} needs another {human(needed)}, and {place['mount']} has {human(place['free'])} free. "
+            "Free some space, as with `gb10 weights --prune`, and run again; what has arrived is kept."
+        )

@@ -1,0 +1,89 @@
+"""Run a program that downloads, such as pip, uv, git or Docker, again for as long as the network is at fault."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ..base import process
+from ..base.errors import NodeError
+from ..base.jobs import Job
+from ..base.patience import GaveUp, Setback
+from .web import Client, host_of
+
+_RATE_LIMIT = re.compile(r"too ?many ?requests|(?:error|status|http)\W{1,3}429\b", re.IGNORECASE)
+_OUTAGE = re.compile(
+    r"network is (?:unreachable|down)|no route to host|failure in name resolution|name or service not known"
+    r"|could not resolve|no such host|server misbehaving|dns error|(?:failed to|could not|couldn't) connect"
+    r"|connection (?:refused|reset|aborted|broken|closed)|timed out|i/o timeout|handshake timeout|client\.timeout"
+    r"|deadline exceeded|error sending request|empty reply|transfer closed|unexpected disconnect|(?:early|:) EOF"
+    r"|unexpected EOF|incomplete[ -]?(?:read|download)|(?:error|status|http|too many)\W{1,3}50[0234]\b",
+    re.IGNORECASE,
+)
+_UNTRUSTED = re.compile(r"certificate.verif|invalid peer certificate|x509", re.IGNORECASE)
+# A try that has lasted this long is taken to have got somewhere. Since it may only have hung, that counts a few times.
+_LONG_TRY_SECONDS, _LONG_TRIES = 120, 5
+
+
+def _setback(output: str) -> Setback | None:
+    """Return the setback that the end of a program's output tells of."""
+    if _UNTRUSTED.search(output):
+        return None
+    if _RATE_LIMIT.search(output):
+        return Setback("rate limit", "too many requests")
+    found = _OUTAGE.findall(output)
+    return Setback("outage", found[-1].strip(": ")) if found else None
+
+
+def indexes(job: Job) -> list[str]:
+    """Return the package indexes that the owner has named."""
+    return [url for url in (job.downloads["index"], *job.downloads["extra_indexes"]) if url]
+
+
+def stream(
+    job: Job,
+    addresses: Iterable[str],
+    command: process.Command,
+    failure: str,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    answer: str | None = None,
+) -> None:
+    """Run a command as `process.stream` does. `addresses` are those that it uses and the owner may have mistyped.
+
+    The programs say neither whether a host has answered nor how long it wants us to wait, so we ask it ourselves.
+    Where we cannot, `answer` is the text by which the program shows that it was answered.
+    """
+    patience, urls = job.patience, list(addresses)
+    client, host = Client(job.downloads.get("env", {}), patience=patience), ", ".join(map(host_of, urls))
+    host = host or "the package index"
+
+    def ask() -> Setback | None:
+        found = [client.knock(url) for url in urls if not answer and url.startswith(("http://", "https://"))]
+        if {host_of(url) for url in urls} <= patience.answered:
+            patience.answered.add(host)
+        return next((each for each in found if each and each.kind == "rate limit"), None)
+
+    def on_line(line: str) -> None:
+        job.log(line)
+        if answer and answer in line:
+            patience.answered.add(host)
+
+    if host not in patience.answered:
+        ask()
+    long_tries = 0
+    while True:
+        started = time.monotonic()
+        try:
+            process.stream(command, failure, on_line, env, cwd)
+            return patience.progressed(host)
+        except NodeError as error:
+            if time.monotonic() - started > _LONG_TRY_SECONDS and (long_tries := long_tries + 1) <= _LONG_TRIES:
+                patience.progressed(host)
+            output = str(error).removeprefix(failure)
+            if not (setback := ask() or _setback(output)):
+                raise
+            try:
+                patience.wait(host, setback)
+            except GaveUp as reason:
+                raise GaveUp(f"{failure} No download from {host} got through: {reason}.{output}") from None

@@ -1,0 +1,1 @@
+"""Turn the inventory, its presets and its recipe into checked settings."""

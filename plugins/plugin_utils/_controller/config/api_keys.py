@@ -1,0 +1,59 @@
+"""The entries of spark_api_keys."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
+from .findings import clipped
+from .spelling import Unquoted
+
+MAX_KEYS = 256
+_FIELDS = ("key", "models", "access")
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    value: str | None = field(repr=False)  # None if it is generated
+    models: tuple[str, ...] | None  # None for all
+    access: str
+
+
+def _value(name: str, given: Any) -> str | None:
+    text = given.text if isinstance(given, Unquoted) else given
+    if given is not None and (isinstance(text, dict | list | bool) or not re.fullmatch(r"[!-~]+", str(text).strip())):
+        raise ValueError(
+            f"gives {name} a key that is not printable ASCII without spaces. Leave it out to have one made"
+        )
+    return None if given is None else str(text).strip()
+
+
+def _entry(name: str, given: Any) -> ApiKey:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
+        raise ValueError(
+            f"has the name '{clipped(name, 80)}'. Use up to 64 letters, digits, dots, dashes or underscores"
+        )
+    if name == MAIN_KEY:
+        raise ValueError(f"has the name {MAIN_KEY}, which the log uses for spark_api_key. Choose another")
+    entry = {} if given is None else given
+    if not isinstance(entry, dict) or not entry.keys() <= set(_FIELDS):
+        raise ValueError(
+            f"must give {name} a mapping with at most {', '.join(_FIELDS)}, as in {name}: {{models: [chat]}}"
+        )
+    models, access = entry.get("models"), entry.get("access") or "api"
+    models = [models] if isinstance(models, str) else models
+    if "models" in entry and not (isinstance(models, list) and models):
+        raise ValueError(f"must give {name} a list of models that is not empty. Leave `models` out to allow all")
+    if access not in ("api", "metrics"):
+        raise ValueError(f"must give {name} the access api or metrics")
+    return ApiKey(_value(name, entry.get("key")), tuple(map(str, models)) if models else None, access)
+
+
+def read(given: Mapping[Any, Any]) -> dict[str, ApiKey]:
+    """Check the variable. Raises ValueError, whose text never shows a key."""
+    if len(given) > MAX_KEYS:
+        raise ValueError(f"has {len(given)} keys, and the limit is {MAX_KEYS}")
+    if any(isinstance(name, bool) for name in given):
+        raise ValueError("has a name such as ON or NO, which YAML reads as true or false. Put it in quotes")
+    return {str(name): _entry(str(name), entry) for name, entry in given.items()}

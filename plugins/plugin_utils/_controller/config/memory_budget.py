@@ -1,0 +1,33 @@
+"""How much of a node's memory the serve options give to the engine."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ....module_utils._node.schema.hardware import MEMORY
+from .serve_args import KNOWN
+
+FRACTION = "gpu-memory-utilization"
+GIBIBYTES = "gpu-memory-utilization-gb"  # of patched images, where it takes the fraction's place
+_ELSEWHERE = re.compile(r"offload|(?<![a-z])(disk|mmap|nvme|ssd)(?![a-z])", re.IGNORECASE)
+
+
+def fraction(options: Mapping[str, Any], memory: int = MEMORY) -> float:
+    """Return the budget as a share of the memory; 0 if the options name none."""
+    if options.get(GIBIBYTES) is not None:
+        return round(float(options[GIBIBYTES]) * 2**30 / memory, 4)
+    return float(options.get(FRACTION) or 0)
+
+
+def keeps_weights_elsewhere(options: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:
+    """Name a setting with which a part of the weights may stay outside the budget."""
+    for name, value in {**options, **env}.items():
+        is_opaque = name in options and (name not in KNOWN or name.endswith("-config"))
+        about_weights = not re.search(r"(?i)(?<![a-z])(kv|cache)(?![a-z])", name) and str(value).lower() not in (
+            "0",
+            "false",
+            "none",
+        )
+        if about_weights and (_ELSEWHERE.search(name) or (is_opaque and _ELSEWHERE.search(str(value)))):
+            return name
+    return None

@@ -1,0 +1,182 @@
+"""Turn spark_models into settings for each model. Those are a cluster's settings, as if it had that model alone."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
+from ....module_utils._node.schema import slots
+from . import setting_rules, variables
+from .findings import Refusal, clipped
+from .settings import Settings
+
+MAX_MODELS = 16
+_SHARE = "gpu-memory-utilization"
+# The keys of an entry that stand for a variable, which is then every model's default.
+_VARIABLES = {
+    **{key: key for key in ("model", "recipe", "nodes_per_replica", "env", "executor", "vllm_version", "image")},
+    **{key: key for key in ("draft_model", "known_answer", "recipe_defaults", "runtime")},
+    **{"revision": "model_revision", "args": "vllm_args", "files": "model_files"},
+}
+_MERGED = ("vllm_args", "env", "model_files", "recipe_defaults")
+_KEYS = (*_VARIABLES, "nodes", "memory", "aliases", "adapters")
+
+
+def _converted(key: str, variable: str, value: Any) -> Any:
+    """Check an entry's value by the rules of a variable."""
+    try:
+        return setting_rules.tidy(variable, variables.convert(variable, value))
+    except ValueError as error:
+        raise ValueError(str(error).replace(variable, key, 1)) from None
+
+
+def _names(key: str, value: Any) -> list[str]:
+    """Read a list of names, or a single one."""
+    found = value if isinstance(value, list) else [] if value is None else [value]
+    if any(isinstance(each, dict | list) or each is None for each in found):
+        raise ValueError(f"{key} must be a list of names.")
+    return list(dict.fromkeys(str(each).strip() for each in found))
+
+
+def _public_name(key: str, name: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/@+-]{0,127}", name, re.ASCII):
+        raise ValueError(f"{key} has '{clipped(name, 80)}'. Use letters, digits and . : / @ + - _ in a name.")
+    return name
+
+
+def _nodes(settings: Settings, given: Any) -> tuple[str, ...]:
+    names = _names("nodes", given)
+    for name in names:
+        if name == settings.remove:
+            raise ValueError(f"nodes has {name}, which is to leave. Take it out of that list first.")
+        if name not in settings.names:
+            raise ValueError(f"nodes has '{name}', and the inventory has {', '.join(settings.names)}.")
+    if given is not None and not names:
+        raise ValueError("nodes is empty. Leave it out to use all nodes.")
+    return tuple(names)
+
+
+def _adapters(given: Any) -> dict[str, str]:
+    if not isinstance(given or {}, dict):
+        raise ValueError("adapters must be a mapping of `name: Hub id or folder`.")
+    for name, place in (given or {}).items():
+        if not re.fullmatch(r"\w[\w.-]{0,63}", str(name), re.ASCII) or not place:
+            raise ValueError(f"adapters must give a Hub id or a folder to a plain name, and has '{name}'.")
+    return {str(name): _converted(f"the adapter {name}", "spark_model", place) for name, place in (given or {}).items()}
+
+
+def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of `Settings` that an entry sets."""
+    if unknown := [str(key) for key in entry if key not in _KEYS]:
+        close = difflib.get_close_matches(unknown[0].removeprefix("spark_"), _KEYS, 1, 0.5)
+        raise ValueError(
+            f"It has the key '{unknown[0]}'. "
+            + (f"Did you mean {close[0]}?" if close else f"It may have {', '.join(_KEYS)}.")
+        )
+    given = {key: value for key, value in entry.items() if value not in (None, "")}
+    if ("model" in given) == ("recipe" in given):
+        raise ValueError("It needs either model or recipe.")
+    own = {field: _converted(key, f"spark_{field}", given[key]) for key, field in _VARIABLES.items() if key in given}
+    if "memory" in given:
+        if _SHARE in own.get("vllm_args", {}):
+            raise ValueError(f"It has both memory and {_SHARE}, which mean the same. Keep one.")
+        if not re.fullmatch(r"0?\.\d*[1-9]\d*", str(given["memory"]), re.ASCII):
+            raise ValueError(
+                f"memory is {clipped(str(given['memory']), 40)}, and must be a fraction of a node such as 0.1."
+            )
+        own["vllm_args"] = own.get("vllm_args", {}) | {_SHARE: float(str(given["memory"]))}
+    if "image" in own and "vllm_version" in own:
+        raise ValueError("It has both image and vllm_version, and an image brings its own vLLM. Keep one.")
+    return (
+        {"runtime": "container"} | own
+        if "image" in own
+        else {"runtime": "venv"} | own
+        if "vllm_version" in own
+        else own
+    )
+
+
+def _view(settings: Settings, name: Any, entry: Any) -> Settings:
+    if isinstance(name, bool) or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", str(name), re.ASCII):
+        raise ValueError("A name has up to 40 letters, digits, dots, dashes and underscores. Put others into aliases.")
+    if not isinstance(entry, dict):
+        raise ValueError("It must be a mapping, as in {model: Qwen/Qwen3-8B}.")
+    own, nodes = _own_values(entry), _nodes(settings, entry.get("nodes"))
+    served = _names("served-model-name", own.get("vllm_args", {}).get("served-model-name"))
+    aliases = [_public_name("aliases", each) for each in (*_names("aliases", entry.get("aliases")), *served)]
+    own |= {field: getattr(settings, field) | own[field] for field in _MERGED if field in own}
+    inherited = settings.nodes_per_replica and min(settings.nodes_per_replica, len(nodes or settings.nodes))
+    own.setdefault("nodes_per_replica", inherited)
+    return replace(
+        settings,
+        **own,
+        names_executor=settings.names_executor or "executor" in own,
+        name=str(name),
+        own_nodes=nodes,
+        aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != name),
+        adapters=_adapters(entry.get("adapters")),
+        serves=settings.serve is None or name in settings.serve,
+    )
+
+
+def public_names(view: Settings) -> list[str]:
+    return [view.name, *view.aliases, *view.adapters]
+
+
+def _clashes(views: list[Settings]) -> Iterator[str]:
+    for view in views:
+        if twice := [name for name in view.adapters if name in (view.name, *view.aliases)]:
+            yield f"spark_models: {view.name} has '{twice[0]}' as a name and as an adapter. Rename one."
+    for one, other in itertools.combinations(views, 2):
+        if slots.called_after(one.name) == slots.called_after(other.name):
+            yield f"spark_models has {one.name} and {other.name}, whose units would have one name. Rename one."
+        if one.serves and other.serves and (both := [n for n in public_names(one) if n in public_names(other)]):
+            yield (
+                f"spark_models: {one.name} and {other.name} would both answer to '{both[0]}'. Take that name from one, "
+                "or serve only one of them with spark_serve."
+            )
+
+
+def allowed(settings: Settings, key: str) -> list[str]:
+    """Return the models of spark_models that a key may use. An alias stands for each model that has it."""
+    named = settings.api_keys[key].models if key != MAIN_KEY else None
+    return [view.name for view in settings.views if named is None or {view.name, *view.aliases} & set(named)]
+
+
+def _unknown_names(settings: Settings, names: list[str], aliases: list[str]) -> Iterator[str]:
+    has = f"spark_models has {', '.join(names)}" if names else "there is no spark_models"
+    lists = {"spark_serve": (settings.serve or [], names), "spark_only": (settings.only, names)}
+    single = [] if names else [settings.model, *_names("", settings.vllm_args.get("served-model-name"))]
+    for name, key in settings.api_keys.items():
+        lists[f"The key {name} of spark_api_keys"] = ([*(key.models or ())], [*names, *aliases, *single])
+    for variable, (given, known) in lists.items():
+        yield from (f"{variable} names '{clipped(each, 80)}', and {has}." for each in given if each not in known)
+
+
+def _shared_keys(settings: Settings) -> Iterator[str]:
+    given = {"spark_api_key": settings.api_key} | {name: key.value for name, key in settings.api_keys.items()}
+    first: dict[str, str] = {}
+    for name, value in given.items():
+        if value and first.setdefault(value, name) != name:
+            yield f"spark_api_keys gives {name} the same key as {first[value]}. Give each its own."
+
+
+def divided(settings: Settings) -> Settings:
+    """Return the settings with a view for each entry of spark_models. All problems are reported together."""
+    entries, views, problems = settings.models or {}, [], list(_shared_keys(settings))
+    if settings.models is not None and not 0 < len(entries) <= MAX_MODELS:
+        raise Refusal(f"spark_models has {len(entries)} models, and takes from 1 to {MAX_MODELS}.")
+    for name, entry in entries.items():
+        try:
+            views.append(_view(settings, name, entry))
+        except ValueError as error:
+            problems.append(f"spark_models: {clipped(str(name), 80)}: {error}")
+    if len(views) == len(entries):
+        aliases = [alias for view in views for alias in view.aliases]
+        problems += [*_unknown_names(settings, list(map(str, entries)), aliases)] or _clashes(views)
+    if problems:
+        raise Refusal(*problems)
+    return replace(settings, views=tuple(views))

@@ -1,0 +1,16 @@
+---
+format: 1
+model: cyankiwi/MiniMax-M2.7-AWQ-4bit
+architectures: [MiniMaxM2ForCausalLM]
+size_gb: 130
+fewest_nodes: 2
+oldest_vllm: 0.11.1
+args:
+  gpu-memory-utilization: 0.75
+  max-model-len: 131072
+  trust-remote-code: true
+  reasoning-parser: minimax_m2
+  enable-auto-tool-choice: true
+  tool-call-parser: minimax_m2
+env: {VLLM_MARLIN_USE_ATOMIC_ADD: "1"}
+follows: minimax-m2.7-awq4-vllm of spark-arena/recipe-registry, with a shorter context for the smaller share of memory

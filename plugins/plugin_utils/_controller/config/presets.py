@@ -1,0 +1,161 @@
+"""Models with settings that owners have found to work. Each is a file in preset_data/."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ....module_utils._node.base import lockfile
+from ....module_utils._node.schema.json_values import Json
+from . import serve_args
+from .findings import Finding, Refusal
+from .settings import Settings
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SIZES = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+_VOCABULARY_PLACES = ("TIKTOKEN_ENCODINGS_BASE", "TIKTOKEN_RS_CACHE_DIR")
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    format: int
+    model: str
+    architectures: list[str]
+    size_gb: int
+    fewest_nodes: int
+    oldest_vllm: str
+    args: Json
+    reported: str | None = None  # the speed, by others
+    follows: str | None = None  # whose recipe its settings are taken from
+    env: Json = field(default_factory=dict)
+    # `args` and `env` for the versions `since` and `before`, and for one `runtime` if that is given
+    forms: list[Json] = field(default_factory=list)
+    most_nodes: int | None = None  # for one copy; owners report that it fails on more
+    extras: list[str] = field(default_factory=list)  # of the vllm package
+    image: str | None = None  # it gets the oldest form
+    draft_model: str | None = None
+    files: Json = field(default_factory=dict)
+
+    def knows(self, version: str) -> bool:
+        return version_numbers(version) >= version_numbers(self.oldest_vllm)
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
+
+
+@functools.cache
+def catalogue() -> dict[str, Preset]:
+    files = sorted(Path(__file__).with_name("preset_data").glob("*.yml"))
+    return {path.stem: Preset(path.stem, **yaml.load(path.read_text("utf-8"), _LOADER)) for path in files}
+
+
+def _merged(preset: Preset, version: str, runtime: str, part: str) -> dict[str, Any]:
+    merged = dict(getattr(preset, part))
+    for form in preset.forms:
+        in_range = (
+            version_numbers(form.get("since", "0"))
+            <= version_numbers(version)
+            < version_numbers(form.get("before", "9999"))
+        )
+        if in_range and form.get("runtime", runtime) == runtime:
+            merged |= form.get(part, {})
+    return merged
+
+
+def options(preset: Preset, vllm_version: str, runtime: str = "venv") -> dict[str, Any]:
+    return _merged(preset, vllm_version, runtime, "args")
+
+
+def _under_owners(given: dict[str, Any], owners: dict[str, Any]) -> dict[str, Any]:
+    """Merge the options. vLLM puts --moe-backend and its like over the same key in the owner's --kernel-config."""
+    parts = {name: value for name, value in owners.items() if name.startswith("kernel-config") and value is not None}
+    try:
+        chosen = {key.replace("_", "-") for key in serve_args.mapping(parts, "kernel-config")}
+    except ValueError as error:
+        raise Refusal(f"spark_vllm_args cannot be used. {error}") from None
+    return {name: value for name, value in given.items() if name not in chosen} | owners
+
+
+def _nodes_per_replica(preset: Preset, settings: Settings) -> int | None:
+    """Return the largest group that the model runs on, unless the owner has chosen a group or a parallel size."""
+    sized = any(str(settings.vllm_args.get(name) or 1) != "1" for name in _SIZES)
+    if settings.nodes_per_replica or sized or not preset.most_nodes:
+        return settings.nodes_per_replica
+    return max(size for size in range(1, preset.most_nodes + 1) if not len(settings.members) % size)
+
+
+def _packages(preset: Preset, settings: Settings) -> list[str]:
+    """Add the preset's extras, unless an image, the owner's lock or the owner's own line for vllm decides."""
+    decided = settings.vllm_lock or "vllm" in map(lockfile.name_of, settings.extra_packages)
+    if not preset.extras or decided or settings.runtime != "venv":
+        return settings.extra_packages
+    return sorted([*settings.extra_packages, f"vllm[{','.join(preset.extras)}]"])
+
+
+def _refuse_near_miss(name: str) -> None:
+    """Refuse a bare name that is close to a preset's as a typo: nearly every Hugging Face id has an owner."""
+    similar = difflib.get_close_matches(name, catalogue(), 1, 0.7) or [n for n in catalogue() if n.startswith(name)]
+    if "/" not in name and similar:
+        raise Refusal(f"spark_model is '{name}', and there is no such preset. Did you mean {similar[0]}?")
+
+
+def apply(settings: Settings) -> Settings:
+    """Put the preset that `spark_model` names under the owner's own settings."""
+    preset = catalogue().get(settings.model.lower())
+    if preset is None:
+        _refuse_near_miss(settings.model.lower())
+        return settings
+    image, version = settings.image, settings.vllm_version
+    if preset.image and settings.runtime == "container" and image in (None, preset.image):
+        image = preset.image
+        version = preset.oldest_vllm
+    names = {"served-model-name": [preset.model, preset.name]}
+    return replace(
+        settings,
+        preset=preset.name,
+        model=preset.model,
+        image=image,
+        vllm_args=_under_owners(names | options(preset, version, settings.runtime), settings.vllm_args),
+        env=_merged(preset, version, settings.runtime, "env") | settings.env,
+        nodes_per_replica=_nodes_per_replica(preset, settings),
+        extra_packages=_packages(preset, settings),
+        draft_model=settings.draft_model or preset.draft_model,
+        model_files=preset.files | settings.model_files,
+    )
+
+
+def findings(settings: Settings, config: Mapping[str, Any]) -> Iterator[Finding]:
+    """Yield what the preset or the model lacks here. `config` is the model's, if known."""
+    named = catalogue().get(settings.preset or "")
+    if named and settings.replica_size < named.fewest_nodes:
+        message = f"{named.name} needs {named.fewest_nodes} nodes for each copy, and has {settings.replica_size}."
+        yield Finding("model_fit", "fail", message, "`gb10 models` lists what fits.")
+    if named and named.most_nodes and settings.replica_size > named.most_nodes:
+        message = (
+            f"Owners report that {named.name} fails on more than {named.most_nodes} node(s) for each copy, and it has "
+            f"{settings.replica_size}."
+        )
+        yield Finding("model_fit", "warn", message, "Leave out spark_nodes_per_replica and the parallel sizes.")
+    if config.get("model_type") == "gpt_oss" and not any(settings.env.get(name) for name in _VOCABULARY_PLACES):
+        message = f"{settings.model} needs a vocabulary that its tokenizer library downloads from OpenAI by itself."
+        remedy = "List it in spark_model_files and set TIKTOKEN_ENCODINGS_BASE, as docs/guide/models.md shows."
+        yield Finding("model", "warn", message, remedy)
+    if settings.runtime != "venv" or settings.vllm_source or settings.diffs:
+        return
+    architectures = set(map(str, config.get("architectures") or ()))
+    kin = (p for p in catalogue().values() if p.model == settings.model or architectures & set(p.architectures))
+    if (preset := next(kin, None)) and not preset.knows(settings.vllm_version):
+        yield Finding(
+            "model",
+            "fail",
+            f"{settings.model} needs vLLM {preset.oldest_vllm} or newer, and spark_vllm_version is "
+            f"{settings.vllm_version}.",
+            "Raise the version, or backport the model with spark_patches.",
+        )

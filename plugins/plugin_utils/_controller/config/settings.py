@@ -1,0 +1,335 @@
+"""The inventory, checked and typed."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sized
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ....module_utils._node.schema import slots
+from ....module_utils._node.schema.json_values import Json
+from . import setting_rules, variables
+from .api_keys import ApiKey
+from .findings import MAX_PROBLEMS, Finding, Refusal
+
+GROUP = "spark"
+MAX_NODES = 16
+MAX_NUMBER = 245  # a node's host number is 9 + spark_node
+_PER_HOST = ("spark_env", "spark_gpu_clock_limit")
+# Names reserved for documentation never resolve, so a host under one is a placeholder.
+_PLACEHOLDERS = (".example", ".invalid", ".example.com", ".example.net", ".example.org")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    number: int
+    host: str
+    env: Mapping[str, str | None] = field(default_factory=dict)  # the entries of spark_env that not all hosts share
+    gpu_clock_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One field for each `spark_` variable, without the prefix. `nodes` is in `spark_node` order."""
+
+    nodes: tuple[Node, ...]
+    skip_checks: list[str]
+    cuda_home: str
+    download_env: dict[str, str]
+    dpkg_lock_timeout: int
+    topology: str
+    existing_fabric: str
+    fabric_network: str
+    fabric_confirm_timeout: int
+    nccl_source: str
+    nccl_repo: str
+    nccl_ref: str
+    nccl_archive: str | None
+    nccl_archive_sha256: str | None
+    nccl_make_args: dict[str, str]
+    nccl_jobs: int | None
+    vllm_version: str
+    vllm_lock: str | None
+    extra_packages: list[str]
+    package_overrides: list[str]
+    package_index: str | None
+    package_extra_indexes: list[str]
+    model: str
+    models: dict[str, Any] | None
+    serve: list[str] | None
+    only: list[str]
+    model_revision: str
+    model_store: str
+    model_caches: list[str] | None
+    hf_token: str | None
+    draft_model: str | None
+    model_files: dict[str, Any]
+    recipe: str | None
+    recipe_defaults: dict[str, Any]
+    recipe_consent: bool
+    recipe_mods: list[str]
+    runtime: str
+    image: str | None
+    vllm_source: dict[str, Any]
+    triton_source: dict[str, Any]
+    source_jobs: int | None
+    patches: list[str]
+    fp8_fallback: str
+    ray_port: int
+    ray_object_store_mib: int
+    ray_memory_threshold: float
+    executor: str
+    vllm_args: dict[str, Any]
+    env: dict[str, str | None]  # what all hosts share; see `on`
+    api_address: str | None
+    api_port: int
+    api_key: str | None
+    api_keys: dict[str, ApiKey]
+    tls_certificate: str | None
+    tls_key: str | None
+    firewall: bool
+    nodes_per_replica: int | None
+    engine_port: int
+    start_timeout: int
+    drain_timeout: int
+    speed_margin: int
+    known_answer: dict[str, str]
+    stage_only: bool
+    lock_timeout: int
+    watchdog: bool
+    watchdog_patience: int
+    watchdog_restarts: int
+    watchdog_port: int
+    earlyoom: bool
+    monitoring: bool
+    metrics_port: int
+    alert_url: str | None
+    doctor_bundle: str | None
+    check_files: bool
+    check_bandwidth: bool
+    check_report: str | None
+    remove: str | None
+    confirm: str | None
+    keep_models: bool
+    update_firmware: bool
+    reboot_timeout: int
+    # Not variables. They are filled in from the files and presets that the variables name.
+    names_executor: bool = False  # the inventory does, so a recipe's does not count
+    preset: str | None = None
+    scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
+    diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+    refusals: tuple[str, ...] = ()  # why they cannot be used
+    notes: tuple[Finding, ...] = ()  # what the plan has to say about them
+    chosen_over: tuple[str, list[str] | None] | None = (
+        None  # the file of `gb10 use`, and the spark_serve that it replaces
+    )
+    # With spark_models, each model has settings of its own, in `views`. Only those have the other fields.
+    views: tuple[Settings, ...] = ()
+    name: str = ""
+    own_nodes: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    adapters: Mapping[str, str] = field(default_factory=dict)
+    serves: bool = True
+
+    @property
+    def head(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self.nodes]
+
+    @property
+    def gateways(self) -> list[str]:
+        """Return the nodes that run a gateway."""
+        return self.names if self.api_address else [self.head.name]
+
+    @property
+    def members(self) -> list[str]:
+        """Return the nodes that run the model."""
+        return [name for name in self.names if name in self.own_nodes or not self.own_nodes]
+
+    @property
+    def store(self) -> str | None:
+        """Return spark_model_store, unless it is the default."""
+        return None if self.model_store == variables.declared()["spark_model_store"]["default"] else self.model_store
+
+    @property
+    def replica_size(self) -> int:
+        return min(self.nodes_per_replica or MAX_NODES, len(self.members))
+
+    @property
+    def each(self) -> tuple[Settings, ...]:
+        """Return the settings of each model."""
+        return self.views or (self,)
+
+    @property
+    def chosen(self) -> list[Settings]:
+        """Return the settings of the models that this run is about."""
+        return [view for view in self.each if view.name in self.only or not self.only]
+
+    def of(self, model: str) -> Settings:
+        """Return a model's settings, or the cluster's for a model that the inventory does not name."""
+        return next((view for view in self.views if view.name == model), self)
+
+    def node(self, name: str) -> Node:
+        return next(node for node in self.nodes if node.name == name)
+
+    def on(self, name: str) -> Settings:
+        """Return the settings with a host's own variables in `env`."""
+        return replace(self, env={**self.env, **own}) if (own := self.node(name).env) else self
+
+    def waived(self, finding: Finding) -> Finding:
+        """Return a failure as skipped if `spark_skip_checks` names it, or else with a note on how to skip it."""
+        if finding.status != "fail" or finding.check not in variables.declared()["spark_skip_checks"]["choices"]:
+            return finding
+        if finding.check in self.skip_checks:
+            return replace(finding, status="skipped", remedy="")
+        return replace(finding, remedy=f"{finding.remedy} (To waive this: spark_skip_checks: [{finding.check}].)")
+
+
+def _nodes(hosts: Mapping[str, Mapping[str, Any]], problems: list[str]) -> tuple[Node, ...]:
+    nodes: dict[int, Node] = {}
+    for name, given in sorted(hosts.items()):
+        try:
+            number = variables.convert("spark_node", given.get("spark_node"))
+        except ValueError as error:
+            problems.append(f"{name}: {error}")
+            continue
+        if number is None:
+            problems.append(f"{name} has no spark_node. Give each host its own number; the lowest is the head.")
+        elif not 1 <= number <= MAX_NUMBER:
+            problems.append(f"{name} has spark_node {number}; it must be from 1 to {MAX_NUMBER}.")
+        elif number in nodes:
+            problems.append(f"{nodes[number].name} and {name} both have spark_node {number}. Give each its own.")
+        else:
+            nodes[number] = Node(name, number, str(given.get("ansible_host") or name))
+    return tuple(node for _, node in sorted(nodes.items()))
+
+
+def check_size(hosts: Sized) -> None:
+    """Refuse a group with no hosts or too many, before anything else about them is checked."""
+    if not hosts:
+        raise Refusal(
+            f"The inventory has no hosts in the group '{GROUP}'. Check the path after -i, and compare the file with "
+            "inventories/spark-pair/hosts.yml."
+        )
+    if len(hosts) > MAX_NODES:
+        raise Refusal(f"The group '{GROUP}' has {len(hosts)} hosts; a cluster has at most {MAX_NODES}.")
+
+
+def _unknown(name: str, with_hint: bool) -> str:
+    if not with_hint:
+        return f"{name} is not a variable of gb10.cluster."
+    known = {entry.removeprefix("spark_"): entry for entry in variables.declared()}
+    typed = name.lower().removeprefix("spark_")
+    close = difflib.get_close_matches(typed, known, 1, 0.6) or [entry for entry in known if typed in entry][:1]
+    hint = f"Did you mean {known[close[0]]}?" if close else "docs/reference/variables.md lists those that exist."
+    return f"{name} is not a variable of gb10.cluster. {hint}"
+
+
+def _shared(name: str, hosts: Mapping[str, Mapping[str, Any]]) -> Any:
+    values = {host: variables.convert(name, given.get(name)) for host, given in sorted(hosts.items())}
+    first, *others = values
+    differing = [host for host in others if values[host] != values[first]]
+    if differing:
+        raise ValueError(
+            f"{name} differs between {first} and {', '.join(differing)}. It applies to the whole cluster: set it "
+            f"once, under the vars of the group '{GROUP}'."
+        )
+    return setting_rules.tidy(name, values[first])
+
+
+def _by_host(name: str, hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    values = {}
+    for host, given in sorted(hosts.items()):
+        try:
+            values[host] = setting_rules.tidy(name, variables.convert(name, given.get(name)))
+        except ValueError as error:
+            alone = any(other.get(name) != given.get(name) for other in hosts.values())
+            raise ValueError(f"{host}: " * alone + str(error)) from None
+    return values
+
+
+def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
+    """Check each host's `spark_` variables and `ansible_host`. All problems are reported together."""
+    check_size(hosts)
+    problems: list[str] = []
+    nodes = _nodes(hosts, problems)
+    given = {name for entries in hosts.values() for name in entries if name.lower().startswith("spark_")}
+    unknown = sorted(given - variables.declared().keys())
+    problems += [_unknown(name, place < MAX_PROBLEMS) for place, name in enumerate(unknown)]
+    values: dict[str, Any] = {}
+    for name in sorted(variables.declared().keys() - {"spark_node"}):
+        try:
+            values[name.removeprefix("spark_")] = (_by_host if name in _PER_HOST else _shared)(name, hosts)
+        except ValueError as error:
+            problems.append(str(error))
+    if values.get("models") is not None:
+        problems += [
+            f"spark_models and {name} are both set. Make the latter an entry of spark_models, or remove one of them."
+            for name in ("spark_model", "spark_recipe")
+            if any(entries.get(name) not in (None, "") for entries in hosts.values())
+        ]
+    if problems:
+        raise Refusal(*problems)
+    envs, limits = values.pop("env"), values.pop("gpu_clock_limit")
+    shared = {
+        key: value
+        for key, value in envs[nodes[0].name].items()
+        if all((key, value) in env.items() for env in envs.values())
+    }
+    own = {host: {key: value for key, value in env.items() if key not in shared} for host, env in envs.items()}
+    nodes = tuple(replace(node, env=own[node.name], gpu_clock_limit=limits[node.name]) for node in nodes)
+    names_executor = any(entries.get("spark_executor") for entries in hosts.values())
+    return Settings(nodes=nodes, env=shared, names_executor=names_executor, **values)
+
+
+def conflicts(settings: Settings) -> Iterator[Finding]:
+    """Yield a failure for each combination of values that is not allowed."""
+    count, size = len(settings.members), settings.nodes_per_replica
+    if size and count % size:
+        sizes = ", ".join(str(each) for each in range(1, count + 1) if not count % each)
+        message = f"spark_nodes_per_replica is {size}, and {count} nodes do not divide into groups of {size}."
+        yield Finding("replicas", "fail", message, f"Use one of {sizes}, or change the number of nodes.")
+
+
+def port_clashes(settings: Settings, numbers: Collection[int] = (0,)) -> Iterator[Finding]:
+    """Yield a failure for each two settings that name the same port. The head may listen on all of them."""
+    firsts = {"engine": settings.engine_port, "ray": settings.ray_port}
+    firsts |= {"watchdog": settings.watchdog_port} if settings.watchdog else {}
+    ports = [("api", settings.api_port), *((name, slots.port(firsts[name], n)) for name in firsts for n in numbers)]
+    further = " Each further model takes the ports that are 10 higher." * any(numbers)
+    for (one, port), (other, same) in itertools.combinations(ports, 2):
+        if port == same:
+            message = f"spark_{one}_port and spark_{other}_port are both {port}.{further}"
+            yield Finding("ports", "fail", message, "Give each a port of its own.")
+    for name in {name for name, port in ports if port > 65535}:
+        yield Finding("ports", "fail", f"spark_{name}_port leaves no room above it.{further}", "Lower it.")
+
+
+def without_leaver(settings: Settings) -> Settings:
+    """Return the cluster that remove_node.yml leaves."""
+    names = ", ".join(settings.names)
+    if not settings.remove:
+        raise Refusal(f"Say which node leaves: -e spark_remove=NODE, with one of {names}.")
+    if settings.remove not in settings.names:
+        raise Refusal(
+            f"spark_remove is '{settings.remove}', and the group '{GROUP}' has {names}. Name one of them; a node keeps "
+            "its line in the inventory until it has been removed."
+        )
+    if len(settings.nodes) == 1:
+        raise Refusal(f"{settings.remove} is the last node. To take gb10.cluster off it, run uninstall.yml.")
+    return replace(settings, nodes=tuple(node for node in settings.nodes if node.name != settings.remove))
+
+
+def refuse_placeholders(settings: Settings) -> None:
+    found = [node for node in settings.nodes if node.host.lower().rstrip(".").endswith(_PLACEHOLDERS)]
+    if found:
+        raise Refusal(
+            f"{', '.join(f'{node.name} ({node.host})' for node in found)}: the inventory still has the sample's "
+            "placeholder. Set ansible_host to the name or address at which you reach each Spark over SSH."
+        )

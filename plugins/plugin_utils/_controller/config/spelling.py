@@ -1,0 +1,106 @@
+"""Keep values as the owner typed them. Without quotes, YAML reads 12.10 as 12.1, 022 as 18 and `off` as false."""
+
+import ast
+import contextlib
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from . import bounded_yaml
+from .bounded_yaml import Unreadable
+
+RETYPED = (int, float, datetime.date)  # a boolean is an int
+_DECIMAL = re.compile(r"[-+]?((0|[1-9][\d_]*)(\.[\d_]*)?|\.\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True, repr=False)
+class Unquoted:
+    """A value whose text is not the usual one for what YAML made of it."""
+
+    text: str
+    value: Any
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @property
+    def is_word(self) -> bool:
+        return isinstance(self.value, bool)
+
+    @property
+    def is_decimal(self) -> bool:
+        return bool(_DECIMAL.fullmatch(self.text))
+
+
+def spelled(text: str, value: Any) -> Any:
+    """Return the value itself if printing it gives the text back."""
+    return value if text.lower() == str(value).lower() else Unquoted(text, value)
+
+
+def means(text: str, value: Any) -> bool:
+    """Tell whether YAML, or the Python that reads INI values, makes this value of the text."""
+    for read in (ast.literal_eval, yaml.safe_load):
+        with contextlib.suppress(ValueError, SyntaxError, yaml.YAMLError):
+            if (found := read(text)) == value and isinstance(found, bool) == isinstance(value, bool):
+                return True
+    return False
+
+
+class _Constructor(yaml.constructor.SafeConstructor):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        line = node.start_mark.line + 1
+        if isinstance(node, yaml.ScalarNode) and "\0" in node.value:
+            raise Unreadable(f"has a NUL character in line {line}, which no command or variable can hold")
+        try:
+            value = super().construct_object(node, deep)
+        except Unreadable:
+            raise
+        except (ValueError, LookupError, AttributeError):  # such as the date 2026-13-01
+            raise Unreadable(f"has a value in line {line} that YAML cannot convert. Put it in quotes") from None
+        return spelled(node.value, value) if isinstance(value, RETYPED) else value
+
+
+def load(text: str) -> Any:
+    """Read YAML within the limits, with `Unquoted` for each value that it would retype. Raises Unreadable."""
+    root = bounded_yaml.compose(text)
+    try:
+        return root and _Constructor().construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise Unreadable(f"is not valid YAML{line}: {error.problem}") from None
+
+
+def _ambiguous(path: str, given: Unquoted) -> ValueError:
+    other = str(given.value).lower()
+    return ValueError(
+        f'has {path}: {given}, which YAML reads as {other}. Put it in quotes, "{given}", or write {other}'
+    )
+
+
+def as_json(value: Any, path: str) -> Any:
+    """Return a value that will be written as JSON, in which 0.70 is a number, and 022 and `off` are neither."""
+    if isinstance(value, dict):
+        return {str(key): as_json(entry, f"{path}.{key}") for key, entry in value.items()}
+    if isinstance(value, list):
+        return [as_json(entry, path) for entry in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if isinstance(value.value, datetime.date):
+        return value.text
+    if not value.is_decimal:
+        raise _ambiguous(path, value)
+    return value.value
+
+
+def as_text(value: Any, path: str, words: bool = True) -> Any:
+    """Return a value that will be passed on as text. Without `words`, `yes` or `off` is refused as ambiguous."""
+    if isinstance(value, list):
+        return [as_text(entry, path, words) for entry in value]
+    if not isinstance(value, Unquoted):
+        return as_json(value, path)
+    if value.is_word and not words:
+        raise _ambiguous(path, value)
+    return value.text

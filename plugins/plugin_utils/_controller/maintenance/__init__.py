@@ -1,0 +1,1 @@
+"""Updates, reboots and restarts: which nodes stop together, and what an update may do."""

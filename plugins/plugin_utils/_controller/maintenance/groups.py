@@ -1,0 +1,102 @@
+"""Which nodes are worked on together, and in what order. Nodes that share a replica of any model form a group."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ....module_utils._node.rollout import records
+from ....module_utils._node.rollout.records import Record
+from ....module_utils._node.rollout.rollout import connected
+from ....module_utils._node.schema.update_records import MAINTENANCE, Standing
+from ..config.findings import Refusal
+from ..config.settings import Settings
+from ..plan.models import seating, sharing
+from ..plan.models.seating import AllFacts, Seat
+from ..plan.models.turns import Turn
+from . import packages
+
+Kind = Literal["update", "reboot", "restart", "start"]
+
+
+@dataclass(frozen=True)
+class Group:
+    nodes: list[str]
+    turns: list[Turn]  # the models that it serves, the largest first
+    reboots: list[str]  # in any case; after an update, also those whose packages ask for it
+    controller: str | None  # the node on which this run is
+
+
+def paused(seat: Seat) -> set[str]:
+    """Return the nodes on which a run has stopped the model, and not yet brought it back."""
+    return {name for name, node in seat.facts.items() if node["state"].get("attempt") == MAINTENANCE}
+
+
+def _is_down(seat: Seat, nodes: Collection[str]) -> bool:
+    states = [seat.facts[name]["state"] for name in nodes]
+    return any({*(state["deployment"] or {}).get("units", ())} - {*state["running"]} for state in states)
+
+
+def accepted(seat: Seat) -> Record | None:
+    return records.last_accepted(seating.histories(seat.facts))
+
+
+def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
+    """Return the nodes of each replica. Refuse unless the deployment is the accepted one, and could start again."""
+    record, attempts = accepted(seat), {node["state"].get("attempt") for node in seat.facts.values()}
+    entries = record.entries if record else {}
+    # A paused node may have been switched to a rebuilt release, or still wait for one.
+    switched = [name for name, entry in entries.items() if not entry["is_present"] and name not in paused(seat)]
+    if not record or attempts - {None, MAINTENANCE} or switched:
+        raise Refusal(f"{seat.title} is not installed, or its last change is unfinished. Run site.yml first.")
+    waiting = [
+        name
+        for name in paused(seat) & entries.keys()
+        if entries[name].get("built_with", {}).get("python") not in (None, seat.facts[name]["host"]["python"])
+    ]
+    if obstacles := record.obstacles(settings.names, excused=waiting if kind == "update" else ()):
+        first = "update.yml" if waiting and kind != "update" else "site.yml"
+        raise Refusal(f"{seat.title} could not start again: {'; '.join(obstacles)}. Run {first} first.")
+    return [document["nodes"] for document in record.documents.values() if document["leads"]]
+
+
+def _concerned(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
+    """Return the models that stop and start. One that its owner has stopped stays so, unless it is to start."""
+    seats = seating.seats(settings, facts)
+    if kind in ("update", "reboot"):
+        if settings.only:
+            raise Refusal(f"A {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")
+        return [seat for seat in seats if paused(seat) or any(node["state"]["running"] for node in seat.facts.values())]
+    chosen = [seat for seat in seats if seat.wanted and (seat.name in settings.only or not settings.only)]
+    if resting := [seat.name for seat in chosen if settings.only and not seat.settings.serves]:
+        raise Refusal(f"{resting[0]} is not among the models that serve. `gb10 use` makes room for it and starts it.")
+    return [seat for seat in chosen if seat.settings.serves]
+
+
+def _has_work(standing: Standing) -> bool:
+    return standing["needs_reboot"] or bool(standing["simulation"] and packages.has_work(standing["simulation"]))
+
+
+def plan(
+    kind: Kind, settings: Settings, facts: AllFacts, standings: Mapping[str, Standing], controller: str | None
+) -> list[Group]:
+    """Return the groups with work left: first any that a run left stopped, and last the head's or the controller's."""
+    seats = sorted(_concerned(kind, settings, facts), key=lambda seat: -sharing.share(seat.settings))
+    replicas = [(seat, nodes) for seat in seats for nodes in _replicas(kind, seat, settings)]
+    if kind == "start":
+        replicas = [(seat, nodes) for seat, nodes in replicas if _is_down(seat, nodes) or paused(seat) & {*nodes}]
+    alone = [[name] for name in settings.names if kind in ("update", "reboot")]
+    order = connected([*(nodes for _, nodes in replicas), *alone])
+    order.sort(key=lambda nodes: (controller in nodes, settings.head.name in nodes))
+    stopped = [nodes for nodes in order if any(paused(seat) & {*nodes} for seat in seats)]
+    if kind == "update":
+        order = [nodes for nodes in order if nodes in stopped or any(_has_work(standings[name]) for name in nodes)]
+    elif kind == "reboot" and stopped and any(standings[name]["has_rebooted"] for name in stopped[0]):
+        order = order[order.index(stopped[0]) :]  # the run that was cut off has been through the earlier ones
+    order.sort(key=lambda nodes: nodes not in stopped)
+    groups = []
+    for nodes in order:
+        here = {seat.slot: seat for seat, ranks in replicas if ranks[0] in nodes}.values()
+        turns = [Turn("serve", seat.name, seat.slot, seat.title) for seat in here]
+        reboots = [name for name in nodes if kind == "reboot" and not standings[name]["has_rebooted"]]
+        groups.append(Group(nodes, turns, reboots, controller if controller in nodes else None))
+    return groups

@@ -1,0 +1,68 @@
+"""What a maintenance run asks, and what it says when it ends."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from ....module_utils._node.schema.json_values import Json
+from ..config.findings import bullets
+
+_VERBS = {"update": "updates", "reboot": "reboots", "restart": "restarts the model on", "start": "starts the model on"}
+_DONE = {"update": "Updated", "reboot": "Rebooted", "restart": "Restarted on", "start": "Started on"}
+
+
+def _names(groups: Sequence[Json]) -> str:
+    return ", ".join(name for group in groups for name in group["nodes"])
+
+
+def outlook(kind: str, groups: Sequence[Json]) -> str:
+    order = ", then ".join(" + ".join(group["nodes"]) for group in groups)
+    return f"This {_VERBS[kind]} {order}." + " Each replica is out of service in its turn." * (kind != "start")
+
+
+def success(kind: str, groups: Sequence[Json]) -> str:
+    if not groups:
+        return "The nodes are up to date." if kind == "update" else "There is nothing to start."
+    proved = " What serves there has given its known answer." * any(group["turns"] for group in groups)
+    return f"{_DONE[kind]} {_names(groups)}.{proved}"
+
+
+def new_release(models: Collection[str]) -> str:
+    return f"With this system, the inventory means a new release for {', '.join(models)}. site.yml builds it."
+
+
+def rebuilding(releases: Collection[str], group: Json) -> str:
+    return f"Building {', '.join(releases)} for the new Python or CUDA on {_names([group])}."
+
+
+def cannot_rebuild(models: Collection[str]) -> str:
+    return (
+        "The update brings another Python or CUDA, for which each release is built again from the inventory. For "
+        f"{', '.join(models)}, that asks for another release than the one that serves. Nothing was updated. Roll "
+        "the edit out with site.yml first, or undo it."
+    )
+
+
+def _way_back(kernels: Mapping[str, str]) -> str:
+    kept = ", ".join(sorted({*kernels.values()}))
+    return (
+        "/var/log/apt/history.log on each node lists what was installed. No kernel was removed: if the new one does "
+        f"not work, attach a screen and keyboard, and choose the earlier one (when this run began, {kept}) under "
+        "'Advanced options' in GRUB's menu. Firmware cannot be rolled back."
+    )
+
+
+def failure(kind: str, groups: Sequence[Json], index: int, errors: Sequence[str], kernels: Mapping[str, str]) -> str:
+    """Say why the group at `index` has failed, and in what state that leaves each node."""
+    done, group, later = groups[:index], groups[index], groups[index + 1 :]
+    lines = [f"The {kind} has stopped at {_names([group])}:", bullets(errors)]
+    lines += [f"{_DONE[kind]} {_names(done)} before that."] * bool(done)
+    if models := ", ".join(turn["title"] for turn in group["turns"]):
+        lines.append(f"There, {models} may be out of service.")
+    lines += [f"Left as they were: {_names(later)}."] * bool(later)
+    lines += [_way_back({name: kernels[name] for name in group["nodes"]})] * (kind == "update")
+    return "\n".join([*lines, "When the cause is mended, the same command finishes the work."])
+
+
+def controller_reboots(kind: str, node: str) -> str:
+    return (
+        f"{node}, where this run is, reboots in a few seconds. When it is back, the same command finishes the {kind}."
+    )

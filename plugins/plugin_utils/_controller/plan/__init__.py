@@ -1,0 +1,1 @@
+"""One pure function from the settings and the nodes' facts to everything that the roles do."""

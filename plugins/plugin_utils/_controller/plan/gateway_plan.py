@@ -1,0 +1,73 @@
+"""The gateway's part of the plan: HAProxy's configuration and, for several models, the router's routes."""
+
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+from ....module_utils._node.gateway import haproxy_config
+from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
+from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema.json_values import Json, digest
+from ..config import models
+from ..config.settings import Settings
+from . import service_plan, templates
+from .models import sharing
+from .models.model_plan import ModelPlan
+from .models.seating import Seat
+
+
+def _route(seat: Seat) -> Json:
+    view = seat.settings
+    if not seat.wanted:  # it takes requests until its turn comes
+        also = [name for each in seat.documents for name in each.get("derived", {}).get(sharing.NAMES, ())]
+        names, adapters, also = [seat.name or "spark_model"], [], list(dict.fromkeys([seat.title, *also]))
+    else:
+        names, adapters, also = (
+            [view.name or "spark_model", *view.aliases],
+            list(view.adapters),
+            sharing.other_names(view),
+        )
+    return {"name": names[0], "slot": seat.slot, "names": names, "adapters": adapters, "also": also}
+
+
+def _routes(settings: Settings, seats: Sequence[Seat]) -> str:
+    routes = [_route(seat) for seat in sorted(seats, key=lambda seat: (not seat.settings.serves, bool(seat.slot)))]
+    keys = {MAIN_KEY: [route["name"] for route in routes]}
+    for name, key in settings.api_keys.items():
+        keys[name] = models.allowed(settings, name) if key.models and settings.views else keys[MAIN_KEY]
+    return templates.render("gateway", "routes.json", models=routes, keys=keys)
+
+
+def _replicas(planned: Mapping[str, ModelPlan]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for model in planned.values():
+        with slots.using(model.slot):
+            leads = (group[0] for group in model.replicas if model.wanted)
+            found |= {
+                haproxy_config.qualified(lead): urlsplit(model.nodes[lead].deployment["engine"]).netloc
+                for lead in leads
+            }
+    return found
+
+
+def wanted(settings: Settings, seats: Sequence[Seat], planned: Mapping[str, ModelPlan], ipv6: bool) -> Json:
+    """Return the `config`, `port` and `routes` for these models, and the address of each of the `planned` replicas."""
+    only = seats[0]
+    config = templates.render(
+        "gateway",
+        "haproxy.cfg",
+        port=settings.api_port,
+        tls=bool(settings.tls_certificate),
+        ipv6=ipv6,
+        metrics_port=settings.metrics_port,
+        dashboard=settings.monitoring and digest(templates.render("gateway", paths.DASHBOARD.name)),
+        api_keys=[name for name, key in settings.api_keys.items() if key.access != "metrics"],
+        floats=bool(settings.api_address),
+        keys=[MAIN_KEY, *settings.api_keys],
+        metrics_keys=[name for name, key in settings.api_keys.items() if key.access == "metrics"],
+        backends=sorted(haproxy_config.backend(seat.slot) for seat in seats),
+        routed=len(seats) > 1,
+        slot=only.slot,
+        model=only.name or service_plan.served_as(only.settings),
+    )
+    routes = _routes(settings, seats) if len(seats) > 1 else None
+    return {"config": config, "port": settings.api_port, "routes": routes, "replicas": _replicas(planned)}

@@ -1,0 +1,144 @@
+"""Which API key, engine key and Ray token the cluster gets when its nodes disagree, and what the run says about it."""
+
+from __future__ import annotations
+
+import hmac
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ....module_utils._node.base.credentials import NAMED, Held
+from ....module_utils._node.schema.json_values import Json, digest
+from ..config.settings import Settings
+
+_TITLES = {"api_key": "The API key", "engine_key": "The engine key", "ray_token": "Ray's token"}
+_NOT_HELD = Held(value="", lineage=[], written=0)
+_ENGINE_KEY_IN_USE = (
+    "The engine key cannot change while the model runs: the gateway sends one key to all replicas, and those that had "
+    "not yet restarted would refuse every request. No secret was changed. Run stop.yml and then site.yml; or, if you "
+    "asked for this with /etc/gb10/engine-key.rotate, delete that file to keep the key."
+)
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One node's copy of a key. `cluster` has the nodes of that node's deployment."""
+
+    node: str
+    value: str
+    lineage: list[str]
+    recorded: bool  # False if the node's record does not know the value: it was damaged, or edited by hand
+    written: float
+    cluster: Sequence[str]
+
+    def replaces(self, other: Copy) -> bool:
+        return other.lineage[-1] in self.lineage[:-1] and len(self.lineage) > len(other.lineage)
+
+    def went_on_without(self, other: Copy) -> bool:
+        return self.node in other.cluster and bool(self.cluster) and other.node not in self.cluster
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    lineage: list[str]
+    cause: str  # why the cluster's key changes; empty if it stays, or is the first
+    behind: list[str]  # the nodes that had another key than the cluster
+
+
+@dataclass(frozen=True)
+class Keys:
+    choices: Mapping[str, Choice]
+    refusal: str = ""
+    revoked: Sequence[str] = ()
+
+    def for_nodes(self) -> Json:
+        if self.refusal:
+            return {"refusal": self.refusal}
+        lineage = {name: choice.lineage for name, choice in self.choices.items()}
+        return {**{name: choice.value for name, choice in self.choices.items()}, "lineage": lineage}
+
+    def changing(self) -> list[str]:
+        return [name for name, choice in self.choices.items() if choice.cause]
+
+    def news(self) -> list[str]:
+        lines = []
+        for name, choice in self.choices.items():
+            title = _TITLES.get(name) or f"The key {name.removeprefix(NAMED)}"
+            shows = "gb10 endpoint" if name in _TITLES else f"gb10 endpoint --for {name.removeprefix(NAMED)}"
+            clients = f" The old one stops working; `{shows}` shows the new one." * (
+                name not in ("engine_key", "ray_token")
+            )
+            if choice.cause:
+                lines.append(f"{title} changes, because {choice.cause}.{clients}")
+            elif choice.behind:
+                nodes = ", ".join(choice.behind)
+                lines.append(f"{title} on {nodes} is not the cluster's current one, which takes its place.")
+        return lines + [f"The key {name} is revoked." for name in self.revoked]
+
+
+def _copy(node: str, held: Held, cluster: Sequence[str]) -> Copy:
+    lineage, own = held["lineage"], digest(held["value"])
+    if own in lineage:  # it is not the last if the power failed between the record and the key
+        lineage = lineage[: len(lineage) - lineage[::-1].index(own)]
+    return Copy(node, held["value"], lineage or [own], not lineage or own in lineage, held["written"], cluster)
+
+
+def _newest(copies: Sequence[Copy]) -> Copy | None:
+    """Return the copy that counts, or None if every value that is left has been replaced. `copies` is head first."""
+    current = [copy for copy in copies if copy.value and not any(other.replaces(copy) for other in copies)]
+
+    def rank(copy: Copy) -> tuple[bool, bool, int, float]:
+        stayed = not any(other.went_on_without(copy) for other in copies)
+        cut_short = any(other.value != copy.value and other.value.startswith(copy.value) for other in current)
+        holders = sum(other.value == copy.value for other in current)
+        # The clock decides last, and never for a node that comes from another cluster.
+        written = copy.written if copy.node in current[0].cluster else 0
+        return stayed, copy.recorded and not cut_short, holders, written
+
+    return max(current, key=rank, default=None)
+
+
+def _choose(copies: Sequence[Copy], fresh: str, wanted: str | None, why: str) -> Choice:
+    """Choose one key's value. `wanted` is the value that it has to take for the reason `why`, if any."""
+    newest = _newest(copies)
+    earlier = [copy for copy in copies if copy.value]
+    value = wanted or (newest.value if newest else fresh)
+    lineage = newest.lineage if newest else max((copy.lineage for copy in copies), key=len) if earlier else []
+    changes = value != newest.value if newest else bool(earlier)
+    return Choice(
+        value,
+        lineage if lineage[-1:] == [digest(value)] else [*lineage, digest(value)],
+        (why or "no node has the current one") if changes else "",
+        [copy.node for copy in earlier if copy.value != value],
+    )
+
+
+def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str] = ()) -> Keys:
+    """Choose the keys that all nodes get. `found` has what each node holds, and what it would generate."""
+    found = {name: found[name] for name in settings.names}  # the head first
+    choices, fresh = {}, dict(next(iter(found.values()))["fresh"])
+    given = {"api_key": settings.api_key} | {NAMED + name: key.value for name, key in settings.api_keys.items()}
+    # Every node's task has to come to the same new key.
+    fresh |= {
+        name: f"gb10-{hmac.digest(fresh['seed'].encode(), name.encode(), 'sha256').hex()[:48]}"
+        for name in given
+        if name not in fresh
+    }
+    for name in {**_TITLES, **given}:
+        wanted, why = None, ""
+        if given.get(name):
+            wanted, why = (
+                given[name],
+                "spark_api_key is another one" if name in _TITLES else "the inventory has another",
+            )
+        elif asking := [node for node, has in found.items() if name in has["rotate"]]:
+            file = name.replace("_", "-") if name in _TITLES else name
+            wanted, why = fresh[name], f"{file}.rotate on {asking[0]} asks for that"
+        elif name == "ray_token" and departed:  # a Ray worker that has left would join again, and be given a rank
+            wanted, why = fresh[name], f"the cluster goes on without {', '.join(departed)}"
+        copies = [_copy(node, has["held"].get(name, _NOT_HELD), has["cluster"]) for node, has in found.items()]
+        choices[name] = _choose(copies, fresh[name], wanted, why)
+    serving = any("vllm-serve" in has["running"] for has in found.values())
+    refusal = _ENGINE_KEY_IN_USE if serving and choices["engine_key"].value == fresh["engine_key"] else ""
+    revoked = {name.removeprefix(NAMED) for has in found.values() for name in has["held"] if name not in choices}
+    return Keys(choices, refusal, sorted(revoked))

@@ -1,0 +1,119 @@
+"""What a run says of damaged files, what it takes from a node's peers, and whether a change could be undone. Pure."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
+
+from ....module_utils._node.diagnostics import damage
+from ....module_utils._node.rollout import records
+from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema.facts import Damage, Facts
+from ....module_utils._node.schema.json_values import Json
+from ..config.findings import Finding
+from ..config.settings import Settings
+from .models import seating
+from .models.model_plan import ModelPlan
+from .plan import Plan, named
+from .transition import deployment_of
+
+_SOURCES = {
+    "spare": "This run restores it from its spare copy.",
+    "stand_in": "This run restores it from the node's other files.",
+    "rewritten": "site.yml writes it anew.",
+    "dropped": "This run deletes it, and it is made again when it is needed.",
+    "staged": "It is verified, and fetched again if it differs, by a run that needs its folder.",
+}
+
+
+def _damage(node: Facts) -> list[Damage]:
+    return node["state"].get("damage", [])
+
+
+def _lost_history(node: Facts) -> bool:
+    return any(each["path"] == str(slots.own(paths.HISTORY)) and each["mending"] != "spare" for each in _damage(node))
+
+
+def _runs(node: Facts, record: records.Record) -> bool:
+    """Tell whether a node without a history has the deployment of its peers' record, and no change has begun there."""
+    if node["state"].get("attempt") or not (present := deployment_of(node)):
+        return False
+    return all(present.get(key) == record.document.get(key) for key in ("release", "model", "cluster"))
+
+
+def _recalled(facts: Mapping[str, Facts]) -> dict[str, Json]:
+    """Return, for each node whose history is lost, the peers' name for the accepted deployment that it still has."""
+    lost = [name for name, node in facts.items() if _lost_history(node)]
+    peers = {name: found for name, found in seating.histories(facts).items() if name not in lost}
+    newest = records.last_accepted(peers)
+    if not newest or not all(entry["is_present"] for entry in newest.entries.values()):
+        return {}
+    return {name: {"id": newest.id, "generation": newest.generation} for name in lost if _runs(facts[name], newest)}
+
+
+def recalled(settings: Settings, facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
+    """Return, for each node, the `slot` and the `record` of each history that its peers can restore."""
+    found: dict[str, list[Json]] = {name: [] for name in facts}
+    for seat in seating.seats(settings, facts):
+        with slots.using(seat.slot):
+            for name, record in _recalled(seat.facts).items():
+                found[name].append(
+                    {"slot": seat.slot, "record": record | {"base": None, "speed": None, "prune": False}}
+                )
+    return found
+
+
+def _unstaged(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
+    """Name the damaged weights that the present deployment needs, if the plan has other ones."""
+    present = document["model"]["path"] if (document := deployment_of(node)) else None
+    for each in _damage(node):
+        inside = present in {*map(str, PurePosixPath(each["path"]).parents)}
+        if inside and each["mending"] == "staged" and present != model.model["path"]:
+            yield f"{name}: {each['path']} is damaged"
+
+
+def _obstacles(facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list[str]:
+    """List why a failed change could not return to the accepted deployment."""
+    mended = _recalled(facts)
+    base = records.last_accepted({n: found for n, found in seating.histories(facts).items() if n not in mended})
+    if not base:
+        lost = [name for name, node in facts.items() if _lost_history(node)]
+        return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
+    staged = (model.release, model.model["path"])  # if one of these is missing, the run brings it before anything stops
+    found = [text for text in base.obstacles(list(facts)) if not any(f" {name} " in text for name in staged)]
+    found += [text for name, node in facts.items() for text in _unstaged(name, node, model)]
+    return found + ["the fabric's addresses change"] * ("after_stop" in plan.fabric_timing.values())
+
+
+def _remedy(name: str, found: Damage, seats: list[seating.Seat]) -> str:
+    for seat in seats:
+        with slots.using(seat.slot):
+            if found["path"] == str(slots.own(paths.HISTORY)) and _lost_history(seat.facts[name]):
+                restored = name in _recalled(seat.facts)
+                source = "This run restores its newest record from the peers" if restored else "It begins anew"
+                return f"{source}. The earlier deployments are lost to rollback.yml."
+    return _SOURCES.get(found["mending"]) or damage.remedy(found)
+
+
+def findings(settings: Settings, facts: Mapping[str, Facts], plan: Plan) -> Iterator[Finding]:
+    """Yield what a run has to say before it changes anything."""
+    seats = seating.seats(settings, facts)
+    for name, node in facts.items():
+        for found in (each for each in _damage(node) if each["mending"] != "mount"):  # the plan judges the store
+            blocks = found["mending"] == "lost" and plan.nodes[name].fabric_change
+            remedy = _remedy(name, found, seats)
+            yield Finding("damage", "fail" if blocks else "warn", damage.describe(found), remedy, name)
+    for seat in seats:
+        serving = any("vllm-serve" in node["state"]["running"] for node in seat.facts.values())
+        if serving and seat.wanted and not plan.stage_only:
+            with slots.using(seat.slot):
+                obstacles = _obstacles(seat.facts, plan, plan.models[seat.name])
+            if obstacles:
+                why = "; ".join(obstacles)
+                message = f"If this run changes the deployment and that fails, there is no way back: {why}."
+                yield named(Finding("rollback", "warn", message), seat.name)
+
+
+def check_findings(name: str, found: list[Damage]) -> Iterator[Finding]:
+    for each in found:
+        yield Finding("damage", "fail", damage.describe(each), damage.remedy(each), name)
+    if not found:
+        yield Finding("damage", "ok", "No stored file is damaged.", node=name)

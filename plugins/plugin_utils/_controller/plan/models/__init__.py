@@ -1,0 +1,1 @@
+"""The plan for each model, and what follows from there being several."""

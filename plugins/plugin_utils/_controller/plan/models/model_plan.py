@@ -1,0 +1,234 @@
+"""The plan's part for one model: its release, its weights, how it is split, and what each of its nodes runs."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from .....module_utils._node.schema import paths, slots
+from .....module_utils._node.schema.deployments import Deployment, ServedModel
+from .....module_utils._node.schema.json_values import Json, digest
+from ...config import model_extras, presets
+from ...config.findings import Finding
+from ...config.lock_files import Locks
+from ...config.settings import Settings, conflicts
+from .. import environment, host_checks, image_plan, release_plan, service_plan, transition
+from ..network import addressing, ring
+from ..network.fabric_plan import Fabric
+from ..split import Split, Unsuited, choose_split, weights_on_a_node
+from ..staging_plan import Staging
+from . import sharing
+from .seating import Seat
+from .weights import described
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One node's part in a model."""
+
+    env: dict[str, str]
+    argv: list[str]
+    deployment: Deployment
+    gate: Json
+
+
+@dataclass(frozen=True)
+class ModelPlan:
+    slot: str
+    wanted: bool  # whether it is to serve
+    memory: float
+    release: str
+    model: ServedModel
+    split: Split
+    replicas: list[list[str]]
+    nodes: dict[str, Rank]
+    gate_id: str
+    repaired: bool
+    pauses: bool
+    serves: bool | None  # now
+
+
+def _with_its_executor(seat: Seat) -> Settings:
+    """Keep the executor with which a model is deployed, if only its recipe asks for the other."""
+    settings = seat.settings
+    image = settings.image if settings.runtime == "container" else None
+    same = [each for each in seat.documents if (each["model"]["name"], each.get("image")) == (settings.model, image)]
+    deployed = next(("ray" if each["ray_head"] else "native" for each in same if len(each["nodes"]) > 1), None)
+    if settings.names_executor or not settings.recipe or deployed in (None, settings.executor):
+        return settings
+    message = f"The model keeps its executor, {deployed}, although its recipe now means {settings.executor}."
+    note = Finding("recipe", "warn", message, "Set spark_executor to the one that you want.")
+    return replace(settings, executor=str(deployed), notes=(*settings.notes, note))
+
+
+class Planner:
+    """Plans one model. It adds the model's jobs to `staging`, and collects its `findings`."""
+
+    def __init__(self, cluster: Settings, seat: Seat, fabric: Fabric, staging: Staging, locks: Locks) -> None:
+        self._cluster, self._seat, self._fabric, self._locks = cluster, seat, fabric, locks
+        self._settings, self._facts = settings, facts = _with_its_executor(seat), seat.facts
+        self._staging = staging.of(seat)
+        self.findings = list(settings.notes)
+        self._memory = min(facts[name]["host"]["memory_total"] for name in settings.members)
+        self._groups = service_plan.groups(settings, fabric.cabling)
+        head = facts[settings.head.name]
+        self._release = release = release_plan.name(settings, head, locks)
+        self._image = image_plan.name(settings, facts, release.amend) if image_plan.wanted(settings) else None
+        if self._image:
+            self._release = replace(release, id=self._image.id, lock=None, nccl=None)
+        self._model, self._cached_on = described(facts)
+        error = head["sources"]["model_error"]
+        if self._model and self._cached_on:
+            message = f"{settings.model} is taken at the commit {self._model['commit']} from {self._cached_on}'s cache."
+            self.findings.append(Finding("model", "warn", message, f"The Hub did not describe it: {error}"))
+        elif error and not self._model:
+            self.findings.append(Finding("model", "fail", error))
+        self._config: Json = json.loads(self._model["config"]) if self._model else {}
+        self._path = str(paths.ARTIFACTS["models"] / (self._model["id"] if self._model else "unknown"))
+
+    def _split(self) -> Split:
+        settings, weights = self._settings, self._model["weight_bytes"] if self._model else 0
+        size, options = settings.replica_size, service_plan.options(settings)
+        square = ring.is_square(self._fabric.cabling, size)
+        choose = partial(choose_split, self._config, weights, size, self._memory, options, square, env=settings.env)
+        try:
+            try:
+                split = choose()
+            except Unsuited as error:  # the plan goes on, for an owner who waives this
+                self.findings.append(Finding("split", "fail", str(error)))
+                split = choose(is_patched=True)
+        except ValueError as error:
+            self.findings.append(Finding("parallel", "fail", str(error)))
+            return Split(size, 1, "", None, None)
+        if split.misfit:
+            self.findings.append(Finding("model_fit", "fail", f"{settings.model}: {split.misfit}"))
+        if split.warning:
+            self.findings.append(Finding("model_fit", "warn", f"{settings.model}: {split.warning}"))
+        note = " A ring of four cannot carry Ray, so vLLM's native executor joins the nodes."
+        return replace(split, reason=split.reason + note) if square and settings.executor == "ray" else split
+
+    def _stage(self, concerns: Collection[str]) -> Iterator[Finding]:
+        settings, staging, release, image = self._settings, self._staging, self._release, self._image
+        if "nccl" in concerns:
+            staging.add_nccl(release)
+            yield from release_plan.findings(settings, release)
+        if image and {"release", "service"} & set(concerns):
+            uses_ray = service_plan.uses_ray(settings, self._fabric.cabling, settings.replica_size)
+            yield from image_plan.findings(settings, self._facts, image, uses_ray)
+            if "release" in concerns:
+                staging.add_image(image, uses_ray)
+        elif "release" in concerns:
+            staging.add_release(release, self._locks.tools)
+        if self._model:
+            staging.add_model(self._model, is_offline=bool(self._cached_on))
+
+    def _uncabled(self) -> Iterator[Finding]:
+        """Refuse a replica on some of the nodes, if two of them have no link."""
+        for group in self._groups if len(self._settings.members) < len(self._settings.nodes) else ():
+            apart = [
+                (a, b) for a in group for b in group if a < b and not addressing.between(self._fabric.halves, a, b)
+            ]
+            if apart:
+                message = f"{' and '.join(apart[0])} share no cable, and one copy of the model would run on both."
+                yield Finding("cabling", "fail", message, "Choose neighbours as its nodes, or set nodes_per_replica.")
+
+    def _service_findings(self) -> Iterator[Finding]:
+        settings, fabric, fraction = self._settings, self._fabric, sharing.share(self._settings)
+        for name in settings.members:
+            yield from host_checks.service(name, self._facts[name], fraction if settings.serves else 0)
+        yield from environment.findings(settings, fabric, self._facts)
+        ray = service_plan.uses_ray(settings, fabric.cabling, settings.replica_size)
+        for group in self._groups:
+            yield from environment.replica_findings(settings, group, fraction if ray else None)
+        yield from conflicts(settings)
+        yield from self._uncabled()
+
+    def _ranks(self, split: Split, derived: Json) -> dict[str, Rank]:
+        settings, model = self._settings, self._model
+        placed = model_extras.placed(settings, self._path, (model or {}).get("lora_rank", 0))
+        placed = replace(placed, vllm_args=placed.vllm_args | derived)
+        if self._image:
+            placed = replace(placed, vllm_version=image_plan.version(self._image))
+        served: ServedModel = {
+            "name": settings.model,
+            "served_as": service_plan.served_as(placed),
+            "commit": model["commit"] if model else None,
+            "path": self._path,
+        }
+        ranks = {}
+        for group in self._groups:
+            replica = service_plan.Replica(
+                placed, self._facts, self._fabric, group, self._release.id, served, split, self._seat.number
+            )
+            for name in group:
+                gate = {
+                    "release": self._release.id,
+                    "target": host_checks.gpu_target(settings, self._facts[name]["host"]),
+                    "rehearsal": replica.rehearsal(name) if model else None,
+                }
+                document = replica.deployment(name) | {"derived": derived} if derived else replica.deployment(name)
+                ranks[name] = Rank(replica.shown_env(name), replica.shown_argv(name), document, gate)
+        return {name: ranks[name] for name in settings.members}
+
+    def _is_repaired(self) -> bool:
+        """Tell whether the release is built again on a node where the model runs from it."""
+        states, wanted = {name: node["state"] for name, node in self._facts.items()}, self._release.id
+        using = [
+            name
+            for name, state in states.items()
+            if state["running"] and (state["deployment"] or {}).get("release") == wanted
+        ]
+        return any(self._staging.installs(wanted, name) for name in using)
+
+    def _pauses(self, ranks: Mapping[str, Rank]) -> bool:
+        deployments = {name: rank.deployment for name, rank in ranks.items()}
+        return transition.pauses(self._facts, deployments, self._is_repaired())
+
+    def _ranks_without_needless_restart(self, split: Split) -> dict[str, Rank]:
+        """Plan the ranks. A model that runs keeps the options that it has from its neighbours until its next start."""
+        settings, weights = self._settings, None
+        if self._model and split.reason:
+            options = service_plan.options(settings)
+            weights = weights_on_a_node(self._config, self._model["weight_bytes"], settings.replica_size, options)
+        derived = sharing.derived(self._cluster, settings, self._memory, weights)
+        kept = next((document.get("derived", {}) for document in self._seat.documents), derived)
+        if len(self._cluster.views) < 2:  # without the router, the engine itself has to know its names
+            kept = {key: value for key, value in kept.items() if key != sharing.NAMES}
+            kept |= {key: value for key, value in derived.items() if key == sharing.NAMES}
+        goes_on = settings.serves and transition.runs(self._facts)
+        if kept == derived or not goes_on or self._pauses(ranks := self._ranks(split, kept)):
+            return self._ranks(split, derived)
+        if sharing.CACHE in derived and sharing.CACHE not in kept:
+            message = (
+                "It was started before it shared a node, and its KV cache gets a fixed size only at its next change."
+            )
+            remedy = f"To do that now, run `gb10 stop {settings.name}` and then site.yml."
+            self.findings.append(Finding("shares", "warn", message, remedy))
+        return ranks
+
+    def plan(self, concerns: Collection[str]) -> ModelPlan:
+        settings, split = self._settings, self._split()
+        if any(view.name == settings.name for view in self._cluster.chosen):
+            self.findings += self._stage(concerns)
+        if "service" in concerns:
+            self.findings += self._service_findings()
+        self.findings += presets.findings(settings, self._config)
+        with slots.using(self._seat.slot):
+            ranks = self._ranks_without_needless_restart(split)
+        first = ranks[settings.members[0]]
+        if ring.routes_by_subnet(first.env):
+            self.findings += ring.nccl_findings(release_plan.nccl_version(settings, self._release))
+        return ModelPlan(
+            slot=self._seat.slot,
+            wanted=settings.serves,
+            memory=sharing.share(settings),
+            release=self._release.id,
+            model=first.deployment["model"],
+            split=split,
+            replicas=[list(group) for group in self._groups],
+            nodes=ranks,
+            gate_id=digest([rank.gate for rank in ranks.values()]),
+            repaired=self._is_repaired(),
+            pauses=self._pauses(ranks),
+            serves=transition.serves(self._facts),
+        )

@@ -1,0 +1,128 @@
+"""Which slot each model has on the nodes, and the facts as that model sees them.
+
+The planner's other parts know one model. They get its `Seat`: settings with its own ports, and the facts of its slot.
+"""
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from .....module_utils._node.schema import slots
+from .....module_utils._node.schema.deployments import ModelLabel
+from .....module_utils._node.schema.facts import Facts, State
+from .....module_utils._node.schema.json_values import Json
+from .....module_utils._node.schema.step_records import HasHistory
+from ...config.settings import Settings
+
+AllFacts = Mapping[str, Facts]
+_BARE: Json = {"running": [], "foreign_units": [], "history": []}
+_BARE |= dict.fromkeys(("deployment", "gateway_serves", "attempt", "gated"))
+
+
+@dataclass(frozen=True)
+class Seat:
+    name: str  # empty for spark_model
+    slot: str
+    number: int
+    settings: Settings
+    facts: AllFacts
+    wanted: bool = True  # False for a model that has left the inventory
+
+    @property
+    def documents(self) -> list[Json]:
+        """Return the deployments that the nodes have in this slot."""
+        return [found for node in self.facts.values() if (found := node["state"]["deployment"])]
+
+    @property
+    def title(self) -> str:
+        """Return what to call the model beside others."""
+        return self.name or next((each["model"]["served_as"] for each in self.documents), self.settings.model)
+
+
+def histories(facts: AllFacts) -> dict[str, HasHistory]:
+    return {name: {"history": node["state"].get("history", [])} for name, node in facts.items()}
+
+
+def _in_slot(node: Facts, slot: str, name: str) -> Facts:
+    seen = node.copy()
+    state: Json = {**node["state"], **(_BARE if slot else {})}
+    if found := node.get("slots", {}).get(slot):
+        state |= found["state"] | {"owners_env_differs": name not in found["same_env"]}
+        seen["setup"] = found["setup"]
+    if model := node.get("models", {}).get(name):
+        state["releases"], seen["sources"] = model["releases"], model["sources"]
+        seen["docker"] = model.get("docker", {})
+    seen["state"] = cast(State, state)
+    return seen
+
+
+def _label(facts: AllFacts, slot: str) -> ModelLabel | None:
+    labels = (node["slots"][slot]["label"] for node in facts.values() if slot in node.get("slots", {}))
+    return next(filter(None, labels), None)
+
+
+def _occupied(facts: AllFacts) -> list[str]:
+    """Return the slots of which any node has something."""
+    found = [slots.FIRST for node in facts.values() if node["state"]["deployment"]]
+    for slot, has in (entry for node in facts.values() for entry in node.get("slots", {}).items()):
+        found += [slot] if has["label"] or has["state"]["deployment"] else []
+    return list(dict.fromkeys(found))
+
+
+def _heir(settings: Settings, facts: AllFacts) -> str | None:
+    """Return the model that has the first slot. What spark_model has deployed there goes on without a restart."""
+    if not settings.views:
+        return ""
+    label, occupied = _label(facts, slots.FIRST), _occupied(facts)
+    if label and label["name"] in (view.name for view in settings.views):
+        return label["name"]
+    document = next((found for node in facts.values() if (found := node["state"]["deployment"])), None)
+    free = [view for view in settings.views if slots.called_after(view.name) not in occupied]
+    same = [view for view in free if document and (view.model == document["model"]["name"] or len(settings.views) == 1)]
+    same.sort(key=lambda view: (not view.serves, not document or view.members != document["cluster"]))
+    return same[0].name if same else None
+
+
+def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
+    """Return a seat for each model of the inventory, and then for each that only the nodes still have."""
+    heir = _heir(settings, facts)
+    given = {slots.FIRST if view.name == heir else slots.called_after(view.name): view for view in settings.each}
+    labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
+    numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST: 0}
+    found = []
+    for slot, label in labels.items():
+        numbers.setdefault(slot, next(number for number in itertools.count(1) if number not in numbers.values()))
+        view, number = given.get(slot, settings), numbers[slot]
+        name = view.name if slot in given else label["name"] if label else slot
+        ports: Json = {
+            key: slots.port(getattr(view, key), number) for key in ("engine_port", "ray_port", "watchdog_port")
+        }
+        seen = {node: _in_slot(has, slot, name) for node, has in facts.items()}
+        found.append(Seat(name, slot, number, replace(view, **ports), seen, slot in given))
+    return found
+
+
+def _together(node: Facts, resting: Collection[str]) -> Facts:
+    states = {slot: has["state"] for slot, has in node.get("slots", {}).items()}
+    if not states:
+        return node
+    counting = {slot: state for slot, state in states.items() if state["running"] or slot not in resting}
+    documents = {slot: state["deployment"] for slot, state in counting.items() if state["deployment"]}
+    deployment = {
+        "cluster": list(dict.fromkeys(name for each in documents.values() for name in each["cluster"])),
+        "addresses": {name: address for each in documents.values() for name, address in each["addresses"].items()},
+        "units": {f"{unit} {slot}": spec for slot, each in documents.items() for unit, spec in each["units"].items()},
+    }
+    joined, running = node.copy(), [unit for state in states.values() for unit in state["running"]]
+    joined["state"] = node["state"] | {"deployment": deployment if documents else None, "running": running}
+    return joined
+
+
+def together(facts: AllFacts, taken: Sequence[Seat] = ()) -> dict[str, Facts]:
+    """Return the facts for what all models share, such as the fabric: each node's deployments count as one.
+
+    That of a stopped model which is not to serve is left out. It may name nodes that left long ago.
+    """
+    resting = [seat.slot for seat in taken if not seat.settings.serves]
+    return {name: _together(node, resting) for name, node in facts.items()}

@@ -1,0 +1,117 @@
+"""Which weights the nodes hold, why each stays, and what deleting the others would free."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import cast
+
+from .....module_utils._node.rollout import records
+from .....module_utils._node.schema import paths
+from .....module_utils._node.schema.facts import Facts, StoredWeights
+from .....module_utils._node.schema.json_values import Json
+from ...config.settings import Settings
+from . import seating
+from .seating import AllFacts, Seat
+
+_RECORDS = (paths.DEPLOYMENT.stem, paths.HISTORY.stem)
+
+
+@dataclass(frozen=True)
+class Weights:
+    id: str  # the folder's name
+    model: str
+    revision: str | None
+    bytes: int  # on each node
+    nodes: list[str]
+    incomplete_on: list[str]
+    in_use: bool
+    kept_because: list[str]
+
+
+def described(facts: AllFacts) -> tuple[Json | None, str | None]:
+    """Return a model's description, and the node from whose cache it is if the Hub gave none."""
+    # A head whose pin is damaged asks the Hub again, and may hear of a later commit than its peers have.
+    soundest = sorted(facts.values(), key=lambda node: bool(node["state"].get("damage")))
+    known = [(node["sources"]["model"], None) for node in soundest]
+    cached = [(node["sources"].get("cached"), name) for name, node in facts.items()]
+    return next((found for found in (*known, *cached) if found[0]), (None, None))
+
+
+def _held(node: Facts) -> Mapping[str, StoredWeights]:
+    return cast(Mapping[str, StoredWeights], node["state"]["artifacts"]["models"])
+
+
+def _folder(document: Mapping[str, Json]) -> str:
+    return PurePosixPath(document["model"]["path"]).name
+
+
+def _uses(seat: Seat) -> Iterator[tuple[str, str]]:
+    """Yield each folder that a model needs, with the reason."""
+    states, suffix = [node["state"] for node in seat.facts.values()], f" ({seat.name})" * bool(seat.name)
+    deployed = {_folder(document) for document in seat.documents}
+    for folder in deployed:
+        yield folder, ("serves" if any(state["running"] for state in states) else "is deployed, and stopped") + suffix
+    histories = seating.histories(seat.facts)
+    # A rollback leads to the second record, or after a change that was cut off to the first.
+    oldest = min((record.generation for record in records.accepted(histories)[:2]), default=0)
+    earlier = {_folder(cast(Json, each.document)) for each in records.known(histories) if each.generation >= oldest}
+    yield from ((folder, f"a rollback returns to it{suffix}") for folder in earlier - deployed)
+    if seat.wanted:
+        model, names = described(seat.facts)[0], (seat.settings.model, None)
+        held = {folder: found for node in seat.facts.values() for folder, found in _held(node).items()}
+        wanted = {model["id"]} if model else {each for each in held if held[each]["meta"].get("name") in names}
+        yield from ((folder, f"the inventory names it{suffix}") for folder in wanted - deployed)
+
+
+def _doubts(facts: AllFacts) -> Iterator[str]:
+    for name, node in facts.items():
+        for found in node["state"].get("damage", ()):
+            if PurePosixPath(found["path"]).name.startswith(_RECORDS) and found["mending"] not in ("spare", "staged"):
+                yield f"{found['path']} is damaged on {name}, and may name it"
+
+
+def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
+    """List the weights of the nodes in `facts`. What any of them needs is kept on all, since they may share a store."""
+    reasons: dict[str, list[str]] = defaultdict(list)
+    for folder, reason in (use for seat in seating.seats(settings, facts) for use in _uses(seat)):
+        reasons[folder].append(reason)
+    doubts = [
+        *_doubts(facts),
+        *(f"{name} was not read, and may need it" for name in settings.names if name not in facts),
+    ]
+    found = []
+    for folder in sorted({folder for node in facts.values() for folder in _held(node)}):
+        copies = {name: _held(node)[folder] for name, node in facts.items() if folder in _held(node)}
+        meta = next((copy["meta"] for copy in copies.values() if copy["meta"]), {})
+        why = reasons[folder] + [f"{name} is fetching it" for name, copy in copies.items() if copy.get("is_locked")]
+        found.append(
+            Weights(
+                id=folder,
+                model=meta.get("name", folder),
+                revision=meta.get("commit"),
+                bytes=max(copy["size"] for copy in copies.values()),
+                nodes=list(copies),
+                incomplete_on=[name for name, copy in copies.items() if not copy["intact"]],
+                in_use=bool(why or doubts),
+                kept_because=why or doubts,
+            )
+        )
+    return found
+
+
+def freed(node: Facts, folders: Collection[str]) -> int:
+    """Return the bytes that a node gains by deleting folders. A file with a name elsewhere stays."""
+    going = [copy for folder, copy in _held(node).items() if folder in folders]
+    shared = [entry for copy in going for entry in copy.get("shared", {}).items()]
+    deleted_names: Counter[str] = Counter()
+    for inode, (_, _, here) in shared:
+        deleted_names[inode] += here
+    alone = sum(copy["size"] for copy in going) - sum(size * here for _, (size, _, here) in shared)
+    return alone + sum({inode: size for inode, (size, names, _) in shared if deleted_names[inode] == names}.values())
+
+
+def prunable(settings: Settings, facts: AllFacts) -> dict[str, int]:
+    """Return the bytes that pruning would free on each node."""
+    unused = [each.id for each in listing(settings, facts) if not each.in_use]
+    return {name: freed(node, unused) for name, node in facts.items()}

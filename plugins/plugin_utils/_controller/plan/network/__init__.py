@@ -1,0 +1,1 @@
+"""The network's part of the plan: cables, addresses, netplan and the firewall."""

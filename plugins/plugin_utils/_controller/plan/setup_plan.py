@@ -1,0 +1,270 @@
+"""The plan's part for the users, folders, units, firewall, gateway, watchdog, safeguards and monitoring of one node.
+
+It lists only what differs from what the node has, so a role's task that has nothing to do costs no connection.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ....module_utils._node.base.observe_host import ADDRESS_PACKAGES, MONITORING_PACKAGES, ROUTER_PACKAGE
+from ....module_utils._node.base.unit_files import unit_file
+from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema.facts import Facts
+from ....module_utils._node.schema.json_values import Json, digest
+from ....module_utils._node.schema.unit_names import MONITORING
+from ..config.findings import Finding
+from ..config.settings import Settings
+from . import gateway_plan, monitoring_plan, templates
+from .models.model_plan import ModelPlan
+from .models.seating import Seat
+from .network import firewall_plan, floating_plan
+
+CONCERNS = ("firewall", "gateway", "safeguards", "watchdog", "monitoring")
+
+
+@dataclass
+class NodeSetup:
+    users: list[str]  # to add
+    user_id: int
+    folders: list[dict[str, str]]  # to make, each with its `path`, `owner` and `mode`
+    program: bool  # whether gb10-node has to be copied
+    writes: dict[str, str] = field(default_factory=dict)  # the text of each file that differs, by its path
+    starts: dict[str, str] = field(default_factory=dict)  # for each service, "started", "reloaded" or "restarted"
+    removes: list[str] = field(default_factory=list)  # services that are no longer wanted here
+    changes: list[str] = field(default_factory=list)  # the concerns that have anything to do
+    firewall_rules: str | None = None  # to load now
+    settled_rules: str | None = None  # to load once the old deployment is gone
+    gateway: Json | None = None  # as `gateway_plan.wanted` gives it
+    settled_gateway: Json | None = None  # the same, once the models that have left the inventory are gone
+    elects: bool = False  # the run sees to it that exactly one node gets spark_api_address
+    alert_url: bool = False  # its file, whose text the plan must not have, has to be written or removed
+    watchdogs: dict[str, str] = field(default_factory=dict)  # the fingerprint of each that starts, by its unit
+    idle_watchdogs: list[str] = field(default_factory=list)  # the slots whose watchdog is no longer wanted here
+    settled_watchdogs: list[str] = field(default_factory=list)  # the same, once the model has left the node
+
+
+class Planner:
+    """Plans one node's set-up, and notes the `packages` that it needs and the `findings` on the way."""
+
+    def __init__(self, name: str, settings: Settings, facts: Mapping[str, Facts], program: str) -> None:
+        self._name, self._settings, self._facts, self._program = name, settings, facts, program
+        self._has = has = facts[name]["setup"]
+        self.packages: list[str] = []
+        self.findings: list[Finding] = []
+        self._setup = NodeSetup(
+            users=has["missing_users"],
+            user_id=has["free_id"],
+            folders=[
+                {"path": str(path), "owner": owner, "mode": mode}
+                for path, (owner, mode) in paths.FOLDERS.items()
+                if str(path) in has["missing_folders"]
+            ],
+            program=has["program"] != program,
+        )
+        if self._setup.folders or self._setup.program or paths.USER in self._setup.users:
+            self._setup.changes.append("node_base")
+
+    def plan(
+        self,
+        nodes: Mapping[str, Json],
+        seats: Sequence[Seat],
+        models: Mapping[str, ModelPlan],
+        concerns: Collection[str],
+    ) -> NodeSetup:
+        """Plan those of the node's concerns that the run has. `nodes` and `models` are the plan's."""
+        self._file("node_base", unit_file("gb10-gpu-device"))
+        for seat in seats:
+            if seat.wanted:
+                self._has = seat.facts[self._name]["setup"]
+                with slots.using(seat.slot):
+                    self._model(seat, models[seat.name], concerns)
+        self._has = self._facts[self._name]["setup"]
+        if "firewall" in concerns:
+            self._firewall(nodes, [seat.number for seat in seats if seat.wanted])
+        if "gateway" in concerns:
+            self._gateway(seats, models if "service" in concerns else {}, nodes[self._name])
+            self._address(nodes[self._name])
+        if "safeguards" in concerns:
+            self._safeguards()
+        if "monitoring" in concerns:
+            self._monitoring(nodes, seats)
+        return self._setup
+
+    def _model(self, seat: Seat, model: ModelPlan, concerns: Collection[str]) -> None:
+        """Plan what the node has for one model, in that model's slot."""
+        node, rank = seat.facts[self._name], model.nodes.get(self._name)
+        if seat.name or ("slots" in node and node["slots"][seat.slot]["label"]):
+            self._file("node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
+        if rank and model.wanted:
+            self._ranks(rank.deployment["units"], bool(node["state"].get("attempt")))
+            if "service" in concerns:
+                self._drop_ins(seat.settings, rank.deployment["units"], rank.env)
+        if "watchdog" in concerns:
+            # A gateway's helps to end a change that was cut off, wherever the model runs.
+            takes_part = model.wanted and (rank or self._name in self._settings.gateways)
+            self._watchdog(seat.settings, bool(takes_part or node["state"]["deployment"]))
+            is_chosen = any(view.name == seat.name for view in self._settings.chosen)
+            if model.wanted and is_chosen and not takes_part and node["state"]["deployment"]:
+                self._setup.settled_watchdogs.append(seat.slot)
+
+    def _file(self, role: str, path: Path, **values: object) -> str:
+        """Render a file from the role's template, plan to write it in this slot if it differs, and return the text."""
+        text, path = templates.render(role, path.name, **values), slots.own(path)
+        if self._has["files"].get(str(path)) != digest(text):
+            self._setup.writes[str(path)] = text
+            self._setup.changes.append(role)
+        return text
+
+    def _start(self, role: str, unit: str, restart: bool) -> None:
+        running = unit in self._has["active"] and unit in self._has["enabled"]
+        if restart or not running or self._writes(unit):
+            self._setup.starts[slots.unit(unit)] = "restarted" if restart else "started"
+            self._setup.changes.append(role)
+
+    def _writes(self, unit: str) -> bool:
+        return str(unit_file(unit)) in self._setup.writes
+
+    def _remove(self, role: str, unit: str) -> None:
+        if unit in self._has["present"]:
+            self._setup.removes.append(unit)
+            self._setup.changes.append(role)
+
+    def _ranks(self, units: Collection[str], unfinished: bool) -> None:
+        for unit in units:
+            text = self._file(unit.replace("-", "_"), paths.UNITS / f"{unit}.service")
+            if unfinished:  # the watchdog may switch it before we have the lock
+                self._setup.writes[str(unit_file(unit))] = text
+
+    def _drop_ins(self, settings: Settings, units: Collection[str], planned: Collection[str]) -> None:
+        """Report the variables that a drop-in sets in vain. A container gets none of a drop-in's but Ray's."""
+        contained = settings.runtime == "container"
+        for path, names in self._has["drop_ins"].items():
+            lost = [name for name in names if name in planned or (contained and not name.startswith("RAY_"))]
+            if lost and Path(path).parent.name.removesuffix(".service.d") in map(slots.unit, units):
+                why = "does not reach the container" if contained else "loses to the unit's EnvironmentFile"
+                message = f"{path} sets {', '.join(lost)} with Environment=, which {why}."
+                self.findings.append(Finding("drop_in", "warn", message, "Use spark_env for this host.", self._name))
+
+    def _firewall(self, nodes: Mapping[str, Json], numbers: Sequence[int]) -> None:
+        name, settings, has = self._name, self._settings, self._has
+        now, settled = (firewall_plan.spec(name, settings, nodes, self._facts, each, numbers) for each in (False, True))
+        self.findings += firewall_plan.findings(name, settings, nodes[name]["interfaces"], settled, has)
+        if not settings.firewall:
+            return self._remove("firewall", "gb10-firewall")
+        rules = firewall_plan.rules(now)
+        stored = has["files"].get(str(paths.FIREWALL_RULES)) == digest(rules)
+        if (
+            not stored
+            or has["firewall_rules"] != firewall_plan.rule_ids(rules)
+            or "gb10-firewall" not in has["enabled"]
+        ):
+            self._setup.firewall_rules = rules
+            self._setup.changes.append("firewall")
+        self._setup.settled_rules = firewall_plan.rules(settled) if settled != now else None
+        for path in (unit_file("gb10-firewall"), paths.NFTABLES_DROP_IN):
+            self._file("firewall", path)
+
+    def _need(self, *packages: str) -> None:
+        self.packages += [name for name in packages if name in self._facts[self._name]["host"]["missing_packages"]]
+
+    def _gateway(self, seats: Sequence[Seat], models: Mapping[str, ModelPlan], node: Json) -> None:
+        """Plan the node's gateway. A changed unit takes effect at its next start, since a restart would cut streams."""
+        settings, has_gateway = self._settings, self._name in self._settings.gateways
+        staying = [seat for seat in seats if seat.wanted or settings.only]
+        if not has_gateway or len(staying) == 1:
+            has_router = "gb10-router" in self._has["present"] or (has_gateway and len(seats) > 1)
+            self._setup.removes += ["gb10-router"] * has_router
+        if not has_gateway:
+            return self._remove("gateway", "gb10-gateway")
+        for unit in ("gb10-router", "gb10-gateway") if len(seats) > 1 else ("gb10-gateway",):
+            self._file("gateway", unit_file(unit))
+            self._start("gateway", unit, restart=False)
+        if len(seats) > 1:
+            self._need(ROUTER_PACKAGE)
+        if settings.monitoring:
+            self._file("gateway", paths.DASHBOARD)
+        place = {"node": node["control_address"]} if settings.api_address else {}
+        self._setup.gateway = gateway_plan.wanted(settings, seats, models, self._has["ipv6"]) | place
+        if len(staying) < len(seats):
+            self._setup.settled_gateway = gateway_plan.wanted(settings, staying, models, self._has["ipv6"]) | place
+
+    def _address(self, node: Json) -> None:
+        """Plan keepalived. Its files do not name the other nodes, so that one can join or leave without a restart."""
+        settings, network = self._settings, self._facts[self._name]["network"]
+        if not (address := settings.api_address):
+            return self._remove("gateway", "gb10-address")
+        self._need(*ADDRESS_PACKAGES)
+        on_fabric = any(cidr.startswith(f"{node['control_address']}/") for cidr in node["addresses"])
+        self._file("gateway", unit_file("gb10-address"), control_address=on_fabric and node["control_address"])
+        place = {"address": address, "interface": floating_plan.interface(settings, network)}
+        number, group = settings.node(self._name).number, floating_plan.MULTICAST_GROUP
+        self._file("gateway", paths.ADDRESS_SETTINGS, **place, number=number, group=group)
+        holders = floating_plan.holders(settings, self._facts)
+        restart = str(paths.ADDRESS_SETTINGS) in self._setup.writes or not holders
+        self._start("gateway", "gb10-address", restart)
+        if self._writes("gb10-address") and not restart:
+            self._setup.starts["gb10-address"] = "reloaded"
+        self._setup.elects = "gb10-address" in self._setup.starts or len(holders) > 1
+
+    def _watchdog(self, settings: Settings, needed: bool) -> None:
+        if not settings.watchdog or not needed:
+            if "gb10-watchdog" in self._has["present"]:
+                self._setup.idle_watchdogs.append(slots.selected())
+                self._setup.changes.append("watchdog")
+            return
+        if holder := self._has["watchdog_port_holder"]:
+            message = f"The watchdog cannot listen on port {settings.watchdog_port}, because {holder} holds it."
+            remedy = "Stop that program, or set spark_watchdog_port to a free port."
+            self.findings.append(Finding("ports", "fail", message, remedy, self._name))
+        stored = self._file("watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
+        fingerprint = digest([self._program, stored, self._file("watchdog", paths.UNITS / "gb10-watchdog.service")])
+        self._start("watchdog", "gb10-watchdog", restart=fingerprint != self._has["watchdog_started"])
+        if (unit := slots.unit("gb10-watchdog")) in self._setup.starts:
+            self._setup.watchdogs[unit] = fingerprint
+
+    def _monitoring(self, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> None:
+        self.findings += (taken := list(monitoring_plan.findings(self._settings, self._name, self._has, seats)))
+        wanted = () if taken else monitoring_plan.units(self._settings, self._name)
+        values = monitoring_plan.values(self._settings, self._name, nodes, seats)
+        for unit in MONITORING:
+            if unit not in wanted:
+                self._remove("monitoring", unit)
+                continue
+            self._need(*MONITORING_PACKAGES.get(unit, ()))
+            files = (unit_file(unit), *monitoring_plan.FILES.get(unit, ()))
+            for path in files:
+                self._file("monitoring", path, **values)
+            self._start("monitoring", unit, restart=any(str(path) in self._setup.writes for path in files))
+        if wanted and self._has["files"].get(str(paths.ALERT_URL), digest(None)) != digest(self._settings.alert_url):
+            self._setup.alert_url = True
+            self._setup.changes.append("monitoring")
+
+    def _safeguards(self) -> None:
+        self._journal()
+        self._earlyoom()
+        if (limit := self._settings.node(self._name).gpu_clock_limit) is None:
+            return self._remove("safeguards", "gb10-gpu-clock")
+        self._file("safeguards", unit_file("gb10-gpu-clock"), limit=limit)
+        self._start("safeguards", "gb10-gpu-clock", restart=self._writes("gb10-gpu-clock"))
+
+    def _journal(self) -> None:
+        if (source := self._has["volatile_journal"]) is None:
+            return
+        if Path(source).parent.name == "journald.conf.d" and Path(source).name > paths.JOURNAL_SETTINGS.name:
+            message = f"{source} keeps the journal off the disk, so the journal of a boot that froze will be lost."
+            self.findings.append(Finding("safeguards", "warn", message, "Remove its Storage line.", self._name))
+        else:
+            self._file("safeguards", paths.JOURNAL_SETTINGS)
+
+    def _earlyoom(self) -> None:
+        wanted, found = self._settings.earlyoom, self._has["earlyoom"]
+        if wanted and found == "owners":
+            message = "earlyoom.service is your own, so it keeps its settings and ours is not run."
+            remedy = "Give it `-s 100,100`, or it waits until swap is full; or disable it and run again."
+            self.findings.append(Finding("safeguards", "warn", message, remedy, self._name))
+        if not wanted or found == "owners":
+            return self._remove("safeguards", "gb10-earlyoom")
+        self.packages += ["earlyoom"] * (found == "missing" and not self._settings.stage_only)
+        self._file("safeguards", unit_file("gb10-earlyoom"))
+        self._start("safeguards", "gb10-earlyoom", restart=self._writes("gb10-earlyoom"))

@@ -1,0 +1,33 @@
+"""Render the roles' templates. The plan does that itself, so that it knows each file's text before anything changes."""
+
+import base64
+import functools
+import json
+
+import jinja2
+
+from ....module_utils._node.schema import slots
+from ..config.variables import COLLECTION
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(COLLECTION / "roles"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["json"] = json.dumps
+    environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    return environment
+
+
+def render(role: str, file: str, /, **values: object) -> str:
+    """Return the text of roles/ROLE/templates/FILE.j2, for the selected slot."""
+    return (
+        _environment()
+        .get_template(f"{role}/templates/{file}.j2")
+        .render({"suffix": slots.suffix(), "options": "".join(f" {word}" for word in slots.options())} | values)
+    )

@@ -1,0 +1,1 @@
+"""What joins the controller's code to Ansible."""

@@ -1,0 +1,100 @@
+"""Get the settings out of a running play, or out of inventory files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ....module_utils._node.schema.facts import Facts
+from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe
+from ..config.findings import Refusal
+from ..config.inventory import inventory_files, inventory_use, origins
+from ..config.settings import GROUP, Settings, check_size, load, without_leaver
+
+if TYPE_CHECKING:
+    from ansible.inventory.manager import InventoryManager
+    from ansible.parsing.dataloader import DataLoader
+
+
+def check_files(sources: Sequence[str]) -> None:
+    """Refuse inventory files with a slip, or beyond a limit. Where we can, this comes before Ansible reads them."""
+    inventory_files.forget()
+    if faults := inventory_files.faults(sources):
+        raise Refusal(*faults)
+
+
+def check_inventory(manager: InventoryManager, loader: DataLoader, sources: Sequence[str], playbooks: Path) -> None:
+    """Refuse an inventory that Ansible did not read whole, before any variable of it is evaluated."""
+    if faults := inventory_use.faults(manager, loader, sources, playbooks):
+        raise Refusal(*faults)
+    check_size(manager.groups[GROUP].get_hosts() if GROUP in manager.groups else [])
+
+
+def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, Any]:
+    names = [name for name in given if name.lower().startswith("spark_") or name == "ansible_host"]
+    hosts_file = Path(file) if (file := given.get("inventory_file")) else None
+    return {str(name): origins.as_typed(name, evaluate(given[name]), hosts_file) for name in names}
+
+
+def _completed(settings: Settings, sources: Sequence[str]) -> Settings:
+    """Fill in one model's patches, recipe, preset and extra files, or note why they cannot be used."""
+    try:
+        settings = model_extras.apply(presets.apply(recipe.apply(owner_files.with_diffs(settings, sources), sources)))
+    except Refusal as refusal:
+        return replace(settings, refusals=tuple(refusal.problems))
+    return replace(
+        settings, refusals=tuple(each for name in settings.names for each in exec_limits.problems(settings.on(name)))
+    )
+
+
+def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
+    """A recipe, preset or patch that cannot be used is noted in `refusals`: stopping or rolling back needs none.
+
+    A node that is being removed goes first, so that they are fitted to the nodes that stay.
+    """
+    settings = models.divided(choice.apply(without_leaver(load(hosts)) if removing else load(hosts), sources))
+    if not settings.views:
+        return _completed(settings, sources)
+    views = tuple(_completed(replace(view, notes=()), sources) for view in settings.views)
+    return replace(
+        settings, views=views, refusals=tuple(f"{view.name}: {each}" for view in views for each in view.refusals)
+    )
+
+
+def plannable(settings: Settings) -> Settings:
+    if settings.refusals:
+        raise Refusal(*settings.refusals)
+    return settings
+
+
+def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
+    return plannable(read(hosts, sources, removing))
+
+
+def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any], removing: bool = False) -> Settings:
+    """Read the settings in a play. `hostvars` lacks what a play or a role call sets, so every host gets the task's."""
+    hostvars = task_vars["hostvars"]
+    own = ours(hostvars[task_vars["inventory_hostname"]], evaluate)
+    from_play = {name: value for name, value in ours(task_vars, evaluate).items() if own.get(name) != value}
+    from_play.pop("ansible_host", None)
+    hosts = {str(host): ours(hostvars[host], evaluate) | from_play for host in task_vars["groups"].get(GROUP, [])}
+    settings = read(hosts, task_vars.get("ansible_inventory_sources") or [], removing)
+    if settings.remove and not removing:
+        raise Refusal(
+            f"spark_remove is '{settings.remove}', and only remove_node.yml takes a node out. Run that playbook, or "
+            "leave the variable out."
+        )
+    return settings
+
+
+def answers(results: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """Return one key of a task's results, from those nodes that gave it."""
+    return {name: result[key] for name, result in results.items() if key in result}
+
+
+def facts(observed: Mapping[str, Any], probed: Mapping[str, Any], names: Sequence[str]) -> dict[str, Facts]:
+    """Join the results of _observe and _cable_probe, for those of the named nodes that answered."""
+    found, heard = answers(observed, "facts"), answers(probed, "heard")
+    return {name: found[name] | {"heard": heard.get(name, {})} for name in names if name in found}

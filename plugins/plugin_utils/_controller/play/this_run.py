@@ -1,0 +1,51 @@
+"""Name the ansible-playbook process, so that the next run on the same controller knows at once whether it is dead."""
+
+import contextlib
+import getpass
+import os
+import socket
+from pathlib import Path
+
+from ....module_utils._node.base.store import read_text
+from ....module_utils._node.schema.json_values import Json, digest
+
+
+def _machine() -> str:
+    """Something that is equal only where process ids mean the same."""
+    parts = [socket.gethostname(), read_text(Path("/proc/sys/kernel/random/boot_id"))]
+    with contextlib.suppress(OSError):
+        parts.append(os.readlink("/proc/self/ns/pid"))
+    return digest(parts)
+
+
+def _birth(pid: int) -> str | None:
+    """When a process began, as far as this system tells; None if it has ended."""
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return None
+    except PermissionError:
+        pass
+    fields = (read_text(Path(f"/proc/{pid}/stat")) or "").rpartition(")")[2].split()
+    if not fields:
+        return ""
+    return None if fields[0] == "Z" else fields[19]
+
+
+def describe(pid: int) -> Json:
+    machine, birth = _machine(), _birth(pid)
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())
+    who = f"process {pid} of {user} on {socket.gethostname()}"
+    return {"id": digest([machine, pid, birth]), "machine": machine, "pid": pid, "birth": birth, "who": who}
+
+
+def is_here(run: Json) -> bool:
+    return bool(run["machine"] == _machine())
+
+
+def has_ended(run: Json) -> bool:
+    birth = _birth(run["pid"]) if is_here(run) else ""
+    return birth is None or birth not in ("", run["birth"])

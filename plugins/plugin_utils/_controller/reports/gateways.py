@@ -1,0 +1,38 @@
+"""Which gateway clients reach, and what is wrong with spark_api_address. Pure."""
+
+from collections.abc import Iterator, Mapping
+
+from ....module_utils._node.schema.json_values import Json
+from ..config.settings import Settings
+
+
+def _floating(nodes: Mapping[str, Json]) -> dict[str, Json]:
+    return {name: found for name, node in nodes.items() if (found := (node.get("network") or {}).get("floating"))}
+
+
+def holders(nodes: Mapping[str, Json]) -> list[str]:
+    return [name for name, found in _floating(nodes).items() if found["is_here"]]
+
+
+def in_front(settings: Settings, nodes: Mapping[str, Json]) -> str:
+    """Return the node whose gateway has the clients, or would get them."""
+    return [*holders(nodes), *_floating(nodes), settings.head.name][0]
+
+
+def is_unreachable(nodes: Mapping[str, Json]) -> bool:
+    """Tell whether there is a floating address, and none of these nodes has it."""
+    return bool(_floating(nodes)) and not holders(nodes)
+
+
+def faults(nodes: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    """Yield each node that keeps the address from working or from moving, with a sentence that begins with its name."""
+    for name in _floating(nodes):
+        units = nodes[name]["units"]
+        for unit in ("gb10-gateway", "gb10-router", "gb10-address"):
+            if unit in units and (state := units[unit]["state"]) != "active":
+                yield name, f"{name} cannot take the API's address, because {unit} is {state}."
+    first, *others = holders(nodes) or list(_floating(nodes)) or [""]
+    if is_unreachable(nodes):
+        yield first, f"{first} does not have the API's address, nor does any other node that answers."
+    elif others:
+        yield first, f"{first} has the API's address, and so has {', '.join(others)}: the LAN keeps them apart."

@@ -1,0 +1,135 @@
+"""Join the reports on each model of spark_models into the cluster's. Pure.
+
+A node answers for its first slot, and under `models` for each model by name. Each report is made as for a cluster that
+has that model alone. With spark_model there is nothing to join.
+"""
+
+import textwrap
+from collections.abc import Mapping
+
+from ....module_utils._node.schema import slots
+from ....module_utils._node.schema.json_values import Json
+from ..config.settings import Settings
+from ..rollout.leaving import if_gone
+from . import diagnosis, status_report
+
+STANDBY = "standby"  # the state of a model outside spark_serve
+
+
+def answers_on(model: str, answers: Mapping[str, Json]) -> dict[str, Json]:
+    """Return each node's answer about one model."""
+    return {node: answer["models"][model] if model else answer for node, answer in answers.items()}
+
+
+def _strays(nodes: Mapping[str, Json]) -> list[str]:
+    others = dict.fromkeys(other for node in nodes.values() for other in node.get("others", ()))
+    return [f"{other} is deployed, and is not in the inventory. site.yml replaces or removes it." for other in others]
+
+
+def _resting(view: Settings, report: Json) -> Json:
+    """Count a model that is not to serve as well, unless it runs all the same."""
+    if view.serves:
+        return report
+    if report["state"] in ("stopped", "not_deployed", "unknown"):
+        return report | {"ok": True, "state": STANDBY, "replicas": [], "notes": []}
+    return report | {
+        "ok": False,
+        "notes": ["It is not among the models that serve. site.yml stops it.", *report["notes"]],
+    }
+
+
+def _node(name: str, reports: Mapping[str, Json], found: Json) -> Json:
+    """Describe a node with the units of all its models, under the names that systemd has for them."""
+    entries = {model: report["nodes"][name] for model, report in reports.items() if name in report["nodes"]}
+    running = {model: entry for model, entry in entries.items() if entry["release"] and reports[model]["replicas"]}
+    units: Json = {}
+    for model, entry in entries.items():
+        with slots.using(found["models"][model]["slot"]):
+            units |= {
+                slots.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] != STANDBY
+            }
+    first = next(iter(running.values()), None) or status_report.describe_node(found | {"deployment": None})
+    return first | {"units": units, "models": list(running)}
+
+
+def _joined(
+    settings: Settings, reports: Mapping[str, Json], nodes: Mapping[str, Json], silent: Mapping[str, str]
+) -> Json:
+    states = {report["state"] for report in reports.values()} - {STANDBY} or {"stopped"}
+    state = states.pop() if len(states) == 1 else "degraded" if states & {"serving", "degraded"} else "down"
+    state = "degraded" if state == "serving" and (silent or not all(each["ok"] for each in reports.values())) else state
+    # A note that begins with a node's name, or with the run, is the same for every model.
+    common = ("A run is", *(f"{name}{sign}" for name in settings.names for sign in (" ", ": the ", ": /", "'s")))
+    shared = [note for report in reports.values() for note in report["notes"] if note.startswith(common)]
+    notes = [
+        f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}" for name, why in silent.items()
+    ]
+    notes += shared + [
+        f"{model}: {note}" for model, each in reports.items() for note in each["notes"] if note not in shared
+    ]
+    notes += _strays(nodes)
+    first = min(reports.items(), key=lambda entry: entry[1]["state"] != "serving")
+    return {
+        "ok": state == "serving",
+        "state": state,
+        "url": next(filter(None, (report["url"] for report in reports.values())), None),
+        "address_on": first[1]["address_on"],
+        "model": first[0],
+        "kind": first[1]["kind"],
+        "models": dict(reports),
+        "nodes": {
+            name: _node(name, reports, nodes[name]) if name in nodes else {"reachable": False, "error": silent[name]}
+            for name in settings.names
+            if name in nodes or name in silent
+        },
+        "replicas": [each | {"model": model} for model, report in reports.items() for each in report["replicas"]],
+        "notes": list(dict.fromkeys(notes)),
+    }
+
+
+def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
+    """Make the status report on the chosen models."""
+    if not settings.views:
+        report = status_report.make(settings, nodes, silent)
+        return report | {"notes": report["notes"] + _strays(nodes)}
+    reports = {
+        view.name: _resting(view, status_report.make(view, answers_on(view.name, nodes), silent))
+        for view in settings.chosen
+    }
+    concerned = {name for report in reports.values() for name in report["nodes"]}
+    return _joined(
+        settings, reports, nodes, {name: why for name, why in silent.items() if name in concerned or not settings.only}
+    )
+
+
+def _statuses(case: Json) -> Json:
+    return {**case["status"], "models": {name: each["status"] for name, each in case["models"].items()}}
+
+
+def doctor(settings: Settings, cases: Mapping[str, Json], silent: Mapping[str, str], checks: Json) -> tuple[Json, str]:
+    """Return the doctor's report and its text. Its top is the verdict on the first model that is in trouble."""
+    if not settings.views:
+        report = diagnosis.make(settings, cases, silent, checks)
+        return report, diagnosis.text(report)
+    reports = {}
+    for view in [view for view in settings.chosen if view.serves] or settings.chosen:
+        nodes = {*settings.gateways, *view.members}
+        others = tuple(f"{other.name}: " for other in settings.views if other.name != view.name)
+        findings = [
+            each
+            for each in checks["findings"]
+            if each["node"] in (None, *nodes) and not each["message"].startswith(others)
+        ]
+        seen = {name: case for name, case in answers_on(view.name, cases).items() if name in nodes}
+        reports[view.name] = diagnosis.make(
+            view, seen, {n: why for n, why in silent.items() if n in nodes}, {"findings": findings}
+        )
+    whole = status(settings, {name: _statuses(case) for name, case in cases.items()}, silent)
+    model, first = min(reports.items(), key=lambda entry: entry[1]["ok"])
+    ok = first["ok"] and whole["ok"] and not any(each["status"] == "fail" for each in checks["findings"])
+    report = first | {"ok": ok, "model": model, "state": whole["state"], "status": whole, "models": reports}
+    report |= {"findings": checks["findings"], "unreachable": list(silent)}
+    texts = [f"{name}\n{textwrap.indent(diagnosis.verdict_text(each, 'It'), '  ')}" for name, each in reports.items()]
+    # A failure that concerns none of these models is in no verdict, so its remedy has not been given.
+    texts.append(diagnosis.remarks_text(report, remedies=first["ok"] and not ok))
+    return report, "\n\n".join(texts).rstrip()

@@ -1,0 +1,47 @@
+"""The report of `gb10 weights` in words."""
+
+from collections.abc import Sequence
+
+from ....module_utils._node.base.store import human
+from ....module_utils._node.schema.json_values import Json
+
+_HEADINGS = ("MODEL", "REVISION", "SIZE", "NODES", "KEPT BECAUSE")
+
+
+def _revision(weights: Json) -> str:
+    return (weights["revision"] or "-")[:12]
+
+
+def _row(weights: Json) -> tuple[str, ...]:
+    nodes = ", ".join(name + " (incomplete)" * (name in weights["incomplete_on"]) for name in weights["nodes"])
+    why = "; ".join(weights["kept_because"]) or "unused"
+    return weights["model"], _revision(weights), human(weights["bytes"]), nodes, why
+
+
+def names(listed: Sequence[Json]) -> str:
+    return ", ".join(each["model"] + f" at {_revision(each)}" * bool(each["revision"]) for each in listed)
+
+
+def _gain(report: Json) -> str:
+    return ", ".join(f"{human(size)} on {name}" for name, size in report["frees"].items())
+
+
+def listing(report: Json, pruning: bool) -> str:
+    rows = [_HEADINGS, *map(_row, report["weights"])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if rows[1:] else ["There are no weights."]
+    lines += ["", *(f"Store: {place}" for place in dict.fromkeys(report["stores"].values()))]
+    lines += [f"{name}: {problem}" for name, problem in report["problems"].items()]
+    if report["problems"]:
+        lines += ["Nothing was deleted."] * pruning
+    elif all(each["in_use"] for each in report["weights"]):
+        lines += ["Nothing is unused."] * pruning
+    else:
+        lines.append(f"{'Pruning' if pruning else '`gb10 weights --prune`'} would free {_gain(report)}.")
+    return "\n".join(lines)
+
+
+def outcome(report: Json) -> str:
+    if not report["pruned"]:
+        return "Nothing was deleted, since all of it has come into use meanwhile."
+    return f"Deleted {names(report['pruned'])}, which freed {_gain(report)}."

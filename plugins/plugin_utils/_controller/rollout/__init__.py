@@ -1,0 +1,1 @@
+"""The controller's decisions while the nodes change, return or leave."""

@@ -1,0 +1,141 @@
+"""What the runs that stop a cluster or take nodes out of it refuse, ask and say."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from ....module_utils._node.base.store import human
+from ....module_utils._node.schema.deployments import Outline
+from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.step_records import Survey
+from ..config.findings import Finding, Refusal
+from ..config.settings import Settings
+
+# With this variable, `gb10` has a run end at its question, asks that itself, and begins again.
+ASKS_ITSELF = "_gb10_asks_itself"
+
+
+@dataclass(frozen=True)
+class Question:
+    consequence: str
+    expected: str
+    also: tuple[str, ...] = ()
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.consequence}\nType {self.expected} to go ahead:"
+
+    def accepts(self, answer: str) -> bool:
+        return answer == self.expected or answer.lower() in self.also
+
+    def judge(self, answer: str | None) -> None:
+        """`answer` is None when nobody could be asked."""
+        if answer is None or not self.accepts(answer):
+            found = "There is no terminal to ask on" if answer is None else f"The confirmation is '{answer}'"
+            raise Refusal(
+                f"{found}, so nothing was changed. {self.consequence} To go ahead, run again with "
+                f"-e spark_confirm={self.expected}."
+            )
+
+
+def require_all(playing: Collection[str], names: Collection[str]) -> None:
+    if missing := [name for name in names if name not in playing]:
+        raise Refusal(
+            f"This run leaves out {', '.join(missing)}, and half a cluster cannot serve, so nothing was changed. "
+            "Run on the whole group, without --limit or serial. remove_node.yml takes one node out."
+        )
+
+
+def model_to_roll_back(settings: Settings) -> str:
+    if len(settings.chosen) > 1:
+        names = ", ".join(view.name for view in settings.views)
+        raise Refusal(f"Say which model returns, one of {names}: `gb10 rollback NAME`, or -e spark_only=NAME.")
+    if not (view := settings.chosen[0]).serves:
+        raise Refusal(f"{view.name} is not among the models that serve, and a rollback would start it. Use it first.")
+    return view.name
+
+
+def require_lan(settings: Settings, over_fabric: Collection[str]) -> None:
+    """Refuse to take our addresses off nodes that can be reached only at those addresses."""
+    if over_fabric and settings.existing_fabric != "use":
+        raise Refusal(
+            f"{', '.join(over_fabric)} can be reached only over the fabric, whose addresses this run would take away, "
+            "so nothing was changed. Reach each node through its RJ45 port or Wi-Fi."
+        )
+
+
+def _weights(settings: Settings) -> str:
+    return "The weights stay." if settings.keep_models else "The weights are deleted too."
+
+
+def uninstall_question(settings: Settings) -> Question:
+    consequence = f"This stops the model and takes gb10.cluster, with the API key, off {', '.join(settings.names)}."
+    return yes_or_no(f"{consequence} {_weights(settings)}")
+
+
+def removal_question(settings: Settings) -> Question:
+    leaver = str(settings.remove)
+    consequence = f"This restarts the model on {', '.join(settings.names)} and takes gb10.cluster off {leaver}."
+    return Question(f"{consequence} {_weights(settings)}", leaver)
+
+
+def yes_or_no(consequence: str) -> Question:
+    return Question(consequence, "yes", ("yes", "true"))
+
+
+def drop_question(dropped: Collection[str], staying: Collection[str]) -> Question:
+    return yes_or_no(
+        f"This run drops {', '.join(dropped)} from the serving cluster, because the inventory has only "
+        f"{', '.join(staying)}."
+    )
+
+
+def rollback_question(surveys: Mapping[str, Survey], earlier: Outline) -> Question | None:
+    """Return the question for a rollback to a deployment that lacks nodes of the one that runs."""
+    running = [survey["document"] for survey in surveys.values() if survey["running"]]
+    if not (dropped := {name for document in running for name in document["cluster"]} - {*earlier["cluster"]}):
+        return None
+    return yes_or_no(
+        f"This rollback drops {', '.join(sorted(dropped))} from the serving cluster, because the earlier deployment "
+        f"has only {', '.join(earlier['cluster'])}."
+    )
+
+
+def if_gone(node: str, names: Collection[str]) -> str:
+    """Return the way out for a node that does not answer, to follow another sentence."""
+    advice = f" If {node} is gone for good, remove_node.yml -e spark_remove={node} serves without it."
+    return advice if node in names and len(names) > 1 else ""
+
+
+def state(result: Json) -> str:
+    """What a node's registered result of the halt means."""
+    return "unreachable" if result.get("unreachable") else "failed" if result.get("failed") else "stopped"
+
+
+def unfinished(results: Mapping[str, Json], consequence: str, serving: Collection[str] = ()) -> Iterator[Finding]:
+    """`serving` has the cluster's nodes, if it is meant to serve again."""
+    for name, result in results.items():
+        if state(result) != "stopped":
+            what = "It did not answer" if result.get("unreachable") else "It failed"
+            why = str(result.get("msg", "")).strip() + (if_gone(name, serving) if result.get("unreachable") else "")
+            yield Finding("teardown", "fail", f"{what}, {consequence}", why, name)
+
+
+def leftovers(results: Mapping[str, Json]) -> list[str]:
+    lines = []
+    for name, result in results.items():
+        if result.get("weights") is not None:
+            lines.append(f"{name} keeps {human(result['weights'])} of weights in {result['store']}.")
+        if result.get("left"):
+            lines.append(
+                f"{name} keeps your links and mount points, and other files there: {', '.join(result['left'])}"
+            )
+    return lines
+
+
+def next_steps(settings: Settings, was_head: bool, url: str, new_key: bool) -> list[str]:
+    key = "The API key has changed too; `gb10 endpoint` shows it." if new_key else "The API key stays."
+    moved = f"The head is now {settings.head.name}, so the API's address changes to {url}. {key}"
+    return [
+        *([moved] if was_head and not settings.api_address else []),
+        f"Now delete the line of {settings.remove} from the inventory, or the next site.yml adds it again.",
+    ]

@@ -1,0 +1,3 @@
+---
+- name: Power the nodes off
+  ansible.builtin.import_playbook: gb10.cluster.poweroff

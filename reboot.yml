@@ -1,0 +1,3 @@
+---
+- name: Reboot the nodes
+  ansible.builtin.import_playbook: gb10.cluster.reboot

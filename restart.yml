@@ -1,0 +1,3 @@
+---
+- name: Restart the models
+  ansible.builtin.import_playbook: gb10.cluster.restart

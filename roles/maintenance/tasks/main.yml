@@ -1,0 +1,72 @@
+---
+- name: Maintain the cluster under the lock
+  any_errors_fatal: true
+  block:
+    - name: Read the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: observe
+      vars: {_gb10_phase: Check, preflight_concerns: []}
+
+    - name: Keep other runs out
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: lock
+
+    - name: See what is left to do, and simulate the update
+      gb10.cluster._maintain:
+        action: standing
+        request: {simulate: "{{ maintenance_kind == 'update' }}", firmware: "{{ _preflight_inventory.firmware }}"}
+        downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads }}"
+      vars: {_gb10_phase: Plan}
+      register: _maintenance_standing
+
+    - name: Decide which nodes stop together
+      gb10.cluster._maintenance:
+        step: plan
+        settings: "{{ _preflight_inventory.settings }}"
+        kind: "{{ maintenance_kind }}"
+        observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
+        cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
+        standings: "{{ lookup('gb10.cluster._by_host', '_maintenance_standing') }}"
+        caller_asks: "{{ _gb10_asks_itself | default(false) }}"
+      run_once: true  # noqa: run-once[task]
+      register: _maintenance_decided
+
+    - name: Carry that out
+      when: not ansible_check_mode
+      block:
+        - name: Download while the models serve
+          ansible.builtin.include_tasks: download.yml
+          when: inventory_hostname in _maintenance_decided.jobs
+
+        - name: Start the gateway, if it was stopped
+          ansible.builtin.systemd_service:
+            name: "{{ item }}"
+            state: started
+          loop: [gb10-router, gb10-gateway, gb10-address]
+          when: item in _preflight_observed.facts.setup.enabled and item not in _preflight_observed.facts.setup.active
+
+        - name: Give each group its turn
+          ansible.builtin.include_tasks: group.yml
+          loop: "{{ _maintenance_decided.groups }}"
+          loop_control:
+            loop_var: maintenance_group
+            index_var: maintenance_index
+            label: "{{ maintenance_group.nodes | join(', ') }}"
+
+        - name: Say what was done
+          gb10.cluster._maintenance:
+            step: conclude
+            settings: "{{ _preflight_inventory.settings }}"
+            decided: "{{ _maintenance_decided }}"
+            observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
+            cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
+          run_once: true  # noqa: run-once[task]
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock
+      when: _preflight_inventory.settings is defined

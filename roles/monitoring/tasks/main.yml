@@ -1,0 +1,31 @@
+---
+- name: Read the nodes and make the plan
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+  vars:
+    preflight_concerns: [gateway, monitoring]
+
+- name: Carry the plan out under the lock
+  block:
+    - name: Prepare the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+
+    - name: Hand out the secrets
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: credentials
+
+    - name: Give the gateway the dashboard's page
+      ansible.builtin.import_role:
+        name: gb10.cluster.gateway
+        tasks_from: apply
+
+    - name: Install the services
+      ansible.builtin.import_tasks: apply.yml
+
+  always:
+    - name: Unlock
+      ansible.builtin.import_role:
+        name: gb10.cluster.node_base
+        tasks_from: unlock

@@ -1,0 +1,24 @@
+---
+- name: Let the staging jobs finish
+  block:
+    - name: Make this run's secret for copying
+      ansible.builtin.set_fact:
+        _node_base_secret: "{{ lookup('ansible.builtin.password', '/dev/null', chars=['ascii_letters', 'digits'], length=40) }}"
+      run_once: true  # noqa: run-once[task]
+      no_log: true
+
+    - name: Let the nodes copy from each other over the fabric
+      gb10.cluster._job:
+        action: share
+        spec: "{{ _preflight_plan.nodes[inventory_hostname].share }}"
+        secret: "{{ _node_base_secret }}"
+
+    - name: Wait for downloads, copies, builds and installs
+      gb10.cluster._job:
+        action: wait
+        names: "{{ _preflight_plan.nodes[inventory_hostname].jobs | list }}"
+
+  always:
+    - name: Withdraw the secret for copying
+      gb10.cluster._job:
+        action: unshare

@@ -1,0 +1,1 @@
+"""The commands that examine and measure a cluster."""

@@ -1,0 +1,132 @@
+"""`gb10 logs`."""
+
+import json
+import os
+import re
+import select
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ... import options
+from ...errors import BadInput
+
+_LINES, _MOST_LINES = 100, 100_000
+_SPANS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400}
+_SPANS |= {"day": 86400, "w": 604800, "week": 604800}
+_RANKS = ("ray-head", "ray-worker", "vllm-serve")
+
+
+def moment(text: str, now: datetime) -> float:
+    """Turn --since, a span back from now or a time on this machine's clock, into a timestamp."""
+    text, midnight = text.strip(), now.replace(hour=0, minute=0, second=0, microsecond=0)
+    span = re.fullmatch(r"-?(\d{1,9}(?:\.\d+)?) *([a-z]+?)(?:(?<=[a-z]{3})s)?(?: ago)?", text)
+    if span and span[2] in _SPANS:
+        return max(now.timestamp() - float(span[1]) * _SPANS[span[2]], 1)
+    if named := {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}.get(text):
+        return named.timestamp()
+    try:
+        return datetime.fromisoformat(f"{now:%F} {text}" if re.match(r"\d\d:", text) else text).timestamp()
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"--since is '{text}'. Give a span such as 10m or 2h, or a time such as 14:30 or {now:%F}."
+        ) from None
+
+
+def unit_name(given: str) -> str:
+    name = given.removesuffix(".service")
+    name = (
+        f"gb10-{name}"
+        if name in ("gateway", "router", "address", "watchdog", "metrics", "prometheus", "alertmanager")
+        else name
+    )
+    if not re.fullmatch(rf"({'|'.join(_RANKS)})(-[\w-]+)?|gb10-[\w*.-]+", name):
+        raise BadInput(f"--unit is '{given}'. The units are {', '.join(_RANKS)} and those named gb10-*.")
+    return name
+
+
+class _Printer:
+    def __init__(self, nodes: list[str], as_json: bool) -> None:
+        self._width, self._as_json, self._broken = max(map(len, nodes)), as_json, False
+        self._output = select.poll()
+        self._output.register(sys.stdout, 0)
+
+    @property
+    def closed(self) -> bool:
+        """Tell whether the output's reader has gone, also while there is nothing to print."""
+        return self._broken or any(event & (select.POLLERR | select.POLLHUP) for _, event in self._output.poll(0))
+
+    def _format(self, line: Any) -> str:
+        when = datetime.fromtimestamp(line.time).astimezone()
+        if self._as_json:
+            return json.dumps({**line._asdict(), "time": when.isoformat(timespec="microseconds")})
+        return f"{when:%F %T}.{when.microsecond // 1000:03} {line.node:{self._width}} {line.unit}: {line.message}"
+
+    def print(self, lines: Iterable[Any]) -> None:
+        try:
+            sys.stdout.buffer.writelines(self._format(line).encode(errors="replace") + b"\n" for line in lines)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            self._broken = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+
+
+@click.command("logs", epilog="Example: gb10 logs -i spark-pair --since 10m --unit vllm-serve --follow")
+@options.target
+@options.for_models
+@click.option("--since", metavar="WHEN", help="A span such as 10m or 2h, or a time such as 14:30.")
+@click.option("-n", "--lines", type=click.IntRange(0, _MOST_LINES), help=f"The last so many; {_LINES} without --since.")
+@click.option("--node", "nodes", multiple=True, metavar="NAME", help="Only this node; may be repeated.")
+@click.option("-u", "--unit", "units", multiple=True, metavar="NAME", help="Only this unit; may be repeated.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new lines, until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each line.")
+def command(
+    target: options.Target,
+    since: str | None,
+    lines: int | None,
+    nodes: tuple[str, ...],
+    units: tuple[str, ...],
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """Print the logs of all nodes, merged by time and without secrets. Exits with 1 if a node did not answer."""
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import log_relay
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import log_merge
+
+    from ... import inventory, runner
+
+    count = lines if lines is not None else _MOST_LINES if since else _LINES
+    request = {"since": since and moment(since, datetime.now()), "units": list(map(unit_name, units)), "lines": count}
+    settings = inventory.load_reachable(target)
+    names, request["models"] = settings.names, settings.only
+    if strangers := [name for name in nodes if name not in names]:
+        raise BadInput(f"--node is '{strangers[0]}', and the inventory has {', '.join(names)}.")
+    chosen = [name for name in names if name in nodes or not nodes]
+    merger, printer = log_merge.Merger(chosen, count), _Printer(chosen, as_json)
+    with tempfile.TemporaryDirectory(prefix="gb10-logs-", ignore_cleanup_errors=True) as folder:
+
+        def relay(hurry: float = 0) -> bool:
+            for batch in log_relay.take(Path(folder)):
+                if notice := merger.add(batch, time.monotonic()):
+                    click.echo(notice, err=True)
+            printer.print(merger.due(time.monotonic() + hurry))
+            return not printer.closed
+
+        def failed(event: runner.Event) -> None:
+            data = event.get("event_data", {})
+            if event["event"] in ("runner_on_failed", "runner_on_unreachable") and data["host"] in chosen:
+                log_relay.put(Path(folder), {"node": data["host"], "silent": data["res"].get("msg", "")})
+
+        log_relay.ask(Path(folder), {**request, "nodes": chosen, "follow": follow})
+        extra = [f"--forks={len(names)}", f"--extra-vars={json.dumps({'_gb10_spool': folder})}"]
+        finished = runner.play_while("_logs", target, failed, extra, relay)
+        relay(log_merge.HOLD_SECONDS)
+    if finished:
+        sys.exit(1 if merger.silent else 0)
+    sys.exit(0 if follow or printer.closed else 130)

@@ -1,0 +1,1 @@
+"""The commands that stop, start and update what is installed."""

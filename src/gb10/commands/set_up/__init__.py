@@ -1,0 +1,1 @@
+"""The commands that take Sparks from unboxed to answering."""

@@ -1,0 +1,108 @@
+"""`gb10 endpoint`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ... import options
+from ...errors import BadInput, Failure
+
+if TYPE_CHECKING:
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+
+Json = dict[str, Any]
+
+
+def _ask(target: options.Target, settings: Settings) -> dict[str, Json]:
+    """Return the answers of the gateways and of the models' first nodes."""
+    from ... import runner
+
+    found: dict[str, Json] = {}
+
+    def collect(event: runner.Event) -> None:
+        if event["event"] == "runner_on_ok":
+            found.setdefault(event["event_data"]["host"], {}).update(event["event_data"]["res"])
+
+    gateways, names = settings.gateways, [view.name for view in settings.views]
+    hosts = ",".join(dict.fromkeys([*gateways, *(view.members[0] for view in settings.views)]))
+    quiet = replace(target, verbose=0)  # Ansible's own output would hold the keys
+    runner.play("_endpoint", quiet.setting(_gb10_gateways=gateways, _gb10_models=names), collect, [f"--limit={hosts}"])
+    return found
+
+
+def _usable(settings: Settings, routed: list[str], key: str, model: str) -> tuple[list[str], Settings]:
+    """Return the names that a key can ask for now, and the model to describe."""
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models
+
+    views = [settings.of(name) for name in models.allowed(settings, key) if name in routed]
+    names = [name for view in views for name in models.public_names(view)]
+    if not (meant := [view for view in views if not model or model in (*models.public_names(view), view.model)]):
+        serving = f"These serve it: {', '.join(names)}." if names else "`gb10 status` shows the models."
+        raise Failure(f"No model{f' {model!r}' if model else ''} serves this key now. {serving}")
+    return names, meant[0]
+
+
+def describe(target: options.Target, model: str = "", key_name: str | None = None) -> Json:
+    """Return the endpoint, the gateway's `certificate` if it has one, and what is `serving` the model."""
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import MAIN_KEY
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import plan
+
+    from ... import inventory
+
+    settings, key = inventory.load_reachable(target), key_name or MAIN_KEY
+    if key not in (MAIN_KEY, *settings.api_keys):
+        raise BadInput(f"There is no key '{key}'. spark_api_keys has {', '.join(settings.api_keys) or 'none'}.")
+    found = _ask(target, settings)
+    if not (answers := [found[name] for name in settings.gateways if "api_key" in found.get(name, {})]):
+        raise Failure(f"{', '.join(settings.gateways)} gave no endpoint. `gb10 status` says why.")
+    head = about = answers[0]
+    if not (value := head["api_key"] if key == MAIN_KEY else head["named_keys"].get(key)):
+        raise Failure(f"The key {key} has not been made yet. Run `gb10 up`.")
+    names = [str(head.get("model"))]
+    if settings.views:
+        names, view = _usable(settings, head["routed"], key, model)
+        known = found.get(view.members[0], {}).get("models", {}).get(view.name)
+        about = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
+    return {
+        "url": plan.url(settings, head["network"], head["port"], head["tls"]),
+        "api_key": value,
+        "models": names,
+        "certificate": head["certificate"],
+        **{name: about[name] for name in ("model", "kind", "serving")},
+    }
+
+
+def find(target: options.Target, model: str = "", key_name: str | None = None) -> Json:
+    found = describe(target, model, key_name)
+    return {name: found[name] for name in ("url", "api_key", "model", "kind", "models")}
+
+
+@click.command("endpoint", epilog="Example: export OPENAI_API_KEY=$(gb10 endpoint -i spark-pair --key)")
+@click.argument("model", default="")
+@options.target
+@click.option("--for", "key_name", metavar="KEY_NAME", help="For this key of spark_api_keys.")
+@click.option("--key", is_flag=True, help="Print the API key alone.")
+@options.as_json
+def command(target: options.Target, model: str, key_name: str | None, key: bool, as_json: bool) -> None:
+    """Show the API's address, a key, the models' names and a request to paste, as the gateway has them."""
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import sample_request
+
+    endpoint = find(target, model, key_name)
+    if as_json:
+        click.echo(json.dumps(endpoint, indent=2))
+    elif key:
+        click.echo(endpoint["api_key"])
+    else:
+        click.echo(f"URL:     {endpoint['url']}\nAPI key: {endpoint['api_key']}")
+        if len(endpoint["models"]) > 1:
+            click.echo(f"Models:  {', '.join(endpoint['models'])}")
+        click.echo(f"Model:   {endpoint['model']}")
+        if endpoint["kind"]:  # a run notes it
+            request = sample_request.curl(endpoint["kind"], endpoint["url"], endpoint["model"])
+            click.echo(f"Kind:    {endpoint['kind']}\n\n  KEY={shlex.quote(endpoint['api_key'])}")
+            click.echo("\n".join(f"  {line}" for line in request))

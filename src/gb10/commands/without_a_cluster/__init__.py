@@ -1,0 +1,1 @@
+"""The commands that contact no node."""

@@ -1,0 +1,152 @@
+"""A pair grows into a ring. The ring meets slips in the inventory, a new address, and shrinks again."""
+
+import json
+import time
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from lab.starts import PAIR, Copied, Made
+from lab.terminal import answering
+
+ADDRESSES = "ip -4 -o address show to 192.168.100.0/23 | awk '{print $2, $4}'"
+PAIRS_ADDRESSES = {
+    "spark1": "enp1s0f0np0 192.168.100.10/24\nenP2p1s0f0np0 192.168.101.10/24",
+    "spark2": "enp1s0f1np1 192.168.100.11/24\nenP2p1s0f1np1 192.168.101.11/24",
+}
+
+
+def argv(owner, node="spark1"):
+    return owner.deployment(node)["units"]["vllm-serve"]["argv"]
+
+
+def moments(owner, since, words):
+    journal = owner.sh("spark1", f"journalctl -u vllm-serve --since @{since} -o short-unix")
+    return [float(line.split()[0]) for line in journal.splitlines() if words in line]
+
+
+def written(owner, node, files):
+    return [float(moment) for moment in owner.sh(node, f"stat -c %.6Y {files}").split()]
+
+
+@contextmanager
+def with_hosts(lab, **lines):
+    """Retype hosts' lines for the length of a block; None deletes one."""
+    before = lab.hosts_file.read_text()
+    inventory = yaml.safe_load(before)
+    inventory["spark"]["hosts"] = {name: line for name, line in (inventory["spark"]["hosts"] | lines).items() if line}
+    lab.hosts_file.write_text(yaml.safe_dump(inventory, sort_keys=False))
+    try:
+        yield
+    finally:
+        lab.hosts_file.write_text(before)
+
+
+def grow(owner):
+    """Add a third node, which has to stage from its peers while the pair serves."""
+    lab = owner.lab
+    assert "--pipeline-parallel-size=2" in argv(owner)
+    lab.add()
+    lab.mirror.offline()
+    since = time.time()
+    text = owner.play().text
+    assert "it will pause for one restart" in text
+    assert f"In your router, reserve {lab.address('spark1')} for spark1, " in text
+    assert ") on spark1, spark2 After: " in text
+    (stopped,) = moments(owner, since, "Stopping vllm-serve")
+    (started,) = moments(owner, since, "Starting vllm-serve from")
+    receipts = "/var/lib/gb10/models/*/gb10-receipt.json /opt/gb10/nccl/*/gb10-receipt.json /opt/gb10/current/*.json"
+    assert max(written(owner, "spark3", receipts)) < stopped
+    for node in PAIRS_ADDRESSES:
+        assert stopped < written(owner, node, "/etc/netplan/70-gb10-fabric.yaml")[0] < started
+
+
+pytestmark = pytest.mark.starts_from(Copied("ring", Made(PAIR, grow)))
+
+
+@pytest.mark.leaves_as_found
+def test_the_ring_keeps_the_pairs_addresses_and_its_nccl_build(lab, owner):
+    assert "Compiling" not in owner.sh("spark3", "cat /var/log/gb10/nccl.log")
+    assert "--tensor-parallel-size=3" in argv(owner)
+    assert "Paris" in owner.ask()
+    assert {node: owner.sh(node, ADDRESSES) for node in PAIRS_ADDRESSES} == PAIRS_ADDRESSES
+    assert "enp1s0f1np1" in owner.sh("spark1", "cat /etc/netplan/70-gb10-fabric.yaml")
+    assert owner.deployment("spark3")["units"]["ray-worker"]["env"]["VLLM_HOST_IP"] == lab.address("spark3")
+
+
+@pytest.mark.leaves_as_found
+def test_a_slip_in_a_hosts_line_does_not_shrink_the_ring(lab, owner):
+    before = owner.invocations()
+    with with_hosts(lab, spark2=lab.address("spark2")):
+        line = lab.hosts_file.read_text().splitlines().index("    spark2: 198.51.100.12") + 1
+        for refused in (owner.gb10("up", fails=True), owner.play(fails=True)):
+            assert f"line {line}" in refused.text
+    assert owner.invocations() == before
+    assert "Paris" in owner.ask()
+
+
+@pytest.mark.leaves_as_found
+def test_a_deleted_line_is_asked_about_before_anything_changes(lab, owner):
+    before = owner.invocations(), owner.sh("spark1", "cat /etc/gb10/ray-token")
+    with with_hosts(lab, spark3=None):
+        for command in (("gb10", "up"), ("ansible-playbook", "site.yml")):
+            declined = answering(lab, "no", *command)
+            assert "This run drops spark3 from the serving cluster" in declined.text
+            assert declined.status and "The confirmation is 'no', so nothing was changed" in declined.text
+    assert (owner.invocations(), owner.sh("spark1", "cat /etc/gb10/ray-token")) == before
+    assert "Paris" in owner.ask()
+
+
+def test_a_rollback_to_the_pair_is_asked_about(lab, owner):
+    done = answering(lab, "yes", "gb10", "rollback")
+    assert "This rollback drops spark3 from the serving cluster" in done.text
+    assert (done.status, owner.deployment("spark1")["cluster"]) == (0, ["spark1", "spark2"]), done.output
+    assert "drops" not in owner.play("rollback.yml").text
+    assert "--tensor-parallel-size=3" in argv(owner)
+    assert "Paris" in owner.ask()
+
+
+def test_a_changed_lan_address_is_named_and_the_next_run_mends_it(lab, owner, tmp_path):
+    old, new = lab.address("spark3"), lab.readdress("spark3", 77)
+    lab.hosts_file.write_text(lab.hosts_file.read_text().replace(old, new))
+    change = f"spark3's LAN address has changed from {old} to {new}"
+    assert f"{change}. Run `gb10 up`" in owner.gb10("status", fails=True).text
+    report = json.loads(owner.gb10("doctor", "--json", "-e", f"spark_doctor_bundle={tmp_path}", fails=True).output)
+    assert (report["node"], report["cause"].partition(",")[0]) == ("spark3", change)
+    assert f"reserve {new} for spark3." in owner.play().text
+    assert "Paris" in owner.ask()
+
+
+def the_native_executor_leaves_nothing_of_ray(lab, owner):
+    owner.set(spark_executor="native")
+    owner.play()
+    assert "Paris" in owner.ask()
+    assert "--headless" in argv(owner, "spark3")
+    for node in lab.nodes:
+        assert "/ray " not in owner.sh(node, "ps -u gb10 -ww -o args")
+        assert owner.unit_files(node, "ray-") == []
+
+
+def removing_the_third_leaves_the_first_pair_on_ray(owner):
+    owner.set(spark_executor=None)
+    owner.play("remove_node.yml", "-e", "spark_remove=spark3", "-e", "spark_confirm=spark3")
+    assert "--pipeline-parallel-size=2" in argv(owner)
+    assert "Paris" in owner.ask()
+    assert {node: owner.sh(node, ADDRESSES) for node in PAIRS_ADDRESSES} == PAIRS_ADDRESSES
+    assert owner.unit_files("spark2", "vllm-") == []
+    for node, expected in (("spark1", 2), ("spark2", 2), ("spark3", 0)):
+        assert owner.sh(node, "ip -4 -o address").count("inet 192.168.") == expected
+
+
+def an_unattended_run_says_what_it_drops_and_goes_on(lab, owner):
+    with with_hosts(lab, spark2=None, spark3=None):
+        assert "This run drops spark2 from the serving cluster" in owner.gb10("up").text
+    assert owner.deployment("spark1")["cluster"] == ["spark1"]
+    assert "Paris" in owner.ask()
+
+
+def test_a_ring_changes_its_executor_and_shrinks_to_one_node(lab, owner):
+    the_native_executor_leaves_nothing_of_ray(lab, owner)
+    removing_the_third_leaves_the_first_pair_on_ray(owner)
+    an_unattended_run_says_what_it_drops_and_goes_on(lab, owner)

@@ -1,0 +1,151 @@
+"""Updates with real apt, reboots, and turning the cluster off and on."""
+
+import pytest
+
+from lab.clients import team, traffic
+from lab.owner import eventually
+from lab.situations.mishaps import await_serving
+from lab.situations.updates import DRIVER, FIRST_KERNEL
+from lab.starts import PAIR, Made, installing
+
+OLD, NEW = FIRST_KERNEL, "6.17.0-1014"
+
+
+def boots(owner):
+    return [owner.sh(node, "cat /proc/sys/kernel/random/boot_id") for node in owner.lab.nodes]
+
+
+def rebooted(owner, before):
+    return [now != then for now, then in zip(boots(owner), before, strict=True)]
+
+
+def drivers(owner):
+    return [owner.sh(node, f"dpkg-query -W -f='${{Version}}' {DRIVER}") for node in owner.lab.nodes]
+
+
+def what_would_break_a_spark_is_refused(owner, archive):
+    running = owner.invocations()
+    archive.kernel(NEW, with_module=False)
+    archive.driver("580.126.09")
+    owner.sh("spark2", f"apt-mark hold {DRIVER}")
+    text = owner.gb10("update", "--yes", fails=True).text
+    assert f"The kernel {NEW}-nvidia would boot without its NVIDIA module" in text
+    assert f"would differ in {DRIVER}: 580.126.09 on spark1, 580.95.05 on spark2" in text
+    owner.sh("spark2", f"apt-mark unhold {DRIVER}")
+    archive.kernel(NEW)
+    assert f"{DRIVER} 580.95.05 -> 580.126.09 spark1, spark2" in owner.play("update.yml", "--check").text
+    assert "add --yes" in owner.gb10("update", fails=True).text
+    assert (owner.invocations(), drivers(owner)) == (running, ["580.95.05"] * 2)
+
+
+def a_failing_script_stops_the_update(owner, archive):
+    archive.driver("580.126.10", "test ! -e /etc/broken || exit 1; while test -e /etc/slow; do sleep 0.2; done")
+    owner.sh("spark2", "touch /etc/broken")
+    text = owner.play("update.yml", fails=True).text
+    assert "spark2: It was not updated. The update failed." in text
+    assert "in GRUB" in text
+    assert "A maintenance was left unfinished" in owner.gb10("status", fails=True).text
+    owner.sh("spark2", "mv /etc/broken /etc/slow")
+
+
+def each_run_goes_on_where_the_last_was_killed(owner, background):
+    before = boots(owner)
+    for moment in ("Let the requests in flight finish", "update-install: installing the updates"):
+        run = background(playbook="update.yml")
+        run.until(moment)
+        run.kill()
+    assert owner.sh("spark2", "systemctl is-active gb10-job-update-install") == "active"
+    owner.sh("spark2", "rm /etc/slow")
+    for moment in ("Stop here if a node has not come back", "Start the ranks"):
+        run = background(playbook="update.yml")
+        run.until(moment)
+        run.kill()
+    assert rebooted(owner, before) == [True, True]
+    before = boots(owner)
+    assert "Speed:" in owner.gb10("update", "--yes").text
+    assert "Paris" in owner.ask()
+    assert (rebooted(owner, before), drivers(owner)) == ([False, False], ["580.126.10"] * 2)
+    assert owner.sh("spark1", f"dpkg-query -W -f='${{db:Status-Status}}' linux-image-{OLD}-nvidia") == "installed"
+
+
+def test_an_update_of_a_pair(owner, archive, background):
+    what_would_break_a_spark_is_refused(owner, archive)
+    a_failing_script_stops_the_update(owner, archive)
+    each_run_goes_on_where_the_last_was_killed(owner, background)
+    running = owner.invocations()
+    assert "The nodes are up to date" in owner.play("update.yml").text
+    assert owner.invocations() == running
+    assert owner.existing("spark1", "/var/lib/fwupd-lab") == []
+
+
+def a_restart_loses_no_request(owner):
+    running = owner.invocations()
+    with traffic.steady(owner, clients=2) as requests:
+        owner.gb10("restart", "--yes")
+    assert [request for request in requests if request["error"]] == []
+    assert all(now != running[node] for node, now in owner.invocations().items())
+
+
+def a_node_that_does_not_come_back_leaves_the_other_serving(owner):
+    before = boots(owner)
+    owner.sh("spark2", "systemctl mask ssh.service ssh.socket")
+    text = owner.gb10("update", "--firmware", "--yes", "-e", "spark_reboot_timeout=20", fails=True).text
+    assert "firmware Embedded Controller 1.0 -> 2.0 spark1, spark2" in text
+    assert "spark2: It has not come back" in text
+    assert "Left as they were: spark1" in text
+    assert "Paris" in owner.ask()
+    assert rebooted(owner, before) == [False, True]
+    assert owner.existing("spark2", "/var/lib/gb10/lock.json") != []
+    owner.sh("spark2", "systemctl unmask ssh.service ssh.socket && systemctl start ssh")
+
+
+def a_broken_driver_keeps_clients_away(owner):
+    owner.sh("spark2", """echo '{"error": "Driver/library version mismatch"}' > /etc/nvidia-smi.json""")
+    assert "spark2: nvidia-smi finds no GPU" in owner.gb10("update", "--yes", fails=True).text
+    owner.sh("spark2", "rm /etc/nvidia-smi.json")
+
+
+def a_reboot_finishes_that_and_rolls_on(owner):
+    before = boots(owner)
+    owner.gb10("reboot", "--yes")
+    assert rebooted(owner, before) == [True, False]
+    owner.gb10("status")
+
+
+def a_stopped_model_starts_as_it_was(owner):
+    owner.gb10("stop")
+    with owner.trying(spark_vllm_version="0.32.0"):
+        owner.gb10("start")
+    assert ("Paris" in owner.ask(), owner.versions()) == (True, {"0.31.0"})
+
+
+def serving_returns_after_a_power_off(lab, owner):
+    with traffic.steady(owner, clients=2) as requests:
+        owner.gb10("poweroff", "--yes")
+    cut_short = ("RemoteProtocolError", "ReadError", "the stream ended")
+    assert [each for each in requests if (each["error"] or "").startswith(cut_short)] == []
+    eventually(lambda: not any(map(lab.is_powered, lab.nodes)), 120)
+    lab.poweron(*lab.nodes)
+    await_serving(owner, 120)
+
+
+@pytest.mark.starts_from(Made(PAIR, installing(spark_nodes_per_replica=1)))
+def test_two_replicas_take_turns(lab, owner, archive):
+    a_restart_loses_no_request(owner)
+    a_node_that_does_not_come_back_leaves_the_other_serving(owner)
+    a_broken_driver_keeps_clients_away(owner)
+    a_reboot_finishes_that_and_rolls_on(owner)
+    a_stopped_model_starts_as_it_was(owner)
+    serving_returns_after_a_power_off(lab, owner)
+
+
+@pytest.mark.starts_from(team.TEAM)
+def test_each_model_restarts_alone_and_all_that_served_return_from_a_reboot(owner):
+    chat = owner.invocations()
+    owner.gb10("restart", "embed", "--yes")
+    assert owner.invocations() == chat
+    assert "`gb10 use` makes room" in owner.gb10("start", "coder", fails=True).text
+    before = boots(owner)
+    owner.gb10("reboot", "--yes")
+    assert rebooted(owner, before) == [True, True]
+    assert [team.status_of(owner, name) for name in ("chat", "embed", "coder")] == [200, 200, 503]

@@ -1,0 +1,82 @@
+"""A cluster that the first release has installed and upgraded is taken over. It needs the git history."""
+
+import json
+import time
+
+import pytest
+
+from lab.clients import team
+from lab.situations.released import unpack
+from lab.starts import Bare
+
+KEPT = """
+cd /etc/gb10 && sha256sum api-key engine-key ray-token
+find /var/lib/gb10/models /opt/gb10/nccl /opt/gb10/releases /etc/netplan -type f \
+    '(' -name '*.safetensors' -o -name 'libnccl*' -o -name pyvenv.cfg -o -name '*.yaml' ')' \
+    -printf '%p %i %T@\\n' | sort
+"""
+OWN = {"PGPASSWORD": "set-by-the-owner", "SOME_TOKEN": "set-by-the-owner-too"}
+
+
+@pytest.fixture
+def installed(lab, owner, tmp_path_factory):
+    """What each node has to keep, once the first release has installed 0.31.0 and upgraded to 0.32.0."""
+    tree = tmp_path_factory.mktemp("released")
+    released = unpack(tree) | {"ANSIBLE_CALLBACK_PLUGINS": f"{tree}/lab/shortcuts/callbacks"}
+    owner.set(spark_env=OWN)
+    owner.play(f"{tree}/site.yml", **released)
+    owner.set(spark_vllm_version="0.32.0")
+    owner.play(f"{tree}/upgrade.yml", **released)
+    assert "network-online.target gb10" in owner.sh("spark1", "systemctl cat vllm-serve")  # as only that release wrote
+    lab.mirror.clear_log()
+    return {node: owner.sh(node, KEPT) for node in lab.nodes}
+
+
+def engine_environment(owner):
+    return owner.sh("spark1", "cat /proc/$(systemctl show --value -p MainPID vllm-serve)/environ").split("\0")
+
+
+def it_is_read_as_it_is(owner):
+    assert json.loads(owner.gb10("status", "--json").output)["state"] == "serving"
+    assert owner.gb10("endpoint", "--key").output.strip() == owner.sh("spark1", "cat /etc/gb10/api-key")
+
+
+def it_is_taken_over_with_one_restart_and_nothing_fetched_or_built(lab, owner, installed):
+    since = time.time()
+    text = owner.play().text
+    assert owner.sh("spark1", f"journalctl -u vllm-serve --since @{since}").count("Starting vllm-serve from") <= 1
+    assert "damaged" not in text
+    assert {node: owner.sh(node, KEPT) for node in lab.nodes} == installed
+    assert lab.mirror.requests(".") == []
+    assert owner.versions() == {"0.32.0"}
+    assert {f"{name}={value}" for name, value in OWN.items()} <= set(engine_environment(owner))
+    assert "Paris" in owner.ask()
+    assert owner.play().changed == 0
+
+
+def a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner):
+    kept = {node: owner.sh(node, KEPT) for node in lab.nodes}
+    owner.play("rollback.yml", "-e", "spark_only=chat")
+    assert owner.versions("spark1") == {"0.31.0"}
+    assert {f"{name}={value}" for name, value in OWN.items()} <= set(engine_environment(owner))
+    assert "Paris" in owner.ask()
+    assert [team.status_of(owner, name) for name in ("chat", "embed")] == [200, 200]
+    assert {node: owner.sh(node, KEPT) for node in lab.nodes} == kept
+
+
+def a_second_model_comes_without_a_restart_of_the_first(owner):
+    team.publish(owner)
+    models = {name: team.MODELS[name] for name in ("chat", "embed")}
+    before = owner.invocations()
+    owner.set(spark_model=None, spark_models=models)
+    owner.play()
+    assert [team.status_of(owner, name) for name in ("lab/tiny-chat", "chat", "embed")] == [200] * 3
+    assert owner.invocations() == before
+
+
+@pytest.mark.starts_from(Bare())
+def test_a_cluster_of_the_first_release_is_taken_over(lab, owner, installed):
+    it_is_read_as_it_is(owner)
+    it_is_taken_over_with_one_restart_and_nothing_fetched_or_built(lab, owner, installed)
+    a_second_model_comes_without_a_restart_of_the_first(owner)
+    a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner)

@@ -1,0 +1,113 @@
+"""Upgrades of a pair: staged, accepted, rolled back, refused and undone."""
+
+import re
+import signal
+
+import pytest
+
+from lab.starts import STAGED_PAIR
+
+LINKS = ("/opt/gb10/releases/current", "/opt/gb10/releases/previous")
+
+
+def linked(owner):
+    (found,) = {owner.sh(node, f"readlink {' '.join(owner.existing(node, *LINKS))}") for node in owner.lab.nodes}
+    return [release.partition("-")[0] for release in found.split()]
+
+
+def stage_only_leaves_the_old_release_serving(lab, owner):
+    before = owner.invocations()
+    owner.set(spark_vllm_version="0.32.0")
+    assert "Staged and gated: vLLM 0.32.0" in owner.play("upgrade.yml", "-e", "spark_stage_only=true").text
+    assert owner.invocations() == before
+    for node in lab.nodes:
+        assert owner.sh(node, "ls /opt/gb10/releases/0.32.0-*/gb10-receipt.json")
+
+
+def a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background):
+    owner.set(spark_env={"FAKE_VLLM_START_SECONDS": "0"})
+    lab.mirror.offline()
+    first = background(playbook="upgrade.yml")
+    first.reach("locked")
+    first.process.send_signal(signal.SIGSTOP)
+    refused = [owner.play(playbook, fails=True).text for playbook in ("rollback.yml", "stop.yml", "site.yml")]
+    first.process.send_signal(signal.SIGCONT)
+    assert all(f"Another run is changing this cluster: process {first.process.pid}" in text for text in refused)
+    text = first.success()
+    assert re.search(r"Before: vLLM 0.31.0 .* After: vLLM 0.32.0 .* tokens/s on spark1, after .* Downtime: \d", text)
+    assert owner.versions() == {"0.32.0"}
+    assert linked(owner) == ["0.32.0", "0.31.0"]
+    assert "Paris" in owner.ask()
+
+
+def rollback_needs_no_network_and_says_what_site_will_do(lab, owner):
+    lab.mirror.clear_log()
+    text = owner.play("rollback.yml").text
+    assert 'the next site.yml will change to that again. To stay, set spark_vllm_version: "0.31.0"' in text
+    assert lab.mirror.requests(".") == []
+    assert owner.versions() == {"0.31.0"}
+    assert linked(owner) == ["0.31.0", "0.32.0"]
+    assert "FAKE_VLLM_START_SECONDS" not in owner.variables("spark1")
+    assert "Paris" in owner.ask()
+
+
+def only_current_and_previous_are_kept(lab, owner):
+    lab.mirror.reset()
+    owner.set(spark_vllm_version="0.33.0")
+    assert "Removed the unused releases 0.32.0-" in owner.play("upgrade.yml").text
+    for node in lab.nodes:
+        for place in ("/opt/gb10/releases/0.*", "/var/cache/gb10/0.*", "/var/lib/gb10/packages/*/wheels"):
+            assert re.findall(r"/(0\.\d+\.0)-", owner.sh(node, f"ls -d {place}")) == ["0.31.0", "0.33.0"]
+        assert "vllm==0.32.0" in owner.sh(node, "cat /var/lib/gb10/packages/0.32.0-*/resolved.txt")
+
+
+def test_a_pair_is_upgraded_rolled_back_and_upgraded_again(lab, owner, background):
+    stage_only_leaves_the_old_release_serving(lab, owner)
+    a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background)
+    rollback_needs_no_network_and_says_what_site_will_do(lab, owner)
+    only_current_and_previous_are_kept(lab, owner)
+
+
+@pytest.mark.starts_from(STAGED_PAIR)
+@pytest.mark.leaves_as_found
+@pytest.mark.parametrize(
+    ("edit", "reasons"),
+    [
+        ({"spark_vllm_version": "0.99.0"}, ["No set of wheels satisfies vllm==0.99.0", "Check spark_vllm_version"]),
+        ({"spark_vllm_version": "0.35.0"}, ["9.2", "The release was not activated", "spark_skip_checks: [kernels]"]),
+        ({"spark_vllm_args": {"no-such-option": 1}}, ["--no-such-option"]),
+    ],
+    ids=["staging", "kernel gate", "parser gate"],
+)
+def test_a_change_that_fails_before_the_switch_stops_nothing(owner, edit, reasons):
+    before = owner.invocations()
+    with owner.trying(**edit):
+        text = owner.play("upgrade.yml", fails=True).text
+    for reason in reasons:
+        assert reason in text
+    assert owner.invocations() == before
+    assert "Paris" in owner.ask()
+
+
+@pytest.mark.starts_from(STAGED_PAIR)
+@pytest.mark.leaves_as_found
+@pytest.mark.parametrize(
+    ("fault", "reason", "playbook"),
+    [
+        ("hang", "no token came", "upgrade.yml"),
+        ("wrong", "it said ' Lyon.'", "site.yml"),
+        ("slow", "The model is too slow", "upgrade.yml"),
+    ],
+)
+def test_a_bad_release_is_undone(lab, owner, tmp_path, fault, reason, playbook):
+    env = {"FAKE_VLLM_FAULT": fault, "SOME_TOKEN": "of-the-bad-release"}
+    with owner.trying(spark_vllm_version="0.32.0", spark_env=env, spark_start_timeout=30 if fault == "hang" else None):
+        text = owner.play(playbook, fails=True).text
+    assert reason in text
+    assert "Every node is back on vLLM 0.31.0" in text
+    assert owner.versions() == {"0.31.0"}
+    assert linked(owner) == ["0.31.0"]
+    assert not env.keys() & owner.variables("spark2").keys()
+    assert "Paris" in owner.ask()
+    if fault == "wrong":
+        assert reason in owner.gb10("doctor", "-e", f"spark_doctor_bundle={tmp_path}", fails=None).text

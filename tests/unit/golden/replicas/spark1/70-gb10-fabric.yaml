@@ -1,0 +1,22 @@
+# Written by gb10.cluster, format 1. The next run of site.yml replaces any edit.
+network:
+  version: 2
+  ethernets:
+    enp1s0f0np0:
+      addresses:
+      - 192.168.100.10/24
+      mtu: 9000
+      dhcp4: false
+      dhcp6: false
+      accept-ra: false
+      link-local: []
+      optional: true
+    enP2p1s0f0np0:
+      addresses:
+      - 192.168.101.10/24
+      mtu: 9000
+      dhcp4: false
+      dhcp6: false
+      accept-ra: false
+      link-local: []
+      optional: true

@@ -1,0 +1,166 @@
+"""What an update may do, and in what order the nodes are worked on."""
+
+import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import run_lock
+from ansible_collections.gb10.cluster.plugins.module_utils._node.host import os_update
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.maintenance import groups, packages
+
+from tests.unit.controller.clusters import facts_of, inventory, make
+
+OLD, NEW, DRIVER = "6.17.0-999-nvidia", "6.17.0-1014-nvidia", "nvidia-driver-580-open"
+INSTALLED = {f"linux-image-{OLD}": "1", f"linux-modules-nvidia-580-open-{OLD}": "1", DRIVER: "580.95"}
+INSTALLED |= {"python3": "3.12.3-0ubuntu2", "htop": "3"}
+KERNEL = {f"linux-image-{NEW}": "1", f"linux-modules-nvidia-580-open-{NEW}": "1"}
+
+
+def simulation(installs=(), removes=()):
+    nothing_else = {"held_back": [], "is_unfinished": False, "firmware": []}
+    return {"installed": INSTALLED, "installs": dict(installs), "removes": list(removes), **nothing_else}
+
+
+def refusals(*simulations):
+    by_node = {f"spark{number}": each for number, each in enumerate(simulations, 1)}
+    return [(each.check, each.message) for each in packages.findings(by_node, dict.fromkeys(by_node, OLD))]
+
+
+def test_apts_simulation_is_read():
+    output = """The following packages have been kept back:
+  cuda-toolkit-13-0 dgx-release
+  htop
+The following packages will be upgraded:
+  libc6
+Remv old-tool [1.0]
+Inst libc6:arm64 [2.39-0ubuntu8.5] (2.39-0ubuntu8.6 Ubuntu:24.04/noble-updates [arm64]) [libc6-dev:arm64 ]
+Inst linux-image-6.17.0-1014-nvidia (1:6.17.0-1014.14 Ubuntu:24.04/noble-updates [arm64])
+Conf libc6 (2.39-0ubuntu8.6 Ubuntu:24.04/noble-updates [arm64])
+"""
+    installs = {"libc6": "2.39-0ubuntu8.6", "linux-image-6.17.0-1014-nvidia": "1:6.17.0-1014.14"}
+    assert os_update.read_simulation(output) == (installs, ["old-tool"], ["cuda-toolkit-13-0", "dgx-release", "htop"])
+
+
+@pytest.mark.parametrize(
+    ("installs", "removes", "check", "words"),
+    [
+        ({f"linux-image-{NEW}": "1"}, [], "kernel", f"{NEW} would boot without its NVIDIA module"),
+        ({DRIVER: "580.126"}, [f"linux-modules-nvidia-580-open-{OLD}"], "kernel", f"{OLD} would boot without"),
+        (KERNEL | {"nvidia-driver-590-open": "590"}, [DRIVER], "kernel", "linux-modules-nvidia-590-open"),
+        (KERNEL, [f"linux-image-{OLD}"], "kernel", "remove the running kernel"),
+        ({}, [DRIVER], "kernel", "remove the GPU's driver"),
+        ({"nvidia-driver-580": "1"}, [], "packages", "proprietary"),
+        ({f"linux-modules-nvidia-580-{OLD}": "1"}, [], "packages", "proprietary"),
+        ({"nvidia-dkms-580-open": "1"}, [], "packages", "a module of its own"),
+        ({"linux-image-nvidia-64k-hwe-24.04": "1"}, [], "packages", "64 KiB"),
+        ({"linux-image-nvidia-tegra": "1"}, [], "packages", "Jetson"),
+    ],
+)
+def test_what_would_break_a_spark_is_refused(installs, removes, check, words):
+    [(found, message)] = refusals(simulation(installs, removes))
+    assert (found, words in message) == (check, True)
+
+
+def test_nodes_may_differ_only_in_what_serving_does_not_rest_on():
+    usual = KERNEL | {DRIVER: "580.126", "linux-modules-nvidia-580-open-nvidia-hwe-24.04": "2", "python3": "3.12.4"}
+    assert refusals(simulation(usual), simulation(usual | {"htop": "4", "cuda-toolkit-13-1": "1"})) == []
+    assert refusals(simulation(KERNEL), simulation()) == [
+        ("drift", f"The nodes would differ in the kernel: {NEW} on spark1, {OLD} on spark2.")
+    ]
+
+
+@pytest.mark.parametrize(("package", "reboots"), [("libnvidia-compute-580", True), ("nvidia-container-toolkit", False)])
+def test_a_driver_needs_a_reboot_although_its_package_does_not_say_so(package, reboots):
+    assert packages.needs_reboot(simulation({package: "2"})) == reboots
+
+
+@pytest.mark.parametrize(
+    ("installs", "rebuilds", "reboots"),
+    [
+        ({"python3": "3.14.0-1"}, True, True),
+        ({"python3": "3.12.4-1"}, False, False),
+        ({"cuda-nvcc-13-1": "13.1.80-1"}, True, False),
+        ({"cuda-nvcc-13-0": "13.0.96-1"}, False, False),
+    ],
+)
+def test_only_another_minor_version_of_python_or_cuda_needs_new_releases(installs, rebuilds, reboots):
+    found = simulation(installs) | {"installed": INSTALLED | {"cuda-nvcc-13-0": "13.0.88-1"}}
+    assert (packages.changes_toolchain(found), packages.needs_reboot(found), refusals(found)) == (rebuilds, reboots, [])
+
+
+def serving(**variables):
+    cluster = inventory(6, spark_topology="switch", spark_nodes_per_replica=2, **variables)
+    facts = facts_of(cluster)
+    for name, rank in make(cluster, facts).first.nodes.items():
+        record = {"id": "a", "generation": 1, "document": rank.deployment, "obstacle": "", "is_present": True}
+        running = list(rank.deployment["units"])
+        facts[name]["state"] |= {"deployment": rank.deployment, "running": running, "history": [record]}
+    standings = {name: {"needs_reboot": False, "has_rebooted": False, "simulation": simulation()} for name in facts}
+    return cluster, facts, standings
+
+
+def order(kind, cluster, facts, standings, controller=None):
+    planned = groups.plan(kind, cluster, facts, standings, controller)
+    return ["".join(name[-1] for name in group.nodes) + "!" * bool(group.reboots) for group in planned]
+
+
+def pause(facts, *numbers):
+    for number in numbers:
+        facts[f"spark{number}"]["state"] |= {"running": [], "attempt": "maintenance"}
+
+
+def test_the_heads_group_goes_last_unless_the_controller_is_in_another():
+    assert order("reboot", *serving()) == ["34!", "56!", "12!"]
+    assert order("restart", *serving(), "spark3") == ["56", "12", "34"]
+
+
+def test_an_update_takes_what_a_run_left_stopped_first_and_passes_over_what_is_done():
+    cluster, facts, standings = serving()
+    assert order("update", cluster, facts, standings) == []
+    pause(facts, 1, 2)
+    standings["spark6"]["needs_reboot"] = True
+    assert order("update", cluster, facts, standings) == ["12", "56"]
+
+
+def test_a_reboot_that_took_its_controller_down_is_not_repeated():
+    cluster, facts, standings = serving()
+    pause(facts, 1, 2)
+    for name in ("spark1", "spark2"):
+        standings[name]["has_rebooted"] = True
+    assert order("reboot", cluster, facts, standings, "spark1") == ["12"]
+
+
+def test_a_model_that_its_owner_stopped_starts_only_on_request():
+    cluster, facts, standings = serving()
+    assert order("start", cluster, facts, standings) == []
+    for node in facts.values():
+        node["state"]["running"] = []
+    assert [group.turns for group in groups.plan("reboot", cluster, facts, standings, None)] == [[]] * 6
+    assert order("start", cluster, facts, standings) == ["34", "56", "12"]
+
+
+@pytest.mark.parametrize(("state", "entry"), [({"attempt": "change"}, {}), ({}, {"obstacle": "its weights are gone"})])
+def test_nothing_stops_that_might_not_start_again(state, entry):
+    cluster, facts, standings = serving()
+    facts["spark4"]["state"] |= state
+    facts["spark4"]["state"]["history"][0] |= entry
+    with pytest.raises(Refusal, match=r"Run site\.yml first"):
+        groups.plan("reboot", cluster, facts, standings, None)
+
+
+def test_the_lock_outlasts_a_planned_reboot_and_no_other(tmp_path, monkeypatch):
+    for name in ("LOCK", "LASTING_LOCK"):
+        monkeypatch.setattr(paths, name, tmp_path / name)
+    ours, other = {"id": "a", "who": "we"}, {"id": "b", "who": "they"}
+    run_lock.take(ours, 60, None)
+    run_lock.outlast_a_reboot(600)
+    paths.LOCK.unlink()
+    assert run_lock.take(other, 60, None)["run"] == ours
+    assert run_lock.take(ours, 60, None) is None
+    paths.LOCK.unlink()
+    assert run_lock.take(other, 60, None) is None
+
+
+@pytest.mark.parametrize(("more", "checks"), [({}, ["kernel"]), ({"nvidia-dkms-580-open": "1"}, [])])
+def test_a_kernel_that_was_installed_earlier_needs_its_module_too(more, checks):
+    found = simulation({"htop": "4"}) | {"installed": INSTALLED | {f"linux-image-{NEW}": "1"} | more}
+    assert [check for check, _ in refusals(found)] == checks

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import models, store
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.stored_files import row_of
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.start_order import Starter, patience
+from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
+from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
+from ansible_collections.gb10.cluster.plugins.module_utils._node.release import pruning
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, slots, unit_names
+from team import CHAT, EMBED, planned, team
+
+
+def test_no_slots_container_lies_inside_anothers_slice():
+    names = models.in_slots(lambda: unit_names.slice_of("vllm-serve").removesuffix(".slice"), ["", "a", "a-b"]).values()
+    assert not [(one, other) for one in names for other in names if other.startswith(f"{one}-")]
+
+
+def test_a_slots_files_are_known_to_the_table_with_their_slot():
+    with slots.using("a-b"):
+        files = [slots.own(path) for path in (paths.DEPLOYMENT, paths.HISTORY, paths.SECRET_ENV, paths.OWNER_ENV)]
+    assert {row_of(path).slot_of(path) for path in files} == {"a-b"}
+    assert row_of(paths.DEPLOYMENT).slot_of(paths.DEPLOYMENT) == slots.selected() == ""
+
+
+def test_a_name_leads_to_the_first_slot_if_its_label_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "MODEL", tmp_path / "model.json")
+    store.write_json(paths.MODEL, {"name": "chat", "number": 0, "memory": 0.5})
+    (tmp_path / "model-e_5.json").touch()
+    assert (models.slot_of("chat"), models.slot_of("e.5"), models.slots_in_use()) == ("", "e_5", ["", "e_5"])
+
+
+def test_pruning_keeps_what_any_model_runs_ran_before_or_is_staged_for(tmp_path, monkeypatch):
+    for name in ("RELEASES", "CACHE"):
+        monkeypatch.setattr(paths, name, tmp_path / name)
+    monkeypatch.setattr(paths, "MODEL", tmp_path / "model.json")
+    monkeypatch.setattr(pruning.artifact, "receipt", lambda folder: {"packages": None} if folder.is_dir() else None)
+    monkeypatch.setattr(pruning.prune, "prune", lambda _: [])
+    (tmp_path / "model-embed.json").touch()
+    for name in "abcde":
+        (paths.RELEASES / name).mkdir(parents=True)
+    for link, target in (("current", "a"), ("current-embed", "b"), ("previous-embed", "c")):
+        (paths.RELEASES / link).symlink_to(target)
+    assert pruning.remove_unused(["d"]) == ["e"]
+
+
+def test_the_larger_goes_first_and_nobody_waits_long_for_one_that_may_be_waiting_too():
+    def waits(own, other, **state):
+        return patience(Starter("a", own, 900), Starter("b", other, 1800, **state))
+
+    assert (waits(0.1, 0.7), waits(0.7, 0.1), waits(0.5, 0.5)) == (120, 0, 0)
+    assert (waits(0.1, 0.7, loading=True), waits(0.7, 0.1, loading=True, unhindered=True)) == (1800, 1800)
+    assert waits(0.7, 0.1, loading=True) == 120
+
+
+def test_the_gateway_keeps_the_replicas_and_holds_of_models_on_one_node_apart(tmp_path, monkeypatch):
+    places = haproxy_config.Places(*(tmp_path / name for name in ("etc", "run", "sockets", "holds")))
+    monkeypatch.setattr(routing, "PLACES", places)
+    monkeypatch.setattr(routing, "UNIT_FILE", tmp_path / "gateway.service")
+    for slot, port in (("chat", 1), ("embed", 2)):
+        with slots.using(slot):
+            routing.admit({"spark1": f"10.0.0.1:{port}"})
+    with slots.using("embed"):
+        routing.hold(["spark1"])
+    found = models.in_slots(routing.replicas, ["", "chat", "embed"])
+    assert [[each["held"] for each in replicas.values()] for replicas in found.values()] == [[], [False], [True]]
+    template = planned(team({"chat": CHAT, "embed": EMBED})).setup["spark1"].gateway["config"]
+    config = haproxy_config.with_replicas(template, routing.all_addresses())
+    _, chat, embed = config.partition("\nbackend metrics_")[0].split("\nbackend replicas-")
+    assert [(":1 weight" in text, ":2 weight" in text) for text in (chat, embed)] == [(True, False), (False, True)]
+    assert haproxy_config.with_replicas(config, routing.all_addresses()) == config
+    places.config.write_text(config)
+    with slots.using("unknown"), pytest.raises(NodeError, match="does not know this model"):
+        routing.admit({"spark1": "10.0.0.1:3"})
+
+
+@pytest.fixture
+def folders(tmp_path):
+    files = {
+        "base/config.json": "{}",
+        "base/model.safetensors": "weights",
+        "lora/adapter_config.json": json.dumps({"r": 32}),
+        "lora/adapter_model.safetensors": "w",
+        "lora/checkpoint-5/optimizer.pt": "large",
+        "words/a/b.txt": "b",
+        "words/.git/HEAD": "x",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def describe(name="base", adapter="lora"):
+        wanted = {"name": str(tmp_path / name), "revision": "main", "draft": None}
+        wanted["files"] = {"words": {"url": str(tmp_path / "words"), "sha256": None}}
+        return model_source.describe(
+            wanted | {"adapters": {"sql": str(tmp_path / adapter)}}, model_source.Access({}, True)
+        )
+
+    return describe
+
+
+def test_adapters_and_folders_travel_in_the_models_folder(folders, tmp_path):
+    found = folders()
+    assert sorted(name for name in found["files"] if "/" in name) == [
+        "gb10-adapters/sql/adapter_config.json",
+        "gb10-adapters/sql/adapter_model.safetensors",
+        "gb10-files/words/a/b.txt",
+    ]
+    assert (found["lora_rank"], found["weight_bytes"]) == (32, len("weights"))
+    (tmp_path / "words/new").write_text("new")
+    assert folders()["id"] != found["id"]
+
+
+def test_a_model_and_an_adapter_are_not_taken_for_each_other(folders):
+    with pytest.raises(NodeError, match="is not a LoRA adapter"):
+        folders(adapter="base")
+    with pytest.raises(NodeError, match="is a LoRA adapter"):
+        folders(name="lora")

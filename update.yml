@@ -1,0 +1,3 @@
+---
+- name: Update the nodes' systems
+  ansible.builtin.import_playbook: gb10.cluster.update
