@@ -60,8 +60,12 @@ class ActionModule(ControllerAction):
         if whole and whole.changes_fabric:
             raise Refusal("The fabric is not as the inventory says, so nothing was stopped. Run site.yml first.")
         edited = rebuilding.edited(settings, facts, self._locks, planned) if simulations else {}
-        if edited and any(map(packages.changes_toolchain, simulations.values())):
-            raise Refusal(wording.cannot_rebuild(edited.values()))
+        coming = {name: packages.new_toolchain(found) for name, found in simulations.items()}
+        if any(coming.values()):
+            if edited:
+                raise Refusal(wording.cannot_rebuild(edited.values()))
+            full = rebuilding.disk_findings(settings, facts, self._locks, planned, coming)
+            self.judge(map(settings.waived, full), wording.NO_ROOM)
         if planned and kind != "start":
             question = leaving.yes_or_no(wording.outlook(kind, planned))
             if ended := asking.before_dropping(question, settings, self.given["caller_asks"], self._task.check_mode):

@@ -19,6 +19,16 @@ def an_edit_is_not_rolled_out_on_the_side(owner):
     assert owner.invocations() == running
 
 
+def a_disk_without_room_for_the_build_stops_nothing(owner):
+    running, folder = owner.invocations(), "/opt/gb10/nccl"
+    owner.sh("spark2", f"cp -a {folder} /run/nccl && mount -t tmpfs -o size=64m small {folder}")
+    owner.sh("spark2", f"cp -a /run/nccl/. {folder}")
+    text = owner.play("update.yml", fails=True).text
+    assert "built again. Nothing was updated, because: - spark2: The disk at /opt/gb10/nccl has" in text
+    assert owner.invocations() == running
+    owner.sh("spark2", f"umount {folder}")
+
+
 def a_build_that_fails_keeps_clients_away(owner):
     owner.sh("spark2", "mv /usr/bin/make /usr/bin/make.away")
     text = owner.gb10("update", "--yes", fails=True).text
@@ -47,6 +57,7 @@ def test_a_new_cuda_is_built_for_before_clients_return(owner, archive, backgroun
     old = releases(owner)[0]
     archive.cuda("580.126.11")
     an_edit_is_not_rolled_out_on_the_side(owner)
+    a_disk_without_room_for_the_build_stops_nothing(owner)
     a_build_that_fails_keeps_clients_away(owner)
     a_run_is_killed_while_it_builds(owner, background)
     a_release_that_is_too_slow_gets_no_requests(owner, old)

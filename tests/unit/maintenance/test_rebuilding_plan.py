@@ -48,10 +48,13 @@ def jobs(cluster, facts, *nodes):
     return {name: node["jobs"] for name, node in rebuild.nodes.items()}
 
 
-def edited(cluster, facts):
+def planned(cluster, facts):
     standings = {name: {"needs_reboot": True, "has_rebooted": False, "simulation": None} for name in facts}
-    planned = [asdict(group) for group in groups.plan("update", cluster, facts, standings, None)]
-    return bool(rebuilding.edited(cluster, facts, lock_files.read_locks(cluster), planned))
+    return [asdict(group) for group in groups.plan("update", cluster, facts, standings, None)]
+
+
+def edited(cluster, facts):
+    return bool(rebuilding.edited(cluster, facts, lock_files.read_locks(cluster), planned(cluster, facts)))
 
 
 @pytest.mark.parametrize(
@@ -109,6 +112,22 @@ def test_nccls_source_is_not_awaited_from_a_node_that_builds_nothing():
     update(facts, CUDA, "spark2", "spark3")
     assert jobs(cluster, facts, "spark2")["spark2"]["nccl"]["source"]["from"]["node"] == "spark1"
     assert jobs(cluster, facts, "spark3")["spark3"]["nccl"]["source"]["from"] is None
+
+
+@pytest.mark.parametrize("node", ["spark1", "spark2"])
+@pytest.mark.parametrize(
+    ("coming", "free", "needs"),
+    [(CUDA, 14, "15.0 GiB"), (CUDA, 15, None), (PYTHON, 16, "17.0 GiB"), (PYTHON, 17, None), ({}, 0, None)],
+)
+def test_a_disk_without_room_for_the_rebuild_is_found_before_the_update(node, coming, free, needs):
+    cluster, facts = serving()
+    for name, rank in make(cluster, facts).nodes.items():
+        hold(facts[name], rank.jobs["nccl"]["build"])
+    for disk in facts[node]["host"]["disks"].values():
+        disk["free"] = free * 2**30
+    locks, everywhere = lock_files.read_locks(cluster), dict.fromkeys(facts, coming)
+    found = rebuilding.disk_findings(cluster, facts, locks, planned(cluster, facts), everywhere)
+    assert [(each.node, f"needs {needs}" in each.message) for each in found] == [(node, True)] * bool(needs)
 
 
 def test_an_edit_counts_as_one_unless_it_mends_a_rebuild_that_failed():

@@ -74,17 +74,17 @@ def test_a_driver_needs_a_reboot_although_its_package_does_not_say_so(package, r
 
 
 @pytest.mark.parametrize(
-    ("installs", "rebuilds", "reboots"),
+    ("installs", "new", "reboots"),
     [
-        ({"python3": "3.14.0-1"}, True, True),
-        ({"python3": "3.12.4-1"}, False, False),
-        ({"cuda-nvcc-13-1": "13.1.80-1"}, True, False),
-        ({"cuda-nvcc-13-0": "13.0.96-1"}, False, False),
+        ({"python3": "3.14.0-1"}, {"python": "3.14"}, True),
+        ({"python3": "3.12.4-1"}, {}, False),
+        ({"cuda-nvcc-13-2": "13.2.51-1", "cuda-nvcc-13-10": "13.10.9-1"}, {"nvcc": "13.10"}, False),
+        ({"cuda-nvcc-13-0": "13.0.96-1"}, {}, False),
     ],
 )
-def test_only_another_minor_version_of_python_or_cuda_needs_new_releases(installs, rebuilds, reboots):
+def test_only_another_minor_version_of_python_or_cuda_needs_new_releases(installs, new, reboots):
     found = simulation(installs) | {"installed": INSTALLED | {"cuda-nvcc-13-0": "13.0.88-1"}}
-    assert (packages.changes_toolchain(found), packages.needs_reboot(found), refusals(found)) == (rebuilds, reboots, [])
+    assert (packages.new_toolchain(found), packages.needs_reboot(found), refusals(found)) == (new, reboots, [])
 
 
 def serving(**variables):

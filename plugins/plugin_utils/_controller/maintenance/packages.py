@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ....module_utils._node.base.lockfile import numbers
+from ....module_utils._node.schema.deployments import Toolchain
 from ....module_utils._node.schema.update_records import Simulation
 from ..config.findings import Finding
 
@@ -15,7 +16,7 @@ Simulations = Mapping[str, Simulation]
 _KERNEL = re.compile(r"linux-image-(?:unsigned-)?(\d.*)")
 _DRIVER = re.compile(r"nvidia-driver-(\d+(?:-server)?)-open")
 _RELOADED = re.compile(r"linux-(image|modules|firmware).*|(lib)?nvidia-(?!container).*")  # take effect at a boot
-_NVCC = re.compile(r"cuda-nvcc-\d+-\d+")
+_NVCC = re.compile(r"cuda-nvcc-(\d+)-(\d+)")
 _ALIKE = re.compile(r"nvidia-driver-.*|cuda-toolkit(-[\d-]+)?|dgx-release|python3")
 
 
@@ -35,18 +36,21 @@ def _newest_kernel(packages: Mapping[str, str]) -> str | None:
     return max(kernels, key=lambda kernel: [int(number) for number in re.findall(r"\d+", kernel)], default=None)
 
 
-def _changes_python(found: Simulation) -> bool:
-    return len({numbers(each.get("python3", ""))[:2] for each in (found["installed"], _after(found))}) > 1
-
-
-def changes_toolchain(found: Simulation) -> bool:
-    """Tell whether the update brings another minor version of Python or of CUDA, and so needs new releases."""
-    return _changes_python(found) or any(map(_NVCC.fullmatch, found["installs"].keys() - found["installed"].keys()))
+def new_toolchain(found: Simulation) -> Toolchain:
+    """Return the other minor versions of Python and CUDA that the update brings, and that need new releases."""
+    new = Toolchain()
+    before, after = (numbers(each.get("python3", ""))[:2] for each in (found["installed"], _after(found)))
+    if before != after:
+        new["python"] = ".".join(map(str, after))
+    added = map(_NVCC.fullmatch, found["installs"].keys() - found["installed"].keys())
+    if compilers := [".".join(nvcc.groups()) for nvcc in added if nvcc]:
+        new["nvcc"] = max(compilers, key=numbers)
+    return new
 
 
 def needs_reboot(found: Simulation) -> bool:
     reloads = any(map(_RELOADED.fullmatch, [*found["installs"], *found["removes"]]))
-    return reloads or bool(found["firmware"]) or _changes_python(found)  # our daemons still run the old one
+    return reloads or bool(found["firmware"]) or "python" in new_toolchain(found)  # our daemons still run the old one
 
 
 def has_work(found: Simulation) -> bool:

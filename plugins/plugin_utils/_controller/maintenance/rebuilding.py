@@ -4,10 +4,10 @@ Only the inventory says how a release is built. An update must not roll out an e
 for models that already run the release which the inventory asks for.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ....module_utils._node.schema.deployments import FromPackages, HistorySummary, origin_of
+from ....module_utils._node.schema.deployments import FromPackages, HistorySummary, Toolchain, origin_of
 from ....module_utils._node.schema.facts import Host
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.step_records import NamedRelease
@@ -96,3 +96,15 @@ def stage(settings: Settings, facts: AllFacts, locks: Locks, nodes: Sequence[str
         for name in settings.names
     }
     return Rebuild(staging.downloader, any(staging.jobs.values()), by_node, settings.dpkg_lock_timeout, found)
+
+
+def disk_findings(
+    settings: Settings, facts: AllFacts, locks: Locks, planned: Sequence[Json], coming: Mapping[str, Toolchain]
+) -> Iterator[Finding]:
+    """Yield the disks that have no room for what their group will build once its nodes have the `coming` versions."""
+    updated = {name: node | {"host": {**node["host"], **coming.get(name, {})}} for name, node in facts.items()}
+    for group in planned:
+        nodes = group["nodes"]
+        releases = needed(settings, updated, locks, nodes, {turn["slot"] for turn in group["turns"]})
+        found = stage(settings, updated, locks, nodes, releases).findings
+        yield from (each for each in found if each.check == "disk" and each.node in nodes)

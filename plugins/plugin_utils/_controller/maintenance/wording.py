@@ -7,6 +7,7 @@ from ..config.findings import bullets
 
 _VERBS = {"update": "updates", "reboot": "reboots", "restart": "restarts the model on", "start": "starts the model on"}
 _DONE = {"update": "Updated", "reboot": "Rebooted", "restart": "Restarted on", "start": "Started on"}
+NO_ROOM = "The update brings another Python or CUDA, for which each release is built again. Nothing was updated"
 
 
 def _names(groups: Sequence[Json]) -> str:
