@@ -80,7 +80,7 @@ def test_the_doctor_blames_the_workers_error_and_not_the_heads_consequences(owne
         run = owner.play("doctor.yml", "-e", f"spark_doctor_bundle={tmp_path}/b.tar.gz", fails=True)
     finally:
         owner.sh("spark2", f"rm {DROP_IN}/fault.conf && {restart}")
-    assert "Where: spark2, ray-worker" in run.text.partition("The trouble:")[2][:40]
+    assert "Where: spark2, ray-worker" in run.text.partition("The trouble:")[2][:40], run.output
     assert "CUDA error" in run.text.partition("First error:")[2].partition("Likely cause:")[0]
     assert run.changed == 0
     assert (tmp_path / "b.tar.gz").exists()

@@ -59,6 +59,21 @@ def test_the_earliest_error_since_the_last_good_start_is_blamed(pair):
     assert (report["cause"], report["fix"]) == explain.advice("no-kernel-image")
 
 
+@pytest.mark.parametrize(
+    ("lag", "quoted", "blamed"),
+    [(-0.02, KERNELS, "spark2"), (0.02, KERNELS, "spark2"), (40, KERNELS, "spark1"), (0.02, "KeyError: 1", "spark1")],
+)
+def test_a_fault_that_the_head_quotes_is_the_workers_though_its_clock_is_ahead(pair, lag, quoted, blamed):
+    traceback = ["Traceback (most recent call last):", '  File "rank.py", line 28, in run', "    model.load(folder)"]
+    for text in ("RuntimeError: Rank 1 failed to start:", *traceback, quoted):
+        pair.say(200, text)
+    for text in (*traceback, KERNELS):
+        pair.say(200 + lag, text, "spark2")
+    pair.down()
+    report = pair.report()
+    assert (report["node"], report["known"]) == (blamed, blamed == "spark2")
+
+
 def test_an_unknown_error_is_shown_as_unknown(pair):
     pair.say(200, "ZeroDivisionError: division by zero", "spark2")
     pair.say(201, DEAD)

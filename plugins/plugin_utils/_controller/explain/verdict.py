@@ -37,15 +37,23 @@ def _in_order(events: Sequence[Event]) -> list[Event]:
     return [events[index] for index in sorted(range(len(events)), key=times.__getitem__)] if times else list(events)
 
 
+def _gap(one: Event, other: Event) -> float | None:
+    times = _times([one, other])
+    return abs(times[1] - times[0]) if times else None
+
+
+def _at_once(one: Event, other: Event) -> bool:
+    return (gap := _gap(one, other)) is not None and gap <= _SKEW
+
+
 def _yields(event: Event, later: Event) -> bool:
     """Whether an earlier event gives way to a later one."""
-    times = _times([event, later])
-    gap = abs(times[1] - times[0]) if times else None
+    gap = _gap(event, later)
     if event.kind == "fault":  # some, such as a changed GID table, often pass without harm
         return event.survived and later.kind in ("fault", "exception") and later.signature != event.signature
     if event.kind == "follower":
         other_log = event.source != later.source
-        return other_log and later.kind in ("fault", "exception", "death") and gap is not None and gap <= _SKEW
+        return other_log and later.kind in ("fault", "exception", "death") and _at_once(event, later)
     if gap is not None and gap > _SOON:
         return later.signature is not None or (event.kind == "error" and later.kind != "error")
     if event.kind == "exception":
@@ -79,8 +87,17 @@ def _causes(scan: Scan) -> list[Event]:
     ]
 
 
+def _quotes(event: Event, fault: Event, everything: Sequence[Event]) -> bool:
+    """Whether an unknown exception only passes on another log's fault. A skewed clock can put the quotation first."""
+    if (event.kind, fault.kind) != ("exception", "fault") or not _at_once(event, fault):
+        return False
+    repeated = (each for each in everything if (each.source, each.signature) == (event.source, fault.signature))
+    return any(_at_once(event, each) for each in repeated)
+
+
 def _blamed(scans: Sequence[Scan], everything: Sequence[Event]) -> Event | None:
     firsts = _across([_earliest(_in_order(causes)) for scan in scans if (causes := _causes(scan))])
+    firsts = [event for event in firsts if not any(_quotes(event, other, everything) for other in firsts)]
     if firsts:
         timed = [event for event in firsts if event.stamp]
         rivals = [*([_earliest(timed)] if timed else []), *firsts[len(timed) :]]
