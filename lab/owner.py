@@ -37,6 +37,12 @@ def eventually(condition: Callable[[], _T], seconds: float = 60) -> _T:
     return value
 
 
+def environment() -> dict[str, str]:
+    """Return the variables for an owner's program, without those of a Molecule run around it."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
+    return kept | shortcuts.controller_environment()
+
+
 @dataclass(frozen=True)
 class Result:
     status: int
@@ -78,11 +84,10 @@ class Owner:
 
     def start(self, program: str, *arguments: str, offline: bool = False, **env: str) -> subprocess.Popen[str]:
         """Start one of the environment's programs in the checkout; if `offline`, in an empty network namespace."""
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
         return subprocess.Popen(
             [*(["unshare", "--net"] if offline else []), str(Path(sys.executable).with_name(program)), *arguments],
             cwd=ROOT,
-            env=kept | shortcuts.controller_environment() | env,
+            env=environment() | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

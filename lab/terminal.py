@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 
 import pexpect  # type: ignore[import-untyped]
 
-from . import shortcuts
 from .cluster import Lab
-from .owner import ROOT, Result
+from .owner import ROOT, Result, environment
 
 _SECONDS = 600
 
 
 def answering(lab: Lab, answer: str, program: str, *arguments: str) -> Result:
     """Run one of the environment's programs on the lab's inventory. It has to ask for a confirmation."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
-    env = kept | shortcuts.controller_environment() | {"TERM": "dumb", "NO_COLOR": "1"}
+    env = environment() | {"TERM": "dumb", "NO_COLOR": "1"}
     command = [str(Path(sys.executable).with_name(program)), *arguments, "-i", str(lab.inventory)]
     with pexpect.spawn(command[0], command[1:], _SECONDS, cwd=ROOT, env=env, encoding="utf-8") as child:
         if child.expect(["to go ahead:", pexpect.EOF]):

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lab import shortcuts
-from lab.owner import ROOT, eventually
+from lab.owner import ROOT, environment, eventually
 from lab.starts import Bare
 
 CRASHING = json.dumps({"spark_env": {"FAKE_VLLM_FAULT": "crash", "FAKE_VLLM_START_SECONDS": "30"}})
@@ -27,11 +26,10 @@ def home(tmp_path_factory):
 @pytest.fixture
 def start(lab, home):
     def started(*arguments, **env):
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
         return subprocess.Popen(
             [Path(sys.executable).with_name("gb10"), *arguments],
             cwd=home,
-            env=kept | shortcuts.controller_environment() | env,
+            env=environment() | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
