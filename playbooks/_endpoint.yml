@@ -2,6 +2,7 @@
 # Private: `gb10 endpoint` reads this play's result.
 - name: Ask the gateways for their endpoint, and the models' leads for their kinds
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

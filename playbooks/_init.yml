@@ -2,6 +2,7 @@
 # Private: `gb10 init` reads this play's results.
 - name: Try SSH and sudo on each node
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   vars:

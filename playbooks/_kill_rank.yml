@@ -2,6 +2,7 @@
 # Private: `gb10 acceptance` kills one rank, to see the watchdog bring its replica back.
 - name: Kill a rank
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

@@ -2,6 +2,7 @@
 # Private: `gb10 logs` puts its request into the folder _gb10_spool, and takes the lines from there.
 - name: Read the nodes' journals
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

@@ -2,6 +2,7 @@
 # Private: `gb10 status` reads this play's results.
 - name: Ask each node what it is doing
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

@@ -2,6 +2,7 @@
 # Private: `gb10 weights` reads this play's report. _gb10_prune names the folders whose deletion was confirmed.
 - name: List the weights, and delete those that are still unused
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

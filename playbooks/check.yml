@@ -4,6 +4,7 @@
 
 - name: Check the cluster
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

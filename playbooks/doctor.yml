@@ -4,6 +4,7 @@
 
 - name: Diagnose the cluster
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -4,6 +4,7 @@
 
 - name: Power the nodes off
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

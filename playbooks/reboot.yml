@@ -4,6 +4,7 @@
 
 - name: Reboot the nodes
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -6,6 +6,7 @@
 
 - name: Decide who leaves
   hosts: spark
+  strategy: linear
   gather_facts: false
   any_errors_fatal: true
   vars:
@@ -25,6 +26,7 @@
 
 - name: Take gb10.cluster off the node that leaves
   hosts: _gb10_leaving
+  strategy: linear
   become: true
   gather_facts: false
   vars:

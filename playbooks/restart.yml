@@ -4,6 +4,7 @@
 
 - name: Restart the models
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -4,6 +4,7 @@
 
 - name: Return to the deployment before this one
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   any_errors_fatal: true

@@ -5,6 +5,7 @@
 
 - name: Turn the Sparks into a vLLM cluster
   hosts: "{{ _gb10_hosts | default('spark') }}"  # remove_node.yml chooses others
+  strategy: linear
   become: true
   gather_facts: false
   any_errors_fatal: true

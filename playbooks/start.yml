@@ -4,6 +4,7 @@
 
 - name: Start the models that were stopped
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -4,6 +4,7 @@
 
 - name: Stop the model on all nodes
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   tasks:

@@ -4,6 +4,7 @@
 
 - name: Take gb10.cluster off all nodes
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -4,6 +4,7 @@
 
 - name: Update the nodes' systems
   hosts: spark
+  strategy: linear
   become: true
   gather_facts: false
   roles:
