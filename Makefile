@@ -1,6 +1,6 @@
 PYTHON := .venv/bin/python
 
-.PHONY: setup quick test test-rest test-all scenario story dist demo locks verify-default verify-arm verify-kernels verify-fallback docs
+.PHONY: setup quick test test-all scenario story dist demo locks verify-default verify-arm verify-kernels verify-fallback docs
 
 # Fill .venv; returns at once when it is up to date. To choose its Python: make setup GB10_PYTHON=python3.13
 setup:
@@ -14,11 +14,7 @@ quick: setup
 test: setup
 	@$(PYTHON) -m scripts.run_tests main
 
-# The stories in tests/integration, except those in slow/.
-test-rest: setup
-	@$(PYTHON) -m scripts.run_tests rest
-
-# Both of these.
+# That, and the stories in tests/integration, except those in slow/.
 test-all: setup
 	@$(PYTHON) -m scripts.run_tests all
 

@@ -1,8 +1,4 @@
-"""Run the linters, the unit tests, the Molecule scenarios and the stories, and end with one line of totals.
-
-The tests come in two parts. Runs that are given the same empty folder in GB10_TEST_RUN belong together: `rest` goes on
-with the real cluster of `main`, and `totals` sums up both.
-"""
+"""Run the linters, the unit tests, the Molecule scenarios and the stories, and end with one line of totals."""
 
 from __future__ import annotations
 
@@ -10,7 +6,6 @@ import argparse
 import contextlib
 import json
 import math
-import os
 import signal
 import subprocess
 import sys
@@ -19,7 +14,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +40,7 @@ LONGEST = (
     "upgrade",
     "leaving",
     "replicas",
+    "consent",
     "damage",
     "power_cut",
     "staging_faults",
@@ -58,7 +53,6 @@ LONGEST = (
     "unboxed",
     "cabled",
 )
-PARTS = ("main", "rest")
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
 
@@ -142,7 +136,7 @@ class Run:
         real, default = partial(self.scenario, "real", leave), partial(self.scenario, "default")
         _side_by_side([real, self.unit_tests, default, self.linters])
 
-    def rest(self) -> None:
+    def all_stories(self) -> None:
         _side_by_side([partial(self.story, name) for name in stories()])
 
     def delete_saved_labs(self) -> None:
@@ -192,7 +186,9 @@ class Run:
 def _reporting(folder: Path) -> dict[str, str]:
     folder.mkdir()
     return {
-        "PYTEST_ADDOPTS": "-p scripts.junit_files -p no:cacheprovider",
+        "PYTEST_ADDOPTS": (
+            "-p scripts.junit_files -p no:cacheprovider -o junit_logging=out-err -o junit_log_passing_tests=false"
+        ),
         "PYTHONPATH": str(ROOT),
         "GB10_JUNIT_DIR": str(folder),
     }
@@ -204,18 +200,7 @@ def _side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
             job.result()
 
 
-def recorded(folder: Path) -> list[Outcome]:
-    """Return the outcomes that the two parts have left in `folder`. A part that left none has failed."""
-    outcomes = []
-    for part in PARTS:
-        try:
-            outcomes += [Outcome(**each) for each in json.loads((folder / f"{part}.json").read_text())]
-        except FileNotFoundError:
-            outcomes.append(Outcome(f"the part `{part}` (it did not finish)", 0, 1))
-    return outcomes
-
-
-def _carry_out(run: Run, what: str, name: str, rest_follows: bool) -> None:
+def _carry_out(run: Run, what: str, name: str) -> None:
     # Thousands of processes import these, and may not be allowed to write bytecode themselves.
     subprocess.run([sys.executable, "-m", "compileall", "-qq", "lab", "plugins", "scripts", "src"], cwd=ROOT)
     if what == "quick":
@@ -228,31 +213,27 @@ def _carry_out(run: Run, what: str, name: str, rest_follows: bool) -> None:
         if what == "story":
             run.story(name)
         if what in ("main", "all"):
-            run.main_part(leave=rest_follows or what == "all")
-        if what in ("rest", "all"):
-            run.rest()
+            run.main_part(leave=what == "all")
+        if what == "all":
+            run.all_stories()
     finally:
-        if not rest_follows:
-            run.delete_saved_labs()
+        run.delete_saved_labs()
 
 
-def _run(what: str, name: str, shared: Path | None) -> list[Outcome]:
-    with tempfile.TemporaryDirectory(prefix="gb10-test-") as own:
-        run = Run(shared or Path(own))
+def _run(what: str, name: str) -> list[Outcome]:
+    with tempfile.TemporaryDirectory(prefix="gb10-test-") as folder:
+        run = Run(Path(folder))
         signal.signal(signal.SIGINT, run.stop)
         signal.signal(signal.SIGTERM, run.stop)
-        _carry_out(run, what, name, rest_follows=bool(shared) and what == "main")
-    if shared:
-        (shared / f"{what}.json").write_text(json.dumps([asdict(outcome) for outcome in run.outcomes]))
+        _carry_out(run, what, name)
     return run.outcomes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["quick", *PARTS, "all", "scenario", "story", "totals", "list"])
+    parser.add_argument("what", choices=["quick", "main", "all", "scenario", "story", "list"])
     parser.add_argument("name", nargs="?", default="", help="of the scenario or story")
     given = parser.parse_args()
-    shared = Path(folder) if (folder := os.environ.get("GB10_TEST_RUN")) else None
     known = {"scenario": SCENARIOS, "story": sorted(stories(slow=True))}.get(given.what)
     if known and given.name.partition("::")[0] not in known:
         parser.error(f"there is no {given.what} {given.name!r}; choose from {', '.join(known)}")
@@ -260,12 +241,7 @@ def main() -> int:
         jobs = [("scenario", name) for name in SCENARIOS] + [("story", name) for name in stories()]
         print(json.dumps([{"target": target, "name": name} for target, name in jobs]))
         return 0
-    if given.what != "totals":
-        outcomes = _run(given.what, given.name, shared)
-    elif shared:
-        outcomes = recorded(shared)
-    else:
-        parser.error("totals needs GB10_TEST_RUN")
+    outcomes = _run(given.what, given.name)
     print("\n".join(summary(outcomes)))
     return int(any(outcome.failed for outcome in outcomes))
 

@@ -1,15 +1,13 @@
 import json
 import os
 import select
-import subprocess
-import sys
 
 import pytest
 
-from scripts.commands import ROOT
+from scripts.commands import ROOT, command
 from scripts.demo import answer_in
 from scripts.outcomes import Outcome, count, summary
-from scripts.run_tests import LONGEST, SCENARIOS, Run, stories
+from scripts.run_tests import LONGEST, SCENARIOS, Run, _reporting, stories
 
 GOOD = "<testsuite><testcase/><testcase/></testsuite>"
 MIXED = "<testsuite><testcase/><testcase><failure/></testcase><testcase><skipped/></testcase></testsuite>"
@@ -29,7 +27,7 @@ def test_totals_come_from_the_reports_and_the_exit_status(tmp_path, status, repo
 def test_a_linter_counts_only_when_it_fails():
     assert [summary([count("lint", status, None, "a.py:1: bad")]) for status in (0, 2)] == [
         ["0 passed, 0 failed"],
-        ["FAILED lint", "    a.py:1: bad", "Failures in: lint", "0 passed, 1 failed"],
+        ["Failures in: lint", "FAILED lint", "    a.py:1: bad", "0 passed, 1 failed"],
     ]
 
 
@@ -41,39 +39,24 @@ def test_every_scenario_and_story_runs_but_the_slow_ones_and_the_long_ones_start
     assert tuple(stories())[: len(LONGEST)] == LONGEST
 
 
-def test_the_summary_names_a_failed_test_its_line_and_the_playbooks_error(tmp_path):
-    output = "site.yml ended with status 2:\nTASK [One]\nok: [spark1]\n[ERROR]: No packet crosses.\nPLAY RECAP"
-    (tmp_path / "test_story.py").write_text(f"def test_it():\n    raise AssertionError({output!r})\n")
-    pytest_run = [sys.executable, "-m", "pytest", "--tb=short", "--junitxml=report.xml", "test_story.py"]
-    status = subprocess.run(pytest_run, cwd=tmp_path, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).returncode
-    assert summary([count("story", status, tmp_path)]) == [
-        "FAILED story: test_it",
-        "    test_story.py:2: AssertionError: site.yml ended with status 2:",
-        "    [ERROR]: No packet crosses.",
-        "    PLAY RECAP",
-        "Failures in: story",
-        "0 passed, 1 failed",
-    ]
+def test_a_failing_run_ends_with_the_failed_tests_own_output(tmp_path):
+    (tmp_path / "test_story.py").write_text(
+        "def test_it():\n    print('booted spark1')\n"
+        "    raise OSError('site.yml ended:\\n[ERROR]: No packet crosses.')\n"
+        "def test_another():\n    print('all is well')\n"
+    )
+    run, reports = Run(tmp_path), tmp_path / "reports"
+    words = ["pytest", "--tb=short", "-c", "/dev/null", str(tmp_path / "test_story.py")]
+    run.step("story", command(*words, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", **_reporting(reports)), reports)
+    run.step("a later step", ["echo", "fine"])
+    lines = [line.strip() for line in summary(run.outcomes)]
+    assert lines[:3] == ["Failures in: story", "FAILED story: test_it at test_story.py:3", "booted spark1"]
+    assert lines[-3:] == ["E   OSError: site.yml ended:", "E   [ERROR]: No packet crosses.", "1 passed, 1 failed"]
 
 
-def test_a_dozen_failures_fit_forty_lines():
-    assert len(summary([Outcome(f"{n}", 0, 1, {f"test {n}": ["line"] * 30}) for n in range(12)])) <= 40
-
-
-@pytest.mark.parametrize(
-    ("failures", "status", "last"),
-    [
-        ({"main": 0, "rest": 0}, 0, "4 passed, 0 failed"),
-        ({"main": 1, "rest": 0}, 1, "4 passed, 1 failed"),
-        ({"main": 0}, 1, "2 passed, 1 failed"),
-    ],
-)
-def test_the_totals_cover_both_parts_and_a_missing_one_fails(tmp_path, failures, status, last):
-    for part, failed in failures.items():
-        (tmp_path / f"{part}.json").write_text(json.dumps([{"name": part, "passed": 2, "failed": failed}]))
-    totals = [sys.executable, "-m", "scripts.run_tests", "totals"]
-    done = subprocess.run(totals, cwd=ROOT, env={"GB10_TEST_RUN": str(tmp_path)}, capture_output=True, text=True)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (status, last)
+def test_a_dozen_failures_share_the_room_and_each_shows_its_end():
+    lines = summary([Outcome(f"{n}", 0, 1, {f"test {n}": [*["line"] * 900, "error"]}) for n in range(12)])
+    assert (len(lines) < 400, lines.count("    error")) == (True, 12)
 
 
 def test_a_hung_step_fails_with_its_log_and_leaves_no_process(tmp_path, capsys):
