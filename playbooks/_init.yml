@@ -18,3 +18,8 @@
         argv: [cat, /proc/sys/kernel/random/boot_id, /proc/sys/kernel/hostname]
       changed_when: false
       timeout: 120
+
+    - name: Look for a cluster that the machine belongs to
+      ansible.builtin.stat:
+        path: /etc/gb10/api-key
+        get_checksum: false

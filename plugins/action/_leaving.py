@@ -1,4 +1,4 @@
-"""Private: the controller's steps of stop.yml, remove_node.yml, uninstall.yml and a run that drops nodes."""
+"""Private: the controller's steps of stop.yml, remove_node.yml, uninstall.yml and a run with losses."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +7,7 @@ from ..module_utils._node.schema.json_values import Json
 from ..plugin_utils._controller.config import variables
 from ..plugin_utils._controller.config.findings import Refusal, bullets
 from ..plugin_utils._controller.config.settings import GROUP
+from ..plugin_utils._controller.plan.losses import Loss
 from ..plugin_utils._controller.play import asking, from_ansible
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.rollout import leaving
@@ -21,7 +22,7 @@ class ActionModule(ControllerAction):
         steps: dict[str, Callable[[], Json]] = {
             "before_stop": dict,
             "confirm": self._confirm,
-            "confirm_drop": self._confirm_drop,
+            "confirm_losses": self._confirm_losses,
             "handed_over": self._handed_over,
             "stopped": self._stopped,
             "confirm_poweroff": self._confirm_poweroff,
@@ -38,9 +39,9 @@ class ActionModule(ControllerAction):
     def _conclude(self, lines: list[str]) -> None:
         self.say("\n".join(["Check mode: nothing was changed."] if self._task.check_mode else lines), "conclusion")
 
-    def _confirm_drop(self) -> Json:
-        question = leaving.drop_question(self.given["drops"], self.settings.names)
-        return asking.before_dropping(question, self.settings, self.given["caller_asks"], self._task.check_mode)
+    def _confirm_losses(self) -> Json:
+        question = leaving.loss_question([Loss(**loss) for loss in self.given["losses"]], self.settings)
+        return asking.confirm(question, self.settings, self.given["caller"], self._task.check_mode)
 
     def _confirm(self) -> Json:
         settings = self.settings
@@ -65,8 +66,8 @@ class ActionModule(ControllerAction):
         }
 
     def _confirm_poweroff(self) -> Json:
-        question = leaving.yes_or_no(f"This powers off {', '.join(self.settings.names)}.")
-        return asking.before_dropping(question, self.settings, self.given["caller_asks"], self._task.check_mode)
+        question = leaving.yes_or_no(f"This powers off {', '.join(self.settings.names)}.", needs_answer=False)
+        return asking.confirm(question, self.settings, self.given["caller"], self._task.check_mode)
 
     def _handed_over(self) -> Json:
         self._display.warning(f"{self.given['cut']} connections outlasted spark_drain_timeout and were cut off.")

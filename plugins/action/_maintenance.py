@@ -67,8 +67,8 @@ class ActionModule(ControllerAction):
             full = rebuilding.disk_findings(settings, facts, self._locks, planned, coming)
             self.judge(map(settings.waived, full), wording.NO_ROOM)
         if planned and kind != "start":
-            question = leaving.yes_or_no(wording.outlook(kind, planned))
-            if ended := asking.before_dropping(question, settings, self.given["caller_asks"], self._task.check_mode):
+            question = leaving.yes_or_no(wording.outlook(kind, planned), needs_answer=False)
+            if ended := asking.confirm(question, settings, self.given["caller"], self._task.check_mode):
                 return ended
         common = {"firmware": settings.update_firmware, "lock_timeout": settings.dpkg_lock_timeout}
         return {

@@ -55,9 +55,7 @@ class ActionModule(ControllerAction):
         plan = self.given["plan"] if state.decided["intent"] == "change" else None
         batches = activation.forward(state, settings, plan, turn.do == "gate")
         question = None if plan else leaving.rollback_question(state.surveys("forward"), state.decided["after"])
-        if question and (
-            ended := asking.before_dropping(question, settings, self.given["caller_asks"], self._task.check_mode)
-        ):
+        if question and (ended := asking.confirm(question, settings, self.given["caller"], self._task.check_mode)):
             return ended
         restarts = any(batch["restart"] for batch in batches) and not (turn.title and self._results.has_gated(turn))
         return {"batches": _outline(batches), "gated": plan is not None and (state.decided["staging"] or restarts)}

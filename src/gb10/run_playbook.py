@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.leaving import (
-    ASKS_ITSELF,
+    CALLER,
     Question,
     yes_or_no,
 )
@@ -146,16 +146,17 @@ def run(
     yes: bool,
     reminder: str = "",
 ) -> None:
-    """Unless `yes` is given, a run that would drop nodes is confirmed at a terminal first."""
+    """Run a playbook and exit. Unless `yes` is given, a question of the run is asked at the terminal."""
     runner.answers(target)  # before the live display takes the terminal
     began, options = time.monotonic(), ["--check"] * check + ["--diff"] * diff
     click.echo(f"Inventory: {', '.join(target.inventory)}", err=as_json)
-    first = target.setting(**{ASKS_ITSELF: True}) if not yes and _is_attended() else target
+    agreed = target.setting(**{CALLER: "confirms"})
+    first = agreed if yes else target.setting(**{CALLER: "asks"}) if _is_attended() else target
     progress, status = _play(playbook, first, nodes, options, as_json)
     if progress.question and status != Interrupted.exit_code:
         _ask(yes_or_no(progress.question))
         began = time.monotonic()
-        progress, status = _play(playbook, target, nodes, options, as_json)
+        progress, status = _play(playbook, agreed, nodes, options, as_json)
     interrupted = status == Interrupted.exit_code
     result = summary(progress, nodes, check)
     result.update(ok=not status, interrupted=interrupted, seconds=round(time.monotonic() - began, 1))

@@ -22,6 +22,7 @@ class Contact:
     boot_id: str = ""
     hostname: str = ""
     error: str = ""
+    is_installed: bool = False  # it has a cluster's keys
 
     @property
     def fault(self) -> access.Fault | None:
@@ -35,6 +36,8 @@ def _attempt(target: Target, hosts: Mapping[str, Host]) -> dict[str, Contact]:
         data = event.get("event_data", {})
         if event["event"] == "runner_on_ok" and "stdout" in data["res"]:
             found[data["host"]] = Contact(*runner.printable(data["res"]["stdout"]).split()[:2])
+        elif event["event"] == "runner_on_ok" and "stat" in data["res"]:
+            found[data["host"]] = replace(found[data["host"]], is_installed=data["res"]["stat"]["exists"])
         elif event["event"] in ("runner_on_failed", "runner_on_unreachable"):
             parts = (data["res"].get(key) for key in ("msg", "module_stderr", "module_stdout", "stderr"))
             error = " ".join(runner.printable(" ".join(filter(None, parts))).split())

@@ -29,7 +29,7 @@
         observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
         cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
         standings: "{{ lookup('gb10.cluster._by_host', '_maintenance_standing') }}"
-        caller_asks: "{{ _gb10_asks_itself | default(false) }}"
+        caller: "{{ _gb10_caller | default('') }}"
       run_once: true  # noqa: run-once[task]
       register: _maintenance_decided
 

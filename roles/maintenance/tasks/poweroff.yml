@@ -13,7 +13,7 @@
   gb10.cluster._leaving:
     step: confirm_poweroff
     settings: "{{ _preflight_inventory.settings }}"
-    caller_asks: "{{ _gb10_asks_itself | default(false) }}"
+    caller: "{{ _gb10_caller | default('') }}"
   run_once: true  # noqa: run-once[task]
 
 - name: Reach the nodes

@@ -1,12 +1,12 @@
 ---
-- name: Ask before nodes are dropped
+- name: Ask before anything is lost
   gb10.cluster._leaving:
-    step: confirm_drop
+    step: confirm_losses
     settings: "{{ _preflight_inventory.settings }}"
-    drops: "{{ _preflight_plan.drops }}"
-    caller_asks: "{{ _gb10_asks_itself | default(false) }}"
+    losses: "{{ _preflight_plan.losses }}"
+    caller: "{{ _gb10_caller | default('') }}"
   run_once: true  # noqa: run-once[task]
-  when: _preflight_plan.drops | length > 0
+  when: _preflight_plan.losses | length > 0
 
 - name: Keep other runs out
   ansible.builtin.import_tasks: lock.yml

@@ -13,7 +13,7 @@
     decision: forward
     turn: "{{ rollout_turn | default(none) }}"
     plan: "{{ _preflight_plan | default(none) }}"
-    caller_asks: "{{ _gb10_asks_itself | default(false) }}"
+    caller: "{{ _gb10_caller | default('') }}"
     settings: "{{ _preflight_inventory.settings }}"
   run_once: true  # noqa: run-once[task]
   register: _rollout_forward

@@ -10,8 +10,8 @@ argument_specs:
       spark_confirm:
         type: raw
         description: >-
-          Answers the question in advance: V(yes) for C(uninstall.yml), for maintenance and for a run that drops nodes,
-          the node's name for C(remove_node.yml).
+          Answers the question in advance: V(yes) for C(uninstall.yml), for maintenance and for a run that loses
+          nodes, TLS, history or keys, or brings back what was rolled back; the node's name for C(remove_node.yml).
           Give it with C(-e).
       spark_keep_models:
         type: bool

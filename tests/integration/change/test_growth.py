@@ -1,12 +1,16 @@
 """A pair grows into a ring. The ring meets slips in the inventory, a new address, and shrinks again."""
 
 import json
+import os
+import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import yaml
 
+from lab.owner import ROOT
 from lab.starts import PAIR, Copied, Made
 from lab.terminal import answering
 
@@ -87,21 +91,28 @@ def test_a_slip_in_a_hosts_line_does_not_shrink_the_ring(lab, owner):
 
 
 @pytest.mark.leaves_as_found
-def test_a_deleted_line_is_asked_about_before_anything_changes(lab, owner):
+def test_a_deleted_line_is_asked_about_before_anything_changes(lab, owner, tmp_path):
     before = owner.invocations(), owner.sh("spark1", "cat /etc/gb10/ray-token")
     with with_hosts(lab, spark3=None):
         for command in (("gb10", "up"), ("ansible-playbook", "site.yml")):
             declined = answering(lab, "no", *command)
-            assert "This run drops spark3 from the serving cluster" in declined.text
+            assert "This run drops spark3 from the cluster" in declined.text
             assert declined.status and "The confirmation is 'no', so nothing was changed" in declined.text
+        options = ("--project-dir", str(ROOT), "--inventory", str(lab.inventory), "--playbook", "site.yml")
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        unattended = owner.finish(owner.start("ansible-runner", "run", str(tmp_path), *options, PATH=path), fails=True)
+        assert "no terminal to ask on, so nothing was changed. This run drops spark3" in unattended.text
+        assert [status.read_text() for status in tmp_path.glob("artifacts/*/status")] == ["failed"]
     assert (owner.invocations(), owner.sh("spark1", "cat /etc/gb10/ray-token")) == before
     assert "Paris" in owner.ask()
 
 
 def test_a_rollback_to_the_pair_is_asked_about(lab, owner):
+    assert "There is no terminal to ask on" in owner.play("rollback.yml", fails=True).text
     done = answering(lab, "yes", "gb10", "rollback")
     assert "This rollback drops spark3 from the serving cluster" in done.text
     assert (done.status, owner.deployment("spark1")["cluster"]) == (0, ["spark1", "spark2"]), done.output
+    assert "brings back a change that was rolled back" in owner.play(fails=True).text
     assert "drops" not in owner.play("rollback.yml").text
     assert "--tensor-parallel-size=3" in argv(owner)
     assert "Paris" in owner.ask()
@@ -139,9 +150,9 @@ def removing_the_third_leaves_the_first_pair_on_ray(owner):
         assert owner.sh(node, "ip -4 -o address").count("inet 192.168.") == expected
 
 
-def an_unattended_run_says_what_it_drops_and_goes_on(lab, owner):
+def a_confirmed_run_says_what_it_drops_and_goes_on(lab, owner):
     with with_hosts(lab, spark2=None, spark3=None):
-        assert "This run drops spark2 from the serving cluster" in owner.gb10("up").text
+        assert "This run drops spark2 from the cluster" in owner.gb10("up", "--yes").text
     assert owner.deployment("spark1")["cluster"] == ["spark1"]
     assert "Paris" in owner.ask()
 
@@ -149,4 +160,4 @@ def an_unattended_run_says_what_it_drops_and_goes_on(lab, owner):
 def test_a_ring_changes_its_executor_and_shrinks_to_one_node(lab, owner):
     the_native_executor_leaves_nothing_of_ray(lab, owner)
     removing_the_third_leaves_the_first_pair_on_ray(owner)
-    an_unattended_run_says_what_it_drops_and_goes_on(lab, owner)
+    a_confirmed_run_says_what_it_drops_and_goes_on(lab, owner)

@@ -43,7 +43,9 @@ def a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, backgroun
 def rollback_needs_no_network_and_says_what_site_will_do(lab, owner):
     lab.mirror.clear_log()
     text = owner.play("rollback.yml").text
-    assert 'the next site.yml will change to that again. To stay, set spark_vllm_version: "0.31.0"' in text
+    assert 'the next site.yml asks before it returns to that. To stay, set spark_vllm_version: "0.31.0"' in text
+    with owner.trying(spark_api_keys={"laptop": {}}):
+        assert "rolled back, because the inventory has it. The rollback left vLLM 0.32.0" in owner.play(fails=True).text
     assert lab.mirror.requests(".") == []
     assert owner.versions() == {"0.31.0"}
     assert linked(owner) == ["0.31.0", "0.32.0"]

@@ -22,7 +22,7 @@ def nodes(tmp_path, monkeypatch):
     """`answer(name, target)` gives a node's error, if it has one."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(find_inventory.VARIABLE, raising=False)
-    nodes = SimpleNamespace(answer=lambda name, target: None, boot_id=lambda name: f"id-{name}", runs=0)
+    nodes = SimpleNamespace(answer=lambda name, target: None, boot_id=lambda name: f"id-{name}", runs=0, installed=[])
 
     def play(playbook, target, on_event):
         nodes.runs += 1
@@ -31,6 +31,9 @@ def nodes(tmp_path, monkeypatch):
         for name, error in errors.items():
             result = {"msg": error} if error else {"stdout": f"{nodes.boot_id(name)}\nhost-{name}"}
             on_event({"event": f"runner_on_{'failed' if error else 'ok'}", "event_data": {"host": name, "res": result}})
+        for name in (name for name, error in errors.items() if not error):
+            result = {"stat": {"exists": name in nodes.installed}}
+            on_event({"event": "runner_on_ok", "event_data": {"host": name, "res": result}})
         if any(errors.values()):
             raise Failure("failed")
 
@@ -52,6 +55,16 @@ def test_the_inventory_is_found_again_and_plans():
     }
     made = json.loads(gb10("plan", "--json").stdout)
     assert (made["head"], made["model"], made["topology"]) == ("spark1", "x/y", "ring")
+
+
+def test_sparks_that_already_run_a_cluster_are_named(nodes):
+    assert "already" not in gb10("init", "a", "b", "-i", "first").stderr
+    nodes.installed = ["spark2"]
+    done = gb10("init", "a", "b", "-i", "second", "--json")
+    assert "a cluster is already installed on b." in done.stderr
+    report = json.loads(done.stdout)
+    assert [node["installed"] for node in report["nodes"].values()] == [False, True]
+    assert report["next"] == "gb10 up --check -i second"
 
 
 def test_a_head_without_ssh_gets_its_lan_address_as_the_endpoint():

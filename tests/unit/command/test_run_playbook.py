@@ -149,7 +149,7 @@ def test_leaving_needs_a_confirmation(gb10, arguments, word):
     assert gb10(*arguments, events=[]).exit_code == 2
     assert not hasattr(gb10, "played")
     assert gb10(*arguments, "--yes", events=[]).exit_code == 0
-    assert json.loads(gb10.played[1].extra_vars[-1]) == {"spark_confirm": word}
+    assert json.loads(gb10.played[1].extra_vars[-2]) == {"spark_confirm": word}
 
 
 def test_the_terminal_has_a_line_for_each_node_and_keeps_the_last_known_stage():
@@ -298,26 +298,27 @@ def test_a_nodes_own_error_is_not_blamed_on_ssh(message, about_ssh):
 
 @pytest.mark.parametrize("command", ["up", "upgrade", "rollback"])
 @pytest.mark.parametrize(
-    ("attended", "options", "typed", "asks", "status"),
+    ("attended", "options", "typed", "callers", "status"),
     [
-        (True, [], "yes\n", [True, False], 0),
-        (True, [], "\n", [True], 1),
-        (True, [], "", [True], 1),
-        (True, ["--yes"], "", [False], 0),
-        (False, [], "", [False], 0),
+        (True, [], "yes\n", ["asks", "confirms"], 0),
+        (True, [], "\n", ["asks"], 1),
+        (True, [], "", ["asks"], 1),
+        (True, ["--yes"], "", ["confirms"], 0),
+        (False, ["--yes"], "", ["confirms"], 0),
+        (False, [], "", [None], 0),
     ],
 )
-def test_dropping_a_node_is_confirmed_at_a_terminal(gb10, monkeypatch, command, attended, options, typed, asks, status):
+def test_a_run_is_confirmed_only_by_the_owner(gb10, monkeypatch, command, attended, options, typed, callers, status):
     played = []
 
     def play(playbook, target, on_event, _):
-        played.append("_gb10_asks_itself" in str(target.extra_vars))
-        if played[-1]:
+        played.append(json.loads(target.extra_vars[-1])["_gb10_caller"] if target.extra_vars else None)
+        if played[-1] == "asks":
             on_event(failed("spark1", "Ask", "_leaving", msg="Confirm.", question="This run drops spark3."))
             raise Failure("Confirm.")
 
     monkeypatch.setattr(runner, "play", play)
     monkeypatch.setattr("gb10.run_playbook._is_attended", lambda: attended)
     done = CliRunner().invoke(main, [command, *options], input=typed)
-    assert (played, done.exit_code) == (asks, status)
-    assert ("This run drops spark3.\nType yes" in done.stderr) == asks[0]
+    assert (played, done.exit_code) == (callers, status)
+    assert ("This run drops spark3.\nType yes" in done.stderr) == ("asks" in callers)

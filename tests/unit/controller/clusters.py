@@ -41,7 +41,7 @@ def failures(made):
 
 def apply_fabric(facts, made):
     """Change the facts as carrying out the plan's fabric would."""
-    for name, node in made.nodes.items():
+    for name, node in (each for each in made.nodes.items() if each[0] in facts):
         network = facts[name]["network"]
         if node.fabric_change:
             network["netplan"] = node.fabric_change["files"]["/etc/netplan/70-gb10-fabric.yaml"]

@@ -46,6 +46,7 @@ def test_a_host_deleted_from_the_inventory_is_reported():
     made = make(inventory(), carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE])))
     assert "spark3 was part of this cluster" in next(f.message for f in made.findings if f.check == "membership")
     assert made.departed == ["spark3"]
+    assert make(inventory(), carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE])), []).departed == []
 
 
 def test_a_ring_meets_on_the_lan_and_routes_by_subnet():
@@ -95,13 +96,3 @@ def test_serving_is_said_to_go_on_only_if_it_does(node, state, words):
     facts = serving(inventory(), [CABLE])
     facts[node]["state"].update(state)
     assert plan_text.changes(make(inventory(spark_vllm_args={"max-num-seqs": 3}), facts))[-1].startswith(words)
-
-
-def test_only_a_run_that_switches_a_running_cluster_drops_nodes():
-    facts = carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE]))
-    assert make(inventory(), facts).drops == ["spark3"]
-    assert make(inventory(spark_stage_only=True), facts).drops == make(inventory(), facts, []).drops == []
-    assert make(inventory(), facts, []).departed == []
-    for node in facts.values():
-        node["state"]["running"] = []
-    assert make(inventory(), facts).drops == []

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..schema import paths, slots
-from ..schema.deployments import Deployment, HistoryEntry, ModelLabel
+from ..schema.deployments import Deployment, HistoryEntry, ModelLabel, StoredDeployment
 from ..schema.json_values import Json, digest
 from ..schema.metrics_records import Settings as MetricsSettings
 from ..schema.shapes import NUMBER, misfit, shape_of
@@ -111,6 +111,7 @@ def _routes(read: Reader) -> Json | None:
 _GATEWAY = paths.ETC / "gateway"
 _WATCHDOGS = paths.RUN.with_name("gb10-watchdog*")
 _TEXTS = {str: str}
+_HISTORY = {"accepted": [shape_of(HistoryEntry)], "rolled_back?": (shape_of(StoredDeployment), None)}
 _RELEASE = {"id": str, "lock_sha256": str, "created": NUMBER, "nccl": (dict, None), "replaced": [str]}
 _RELEASE |= {"packages": (str, None), "vllm": (str, None), "amended?": (dict, None), "image?": {"folder": str}}
 _PIN = {"id": str, "name": str, "commit": (str, None), "config": str, "files": dict, "weight_bytes": int}
@@ -123,7 +124,7 @@ TABLE = (
     *_of_each_model(
         StoredFile(paths.MODEL, shape=shape_of(ModelLabel)),
         StoredFile(paths.DEPLOYMENT, shape=shape_of(Deployment), stand_in=lambda read: _accepted(read, "document")),
-        StoredFile(paths.HISTORY, shape={"accepted": [shape_of(HistoryEntry)]}),
+        StoredFile(paths.HISTORY, shape=_HISTORY),
         StoredFile(paths.ATTEMPT, shape={"intent": str}, stand_in=lambda _: {"intent": "change"}),
         StoredFile(paths.STATE / "change.json", shape=shape_of(Note), fate="dropped"),
         StoredFile(paths.GATED, shape={"id": str}, spare=False, fate="dropped"),

@@ -21,8 +21,9 @@ from ..model.model_source import Access
 from ..network import observe_network
 from ..release import release
 from ..release.container import inspect
+from ..rollout import records
 from ..schema import paths, slots
-from ..schema.facts import CacheFacts, Facts, ModelFacts, SlotFacts, Sources, State, Stored
+from ..schema.facts import CacheFacts, Facts, ModelFacts, RolledBack, SlotFacts, Sources, State, Stored
 from ..schema.json_values import Json
 from ..transfer import artifact, caches
 from . import damage, observe_setup
@@ -87,6 +88,15 @@ def _of_model(request: Json, access: Access, cache_folders: list[str]) -> ModelF
     return ModelFacts(sources=sources, releases=release.installed(request["vllm_version"]))
 
 
+def _rolled_back(envs: Mapping[str, Mapping[str, str]]) -> RolledBack | None:
+    undone = history.rolled_back()
+    if not undone or not (document := owners_env.shown(undone.document, undone.secret_env)):
+        return None
+    wanted = {name: owners_env.filled(env, document["model"]["path"]) for name, env in envs.items()}
+    same = [name for name, env in wanted.items() if records.brings_back(undone.secret_env, owners_env.in_use(), env)]
+    return RolledBack(document=document, same_env=same)
+
+
 def _of_slot(watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotFacts:
     deployed, label = read_json(slots.own(paths.DEPLOYMENT)), models.label()
     state = {
@@ -95,6 +105,7 @@ def _of_slot(watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotF
         "gateway_serves": routing.serves(),
         "foreign_units": unit_files.foreign_units(),
         "history": history.summary(None),
+        "rolled_back": _rolled_back(envs),
         "attempt": history.attempt(),
         "gated": (read_json(slots.own(paths.GATED)) or {}).get("id"),
     }

@@ -6,10 +6,10 @@ import pwd
 import re
 from pathlib import Path
 
-from ..base import systemd
+from ..base import credentials, systemd
 from ..base.store import file_sha256, read_json, read_text
 from ..base.unit_files import unit_file
-from ..gateway import haproxy_config
+from ..gateway import haproxy_config, routing
 from ..host import ports, safeguards
 from ..network import firewall
 from ..schema import paths, slots
@@ -56,6 +56,9 @@ def observe(watchdog_port: int) -> Setup:
         present=[name for name, remove in services.REMOVE.items() if remove(True)],
         active=[name for name, state in states.items() if state["ActiveState"] in ("active", "reloading")],
         enabled=[name for name, state in states.items() if state["UnitFileState"] == "enabled"],
+        named_keys=list(credentials.named()),
+        tls=any(routing.PLACES.etc.glob("tls-*.pem")) or bool((routing.public() or {}).get("tls")),
+        members=list((read_json(paths.METRICS_SETTINGS) or {}).get("nodes", ())),
         watchdog_started=(read_json(slots.in_own_folder(places.STARTED)) or {}).get("fingerprint"),
         watchdog_port_holder="" if listening else ports.other_holder(watchdog_port, slots.unit(places.UNIT)),
         firewall_rules=firewall.loaded_rules() or [],

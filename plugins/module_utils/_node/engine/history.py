@@ -26,8 +26,25 @@ def records() -> list[HistoryEntry]:
     return list((read_json(slots.own(paths.HISTORY)) or {}).get("accepted", []))
 
 
-def _save(accepted: list[HistoryEntry]) -> None:
-    write_json(slots.own(paths.HISTORY), {"accepted": accepted[:_KEPT]}, 0o600)  # it holds the secret variables
+def rolled_back() -> FullDeployment | None:
+    """Return the deployment that the last rollback left, until another change is accepted."""
+    stored = read_json(slots.own(paths.HISTORY)) or {}
+    if "rolled_back" in stored:
+        return FullDeployment(**stored["rolled_back"]) if stored["rolled_back"] else None
+    # In a file without that key, a rollback shows only as a return to the deployment before the last.
+    earlier = [FullDeployment(**record["bundle"]) for record in stored.get("accepted", [])]
+    return earlier[1] if len(earlier) > 2 and earlier[0].runs_like(earlier[2]) else None
+
+
+def _save(accepted: list[HistoryEntry], undone: FullDeployment | None) -> None:
+    document = {"accepted": accepted[:_KEPT], "rolled_back": asdict(undone) if undone else None}
+    write_json(slots.own(paths.HISTORY), document, 0o600)  # it holds the secret variables
+
+
+def note_rollback(target: FullDeployment) -> None:
+    """Remember the present deployment as rolled back, unless it is the rollback's `target` already."""
+    if (now := deployment.present()).document["units"] and not now.runs_like(target):
+        _save(records(), now)
 
 
 def _find(record_id: str | None) -> HistoryEntry | None:
@@ -99,19 +116,23 @@ def speed(record_id: str | None) -> float | None:
 
 
 def note_speed(record_id: str, measured: float) -> None:
-    _save([record | {"speed": measured} if record["id"] == record_id else record for record in records()])
+    noted = [record | {"speed": measured} if record["id"] == record_id else record for record in records()]
+    _save(noted, rolled_back())
 
 
 def accept(record_id: str, generation: int, base: str | None, measured: float | None) -> None:
     """Store the present deployment on top of `base`. With the id of `base`, it takes that one's place."""
     now, known = deployment.present(), records()
-    if not now.document["units"]:  # this node is not part of the cluster that a rollback has returned to
+    undone = rolled_back() if record_id == base or attempt() == "rollback" else None
+    if not now.document["units"]:  # this node has no part in the deployment
+        if undone != rolled_back():
+            _save(known, undone)
         end()
         return
     ids = [record["id"] for record in known]
     older = [record for record in known[ids.index(base) :] if record["id"] != record_id] if base in ids else []
     record = HistoryEntry(id=record_id, generation=generation, time=time.time(), bundle=asdict(now))
-    _save([record | {"speed": measured or speed(record_id)}, *older])
+    _save([record | {"speed": measured or speed(record_id)}, *older], undone)
     releases = [record["bundle"]["document"]["release"] for record in older]
     if previous := next((name for name in releases if name != now.document["release"]), None):
         release.point("previous", previous)

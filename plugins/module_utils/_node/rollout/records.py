@@ -54,5 +54,10 @@ def last_accepted(surveys: Mapping[str, HasHistory]) -> Record | None:
     return next(iter(accepted(surveys)), None)
 
 
+def brings_back(undone: Mapping[str, object], present: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
+    """Tell whether `wanted` has any value, or lacks any key, by which `undone` differs from `present`."""
+    return any(present.get(key) != undone.get(key) == wanted.get(key) for key in {*undone, *present})
+
+
 def title(document: Outline) -> str:
     return f"vLLM {document['version']} with {document['model']['name']} (release {document['release']})"

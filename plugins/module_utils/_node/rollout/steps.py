@@ -104,6 +104,8 @@ def switch(given: SwitchRequest) -> Result:
     assert wanted is not None
     change_note.arrive(None)
     if given["restart"]:
+        if given["intent"] == "rollback":
+            history.note_rollback(wanted)
         if given["intent"]:
             history.begin(given["intent"])
         deployment.stop(given["units"])

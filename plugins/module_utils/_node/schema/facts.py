@@ -114,6 +114,13 @@ class Damage(TypedDict):
     mending: str  # spare, stand_in, staged (with its folder), mount, or the file's fate in `stored_files`
 
 
+class RolledBack(TypedDict):
+    """The deployment that the last rollback left."""
+
+    document: Json  # as `owners_env.shown` gives it
+    same_env: list[str]  # the inventory's models that have a variable of the owner's which the rollback changed
+
+
 class State(TypedDict):
     artifacts: dict[str, dict[str, Stored]]
     releases: dict[str, Json]
@@ -126,6 +133,7 @@ class State(TypedDict):
     store: NotRequired[StoreFacts]
     caches: NotRequired[CacheFacts]
     history: NotRequired[list[HistorySummary]]
+    rolled_back: NotRequired[RolledBack | None]
     attempt: NotRequired[str | None]
     gated: NotRequired[str | None]  # the digest of the last gate that was passed without a start
 
@@ -151,6 +159,9 @@ class Setup(TypedDict):
     present: list[str]  # the services of which anything is there
     active: list[str]
     enabled: list[str]
+    named_keys: list[str]  # their names
+    tls: bool  # the gateway speaks it
+    members: list[str]  # the cluster's nodes, as the metrics service knows them
     watchdog_started: str | None  # the fingerprint of what it runs with
     watchdog_port_holder: str  # another program, if one has the port
     port_holders: NotRequired[dict[str, str]]  # the same for the ports of monitoring, by our unit

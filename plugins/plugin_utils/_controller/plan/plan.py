@@ -11,7 +11,8 @@ from ..config import model_extras, tls
 from ..config.findings import Finding, Refusal
 from ..config.lock_files import Locks
 from ..config.settings import Settings, port_clashes
-from . import host_checks, image_plan, monitoring_plan, setup_plan, transition
+from . import host_checks, image_plan, losses, monitoring_plan, setup_plan, transition
+from .losses import Loss
 from .models import model_plan, seating, sharing, store_plan, turns, weights
 from .models.model_plan import ModelPlan
 from .models.seating import Seat
@@ -55,7 +56,7 @@ class Plan:
     pauses: bool
     serves: bool | None  # now
     departed: list[str]
-    drops: list[str]
+    losses: list[Loss]
     stages: bool
     stage_only: bool
     dpkg_lock_timeout: int
@@ -230,7 +231,7 @@ def make(
         pauses="service" in concerns and pauses,
         serves=any(serving) if serving else None,
         departed=transition.departed(settings, facts) if "service" in concerns else [],
-        drops=transition.drops(settings, facts) if "service" in concerns else [],
+        losses=losses.find(settings, facts, seats, models, setup, concerns),
         stages=any(staging.jobs.values()),
         stage_only=settings.stage_only,
         dpkg_lock_timeout=settings.dpkg_lock_timeout,

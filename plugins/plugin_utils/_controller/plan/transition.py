@@ -34,12 +34,6 @@ def serves(facts: Mapping[str, Facts]) -> bool | None:
     return any(verdicts) if verdicts else None
 
 
-def drops(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
-    """Return the nodes that a running cluster would lose without having been asked to."""
-    lost = departed(settings, facts) if runs(facts) and not settings.stage_only else []
-    return [name for name in lost if name != settings.remove]
-
-
 def _can_wait(node: Facts, change: FabricChange) -> bool:
     """Tell whether temporary addresses can be set without touching an interface or subnet that the model uses."""
     units = document["units"].values() if (document := deployment_of(node)) else ()

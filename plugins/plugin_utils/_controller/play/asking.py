@@ -24,16 +24,16 @@ def ask(question: Question) -> str | None:
     return str(typed.decode(errors="replace")).strip()
 
 
-def before_dropping(question: Question, settings: Settings, caller_asks: bool, check_mode: bool) -> Json:
-    """Say that nodes are dropped, and ask at a terminal. Return a task's result, which is empty to go on."""
+def confirm(question: Question, settings: Settings, caller: str, check_mode: bool) -> Json:
+    """Say what the run is about to do, and get consent. Return a task's result, which is empty to go on."""
     Display().warning(question.consequence)
     given = settings.confirm or ""
     if check_mode or question.accepts(given):
         return {}
     if given.lower() in ("no", "false"):
         raise Refusal(f"spark_confirm is '{given}', so nothing was changed. {question.consequence}")
-    if caller_asks:
+    if caller == "asks":
         return {"failed": True, "msg": "This has to be confirmed first.", "question": question.consequence}
-    if (typed := ask(question)) is not None and not question.accepts(typed):
-        raise Refusal(f"The confirmation is '{typed}', so nothing was changed.")
+    if caller != "confirms":
+        question.judge(ask(question))
     return {}

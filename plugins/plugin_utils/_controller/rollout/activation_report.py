@@ -119,15 +119,15 @@ def _after_rollback(decided: Decisions, version: str | None, model: str) -> str:
     maybe_preset = after["model"]["name"] in {preset.model for preset in presets.catalogue().values()} - {model}
     if edits and version is not None and not isinstance(origin_of(after), FromImage) and not maybe_preset:
         return (
-            f"The inventory still names vLLM {version} with {model}, so the next site.yml will change to that again. "
-            f"To stay, set {' and '.join(edits)}{place}."
+            f"The inventory still names vLLM {version} with {model}, so the next site.yml asks before it returns to "
+            f"that. To stay, set {' and '.join(edits)}{place}."
         )
-    return "The next site.yml applies the inventory again. To stay, undo the edit that you have rolled back, if any."
+    return "While the inventory has this change, site.yml asks before it brings it back. To stay, undo the edit."
 
 
 def _dropped(decided: Decisions) -> list[str]:
     fewer = sorted({*decided["before"]["cluster"]} - {*decided["after"]["cluster"]}) if decided["before"] else []
-    return [f"{name} no longer serves. While the inventory lists it, site.yml adds it again." for name in fewer]
+    return [f"{name} no longer serves. While the inventory lists it, site.yml asks to add it again." for name in fewer]
 
 
 def report(state: RolloutState, version: str | None, model: str) -> Json:

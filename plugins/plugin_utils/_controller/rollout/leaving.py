@@ -1,6 +1,6 @@
-"""What the runs that stop a cluster or take nodes out of it refuse, ask and say."""
+"""What the runs that stop a cluster or take anything from it refuse, ask and say."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ....module_utils._node.base.store import human
@@ -9,9 +9,11 @@ from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.step_records import Survey
 from ..config.findings import Finding, Refusal
 from ..config.settings import Settings
+from ..plan.losses import Loss
 
-# With this variable, `gb10` has a run end at its question, asks that itself, and begins again.
-ASKS_ITSELF = "_gb10_asks_itself"
+# `gb10` sets this variable. With "asks" a run ends at its question, which the command then asks itself. With
+# "confirms" the owner has said yes to the command.
+CALLER = "_gb10_caller"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Question:
     consequence: str
     expected: str
     also: tuple[str, ...] = ()
+    needs_answer: bool = True  # False if a run with nobody to ask goes on
+    remedy: str = ""  # instead of the one with spark_confirm
 
     @property
     def prompt(self) -> str:
@@ -28,13 +32,11 @@ class Question:
         return answer == self.expected or answer.lower() in self.also
 
     def judge(self, answer: str | None) -> None:
-        """`answer` is None when nobody could be asked."""
-        if answer is None or not self.accepts(answer):
+        """Refuse unless the answer lets the run go on. It is None when nobody could be asked."""
+        if self.needs_answer if answer is None else not self.accepts(answer):
             found = "There is no terminal to ask on" if answer is None else f"The confirmation is '{answer}'"
-            raise Refusal(
-                f"{found}, so nothing was changed. {self.consequence} To go ahead, run again with "
-                f"-e spark_confirm={self.expected}."
-            )
+            remedy = self.remedy or f"To go ahead, run again with -e spark_confirm={self.expected}."
+            raise Refusal(f"{found}, so nothing was changed. {self.consequence} {remedy}")
 
 
 def require_all(playing: Collection[str], names: Collection[str]) -> None:
@@ -68,24 +70,30 @@ def _weights(settings: Settings) -> str:
 
 
 def uninstall_question(settings: Settings) -> Question:
-    consequence = f"This stops the model and takes gb10.cluster, with the API key, off {', '.join(settings.names)}."
+    consequence = (
+        f"This stops the model and takes gb10.cluster, with all keys and history, off {', '.join(settings.names)}."
+    )
     return yes_or_no(f"{consequence} {_weights(settings)}")
 
 
 def removal_question(settings: Settings) -> Question:
     leaver = str(settings.remove)
     consequence = f"This restarts the model on {', '.join(settings.names)} and takes gb10.cluster off {leaver}."
-    return Question(f"{consequence} {_weights(settings)}", leaver)
+    history = " If it is the head, the history that monitoring has stored goes with it." * settings.monitoring
+    return Question(f"{consequence}{history} {_weights(settings)}", leaver)
 
 
-def yes_or_no(consequence: str) -> Question:
-    return Question(consequence, "yes", ("yes", "true"))
+def yes_or_no(consequence: str, needs_answer: bool = True, remedy: str = "") -> Question:
+    return Question(consequence, "yes", ("yes", "true"), needs_answer, remedy)
 
 
-def drop_question(dropped: Collection[str], staying: Collection[str]) -> Question:
+def loss_question(losses: Sequence[Loss], settings: Settings) -> Question:
+    """Return the question for a plan's losses. The name that confirms a node's removal does not answer it."""
+    going_ahead = "make that change in a run of its own" if settings.remove else "add -e spark_confirm=yes"
     return yes_or_no(
-        f"This run drops {', '.join(dropped)} from the serving cluster, because the inventory has only "
-        f"{', '.join(staying)}."
+        "\n".join(f"This run {loss.text}." for loss in losses),
+        needs_answer=any(loss.needs_consent for loss in losses),
+        remedy=f"If you do not mean that, correct the inventory. If you do, {going_ahead}, or give `gb10` --yes.",
     )
 
 

@@ -97,9 +97,21 @@ def command(
         needed, found = ssh_check.check(draft, named, ssh)
     flags = ["-k"] * needed.ask_pass + ["-K"] * needed.ask_become_pass
     _write(file, first_inventory.render(parsed, model, connection, flags))
-    following = shlex.join(["gb10", "up", *([] if _found_again(file) else ["-i", target.inventory[0]]), *flags])
+    installed = [host.given for name, host in named.items() if found[name].is_installed]
+    where = [] if _found_again(file) else ["-i", target.inventory[0]]
+    following = shlex.join(["gb10", "up", *["--check"] * bool(installed), *where, *flags])
+    if installed:
+        click.echo(
+            f"Warning: a cluster is already installed on {', '.join(installed)}. The new inventory has none of its "
+            "settings, so `gb10 up` would replace its models, and ask before it loses nodes, TLS, history or keys. "
+            "To keep the cluster as it is, use the inventory that installed it.",
+            err=True,
+        )
     if as_json:
-        nodes = {name: {"hostname": found[name].hostname, **host.variables} for name, host in named.items()}
+        nodes = {
+            name: {"hostname": found[name].hostname, "installed": found[name].is_installed, **host.variables}
+            for name, host in named.items()
+        }
         click.echo(json.dumps({"ok": True, "inventory": str(file), "nodes": nodes, "next": following}, indent=2))
         return
     for name, host in named.items():

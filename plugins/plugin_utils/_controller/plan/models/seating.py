@@ -17,7 +17,7 @@ from ...config.settings import Settings
 
 AllFacts = Mapping[str, Facts]
 _BARE: Json = {"running": [], "foreign_units": [], "history": []}
-_BARE |= dict.fromkeys(("deployment", "gateway_serves", "attempt", "gated"))
+_BARE |= dict.fromkeys(("deployment", "gateway_serves", "rolled_back", "attempt", "gated"))
 
 
 @dataclass(frozen=True)
