@@ -35,7 +35,8 @@ def _attempt(target: Target, hosts: Mapping[str, Host]) -> dict[str, Contact]:
     def collect(event: runner.Event) -> None:
         data = event.get("event_data", {})
         if event["event"] == "runner_on_ok" and "stdout" in data["res"]:
-            found[data["host"]] = Contact(*runner.printable(data["res"]["stdout"]).split()[:2])
+            boot_id, hostname, *_ = runner.printable(data["res"]["stdout"]).split()
+            found[data["host"]] = Contact(boot_id, hostname)
         elif event["event"] == "runner_on_ok" and "stat" in data["res"]:
             found[data["host"]] = replace(found[data["host"]], is_installed=data["res"]["stat"]["exists"])
         elif event["event"] in ("runner_on_failed", "runner_on_unreachable"):

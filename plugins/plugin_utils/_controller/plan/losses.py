@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from ....module_utils._node.base import owners_env
 from ....module_utils._node.rollout.records import brings_back, title
+from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.facts import Facts
 from ..config.settings import Settings
 from . import transition
@@ -86,7 +87,7 @@ def _rolled_back(settings: Settings, seats: Sequence[Seat], models: Mapping[str,
     for seat in (seat for seat in seats if seat.wanted and seat.name in chosen):
         for node, has in seat.facts.items():
             if (found := has["state"].get("rolled_back")) and _returns(seat, models[seat.name], node):
-                whose, left = f" for {seat.name}" * bool(seat.name), found["document"]
+                whose, left = f" for {seat.name}" * bool(seat.name), cast(Outline, found["document"])
                 yield Loss(
                     "rolled_back",
                     f"brings back a change that was rolled back{whose}, because the inventory has it. The rollback "
