@@ -1,6 +1,7 @@
 """`gb10 plan` on inventory files."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,10 +64,18 @@ def test_plan_opens_a_vault(tmp_path):
     assert "from/vault" in run("gb10", "plan", "-i", tmp_path, "--vault-password-file", password).stdout
 
 
-@pytest.mark.parametrize(
-    ("name", "topology"),
-    [("spark-pair", "pair"), ("spark-trio", "ring"), ("spark-team", "ring"), ("spark-switch", "switch")],
-)
-def test_the_sample_inventories_can_be_planned(name, topology):
-    done = run("gb10", "plan", "-i", f"inventories/{name}", "--json")
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("inventories/*")))
+def test_each_sample_inventory_works_by_the_name_that_the_docs_use(name):
+    assert (ROOT / name).readlink() == Path("inventories", name)
+    done = run("gb10", "plan", "-i", name, "--json")
+    topology = {"spark-pair": "pair", "spark-trio": "ring", "spark-team": "ring", "spark-switch": "switch"}[name]
     assert (done.returncode, json.loads(done.stdout).get("topology")) == (0, topology)
+    listed = run("ansible-playbook", "site.yml", "-i", name, "--list-hosts")
+    assert (listed.returncode, listed.stderr, "spark2" in listed.stdout) == (0, "", True)
+
+
+def test_the_docs_and_the_help_name_only_samples_that_exist():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("src/**/*.py")]
+    named = {name for page in pages for name in re.findall(r"(?:-i |inventories/)(spark-\w+)", page.read_text())}
+    assert "spark-team" in named
+    assert [name for name in named if not (ROOT / name / "hosts.yml").is_file()] == []
