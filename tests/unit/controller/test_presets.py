@@ -43,7 +43,7 @@ def test_the_owner_overrides_and_removes_a_presets_options():
 )
 def test_the_moe_backend_takes_the_form_that_the_release_knows(variables, old):
     node = head(spark_model="nemotron-3-nano-nvfp4", **variables)
-    assert ("VLLM_FLASHINFER_MOE_BACKEND" in node.env, "--moe-backend=cutlass" in node.argv) == (old, not old)
+    assert ("VLLM_FLASHINFER_MOE_BACKEND" in node.env, "--moe-backend=marlin" in node.argv) == (old, not old)
 
 
 def test_a_presets_own_image_gets_the_old_form():
@@ -138,8 +138,8 @@ def backends(**variables):
         (OMNI, "0.34.0", {"--moe-backend=triton"}),
         (OMNI, "0.16.0", set()),
         ("qwen3.5-122b-a10b-fp8", "0.17.0", {"--moe-backend=triton"}),
-        (NEMOTRON, "0.22.0", {"--moe-backend=cutlass", "--linear-backend=cutlass"}),
-        (NEMOTRON, "0.21.0", {"--moe-backend=cutlass", "VLLM_NVFP4_GEMM_BACKEND=cutlass"}),
+        (NEMOTRON, "0.22.0", {"--moe-backend=marlin", "--linear-backend=cutlass"}),
+        (NEMOTRON, "0.21.0", {"--moe-backend=marlin", "VLLM_NVFP4_GEMM_BACKEND=cutlass"}),
         ("gemma-4-31b", "0.34.0", set()),
     ],
 )

@@ -20,8 +20,9 @@ forms:
   - before: 0.17.0
     env: {VLLM_FLASHINFER_MOE_BACKEND: latency}
   # `latency` stands for flashinfer_trtllm, which newer releases refuse on any GPU outside the sm_100 family.
+  # Owners' measured runs use Marlin, and one of them calls CUTLASS's experts silently wrong on sm_121.
   - since: 0.17.0
-    args: {moe-backend: cutlass}
+    args: {moe-backend: marlin}
   # vLLM's own CUTLASS is in its wheel. FlashInfer's, the default for NVFP4 linear layers, compiles 17 files.
   - since: 0.17.0
     before: 0.22.0
