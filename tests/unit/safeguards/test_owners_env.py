@@ -136,6 +136,7 @@ def test_logs_lose_every_value_and_names_survive(node):
         {"kv-transfer-config": {"a": 1}, "kv-transfer-config.extra.authtoken": "planted"},
         {"lora-modules": ["a=/a", "b=https://me:planted@lora.example"]},
         {"note": "hf_planted0123456789abcdef"},
+        {"long-prefill-token-threshold": "hf_planted0123456789abcdef"},
     ],
 )
 def test_a_credential_in_a_serve_argument_is_warned_of_and_not_printed(options):

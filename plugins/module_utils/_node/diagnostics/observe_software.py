@@ -5,7 +5,7 @@ import platform
 import re
 from pathlib import Path
 
-from ..base import systemd
+from ..base import secret_names, systemd
 from ..base.errors import NodeError
 from ..base.process import attempt
 from ..base.store import file_sha256, read_text, sound
@@ -23,7 +23,6 @@ _PER_MACHINE = re.compile(
     r"(BOOT_IMAGE|BOOTIF|initrd|root|resume|resume_offset|ip|hostname|ds|cryptdevice|netroot"
     r"|systemd\.(machine_id|hostname)|rd\.(luks|lvm|md)\.\w+)=|.*UUID="
 )
-_SECRET_OPTION = re.compile(r"--[\w.-]*(key|token|password|secret)(=|$)")
 
 
 def release_drift(folder: Path, files: bool, lock: str | None = None) -> Json:
@@ -105,7 +104,7 @@ def masked(argv: list[str]) -> list[str]:
     shown, hiding = [], False
     for word in argv:
         if word.startswith("--"):
-            hiding = bool(_SECRET_OPTION.match(word))
+            hiding = secret_names.is_secret(word.partition("=")[0])
             shown.append(re.sub(r"=.*", "=********", word) if hiding else word)
         else:
             shown.append("********" if hiding else word)

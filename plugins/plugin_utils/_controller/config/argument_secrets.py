@@ -5,20 +5,16 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from ....module_utils._node.base import secret_names
 from ....module_utils._node.base.owners_env import BLANK
 from ....module_utils._node.base.scrub import TOKEN_SHAPE
 from .findings import Finding
 from .settings import Settings
 
-_SECRET_NAME = re.compile(r"PASSW|SECRET|CREDENTIAL|AUTHORIZATION|(TOKEN|APIKEY|(^|_)(KEY|PASS|HEADERS))($|_)", re.I)
-_NOT_SECRET = re.compile(r"(_PATH|_FILE|_DIR|_SECONDS|_LIMIT|_IDS?|_FROM_TOKEN|^ALLOWED_HEADERS)$", re.I)
-
 
 def looks_secret(name: str, value: str) -> bool:
     """Guess from a name and a value. It misses some, so it only decides about text that is public anyway."""
-    name = name.rpartition(".")[2].replace("-", "_")
-    named = bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.search(name)
-    return named or bool(re.search(rf"://[^/\s]+@|{TOKEN_SHAPE}", value))
+    return secret_names.is_secret(name) or bool(re.search(rf"://[^/\s]+@|{TOKEN_SHAPE}", value))
 
 
 def values(name: str, value: object) -> Iterator[str]:
@@ -30,8 +26,8 @@ def values(name: str, value: object) -> Iterator[str]:
         yield from (found for key, entry in value.items() for found in values(str(key), entry))
     elif isinstance(value, list):
         yield from (found for entry in value for found in values(name, entry))
-    elif isinstance(value, str) and value.lower() not in ("", "true", "false") and looks_secret(name, value):
-        yield value
+    elif str(value).lower() not in ("", "true", "false", "none") and looks_secret(name, str(value)):
+        yield str(value)
 
 
 def _holders(options: Mapping[str, object]) -> list[str]:

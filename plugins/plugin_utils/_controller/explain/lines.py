@@ -36,7 +36,7 @@ _INNER_LEVEL = re.compile(
     r"\bNCCL (INFO)\b|\b\w*(Warning): |\b(?:level=|<)(info|debug|warn)|(?:^|[ \[])(INFO|WARNING)\b"
 )
 _SECRETS = re.compile(
-    r"""\b(?:hf_|sk-|ghp_|github_pat_|nvapi-)[\w-]{8,}
+    r"""\b(?:hf_(?!(?-i:[a-z]{1,15}(?:_[a-z]{1,15})*)\b)|sk-|ghp_|github_pat_|nvapi-)[\w-]{8,}
     | (?P<scheme>\b(?:Bearer|authorization\W{1,4}Basic)\s+)[^\s'"]+
     | (?P<name>(?:api[_-]?key|secret(?:_access)?(?:_key)?|password|passwd|signature|(?:hf|auth|access|hub)[_-]token
         |(?<=[?&-])token|(?<=[?&])key)\\?['"]?(?:\s*[=:]\s*|(?<=-key)\s+|(?<=-token)\s+|['"],\s*)\[?\\?['"]?)[^\s'",&]+""",
