@@ -131,6 +131,23 @@ def test_adapters_are_served_under_their_names_with_room_for_their_rank():
     assert (option(chat, "max-lora-rank"), option(chat, "enable-lora")) == (["64"], [])
 
 
+@pytest.mark.parametrize(
+    ("adapters", "args", "expected"),
+    [
+        ("a", {}, None),
+        ("abc", {}, ["3"]),
+        ("a", {"lora-modules": "own=/own"}, ["2"]),
+        ("", {"enable-lora": True, "lora-modules": ["x=/x", "y=/y"]}, ["2"]),
+        ("abc", {"max-cpu-loras": 2}, ["2"]),
+        ("abc", {"max_loras": 1}, ["1"]),
+        ("abc", {"max-loras": None}, None),
+    ],
+)
+def test_no_adapter_waits_for_another_unless_the_owner_says_so(adapters, args, expected):
+    chat = CHAT | {"adapters": {name: f"org/{name}" for name in adapters}, "args": args}
+    assert option(planned(team({"chat": chat})).first, "max-loras") == expected
+
+
 def test_a_key_gets_the_models_behind_its_names():
     keys = {"a": {"models": ["default"]}, "b": {}}
     routes = json.loads(planned(team(THREE, serve=["chat"], api_keys=keys)).setup["spark1"].gateway["routes"])

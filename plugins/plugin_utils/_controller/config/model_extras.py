@@ -85,11 +85,20 @@ def _lora_options(settings: Settings, model_path: str, rank: int) -> dict[str, A
     return own | {"max-lora-rank": settings.vllm_args.get("max-lora-rank") or limit}
 
 
+def _lora_slots(options: Mapping[str, Any]) -> dict[str, int]:
+    """Return the option that lets all adapters run in one batch. vLLM refuses more than it may keep loaded."""
+    modules, kept = options.get("lora-modules"), str(options.get("max-cpu-loras"))
+    count = len(modules) if isinstance(modules, list) else 1
+    count = min(count, int(kept)) if kept.isdecimal() else count
+    return {"max-loras": count} if count > 1 and "max-loras" not in options else {}
+
+
 def placed(settings: Settings, model_path: str, lora_rank: int = 0) -> Settings:
     """Return the options with the nodes' paths of the draft, files and adapters. Each node fills in the variables."""
     options = _filled(settings.vllm_args, f"{model_path}/{EXTRA}")
     if settings.adapters:
         options |= _lora_options(settings, model_path, lora_rank)
+    options |= _lora_slots(options)
     if settings.draft_model:
         options["spec-model" if options.get("spec-model") else "speculative-config.model"] = f"{model_path}/{DRAFT}"
     return replace(settings, vllm_args=options)
