@@ -7,7 +7,16 @@ import pytest
 from lab.clients import team, traffic
 from lab.clients.team import call, status_of
 from lab.owner import eventually
+from lab.starts import PAIR
 
+NUMBERED = """
+spark_models:
+  chat: {model: lab/tiny-chat}
+  7: {model: lab/tiny-coder, nodes: [spark1], memory: 0.05, aliases: [007]}
+  3.10: {model: lab/tiny-coder, nodes: [spark2], memory: 0.05}
+spark_serve: [chat, 7, 3.10]
+spark_api_keys: {2027-01-01: {models: [3.10]}}
+"""
 pytestmark = pytest.mark.starts_from(team.TEAM)
 
 
@@ -136,3 +145,17 @@ def test_models_that_share_all_nodes_come_back_from_a_power_cut(lab, owner, back
     owner.set(spark_watchdog_patience=10)
     two_models_span_the_same_nodes_and_a_third_moves(owner)
     a_change_that_loses_its_power_ends_by_itself(lab, owner, background)
+
+
+@pytest.mark.starts_from(PAIR)
+def test_models_and_keys_with_names_like_numbers_are_served_as_typed(lab, owner):
+    team.publish(owner)
+    owner.set(spark_model=None)
+    (lab.inventory / "group_vars").mkdir()
+    (lab.inventory / "group_vars/spark.yml").write_text(NUMBERED)
+    owner.play()
+    assert [status_of(owner, name) for name in ("7", "007", "3.10", "3.1")] == [200, 200, 200, 404]
+    header = f"Authorization: Bearer {team.key(owner, '2027-01-01')}"
+    assert [status_of(owner, name, header) for name in ("3.10", "7")] == [200, 403]
+    owner.gb10("stop", "7")
+    assert [status_of(owner, name) for name in ("7", "3.10")] == [503, 200]

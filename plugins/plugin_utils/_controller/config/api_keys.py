@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
 from .findings import clipped
-from .spelling import Unquoted
+from .spelling import Unquoted, as_names
 
 MAX_KEYS = 256
 _FIELDS = ("key", "models", "access")
@@ -41,19 +41,19 @@ def _entry(name: str, given: Any) -> ApiKey:
         raise ValueError(
             f"must give {name} a mapping with at most {', '.join(_FIELDS)}, as in {name}: {{models: [chat]}}"
         )
-    models, access = entry.get("models"), entry.get("access") or "api"
-    models = [models] if isinstance(models, str) else models
-    if "models" in entry and not (isinstance(models, list) and models):
+    try:
+        models, access = as_names(entry.get("models")), entry.get("access") or "api"
+    except ValueError as error:
+        raise ValueError(f"gives {name} a list of models that {error}") from None
+    if "models" in entry and not models:
         raise ValueError(f"must give {name} a list of models that is not empty. Leave `models` out to allow all")
     if access not in ("api", "metrics"):
         raise ValueError(f"must give {name} the access api or metrics")
-    return ApiKey(_value(name, entry.get("key")), tuple(map(str, models)) if models else None, access)
+    return ApiKey(_value(name, entry.get("key")), tuple(models) or None, access)
 
 
-def read(given: Mapping[Any, Any]) -> dict[str, ApiKey]:
+def read(given: Mapping[str, Any]) -> dict[str, ApiKey]:
     """Check the variable. Raises ValueError, whose text never shows a key."""
     if len(given) > MAX_KEYS:
         raise ValueError(f"has {len(given)} keys, and the limit is {MAX_KEYS}")
-    if any(isinstance(name, bool) for name in given):
-        raise ValueError("has a name such as ON or NO, which YAML reads as true or false. Put it in quotes")
-    return {str(name): _entry(str(name), entry) for name, entry in given.items()}
+    return {name: _entry(name, entry) for name, entry in given.items()}

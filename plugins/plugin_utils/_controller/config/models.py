@@ -9,7 +9,7 @@ from typing import Any
 
 from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
 from ....module_utils._node.schema import slots
-from . import setting_rules, variables
+from . import setting_rules, spelling, variables
 from .findings import Refusal, clipped
 from .settings import Settings
 
@@ -35,10 +35,10 @@ def _converted(key: str, variable: str, value: Any) -> Any:
 
 def _names(key: str, value: Any) -> list[str]:
     """Read a list of names, or a single one."""
-    found = value if isinstance(value, list) else [] if value is None else [value]
-    if any(isinstance(each, dict | list) or each is None for each in found):
-        raise ValueError(f"{key} must be a list of names.")
-    return list(dict.fromkeys(str(each).strip() for each in found))
+    try:
+        return list(dict.fromkeys(spelling.as_names(value)))
+    except ValueError as error:
+        raise ValueError(f"{key} {error}.") from None
 
 
 def _public_name(key: str, name: str) -> str:
@@ -62,10 +62,14 @@ def _nodes(settings: Settings, given: Any) -> tuple[str, ...]:
 def _adapters(given: Any) -> dict[str, str]:
     if not isinstance(given or {}, dict):
         raise ValueError("adapters must be a mapping of `name: Hub id or folder`.")
-    for name, place in (given or {}).items():
-        if not re.fullmatch(r"\w[\w.-]{0,63}", str(name), re.ASCII) or not place:
+    try:
+        places = spelling.by_name(given or {})
+    except ValueError as error:
+        raise ValueError(f"adapters {error}.") from None
+    for name, place in places.items():
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII) or not place:
             raise ValueError(f"adapters must give a Hub id or a folder to a plain name, and has '{name}'.")
-    return {str(name): _converted(f"the adapter {name}", "spark_model", place) for name, place in (given or {}).items()}
+    return {name: _converted(f"the adapter {name}", "spark_model", place) for name, place in places.items()}
 
 
 def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,8 +103,8 @@ def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _view(settings: Settings, name: Any, entry: Any) -> Settings:
-    if isinstance(name, bool) or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", str(name), re.ASCII):
+def _view(settings: Settings, name: str, entry: Any) -> Settings:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII):
         raise ValueError("A name has up to 40 letters, digits, dots, dashes and underscores. Put others into aliases.")
     if not isinstance(entry, dict):
         raise ValueError("It must be a mapping, as in {model: Qwen/Qwen3-8B}.")
@@ -114,7 +118,7 @@ def _view(settings: Settings, name: Any, entry: Any) -> Settings:
         settings,
         **own,
         names_executor=settings.names_executor or "executor" in own,
-        name=str(name),
+        name=name,
         own_nodes=nodes,
         aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != name),
         adapters=_adapters(entry.get("adapters")),
@@ -173,10 +177,10 @@ def divided(settings: Settings) -> Settings:
         try:
             views.append(_view(settings, name, entry))
         except ValueError as error:
-            problems.append(f"spark_models: {clipped(str(name), 80)}: {error}")
+            problems.append(f"spark_models: {clipped(name, 80)}: {error}")
     if len(views) == len(entries):
         aliases = [alias for view in views for alias in view.aliases]
-        problems += [*_unknown_names(settings, list(map(str, entries)), aliases)] or _clashes(views)
+        problems += [*_unknown_names(settings, list(entries), aliases)] or _clashes(views)
     if problems:
         raise Refusal(*problems)
     return replace(settings, views=tuple(views))

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import datetime
 import re
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,10 @@ class Unquoted:
         return bool(_DECIMAL.fullmatch(self.text))
 
 
+class Unspelled(float):
+    """A number whose text was not found, so that 3.1 may have been typed as 3.10."""
+
+
 def spelled(text: str, value: Any) -> Any:
     """Return the value itself if printing it gives the text back."""
     return value if text.lower() == str(value).lower() else Unquoted(text, value)
@@ -50,6 +55,15 @@ def means(text: str, value: Any) -> bool:
 
 
 class _Constructor(yaml.constructor.SafeConstructor):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """Read each key as text."""
+        if isinstance(node, yaml.MappingNode):  # `!!map` can be put on any node
+            self.flatten_mapping(node)
+            for key, _ in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    key.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
+        return super().construct_mapping(node, deep)
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         line = node.start_mark.line + 1
         if isinstance(node, yaml.ScalarNode) and "\0" in node.value:
@@ -71,6 +85,29 @@ def load(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Unreadable(f"is not valid YAML{line}: {error.problem}") from None
+
+
+def as_name(value: Any) -> str:
+    """Return a name as it was typed. Raises ValueError where that text is lost."""
+    if isinstance(value, Mapping | list):
+        raise ValueError("has a list or a mapping where a name belongs")
+    if value is None:
+        raise ValueError("has a name that is empty, or that YAML reads as null. Put it in quotes")
+    if isinstance(value, bool):
+        raise ValueError("has a name such as ON or NO, which YAML reads as true or false. Put it in quotes")
+    if isinstance(value, Unspelled):
+        raise ValueError(f"has a name that was read as the number {value}, and may have lost a digit. Put it in quotes")
+    return str(value)
+
+
+def as_names(value: Any) -> list[str]:
+    """Return a list of names, or a single one, as typed. Raises ValueError."""
+    return [as_name(each).strip() for each in (value if isinstance(value, list) else [] if value is None else [value])]
+
+
+def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:
+    """Return a mapping with its keys as typed. Raises ValueError."""
+    return {as_name(key): value for key, value in given.items()}
 
 
 def _ambiguous(path: str, given: Unquoted) -> ValueError:

@@ -14,6 +14,7 @@ from .spelling import Unquoted
 
 COLLECTION = Path(__file__).resolve().parents[4]
 _NESTED = ("spark_models", "spark_api_keys")  # their entries are read by modules of their own
+_NAME_LISTS = ("spark_serve", "spark_only")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -61,14 +62,14 @@ def _takes_words(name: str, key: str) -> bool:
 
 def _entries(name: str, given: dict[Any, Any]) -> dict[str, Any]:
     """Return a mapping's entries as they were typed."""
-    if any(isinstance(key, bool) for key in given):
-        raise ValueError("has a name such as ON or NO, which YAML reads as true or false. Put it in quotes")
-    entries = {}
-    for key, value in plain(given).items():
+    entries: dict[str, Any] = {}
+    for key, value in spelling.by_name(given).items():
         if key == "env" and isinstance(value, dict):  # of a source build
             entries[key] = _entries(name, value)
+        elif key.lstrip("-").replace("_", "-") == "served-model-name" and value is not None:
+            entries[key] = spelling.as_names(value) if isinstance(value, list) else spelling.as_name(value)
         else:
-            entries[key] = spelling.as_text(value, key, _takes_words(name, key))
+            entries[key] = spelling.as_text(plain(value), key, _takes_words(name, key))
     return entries
 
 
@@ -82,7 +83,7 @@ def _typed(name: str, value: Any, option: Mapping[str, Any]) -> Any:
     kind = option.get("type", "str")
     if _has_nul(value):
         raise ValueError("has a NUL character, which no command or variable can hold")
-    if isinstance(value, Unquoted) and kind != "str":
+    if isinstance(value, Unquoted) and kind != "str" and name not in _NAME_LISTS:
         value = value.value if value.is_word or (value.is_decimal and kind == "int") else value.text
     if kind == "raw":  # text, in which a word that YAML has read as a boolean is welcome
         return ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
@@ -107,13 +108,14 @@ def _typed(name: str, value: Any, option: Mapping[str, Any]) -> Any:
     if kind == "list":
         if isinstance(value, str):
             value = _parsed(value) if value.lstrip().startswith("[") else _split(value)
+        value = spelling.as_names(value) if name in _NAME_LISTS else value
         if not isinstance(value, list) or not all(isinstance(entry, str) for entry in value):
             raise ValueError("must be a list of texts")
         return [entry.strip() for entry in value if entry.strip()]
     value = _parsed(value) if isinstance(value, str) else value
     if not isinstance(value, dict):
         raise ValueError("must be a mapping of `name: value`")
-    return value if name in _NESTED else _entries(name, value)
+    return spelling.by_name(value) if name in _NESTED else _entries(name, value)
 
 
 def _split(text: str) -> list[str]:

@@ -214,6 +214,15 @@ def _excesses(others: Iterable[Path]) -> list[str]:
     return [fault for file in loaded for fault in _excess(file, text(file))]
 
 
+def _inline_faults(given: str) -> list[str]:
+    """Return what is wrong with YAML that follows -e. Ansible itself reports a syntax error."""
+    try:
+        root = bounded_yaml.compose(given)
+    except Unreadable as error:
+        return [f"-e {error}."] if isinstance(error, TooBig) else []
+    return [f"-e {slip}." for slip in inventory_layout.Tree(root, given, ()).key_slips()] if root else []
+
+
 def faults(sources: Collection[str]) -> list[str]:
     """Return what is wrong with the inventory files and with -e, as far as their text shows it."""
     found = files(sources)
@@ -232,7 +241,7 @@ def faults(sources: Collection[str]) -> list[str]:
     names = templated([*inventories, *beside]) if suspected else set()
     problems += judged(names) if names else suspected
     problems += _excesses(file for file, meant in found.items() if not meant)
-    return problems + [fault for given in extra_variables() if given[:1] in "[{" for fault in _excess("-e", given)]
+    return problems + [fault for given in extra_variables() if given[:1] in "[{" for fault in _inline_faults(given)]
 
 
 def early_faults(source: str) -> list[str]:

@@ -101,6 +101,14 @@ def _is_empty(node: yaml.Node) -> bool:
     return node.tag.endswith(":null") or not node.value
 
 
+def _as_read(key: yaml.ScalarNode) -> object:
+    """Return what YAML makes of a key. 3.1 and 3.10 come out the same, and so do 7 and 007."""
+    try:
+        return yaml.constructor.SafeConstructor().construct_object(key)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError):  # a tag of Ansible's, or no real date
+        return key.value
+
+
 def _belongs_to(variable: str, name: str) -> bool:
     """Tell whether `name` reads like an entry of that variable's mapping."""
     if variable == "spark_env":
@@ -130,18 +138,25 @@ class Tree:
         values = [value for _, value in entries(node).values()]
         return self._uses[node] > 1 or (bool(values) and all(map(self._is_reused, values)))
 
-    def _keys(self) -> Iterator[str]:
+    def key_slips(self) -> Iterator[str]:
         for node in self._uses:
-            seen: dict[str, yaml.Node] = {}
+            seen: dict[object, yaml.Node] = {}
             for key, _ in node.value if isinstance(node, yaml.MappingNode) else []:
                 if not isinstance(key, yaml.ScalarNode):
                     yield f"has braces in place of a name in line {self._line(key)}. Put a template in quotes"
                 elif unseen := unseen_space(key.value, self._line(key)):
                     yield unseen
-                elif key.tag != _MERGE and (first := seen.setdefault(key.value, key)) is not key:
+                elif key.tag == _MERGE:
+                    pass
+                elif (first := seen.setdefault(key.value, key)) is not key:
                     yield (
                         f"has {self._at(key)} and also in line {self._line(first)}, and Ansible keeps only the last. "
                         "Join the two, or rename one"
+                    )
+                elif (first := seen.setdefault(_as_read(key), key)) is not key:
+                    yield (
+                        f"has {self._at(first)} and {self._at(key)}, which YAML reads as the same value, so Ansible "
+                        "keeps only the last. Put both in quotes"
                     )
 
     def _variables(self, node: yaml.Node) -> Iterator[str]:
@@ -220,7 +235,7 @@ class Tree:
     def _whole(self, slips: Iterator[str]) -> Iterator[str]:
         if not isinstance(self._root, yaml.MappingNode) and not _is_empty(self._root):
             yield f"has no mapping in line {self._line(self._root)}. Write each entry as 'name: value', with no dash"
-        yield from self._keys()
+        yield from self.key_slips()
         yield from slips
 
     def as_inventory(self) -> Iterator[str]:

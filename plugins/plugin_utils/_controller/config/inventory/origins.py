@@ -11,6 +11,7 @@ from .. import spelling, variables
 from . import inventory_files
 
 _VALUE = r"""(?:[&!]\S+\s+)*["']?(\d{4}-\d+-\d+[ ]+\d[^\s,\]}]*|[^\s,\]}"']{1,100})"""  # after an anchor or a tag
+_NUMBER = re.compile(r"(?<![\w.:/+-])[-+]?\.?\d[\w.+-]{0,100}")
 
 
 @dataclass(frozen=True)
@@ -35,39 +36,50 @@ def _lines(text: str) -> list[str]:
     return text.splitlines(keepends=True)
 
 
+def _texts(place: Origin, hosts_file: Path | None) -> Iterator[str]:
+    """Yield the texts that a value may come from, from its line on if that is known."""
+    texts = [inventory_files.text(place.file)] if place.file else inventory_files.extra_variables()[::-1]
+    if hosts_file and hosts_file.suffix == ".toml" and not place.file:
+        texts.append(inventory_files.text(hosts_file))
+    for text in texts:
+        yield "".join(_lines(text)[place.line - 1 : place.line + 9]) if place.line else text
+
+
 def _spellings(key: Any, value: Any, hosts_file: Path | None) -> Iterator[str]:
-    """Yield the words that may be the value, the likeliest first."""
+    """Yield the words that may be the value, the likeliest first. An item of a list, and a key, have no `key`."""
     after_key = rf"""(?<![\w-]){re.escape(str(key))}["']?\s*[:=]\s*(?:#.*\s+)*{_VALUE}"""
     own = origin(value)
     place = own or origin(key)
     if not place:
         return
-    texts = [inventory_files.text(place.file)] if place.file else inventory_files.extra_variables()[::-1]
-    if hosts_file and hosts_file.suffix == ".toml" and not place.file:
-        texts.append(inventory_files.text(hosts_file))
-    for text in texts:
-        rest = "".join(_lines(text)[place.line - 1 : place.line + 9]) if place.line else text
-        if not place.column:
+    for rest in _texts(place, hosts_file):
+        if place.column:
+            if found := re.match(_VALUE if own else f"[\"']?{after_key}", rest[place.column - 1 :]):
+                yield found[1].removesuffix(":")
+        elif key is not None:
             yield from re.findall(after_key, rest)
-        elif found := re.match(_VALUE if own else f"[\"']?{after_key}", rest[place.column - 1 :]):
-            yield found[1]
+        else:
+            numbers = set(_NUMBER.findall(rest.partition("\n")[0] if place.line else rest))
+            if len(same := [number for number in numbers if spelling.means(number, value)]) == 1:
+                yield same[0]
 
 
 def as_typed(key: Any, value: Any, hosts_file: Path | None) -> Any:
     """Return a plain value, with `Unquoted` for each part that was typed otherwise than it prints."""
     if isinstance(value, Mapping):
-        return {_key(name): as_typed(name, entry, hosts_file) for name, entry in value.items()}
+        return {_key(name, hosts_file): as_typed(name, entry, hosts_file) for name, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [as_typed(str(variables.plain(key)), entry, hosts_file) for entry in value]
+        return [as_typed(None, entry, hosts_file) for entry in value]
     plain = variables.plain(value)
     if isinstance(value, spelling.RETYPED):
         for text in _spellings(key, value, hosts_file):
             if spelling.means(text, value):
                 typed = spelling.spelled(text, value if isinstance(plain, str) else plain)
                 return typed if isinstance(typed, spelling.Unquoted) else plain
-    return plain
+    return spelling.Unspelled(plain) if isinstance(plain, float) else plain
 
 
-def _key(name: Any) -> Any:
-    """Return a key as text. ON or NO has become a boolean, and stays one so that `variables` can refuse it."""
-    return name if isinstance(name, bool) else str(variables.plain(name))
+def _key(name: Any, hosts_file: Path | None) -> Any:
+    """Return a key as it was typed. Where that text is lost, the key stays a value that `spelling.as_name` refuses."""
+    typed = as_typed(None, name, hosts_file)
+    return typed if isinstance(typed, bool | spelling.Unspelled | None) else str(typed)
