@@ -1,10 +1,12 @@
 """Tags, and the other options that would run only a part of a playbook."""
 
+import copy
 import itertools
 import subprocess
 import sys
 from pathlib import Path
 
+import locking
 import pytest
 import yaml
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
@@ -32,23 +34,25 @@ def test_each_step_of_site_belongs_to_one_part_or_to_all():
     assert found == {frozenset(tags) for tags in (*PARTS.values(), ["always"])}
 
 
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("roles/*/tasks/*.yml")) + sorted(ROOT.glob("playbooks/*.yml")), ids=str
-)
-def test_whatever_takes_the_lock_always_gives_it_back(path):
-    def takes(task):
-        role = task.get("ansible.builtin.import_role", {})
-        entry = role.get("name"), role.get("tasks_from")
-        in_base = entry in (("gb10.cluster.node_base", None), ("gb10.cluster.rollout", "rollback"))
-        return in_base or task.get("ansible.builtin.import_tasks") == "halt.yml"
+def relative(path):
+    return str(path.relative_to(ROOT))
 
-    def unguarded(tasks):
-        for task in tasks:
-            if "'tasks_from': 'unlock'" not in str(task.get("always")):
-                yield from [task["name"]] * takes(task)
-                yield from unguarded(task.get("block", task.get("tasks", ())))
 
-    assert list(unguarded(yaml.safe_load(path.read_text()))) == []
+@pytest.mark.parametrize("entry", locking.ENTRIES, ids=relative)
+def test_whatever_takes_the_lock_always_gives_it_back(entry):
+    assert locking.unguarded(entry) == []
+
+
+def unlocking(tasks, path):
+    return [task for task in locking.blocks(tasks) if locking.gives_back(task, path)]
+
+
+@pytest.mark.parametrize("path", [path for path in locking.FILES if unlocking(locking.TASKS[path], path)], ids=relative)
+def test_an_unlock_that_is_moved_out_of_always_is_noticed(path):
+    mutated = copy.deepcopy(locking.TASKS[path])
+    for task in unlocking(mutated, path):
+        task["block"] += task.pop("always")
+    assert any(locking.unguarded(entry, locking.TASKS | {path: mutated}) for entry in locking.ENTRIES)
 
 
 @pytest.mark.parametrize(
