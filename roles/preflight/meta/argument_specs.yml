@@ -14,7 +14,7 @@ argument_specs:
         elements: str
         default: []
         choices: [platform, gpu, driver, cuda, memory, shares, disk, ring, model_fit, kernels, drift, gpu_probe, host, rehearsal, answer, speed,
-                  packages, split, recipe]
+                  packages, sources, split, recipe]
         description: Checks to waive. What they find is reported as skipped. With V(drift) waived, a changed release is not repaired.
       spark_cuda_home:
         type: str
