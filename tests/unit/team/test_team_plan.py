@@ -35,7 +35,7 @@ def test_weights_go_to_a_models_nodes_by_way_of_the_head_and_a_release_is_staged
 
 
 def test_too_much_on_a_node_is_refused_with_the_numbers_and_resting_models_do_not_count():
-    assert said(planned(team(THREE, serve=["chat", "embed"])), "shares") == []
+    assert said(planned(team(THREE | {"chat": CHAT | {"memory": 0.7}}, serve=["chat", "embed"])), "shares") == []
     ((status, text),) = said(planned(team({"chat": CHAT, "embed": EMBED | {"memory": 0.2}})), "shares")
     assert status == "fail"
     assert "spark2: Its models take chat 0.75 + embed 0.2 = 0.95 of its memory, which is 115.5 GiB of 121.6" in text

@@ -12,7 +12,7 @@ import yaml
 
 from ....module_utils._node.base import lockfile
 from ....module_utils._node.schema.json_values import Json
-from . import serve_args
+from . import memory_budget, serve_args
 from .findings import Finding, Refusal
 from .settings import Settings
 
@@ -120,6 +120,7 @@ def apply(settings: Settings) -> Settings:
     return replace(
         settings,
         preset=preset.name,
+        has_presets_share=not memory_budget.fraction(settings.vllm_args),
         model=preset.model,
         image=image,
         vllm_args=_under_owners(names | options(preset, version, settings.runtime), settings.vllm_args),

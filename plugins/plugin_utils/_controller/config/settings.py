@@ -119,6 +119,7 @@ class Settings:
     # Not variables. They are filled in from the files and presets that the variables name.
     names_executor: bool = False  # the inventory does, so a recipe's does not count
     preset: str | None = None
+    has_presets_share: bool = False  # the share of the memory in `vllm_args` is not the owner's
     scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
     refusals: tuple[str, ...] = ()  # why they cannot be used

@@ -128,7 +128,6 @@ def _concern_findings(
     concerns: Collection[str],
 ) -> Iterator[Finding]:
     if "service" in concerns:
-        yield from sharing.findings(settings, facts)
         yield from transition.findings(settings, facts)
         if settings.only and transition.departed(settings, facts):
             message = "A node has left, so Ray's token changes, and all models have to restart."
@@ -192,6 +191,8 @@ def make(
     found += staging.findings(prunable)
     changes = {name: fabric_plan.change(settings, fabric.halves[name], facts[name]["network"]) for name in facts}
     timing = transition.fabric_timing(facts, changes, one_model=len(seats) == 1)
+    if "service" in concerns:
+        found += sharing.findings(settings, facts, {name: model.memory for name, model in models.items()})
     found += _concern_findings(settings, facts, seats, timing, concerns)
     nodes = {
         name: NodePlan(

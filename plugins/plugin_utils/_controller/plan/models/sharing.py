@@ -10,8 +10,11 @@ from ...config.findings import Finding
 from ...config.settings import Settings
 from .. import service_plan
 
-NAMES, CACHE = "served-model-name", "kv-cache-memory-bytes"
-_MOST, _ROOMY = 0.9, 0.85  # of a node; its system and each engine's own processes live in the rest
+NAMES, CACHE, SHARE = "served-model-name", "kv-cache-memory-bytes", memory_budget.FRACTION
+_MOST = 0.9  # of a node; its system and each engine's own processes live in the rest
+# With a fixed cache, vLLM starts only if its whole share is available after its set-up. Owners have 0.83 of a Spark at
+# that point, from which the neighbours have taken their shares and their own set-up.
+_ROOMY = 0.8
 _GIB, _STEP = 2**30, 2**26
 _BESIDE_THE_CACHE = 6 * _GIB  # for activations, CUDA graphs and the CUDA context
 
@@ -20,26 +23,35 @@ def share(view: Settings) -> float:
     return memory_budget.fraction(service_plan.options(view))
 
 
-def findings(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Finding]:
-    """Add up the shares of the models that serve on each node."""
+def _shares(settings: Settings, node: str) -> dict[str, float]:
+    return {view.name: share(view) for view in settings.views if view.serves and node in view.members}
+
+
+def _total(shares: Mapping[str, float]) -> float:
+    return round(sum(shares.values()), 4)
+
+
+def _sum_in_words(shares: Mapping[str, float], memory: int) -> str:
+    terms, total = " + ".join(f"{model} {fraction:g}" for model, fraction in shares.items()), _total(shares)
+    return f"Its models take {terms} = {total:g} of its memory, which is {human(total * memory)} of {human(memory)}."
+
+
+def findings(settings: Settings, facts: Mapping[str, Facts], planned: Mapping[str, float]) -> Iterator[Finding]:
+    """Add up the shares of the models that serve on each node. `planned` has those that they will run with."""
     for name, node in facts.items():
-        shares = {view.name: share(view) for view in settings.views if view.serves and name in view.members}
-        total, memory = round(sum(shares.values()), 4), node["host"]["memory_total"]
-        if len(shares) < 2 or total <= _ROOMY:
-            continue
-        terms = " + ".join(f"{model} {fraction:g}" for model, fraction in shares.items())
-        message = (
-            f"Its models take {terms} = {total:g} of its memory, which is {human(total * memory)} of {human(memory)}."
-        )
-        if total > _MOST:
+        asked, memory = _shares(settings, name), node["host"]["memory_total"]
+        taken = {model: planned[model] for model in asked}
+        if len(asked) > 1 and _total(asked) > _MOST:
             remedy = (
                 f"At most {_MOST} can be given out. Lower a model's `memory`, move it, or leave it out of spark_serve."
             )
-            yield Finding("shares", "fail", message, remedy, name)
-        else:
-            yield Finding(
-                "shares", "warn", message, "That leaves little for the system, and for staging a change.", name
+            yield Finding("shares", "fail", _sum_in_words(asked, memory), remedy, name)
+        elif len(taken) > 1 and _total(taken) > _ROOMY:
+            remedy = (
+                f"Above {_ROOMY}, the model that starts last may find less memory free than its share, and vLLM then "
+                "refuses to start. Lower a model's `memory`, or move it."
             )
+            yield Finding("shares", "warn", _sum_in_words(taken, memory), remedy, name)
 
 
 def other_names(view: Settings) -> list[str]:
