@@ -1,7 +1,7 @@
 ---
 namespace: gb10
 name: cluster
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The gb10.cluster contributors

@@ -21,7 +21,7 @@ suits() {
 }
 
 stamp=.venv/.gb10-setup
-wanted=$({ pwd -P; cat pyproject.toml scripts/constraints.txt; } | sha256sum)
+wanted=$({ pwd -P; cat galaxy.yml pyproject.toml scripts/constraints.txt; } | sha256sum)
 if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && suits; then
     exit 0
 fi

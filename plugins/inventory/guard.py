@@ -22,6 +22,7 @@ import sys
 
 from ansible.plugins.inventory import BaseInventoryPlugin
 
+from ..plugin_utils._controller.config import versions
 from ..plugin_utils._controller.config.findings import Refusal
 from ..plugin_utils._controller.config.inventory import inventory_files
 
@@ -31,7 +32,11 @@ class InventoryModule(BaseInventoryPlugin):  # type: ignore[misc]
 
     def verify_file(self, path: str) -> bool:
         """Decline each source, which leaves it to the next plugin. Ansible would turn any exception into a warning."""
-        if faults := inventory_files.early_faults(path):
-            self.display.display(f"[ERROR]: {Refusal(*faults)}", stderr=True)
+        try:
+            versions.require_ansible()
+            if faults := inventory_files.early_faults(path):
+                raise Refusal(*faults)
+        except Refusal as refusal:
+            self.display.display(f"[ERROR]: {refusal}", stderr=True)
             sys.exit(2)
         return False

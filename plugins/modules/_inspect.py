@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..module_utils._node.base import models, scrub
 from ..module_utils._node.base.entry import run_module
-from ..module_utils._node.diagnostics import doctor_collect, log_tail, status
+from ..module_utils._node.diagnostics import doctor_collect, log_tail, program_version, status
 from ..module_utils._node.schema.json_values import Json
 
 
@@ -21,11 +21,8 @@ def work(given: Json, check_mode: bool) -> Json:
     serials = [*scrub.machine_serials(Path("/")), *scrub.gpu_serials()] if given["read"] == "case" else []
     scrubber = scrub.on_node([*hidden["secrets"], *serials], hidden["variables"])
     if given["read"] == "status":
-        return {
-            "found": scrubber.value(
-                models.by_name(status.observe, given["models"]) | {"others": models.others(given["models"] or [""])}
-            )
-        }
+        found = models.by_name(status.observe, given["models"]) | {"others": models.others(given["models"] or [""])}
+        return {"found": scrubber.value(found) | {"deployed_by": program_version.read()}}
     if given["read"] == "logs":
         return {"found": doctor_collect.pack(log_tail.fetch(given["request"], scrubber))}
     return {"found": doctor_collect.pack(models.by_name(lambda: doctor_collect.collect(scrubber), given["models"]))}

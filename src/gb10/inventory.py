@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import variables, versions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.inventory import inventory_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
@@ -95,6 +95,8 @@ def _collections(sources: tuple[str, ...]) -> Iterator[None]:
 
 def load(target: Target, planning: bool = True, removing: bool = False) -> Settings:
     """Read the inventory's settings. A recipe, preset or patch has to be usable only when `planning`."""
+    with refusals():
+        versions.require_ansible()
     for source in target.inventory:
         if "," not in source and not Path(source).exists():
             raise BadInput(f"The inventory {source} does not exist.")

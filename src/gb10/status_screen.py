@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import human
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -85,6 +86,18 @@ def _replicas(report: Json) -> Table:
     return table
 
 
+def _deployed_by(report: Json) -> str:
+    """Name the version that deployed the cluster: by node if they differ, and beside ours if it is another."""
+    nodes: dict[str, list[str]] = {}
+    for name, node in report["nodes"].items():
+        if node["deployed_by"]:
+            nodes.setdefault(node["deployed_by"], []).append(name)
+    if len(nodes) > 1:
+        return "; ".join(f"{version} on {', '.join(names)}" for version, names in nodes.items())
+    version, ours = report["deployed_by"], versions.of_collection()
+    return ours if version == ours else f"{version} (this is {ours})"
+
+
 def show(report: Json, console: Console | None = None) -> None:
     console = console or Console()
     top = _table("", "")
@@ -96,6 +109,8 @@ def show(report: Json, console: Console | None = None) -> None:
             top.add_row(title, Text(report[key]))
     if report.get("address_on"):
         top.add_row("Address on", Text(", ".join(report["address_on"])))
+    if report.get("deployed_by"):
+        top.add_row("Deployed by", Text(f"gb10.cluster {_deployed_by(report)}"))
     parts: list[Table | Text] = [top, _nodes(report)]
     parts += [_replicas(report)] if report["replicas"] else []
     hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]

@@ -37,7 +37,8 @@ def engine_environment(owner):
 
 
 def it_is_read_as_it_is(owner):
-    assert json.loads(owner.gb10("status", "--json").output)["state"] == "serving"
+    status = json.loads(owner.gb10("status", "--json").output)
+    assert (status["state"], status["deployed_by"]) == ("serving", "0.1.0")
     assert owner.gb10("endpoint", "--key").output.strip() == owner.sh("spark1", "cat /etc/gb10/api-key")
 
 

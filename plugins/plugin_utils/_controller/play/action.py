@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ansible.plugins.action import ActionBase
 
+from ..config import versions
 from ..config.findings import Finding, Refusal, bullets, merged
 from ..config.variables import plain
 from . import news, saved_settings
@@ -49,6 +50,7 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
+            versions.require_ansible()
             return {"changed": False, **self.decide(task_vars or {})}
         except Refusal as refusal:
             return {"failed": True, "msg": str(refusal)}

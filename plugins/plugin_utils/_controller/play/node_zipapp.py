@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+from ..config import versions
 from ..config.variables import COLLECTION
 
 _MAIN = b"import sys\nfrom gb10_node.main import main\nsys.exit(main())\n"
@@ -17,6 +18,7 @@ def build() -> bytes:
     packed = io.BytesIO()
     packed.write(b"#!/usr/bin/python3 -I\n")
     with zipfile.ZipFile(packed, "a") as archive:
+        archive.comment = versions.of_collection().encode()  # for `gb10 status`
         for name, data in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return packed.getvalue()

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import json
 import os
 import re
 import tarfile
@@ -11,11 +10,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import yaml
-
 from ....module_utils._node.base.store import render
 from ....module_utils._node.schema.json_values import Json
-from ..config import variables
+from ..config import versions
 from ..config.findings import Refusal
 from . import timeline
 
@@ -27,15 +24,8 @@ def _safe(name: str) -> str:
     return "/".join(re.sub(r"[^\w.@+-]|^\.", "_", part) or "_" for part in name.split("/"))
 
 
-def _version() -> str:
-    """Return the collection's version. ansible-galaxy installs a manifest in place of galaxy.yml."""
-    if (manifest := variables.COLLECTION / "MANIFEST.json").exists():
-        return str(json.loads(manifest.read_bytes())["collection_info"]["version"])
-    return str(yaml.safe_load((variables.COLLECTION / "galaxy.yml").read_bytes())["version"])
-
-
 def contents(report: Json, summary: str, checks: str, cases: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
-    version = _version()
+    version = versions.of_collection()
     yield "summary.txt", f"gb10.cluster {version}, {timeline.stamp(time.time())}\n\n{summary}\n"
     yield "report.json", render({**report, "version": version})
     yield "checks.txt", checks + "\n"

@@ -87,19 +87,27 @@ def _joined(
     }
 
 
+def _with_versions(report: Json, nodes: Mapping[str, Json]) -> Json:
+    """Add which version of gb10.cluster deployed each node. For the cluster, the first node that has one counts."""
+    found = {name: nodes.get(name, {}).get("deployed_by") for name in report["nodes"]}
+    return report | {
+        "deployed_by": next(filter(None, found.values()), None),
+        "nodes": {name: node | {"deployed_by": found[name]} for name, node in report["nodes"].items()},
+    }
+
+
 def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     """Make the status report on the chosen models."""
     if not settings.views:
         report = status_report.make(settings, nodes, silent)
-        return report | {"notes": report["notes"] + _strays(nodes)}
+        return _with_versions(report | {"notes": report["notes"] + _strays(nodes)}, nodes)
     reports = {
         view.name: _resting(view, status_report.make(view, answers_on(view.name, nodes), silent))
         for view in settings.chosen
     }
     concerned = {name for report in reports.values() for name in report["nodes"]}
-    return _joined(
-        settings, reports, nodes, {name: why for name, why in silent.items() if name in concerned or not settings.only}
-    )
+    missed = {name: why for name, why in silent.items() if name in concerned or not settings.only}
+    return _with_versions(_joined(settings, reports, nodes, missed), nodes)
 
 
 def _statuses(case: Json) -> Json:
