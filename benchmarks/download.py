@@ -27,7 +27,7 @@ def _ratio(owner: Owner, name: str, rate: float, home: Path) -> float:
     step = {"kind": "models", "id": model["id"], "from": None}
     ours = staging.model_job(owner, NODE, {"model": step, "description": model})
     owner.sh(NODE, f"rm -r {MODELS}/* && sync -f {MODELS}")
-    theirs = timed(lambda: hub_client.hf_download(owner.lab, name, home))
+    theirs = timed(lambda: hub_client.hf_download(owner.lab, name, home, xet=False))
     owner.lab.mirror.reset()
     show(name, f"{ours:.1f} s, and hf download {theirs:.1f} s: {theirs / ours:.2f} times as fast")
     return theirs / ours

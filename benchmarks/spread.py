@@ -49,7 +49,7 @@ def main() -> int:
             owner.play(str(staging.PLAYBOOKS / "fabric.yml"))
             owner.lab.mirror.cap_uplink(given.mebibytes * 2**20 / given.seconds)
             first, last, ours = _ours(owner)
-            alone = alone or timed(lambda: hub_client.hf_download(owner.lab, MODEL, Path(home)))
+            alone = alone or timed(lambda: hub_client.hf_download(owner.lab, MODEL, Path(home), xet=False))
             copied = alone + _rsync(owner)
         ratios.append(ours / alone)
         show(f"{nodes} nodes", f"{ours:.1f} s: {first:.1f} s before the download, and {ours - last:.1f} s after it")

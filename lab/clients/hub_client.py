@@ -9,9 +9,17 @@ from pathlib import Path
 from lab.cluster import Lab
 
 
-def hf_download(lab: Lab, model: str, home: Path) -> None:
-    """Run `hf download`, with `home` for what is usually ~/.cache/huggingface."""
-    env = [f"HF_ENDPOINT={lab.mirror.url}", f"HF_HOME={home}", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_XET=1"]
+def environment(hub: str, home: Path, xet: bool = True) -> dict[str, str]:
+    """Return the variables that keep the client to one Hub, with `home` for what is usually ~/.cache/huggingface."""
+    quiet = ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_UPDATE_CHECK", "HF_HUB_DISABLE_PROGRESS_BARS")
+    return {"HF_ENDPOINT": hub, "HF_HOME": str(home), "HF_HUB_DISABLE_XET": str(int(not xet))} | dict.fromkeys(
+        quiet, "1"
+    )
+
+
+def hf_download(lab: Lab, model: str, home: Path, xet: bool = True) -> None:
+    """Run `hf download`. Without `xet` it fetches each file over plain HTTP."""
+    env = [f"{name}={value}" for name, value in environment(lab.mirror.url, home, xet).items()]
     program = str(Path(sys.executable).with_name("hf"))
     subprocess.run(lab.on_lan("env", "-i", *env, program, "download", model), check=True, capture_output=True)
 

@@ -44,7 +44,8 @@ def _router(mirror: Mirror) -> Router:
     content = json.loads(mirror.content_file.read_text())
     digests = Digests(CACHE / "digests")
     index = Index([*map(Path, content["wheel_dirs"]), mirror.wheels], digests)
-    hub = Hub({model: Path(folder) for model, folder in content["models"].items()}, mirror.hub, digests)
+    models = {model: Path(folder) for model, folder in content["models"].items()}
+    hub = Hub(mirror.url, models, mirror.hub, digests)
     apt = Apt(content["debian"], CACHE / "apt", _apt_proxies())
 
     def file(name: str) -> Reply:

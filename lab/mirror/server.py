@@ -89,7 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
         size = len(reply.body) if isinstance(reply.body, bytes) else reply.body.stat().st_size
         headers = {"Content-Type": reply.content_type, "Accept-Ranges": "bytes", **reply.headers}
         self._status = reply.status
-        span = byte_range(self.headers.get("Range", ""), size) if reply.status == 200 else None
+        is_file = reply.status == 200 and reply.content_type != "application/json"
+        span = byte_range(self.headers.get("Range", ""), size) if is_file else None
         if span is None:
             span = range(size)
         else:

@@ -57,6 +57,20 @@ def test_a_cache_describes_the_model_only_if_the_hub_does_not():
     assert any("from spark2's cache" in str(each) and "No route." in str(each) for each in made.findings)
 
 
+def test_an_unconfirmed_pin_yields_to_a_cache_of_its_commit_and_a_cache_changes_no_variable():
+    cluster = inventory()
+    facts = from_the_hub(cluster)
+    head, worker = (facts[name]["sources"] for name in ("spark1", "spark2"))
+    model = head["model"] = head["model"] | {"weight_bytes": 150 * 2**30}
+    env = make(cluster, facts).first.nodes["spark1"].env
+    head.update(model=None, model_error="No route.", begun=model)
+    for commit, origin in (("older", "spark1's unfinished copy"), (model["commit"], "spark2's cache")):
+        worker["cached"] = model | {"commit": commit}
+        made = make(cluster, facts)
+        assert any(f"{model['commit']} from {origin}" in str(each) for each in made.findings)
+        assert made.first.nodes["spark1"].env == env
+
+
 def held(name, size, **more):
     return {"digest": name, "intact": True, "size": size, "meta": {"name": name, "commit": None}, "shared": {}, **more}
 

@@ -22,7 +22,7 @@ def model(tmp_path):
 
 @pytest.fixture
 def hub(tmp_path, model):
-    return Hub({}, tmp_path / "hub", Digests(tmp_path / "digests"))
+    return Hub("http://hub.invalid", {}, tmp_path / "hub", Digests(tmp_path / "digests"))
 
 
 def describe(hub):

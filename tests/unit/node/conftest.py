@@ -6,7 +6,19 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import jobs, patience
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe
-from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import fetching
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import caches, fetching
+
+
+@pytest.fixture
+def node_folders(monkeypatch, tmp_path):
+    for name in ("STATUS", "LOGS", "SPARES"):
+        (tmp_path / name).mkdir()
+        monkeypatch.setattr(paths, name, tmp_path / name)
+    (tmp_path / "state/models").mkdir(parents=True)
+    monkeypatch.setitem(paths.ARTIFACTS, "models", tmp_path / "state/models")
+    monkeypatch.setattr(paths, "STORE", tmp_path / "store.json")
+    monkeypatch.setattr(caches, "_FICLONE", 0)  # as on ext4, whatever the tests run on
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ COMMIT = "c" * 40
 FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 FILES = {"config.json": b"{}", FIRST: b"1" * 5000, SECOND: b"2" * 5000}
 WANTED = {"name": "unit/model", "revision": "main", "draft": None, "files": {}}
+pytestmark = pytest.mark.usefixtures("node_folders")
 
 
 def tag(name):
@@ -30,20 +31,9 @@ def tag(name):
     ).hexdigest()
 
 
-@pytest.fixture(autouse=True)
-def node(monkeypatch, tmp_path):
-    for name in ("STATUS", "LOGS", "SPARES"):
-        (tmp_path / name).mkdir()
-        monkeypatch.setattr(paths, name, tmp_path / name)
-    (tmp_path / "state/models").mkdir(parents=True)
-    monkeypatch.setitem(paths.ARTIFACTS, "models", tmp_path / "state/models")
-    monkeypatch.setattr(paths, "STORE", tmp_path / "store.json")
-    monkeypatch.setattr(caches, "_FICLONE", 0)  # as on ext4, whatever the tests run on
-
-
 @pytest.fixture
 def cache(tmp_path):
-    """A model as Hugging Face's client leaves it."""
+    """A model as Hugging Face's client left it before 1.32. test_node_hub.py has the caches of today's."""
     root = tmp_path / "cache/models--unit--model"
     for folder in ("blobs", "refs", f"snapshots/{COMMIT}"):
         (root / folder).mkdir(parents=True)

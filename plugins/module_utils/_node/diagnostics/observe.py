@@ -60,9 +60,12 @@ def _sources(request: Json, access: Access, cache_folders: list[str]) -> Sources
             found["model"] = model_source.describe(request["model"], access)
         except (NodeError, OSError) as error:
             found["model_error"] = redact(str(error), access.downloads.get("secrets", ()))
-    if request["model"] and not found["model"] and cache_folders:
+    if request["model"] and not found["model"]:
+        offline = replace(access, caches=cache_folders)
         with contextlib.suppress(NodeError, OSError):  # the head has said what is wrong
-            found["cached"] = model_source.describe(request["model"], replace(access, caches=cache_folders))
+            found["cached"] = model_source.describe(request["model"], offline)
+            if not found["cached"]:
+                found["begun"] = model_source.describe(request["model"], replace(offline, trusts_every_pin=True))
     if access.is_head and request["nccl_archive"] and Path(request["nccl_archive"]).is_file():
         found["nccl_archive_sha256"] = file_sha256(Path(request["nccl_archive"]))
     return found

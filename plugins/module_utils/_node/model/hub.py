@@ -5,14 +5,17 @@ the node, and that library starts a half-downloaded file again from its first by
 """
 
 import json
-import re
 import urllib.parse
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from ..base.errors import NodeError
 from ..base.patience import Patience
 from ..schema.json_values import Json
 from ..transfer.web import Client, Refused, host_of
+from . import checksums
+
+_SMALL = 100_000  # bytes, up to which the Hub keeps even a binary file in git
 
 
 def endpoint(downloads: Json) -> str:
@@ -57,19 +60,34 @@ class Hub:
         except (ValueError, KeyError, TypeError):
             raise NodeError(f"The Hub's answer about {name} is not a model description. Check HF_ENDPOINT.") from None
 
-    def measure(self, name: str, commit: str, entries: dict[str, Json]) -> dict[str, Json]:
-        """Each file's size with its `sha256` or, for a small file kept in git, its `blob` id."""
+    def _ask(self, name: str, commit: str, file: str, size: int | None, blob: str | None) -> Json | None:
+        """Describe a file by the headers of its download. A gated model refuses here, if it has masked its hashes."""
+        url = self.url(name, commit, file)
+        headers = self.client.headers(url, stop_at=("X-Linked-Etag", "X-Xet-Hash"))
+        xet = headers.get("x-xet-hash")
+        if found := blob and checksums.from_listing(size, blob, None, xet):
+            return found
+        if size is None:
+            length = headers.get("x-linked-size")
+            length = length or (self.client.headers(url) if "location" in headers else headers).get("content-length")
+            size = int(length) if length else None
+        etag = (headers.get("x-linked-etag") or headers.get("etag", "")).removeprefix("W/").strip('"')
+        return checksums.from_etag(size, etag, xet, commit)
+
+    def measure(self, name: str, commit: str, listing: Mapping[str, Json], files: Collection[str]) -> dict[str, Json]:
+        """Return the size and hash of some files of a listing, as `checksums` describes them."""
+        has_lfs = any(entry.get("lfs") for entry in listing.values())
 
         def one(file: str) -> Json:
-            entry = entries[file]
-            size, tag = entry.get("size"), (entry.get("lfs") or {}).get("sha256") or entry.get("blobId")
-            if size is None or not tag:  # a mirror may list names only
-                headers = self.client.headers(self.url(name, commit, file), stop_at="X-Linked-Etag")
-                size = headers.get("x-linked-size") or headers.get("content-length")
-                tag = (headers.get("x-linked-etag") or headers.get("etag", "")).removeprefix("W/").strip('"')
-            if size is None or not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tag):
+            entry = listing.get(file, {})
+            size, blob, lfs, xet = (entry.get(key) for key in ("size", "blobId", "lfs", "xetHash"))
+            # A Xet V2 repository lists its large files as if git held them, and a mirror may list names only.
+            is_clear = lfs or xet or (has_lfs and (size or 0) <= _SMALL)
+            blob = None if lfs else blob
+            found = checksums.from_listing(size, blob, (lfs or {}).get("sha256"), xet) if is_clear else None
+            if not (found := found or self._ask(name, commit, file, size, blob)):
                 raise NodeError(f"The Hub gives no size and checksum for {file} of {name}, so it cannot be verified.")
-            return {"size": int(size), "sha256" if len(tag) == 64 else "blob": tag}
+            return found
 
         with ThreadPoolExecutor(8) as pool:
-            return dict(zip(entries, pool.map(one, entries), strict=True))
+            return dict(zip(files, pool.map(one, files), strict=True))

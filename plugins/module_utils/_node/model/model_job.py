@@ -11,7 +11,7 @@ from ..schema.job_specs import ModelJob
 from ..schema.json_values import Json
 from ..schema.paths import PIN
 from ..transfer import artifact, peer_copy
-from ..transfer.download import CONNECTIONS, download
+from ..transfer.download import CONNECTIONS, discard, download
 from ..transfer.filling import Filling, for_each, total_of
 from ..transfer.web import Client, Refused, host_of
 from . import weight_store
@@ -63,8 +63,15 @@ def _host(job: Job, entry: Json) -> str:
     return host_of(endpoint(job.downloads) if "hub" in entry else entry["url"])
 
 
+def _without_checksum(model: Json) -> list[str]:
+    return [name for name, entry in model["files"].items() if "xet" in entry and "sha256" not in entry]
+
+
 def _pin(job: Job[ModelJob], folder: Path, model: Json) -> None:
-    if read_json(folder / PIN) != model | {"format": FORMAT}:
+    if (before := read_json(folder / PIN) or {}) != model | {"format": FORMAT}:
+        for name in _without_checksum(model):  # nothing else would tell it from another commit's file of its size
+            if before.get("files", {}).get(name) != model["files"][name]:
+                discard(folder / name)
         write_json(folder / PIN, model)
         if not job.spec.get("is_offline"):  # the description is new, so its hosts have just answered the preflight
             job.patience.answered |= {_host(job, entry) for entry in model["files"].values() if "path" not in entry}
@@ -100,6 +107,9 @@ def _complete(filling: Filling, model: Json) -> None:
         except NodeError as error:
             notes = [f"{path} would have served, but does not match its checksum." for path in filling.caches.corrupt]
             raise NodeError(" ".join([str(error), *notes[:3]])) from None
+    if arrived := {name: model["files"][name] | filling.files[name] for name in _without_checksum(model)}:
+        job.log(f"The Hub has no SHA-256 for {', '.join(arrived)}. Checked by size; later copies must equal these.")
+        write_json(folder / PIN, model | {"files": model["files"] | arrived})
     filling.seal(filling.files | artifact.measure(folder, [PIN]), {"name": model["name"], "commit": model["commit"]})
 
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -44,11 +44,23 @@ class Access:
     patience: Patience = field(default_factory=Patience)
     stores: Sequence[Path] = ()
     caches: Sequence[str] | None = None  # if given, they are asked in place of the Hub
+    trusts_every_pin: bool = False  # the last resort, if neither the Hub nor a cache can confirm a pin
 
-    def pinned(self, key: str) -> Json | None:
-        """Return a part as it was first described, in whichever folder it came."""
-        pins = (read_json(path) or {} for store in self.stores for path in sorted(store.glob(f"*/{PIN}")))
-        return next((pin["parts"][key] for pin in pins if key in pin.get("parts", {})), None)
+    def pins(self) -> Iterator[tuple[Path, Json]]:
+        return (
+            (path.parent, read_json(path) or {}) for store in self.stores for path in sorted(store.glob(f"*/{PIN}"))
+        )
+
+    def pinned(self, key: str, only_sure: bool = False) -> Json | None:
+        """Return a part as it was first described, in whichever folder it came.
+
+        Its hashes are sure if they are the Hub's, or a receipt shows that files had them. A cache's may be misread.
+        """
+        for folder, pin in self.pins():
+            part: Json | None = pin.get("parts", {}).get(key)
+            if part and (not only_sure or part.get("is_from_hub") or (folder / paths.RECEIPT).exists()):
+                return part
+        return None
 
 
 def select(names: Iterable[str]) -> list[str]:
@@ -148,16 +160,18 @@ def _from_folder(name: str, weights: str, access: Access) -> Json:
     return {**described, "folder": str(root), "commit": None}
 
 
-def _from_hub(name: str, revision: str, weights: str, wanted: str, hub: Hub) -> Json:
+def _from_hub(name: str, revision: str, weights: str, wanted: str, begun: Json | None, hub: Hub) -> Json:
     try:
         commit, entries = hub.listing(name, wanted)
+        if begun:
+            return begun | {"files": hub.measure(name, commit, entries, begun["files"]), "is_from_hub": True}
         listed = {file: entries[file] for file in select(entries)}
-        files = hub.measure(name, commit, _one_set(listed, weights))
+        files = hub.measure(name, commit, entries, _one_set(listed, weights))
         identity = revision if len(files) == len(listed) else [revision, weights]
         described = _describe(name, identity, files, lambda file: hub.client.read(hub.url(name, commit, file)))
     except Refused as refusal:
         raise hub.explain(refusal, name, revision) from None
-    return {**described, "folder": None, "commit": commit}
+    return {**described, "folder": None, "commit": commit, "is_from_hub": True}
 
 
 def _from_snapshot(name: str, revision: str, weights: str, snapshot: snapshots.Snapshot) -> Json:
@@ -169,19 +183,26 @@ def _from_snapshot(name: str, revision: str, weights: str, snapshot: snapshots.S
 
 
 def _model(name: str, revision: str, weights: str, access: Access) -> Json | None:
-    """Describe one model. If it has two sets of weights, each has a folder, and both are of the first pinned commit."""
+    """Describe one model. If it has two sets of weights, each has a folder, and both are of the first pinned commit.
+
+    A pin whose hashes are not sure keeps its commit, its folder and its choice of files, and gets its hashes anew.
+    """
     if name.startswith("/"):
         return _from_folder(name, weights, access) if access.is_head else None
-    if pinned := access.pinned(folder_name(name, revision)) or access.pinned(folder_name(name, [revision, weights])):
-        return pinned
-    sibling = next(filter(None, (access.pinned(folder_name(name, [revision, each])) for each in _SETS)), None)
-    wanted = sibling["commit"] if sibling else revision
+    keys = (folder_name(name, revision), folder_name(name, [revision, weights]))
+    if sure := next(filter(None, (access.pinned(key, not access.trusts_every_pin) for key in keys)), None):
+        return sure
+    begun = next(filter(None, map(access.pinned, keys)), None)
+    first = begun or next(filter(None, (access.pinned(folder_name(name, [revision, each])) for each in _SETS)), None)
+    wanted = first["commit"] if first else revision
     for snapshot in snapshots.find(name, wanted, access.caches or ()):
-        with contextlib.suppress(NodeError):  # it is not whole
+        with contextlib.suppress(NodeError, KeyError):  # it is not whole
+            if begun:
+                return begun | {"files": {file: snapshot.files[file] for file in begun["files"]}}
             return _from_snapshot(name, revision, weights, snapshot)
     if access.caches is not None or not access.is_head:
         return None
-    return _from_hub(name, revision, weights, wanted, Hub(access.downloads, access.patience))
+    return _from_hub(name, revision, weights, wanted, begun, Hub(access.downloads, access.patience))
 
 
 def _folder(wanted: Json) -> Json:
@@ -224,7 +245,7 @@ def _file(wanted: Json, access: Access) -> Json | None:
         return pinned
     try:
         client = Client(access.downloads["env"], patience=access.patience)
-        size = int(client.headers(place, stop_at="").get("content-length", 0))
+        size = int(client.headers(place).get("content-length", 0))
     except Refused as refusal:
         if refusal.status not in (403, 405):  # some servers answer only GET
             raise NodeError(f"A file of spark_model_files cannot be fetched: {refusal}") from None
@@ -243,6 +264,13 @@ def _files(model: Json, prefix: str) -> dict[str, Json]:
         )
         for name, entry in model["files"].items()
     }
+
+
+def _with_known_checksums(files: dict[str, Json], access: Access) -> dict[str, Json]:
+    """Give each file that has only a Xet hash the SHA-256 with which it has arrived before."""
+    pinned = (entry for _, pin in access.pins() for entry in pin.get("files", {}).values())
+    known = {entry["xet"]: {"sha256": entry["sha256"]} for entry in pinned if {"xet", "sha256"} <= entry.keys()}
+    return {name: entry | known.get(entry.get("xet"), {}) for name, entry in files.items()}
 
 
 def describe(wanted: Json, access: Access) -> Json | None:
@@ -276,6 +304,6 @@ def describe(wanted: Json, access: Access) -> Json | None:
         "id": folder_name(main["name"], identity) if draft or extra or adapters else main["id"],
         **({"lora_rank": max(found["lora_rank"] for found in adapters.values())} if adapters else {}),
         "weight_bytes": sum(_weight_bytes(_one_set(part["files"], weights)) for part in (main, draft) if part),
-        "files": files,
+        "files": _with_known_checksums(files, access),
         "parts": {part["id"]: part for part in (main, draft, *extra.values(), *adapters.values()) if part},
     }

@@ -1,5 +1,6 @@
 """Read a model's listing from a Hugging Face cache, for when the Hub gives none."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import NamedTuple
 
 from ..base.store import read_text
 from ..schema.json_values import Json
+from ..transfer.caches import HASH, xet_hash_of
+from . import checksums
 
 _SHARD = re.compile(r"(.*-)(\d+)(-of-(\d+)\.\w+)")
 
@@ -17,12 +20,24 @@ class Snapshot(NamedTuple):
     files: dict[str, Json]  # as `Hub.measure` gives them
 
 
-def _entry(path: Path) -> Json | None:
-    """Describe a file by the blob that it links to, whose name is its hash."""
-    tag = path.resolve().name
-    if not path.is_file() or not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tag):
+def _listing(root: Path, commit: str) -> dict[str, Json | None]:
+    """Return the Hub's listing of a commit, which `hf download` keeps when it fetches a whole model."""
+    try:
+        files = json.loads(read_text(root / "trees" / f"{commit}.json") or "")["files"]
+        fields = ("size", "blob_id", "lfs_sha256", "xet_hash")
+        return {file: checksums.from_listing(*map(listed.get, fields)) for file, listed in files.items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def _entry(path: Path, commit: str, listed: Json | None) -> Json | None:
+    """Describe a whole file by the listing, or else by the blob that it links to, whose name is its ETag."""
+    if not path.is_file():
         return None
-    return {"size": path.stat().st_size, "sha256" if len(tag) == 64 else "blob": tag}
+    size, stored = path.stat().st_size, path.resolve()
+    if listed:  # only its name can tell that a file is the one with a Xet hash
+        return listed if listed["size"] == size and listed.get("xet") in (None, stored.name) else None
+    return checksums.from_etag(size, path.readlink().name, xet_hash_of(stored), commit) if path.is_symlink() else None
 
 
 def _has_all_shards(names: Sequence[str]) -> bool:
@@ -39,8 +54,10 @@ def find(name: str, revision: str, caches: Sequence[str]) -> Iterator[Snapshot]:
     model = f"models--{name.replace('/', '--')}"
     for root in (Path(cache, below, model) for cache in caches for below in ("", "hub")):
         commit = (read_text(root / "refs" / revision) or revision).strip()
-        if re.fullmatch(r"[0-9a-f]{40}", commit) and (folder := root / "snapshots" / commit).is_dir():
-            found = {str(path.relative_to(folder)): _entry(path) for path in folder.rglob("*") if not path.is_dir()}
+        if HASH.fullmatch(commit) and (folder := root / "snapshots" / commit).is_dir():
+            listing = _listing(root, commit)
+            names = (str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+            found = {file: _entry(folder / file, commit, listing.get(file)) for file in names}
             files = {file: entry for file, entry in found.items() if entry}
             if len(files) == len(found) and _has_all_shards(list(files)):
                 yield Snapshot(commit, folder, files)

@@ -144,6 +144,7 @@ class Sources(TypedDict):
     model: Json | None
     model_error: str
     cached: NotRequired[Json | None]  # the model as the node's caches describe it, if `model` is None
+    begun: NotRequired[Json | None]  # as a pin with unconfirmed hashes describes it, if `cached` is None too
     nccl_archive_sha256: str | None
 
 

@@ -79,19 +79,22 @@ def reading(path: Path) -> io.BufferedReader:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOATIME * (os.geteuid() == 0)))
 
 
-def hashes(path: Path, as_blob: bool) -> tuple[str, str]:
-    """Return a file's SHA-256 and, if asked, the id that git has for it. Only small files are kept in git."""
+def hashes(path: Path, blob_digits: int = 0) -> tuple[str, str]:
+    """Return a file's SHA-256 and, if asked, its id in git: of 40 digits, or of 64 in a SHA-256 repository."""
     with reading(path) as stream:
-        if not as_blob:
+        if not blob_digits:
             return hashlib.file_digest(stream, "sha256").hexdigest(), ""
-        data = stream.read()
-    blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
-    return hashlib.sha256(data).hexdigest(), blob.hexdigest()
+        content, header = hashlib.sha256(), b"blob %d\0" % os.fstat(stream.fileno()).st_size
+        blob = hashlib.new("sha1" if blob_digits == 40 else "sha256", header, usedforsecurity=False)
+        while block := stream.read(2**20):
+            content.update(block)
+            blob.update(block)
+    return content.hexdigest(), blob.hexdigest()
 
 
 def _matches(path: Path, entry: Json) -> bool:
     try:
-        return bool(hashes(sound(path), False)[0] == entry["sha256"])
+        return bool(hashes(sound(path))[0] == entry["sha256"])
     except OSError:
         return False
 

@@ -24,7 +24,8 @@ from . import artifact
 MOST_FILES = 50_000  # in one folder
 _FICLONE = 0x40049409
 _LINKED = (".safetensors", ".bin", ".pt", ".pth")
-_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")  # a Hugging Face cache names each blob after its hash
+HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_ALWAYS_READ = 10 * 2**20  # bytes. Up to here the Hub may keep a file in git, and then a cache names it by git's id.
 
 
 def folders(given: Sequence[str] | None) -> list[str]:
@@ -37,6 +38,17 @@ def folders(given: Sequence[str] | None) -> list[str]:
 
 def _walk(folder: str) -> Iterator[Path]:
     return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def xet_hash_of(path: Path) -> str | None:
+    """Return the Xet hash of a file in `blobs/<first two digits>/`, which all models of a Hugging Face cache share."""
+    return path.name if HASH.fullmatch(path.name) and path.parts[-3:-1] == ("blobs", path.name[:2]) else None
+
+
+def _is_named_by_sha256(path: Path) -> bool:
+    """Tell whether a large file is a model's blob in a Hugging Face cache, and not named by its Xet hash."""
+    is_blob = path.match("models--*/blobs/*") and len(path.name) == 64 and HASH.fullmatch(path.name)
+    return bool(is_blob) and path.name != xet_hash_of(path.resolve())
 
 
 def _may_link(state: os.stat_result) -> bool:
@@ -68,7 +80,8 @@ class Caches:
 
     def __init__(self, places: Sequence[str], log: Callable[[str], None] = lambda _: None) -> None:
         self._places, self._log = places, log
-        self._hashes: dict[tuple[Path, bool], tuple[str, str]] = {}
+        self._hashes: dict[tuple[Path, int], tuple[str, str]] = {}
+        self._links: dict[Path, list[Path]] = defaultdict(list)  # each way in which a file was reached
         self.crowded: list[str] = []
         self.corrupt: list[Path] = []
 
@@ -80,7 +93,8 @@ class Caches:
             for path in itertools.islice(listing, MOST_FILES):
                 with contextlib.suppress(OSError):  # a link to nothing
                     if stat.S_ISREG((state := path.stat()).st_mode):
-                        found[state.st_size][path.resolve()] = state
+                        found[state.st_size][stored := path.resolve()] = state
+                        self._links[stored].append(path)
             self.crowded += [folder] * (next(listing, None) is not None)
         return dict(found)
 
@@ -102,19 +116,24 @@ class Caches:
         return any(os.path.samestat(state, other) for other in others)
 
     def find(self, name: str, entry: Json) -> Path | None:
-        """Return a file with the entry's hash. The likeliest is read first, and none twice."""
-        is_blob = "blob" in entry
-        wanted = entry["blob"] if is_blob else entry.get("sha256", "")
-        same_size = self._by_size.get(entry["size"], {}) if wanted else {}
-        for path in sorted(same_size, key=lambda path: (path.name != wanted, path.name != Path(name).name)):
-            if _HASH.fullmatch(path.name) and len(path.name) == len(wanted) and path.name != wanted:
-                continue
+        """Return a file with the entry's hash. The likeliest is read first, and none twice.
+
+        A file that is known only by its Xet hash cannot be told by its content: it is the one that has that name.
+        """
+        wanted, xet, digits = entry.get("blob", entry.get("sha256")), entry.get("xet"), len(entry.get("blob", ""))
+        links = {path: [path, *self._links[path]] for path in self._by_size.get(entry["size"], ())}
+        named = {path: link for path in links for link in links[path] if link.name in (wanted, xet)}
+        if not wanted:
+            return next(iter(named), None)
+        for path in sorted(links, key=lambda path: (path not in named, path.name != Path(name).name)):
+            if path not in named and entry["size"] > _ALWAYS_READ and any(map(_is_named_by_sha256, links[path])):
+                continue  # fine-tunes of one model have shards of the same sizes
             with contextlib.suppress(OSError):
-                if (path, is_blob) not in self._hashes:
-                    self._hashes[path, is_blob] = artifact.hashes(path, is_blob)
-                if wanted in self._hashes[path, is_blob]:
+                if (path, digits) not in self._hashes:
+                    self._hashes[path, digits] = artifact.hashes(path, digits)
+                if wanted in self._hashes[path, digits]:
                     return path
-            if path.name == wanted and path not in self.corrupt:
-                self.corrupt.append(path)
-                self._log(f"{path} does not match its checksum, and is not used")
+            if path in named and named[path] not in self.corrupt:
+                self.corrupt.append(named[path])
+                self._log(f"{named[path]} does not match its checksum, and is not used")
         return None

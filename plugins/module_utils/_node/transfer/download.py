@@ -14,6 +14,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import BinaryIO
 
+from ..base.errors import NodeError
 from ..base.store import flush, read_json, write_json
 from .web import Client, host_of
 
@@ -83,6 +84,12 @@ class _Ranges:
             sent = answer.headers.get("Content-Range", f"bytes {first}-")
             if not whole and (answer.status != 206 or not sent.startswith(f"bytes {first}-")):
                 raise _NoRanges
+            total = sent.partition("/")[2] if answer.status == 206 else answer.headers.get("Content-Length", "")
+            if total.isdigit() and int(total) > self._size:
+                raise NodeError(
+                    f"{host_of(self._url)} sends {total} bytes for {self._target.name}, which has {self._size}. "
+                    "Check any proxy or mirror in spark_download_env."
+                )
             yield answer
 
     def _fetch(self, span: list[int], resumes: bool = True) -> None:
@@ -124,6 +131,8 @@ class _Ranges:
                 if self._has_holes:
                     self._note()
             raise
+        if self._has_holes:  # after a power cut, only the note would tell of them in a file without a checksum
+            flush(self._target)
         note_of(self._target).unlink(missing_ok=True)
 
 

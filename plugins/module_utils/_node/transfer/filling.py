@@ -33,7 +33,7 @@ def total_of(files: Mapping[str, Json]) -> int:
 
 
 class Filling:
-    """`files` has the size and SHA-256 of each file that is there. An entry may also give git's `blob` id instead."""
+    """`files` has the size and SHA-256 of each file that is there. An entry may give a `blob` or `xet` hash."""
 
     def __init__(self, job: Job, step: Folder, places: Sequence[str] = (), folder: Path | None = None) -> None:
         self.job, self.step, self.folder = job, step, folder or artifact.folder_of(step)
@@ -66,12 +66,16 @@ class Filling:
             self.announce()
 
     def accept(self, name: str, entry: Json) -> bool:
-        """Count a file as there if it has the entry's hash, and delete it if not. It is flushed meanwhile."""
+        """Count a file as there if it has the entry's hash, and delete it if not. It is flushed meanwhile.
+
+        A Xet hash cannot be computed here. A file that has no other yet counts by its size.
+        """
         with ThreadPoolExecutor(1) as pool:
             flushing = pool.submit(flush, self.folder / name)
-            found = artifact.hashes(self.folder / name, "blob" in entry)
+            found = artifact.hashes(self.folder / name, len(entry.get("blob", "")))
             flushing.result()
-        if matches := entry.get("blob", entry.get("sha256")) in found:
+        wanted = entry.get("blob", entry.get("sha256"))
+        if matches := wanted in found if wanted else (self.folder / name).stat().st_size == entry["size"]:
             self.add(name, found[0])
         else:
             download.discard(self.folder / name)
@@ -108,7 +112,7 @@ class Filling:
 
     def _find(self, name: str, entry: Json) -> None:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if not entry.keys() & {"sha256", "blob"} or self._has(name, entry):
+        if not entry.keys() & {"sha256", "blob", "xet"} or self._has(name, entry):
             return
         neighbour = self._neighbours.get(entry.get("sha256", ""))
         if neighbour and self._link(neighbour, name) and self.accept(name, entry):

@@ -8,7 +8,7 @@ import ssl
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from ..base.errors import NodeError
@@ -88,8 +88,8 @@ class Client:
             _NoRedirects,
         ).open(request, timeout=30)
 
-    def request(self, url: str, method: str = "GET", span: str = "", stop_at: str | None = None) -> Any:
-        """Follow redirects, or stop at one that has the header `stop_at`. Other hosts never see a token or login."""
+    def request(self, url: str, method: str = "GET", span: str = "", stop_at: Collection[str] = ()) -> Any:
+        """Follow redirects, or stop at one that has a header of `stop_at`. Other hosts see no token or login."""
         logins = {urllib.parse.urlsplit(url)[:2]: f"Bearer {self._token}"} if self._token else {}
         first = host_of(url)
         for _ in range(10):
@@ -120,7 +120,7 @@ class Client:
                     raise _Denied(f"it sends us on to {host_of(url)}, which answers with {answer.code}") from None
                 if answer.code >= 400 or "Location" not in answer.headers:
                     raise Refused(url.partition("?")[0], answer.code, code) from None
-                if stop_at and stop_at in answer.headers:
+                if any(name in answer.headers for name in stop_at):
                     return answer
                 url = urllib.parse.urljoin(url, answer.headers["Location"])
         raise NodeError(f"{redact(url)} redirects in a circle.")
@@ -155,7 +155,7 @@ class Client:
 
         return self.insist(url, attempt)
 
-    def headers(self, url: str, stop_at: str) -> Mapping[str, str]:
+    def headers(self, url: str, stop_at: Collection[str] = ()) -> Mapping[str, str]:
         def attempt() -> Mapping[str, str]:
             with self.request(url, "HEAD", stop_at=stop_at) as answer:
                 return {name.lower(): value for name, value in answer.headers.items()}

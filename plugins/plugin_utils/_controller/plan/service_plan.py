@@ -20,6 +20,7 @@ from ....module_utils._node.schema.json_values import digest
 from ..config import argument_secrets, memory_budget, presets, secrets, serve_args
 from ..config.settings import Settings
 from . import compile_jobs, environment
+from .models.weights import described
 from .network import ring
 from .network.cabling import Cabling
 from .network.fabric_plan import Fabric
@@ -84,8 +85,7 @@ class Replica:
         return _RENDEZVOUS_PORTS[(int(digest(list(self.nodes)), 16) + self.number) % len(_RENDEZVOUS_PORTS)]
 
     def _compile_jobs(self, node: str) -> int:
-        models = (found["sources"]["model"] for found in self.facts.values())
-        weights = next((model["weight_bytes"] for model in models if model), 0)
+        weights = (described(self.facts)[0] or {}).get("weight_bytes", 0)
         share = weights // (self.split.tensor * self.split.pipeline)
         return compile_jobs.choose(self.facts[node]["host"]["memory_total"], share, options(self.settings))
 

@@ -76,10 +76,10 @@ class Planner:
         self._image = image_plan.name(settings, facts, release.amend) if image_plan.wanted(settings) else None
         if self._image:
             self._release = replace(release, id=self._image.id, lock=None, nccl=None)
-        self._model, self._cached_on = described(facts)
+        self._model, self._offline_source = described(facts)
         error = head["sources"]["model_error"]
-        if self._model and self._cached_on:
-            message = f"{settings.model} is taken at the commit {self._model['commit']} from {self._cached_on}'s cache."
+        if self._model and self._offline_source:
+            message = f"{settings.model} is taken at the commit {self._model['commit']} from {self._offline_source}."
             self.findings.append(Finding("model", "warn", message, f"The Hub did not describe it: {error}"))
         elif error and not self._model:
             self.findings.append(Finding("model", "fail", error))
@@ -120,7 +120,7 @@ class Planner:
         elif "release" in concerns:
             staging.add_release(release, self._locks.tools)
         if self._model:
-            staging.add_model(self._model, is_offline=bool(self._cached_on))
+            staging.add_model(self._model, is_offline=bool(self._offline_source))
 
     def _uncabled(self) -> Iterator[Finding]:
         """Refuse a replica on some of the nodes, if two of them have no link."""

@@ -30,12 +30,16 @@ class Weights:
 
 
 def described(facts: AllFacts) -> tuple[Json | None, str | None]:
-    """Return a model's description, and the node from whose cache it is if the Hub gave none."""
+    """Return a model's description, and where it is from if the Hub gave none."""
     # A head whose pin is damaged asks the Hub again, and may hear of a later commit than its peers have.
     soundest = sorted(facts.values(), key=lambda node: bool(node["state"].get("damage")))
     known = [(node["sources"]["model"], None) for node in soundest]
-    cached = [(node["sources"].get("cached"), name) for name, node in facts.items()]
-    return next((found for found in (*known, *cached) if found[0]), (None, None))
+    cached = [(node["sources"].get("cached"), f"{name}'s cache") for name, node in facts.items()]
+    begun = [(node["sources"].get("begun"), f"{name}'s unfinished copy") for name, node in facts.items()]
+    # A cache has surer hashes than an unfinished copy, and has to be of the commit that was begun.
+    commit = next((model["commit"] for model, _ in begun if model), None)
+    cached = [(model, origin) for model, origin in cached if model and commit in (None, model["commit"])]
+    return next((found for found in (*known, *cached, *begun) if found[0]), (None, None))
 
 
 def _held(node: Facts) -> Mapping[str, StoredWeights]:
