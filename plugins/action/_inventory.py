@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..plugin_utils._controller.config.findings import Refusal
-from ..plugin_utils._controller.play import saved_settings
+from ..plugin_utils._controller.play import saved_settings, strategy
 from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
@@ -21,6 +21,7 @@ if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        strategy.require_linear(self._templar.template(self._task.get_play().strategy))
         if not _HAS_NETADDR:
             raise Refusal(
                 f"gb10.cluster needs netaddr in Ansible's own Python: {sys.executable} -m pip install netaddr"

@@ -56,7 +56,7 @@ def rollback_needs_no_network_and_says_what_site_will_do(lab, owner):
 def only_current_and_previous_are_kept(lab, owner):
     lab.mirror.reset()
     owner.set(spark_vllm_version="0.33.0")
-    assert "Removed the unused releases 0.32.0-" in owner.play("upgrade.yml").text
+    assert "Removed the unused releases 0.32.0-" in owner.play("upgrade.yml", ANSIBLE_STRATEGY="free").text
     for node in lab.nodes:
         for place in ("/opt/gb10/releases/0.*", "/var/cache/gb10/0.*", "/var/lib/gb10/packages/*/wheels"):
             assert re.findall(r"/(0\.\d+\.0)-", owner.sh(node, f"ls -d {place}")) == ["0.31.0", "0.33.0"]
