@@ -2,13 +2,14 @@
 
 import hashlib
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..plugin_utils._controller.config import lock_files, tls
 from ..plugin_utils._controller.config.findings import Refusal
 from ..plugin_utils._controller.plan import mending, plan, selection
 from ..plugin_utils._controller.play import from_ansible, node_zipapp
 from ..plugin_utils._controller.play.action import ControllerAction
-from ..plugin_utils._controller.reports import plan_text
+from ..plugin_utils._controller.reports import plan_text, server_name
 
 
 class ActionModule(ControllerAction):
@@ -17,7 +18,7 @@ class ActionModule(ControllerAction):
         facts = from_ansible.facts(self.given["observed"], self.given["cables"], settings.names)
         if silent := [name for name in settings.names if name not in facts]:
             raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
-        tls.certificate(settings)
+        certificate = tls.certificate(settings)
         program = hashlib.sha256(node_zipapp.build()).hexdigest()
         made = plan.make(settings, facts, lock_files.read_locks(settings), concerns, program)
         unsafe = selection.findings(parts, made, facts) if parts else ()
@@ -28,4 +29,15 @@ class ActionModule(ControllerAction):
         if settings.chosen_over:
             self.say(f"{settings.chosen_over[0]} chooses the models that serve.")
         self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
-        return made.as_json() | {"recalled": mending.recalled(settings, facts)}
+        url = self._url_for_clients(made.url, certificate) if "gateway" in concerns else made.url
+        return made.as_json() | {"url": url, "recalled": mending.recalled(settings, facts)}
+
+    def _url_for_clients(self, by_address: str, certificate: str | None) -> str:
+        """Return the URL that clients accept, and say what they need for it."""
+        url = server_name.url(self.settings, by_address, certificate)
+        name = urlsplit(url).hostname or ""
+        unfit = list(server_name.unfit(self.settings, name, certificate))
+        self.judge(map(self.settings.waived, [*server_name.ended(certificate), *unfit]), "Nothing was changed")
+        if url != by_address and not unfit:
+            self.say(f"The certificate's name {name} has to lead clients to {urlsplit(by_address).hostname}.")
+        return url

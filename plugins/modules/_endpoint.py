@@ -7,7 +7,6 @@ description: Private to the gb10 command; its result may change in any release.
 author: The gb10.cluster contributors
 """
 
-import re
 from pathlib import Path
 
 from ..module_utils._node.base import credentials, models, scrub
@@ -20,14 +19,6 @@ from ..module_utils._node.gateway import routing
 from ..module_utils._node.network import observe_network
 from ..module_utils._node.schema import paths, slots
 from ..module_utils._node.schema.json_values import Json
-
-
-def _certificate() -> str | None:
-    """The gateway's own certificate, without the chain and the key that share its file."""
-    name = (routing.settings() or {}).get("certificate")
-    text = read_text(routing.PLACES.etc / name) if name else None
-    found = re.search(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text or "")
-    return found[0] if found else None
 
 
 def _serving(deployment: Json) -> Json:
@@ -64,7 +55,7 @@ def _gateway(names: list[str]) -> Json:
         "api_key": credentials.read()["api_key"],
         "named_keys": credentials.named(),
         "routed": [name for name in names if routed[models.slot_of(name)]],
-        "certificate": _certificate(),
+        "certificate": routing.certificate(),
         "network": observe_network.observe(),
     }
 

@@ -28,6 +28,8 @@ _ADVICE = {
 
 def explain(server: Server, error: RequestError) -> str:
     said = " ".join(Scrubber([server.key]).text(str(error)).split())
+    if "certificate has expired" in said:
+        return f"{said}. Renew the server's certificate."
     if "CERTIFICATE_VERIFY_FAILED" in said:
         return f"{said}. Give the certificate of its issuer with --ca-cert, and use a host name that it covers."
     if said.startswith("<urlopen error"):
@@ -121,6 +123,7 @@ def to_url(url: str, key: str, model: str, authority: Path | None) -> tuple[Serv
 
 
 def to_cluster(endpoint: dict[str, Any], model: str) -> tuple[Server, Subject]:
+    """Connect by address, since this machine may not know the certificate's name, and report the clients' URL."""
     tls = _pinned(endpoint["certificate"])
-    server, subject = _identify([Server(endpoint["url"], endpoint["api_key"], model or endpoint["model"], tls)])
-    return server, replace(subject, **endpoint["serving"])
+    server, subject = _identify([Server(endpoint["by_address"], endpoint["api_key"], model or endpoint["model"], tls)])
+    return server, replace(subject, url=endpoint["url"], **endpoint["serving"])

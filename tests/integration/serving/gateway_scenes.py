@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.stream(engine)
 
-    do_GET = do_OPTIONS = do_POST
+    do_GET = do_OPTIONS = do_DELETE = do_POST
 
     def stream(self, engine):
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n\n\r\n")
@@ -252,10 +252,40 @@ def rolling_both_replicas_loses_no_request():
     assert {answer for each in clients for answer in each.result()} == {A, B}
 
 
-def apply(port, certificate):
+def apply(port, certificate, kind=None):
     """Give the gateway what the role would, and return whether that changed it. test_gateway.py defines CONFIGS."""
-    config = CONFIGS[bool(certificate)].replace(":1234", f":{port}")  # noqa: F821
+    config = CONFIGS[kind or ("tls" if certificate else "plain")].replace(":1234", f":{port}")  # noqa: F821
     return gateway_setup.apply(config, port, certificate, False, {})["changed"]
+
+
+def a_named_key_has_only_the_routes_that_use_a_model():
+    """test_gateway.py defines ALLOWED and REFUSED."""
+    engine, kept, file = Engine(A).admit(), connect(), paths.NAMED_KEYS / "laptop.key"
+    assert served_by(over=kept) == A
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    file.write_text(key := "the-laptops-key")
+    try:
+        apply(PORT, None, "named")  # a reload, which leaves that connection in the older process
+        engine.seen.clear()
+        assert error(send("/pause", key=key, over=kept)) == (403, "forbidden")
+        assert error(send("/pause", key=None, **{"X-Api-Key": key})) == (403, "forbidden")
+        for method, path in REFUSED:  # noqa: F821
+            assert error(send(path, method, key)) == (403, "forbidden"), (method, path)
+        assert engine.seen == []
+        for its_key, requests in ((key, ALLOWED), (KEYS["api_key"], REFUSED)):  # noqa: F821
+            for method, path in requests:
+                assert send(path, method, its_key).read().strip() == A.encode(), (method, path)
+        assert send(f"/metrics/{A}", "GET", key).status == send("http://gateway/v1/completions", key=key).status == 200
+        assert [path for path, _ in engine.seen[-2:]] == ["/metrics", "/v1/completions"]
+        upgrade = {"Authorization": f"Bearer {key}", "Connection": "upgrade", "Upgrade": "echo"}
+        # uvicorn would take the body of an upgrade for a further request, so HAProxy must not pass on both.
+        for body, status in ((None, 101), (b"a body", 200)):
+            with contextlib.closing(connect()) as connection:
+                connection.request("GET", "/v1/realtime", body, upgrade)
+                assert connection.getresponse().status == status
+    finally:
+        file.unlink()
+        apply(PORT, None)
 
 
 def a_new_port_and_key_cut_no_stream_and_a_bad_change_is_refused():

@@ -113,6 +113,22 @@ def a_body_arrives_unchanged_and_once():
     assert [path for path, *_ in seen].count("/crash") == 1
 
 
+def a_named_key_has_only_the_routes_that_use_a_model():
+    """test_team.py defines ALLOWED and REFUSED."""
+    body, laptop = b'{"model": "coder"}', {"X-Api-Key": credentials.named()["laptop"], "X-Model": "coder"}
+    for method, path in REFUSED:  # noqa: F821
+        assert error(path, None, method, **laptop, **{"X-Gb10-Key": "main"}) == (403, "forbidden"), (method, path)
+    assert seen == []
+    for method, path in ALLOWED:  # noqa: F821
+        assert send(path, body if method == "POST" else None, method, **laptop)[0] == 200, (method, path)
+    assert send("/metrics/echo", None, "GET", **laptop)[0] == 200
+    assert json.loads(send("http://gateway/v1/models", None, "GET", **laptop)[1])["object"] == "list"
+    assert (
+        begin("/v1/realtime", None, "GET", **laptop, Connection="upgrade", Upgrade="echo").getresponse().status == 101
+    )
+    assert send("/pause", body) == send("/v1/load_lora_adapter", body) == arrived(body)
+
+
 def bad_bodies_get_a_quick_error_in_json():
     for body in (b"model=coder", b'{"model": ["coder"]}', LARGE[:-1]):
         assert error("/v1/completions", body) == (400, "bad_request")

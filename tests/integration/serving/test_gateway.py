@@ -7,11 +7,12 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan impo
 
 ONE_MODEL = {"keys": ["main"], "metrics_keys": [], "backends": ["replicas"], "routed": False, "slot": ""}
 ONE_MODEL |= {"api_keys": [], "floats": False, "dashboard": False, "metrics_port": 8874}
-CONFIGS = [
-    templates.render("gateway", "haproxy.cfg", port=1234, tls=tls, ipv6=True, model="lab/tiny-chat", **ONE_MODEL)
-    for tls in (False, True)
-]
-SCENES = f"CONFIGS = {CONFIGS!r}\n" + Path(__file__).with_name("gateway_scenes.py").read_text()
+KINDS = {"plain": {}, "tls": {"tls": True}, "named": {"keys": ["main", "laptop"], "api_keys": ["laptop"]}}
+ONE_MODEL |= {"port": 1234, "tls": False, "ipv6": True, "model": "lab/tiny-chat"}
+CONFIGS = {kind: templates.render("gateway", "haproxy.cfg", **ONE_MODEL | given) for kind, given in KINDS.items()}
+SCENES = f"CONFIGS = {CONFIGS!r}\n" + "".join(
+    Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "gateway_scenes.py")
+)
 ROLE_ALONE = [{"hosts": "spark", "become": True, "gather_facts": False, "roles": ["gb10.cluster.gateway"]}]
 KEY = "\"it's#$HOME%s,\\n-key"
 
@@ -28,6 +29,7 @@ KEY = "\"it's#$HOME%s,\\n-key"
         "a_client_that_leaves_ends_its_request_and_upgrades_pass",
         "a_hold_reaches_across_reloads_and_restarts",
         "rolling_both_replicas_loses_no_request",
+        "a_named_key_has_only_the_routes_that_use_a_model",
         "a_new_port_and_key_cut_no_stream_and_a_bad_change_is_refused",
     ],
 )
@@ -36,25 +38,39 @@ def test_on_the_head(lab, scene):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.leaves_as_found
+def test_a_role_refuses_the_free_strategy_before_any_change(owner, tmp_path):
+    (tmp_path / "gateway.yml").write_text(json.dumps(ROLE_ALONE))
+    run = owner.play(str(tmp_path / "gateway.yml"), "-e", "spark_api_port=8124", fails=True, ANSIBLE_STRATEGY="free")
+    assert "This play has the strategy free" in run.text
+    assert (run.changed, owner.port()) == (0, 8000)
+
+
 def test_tls_and_a_new_key_restart_no_engine_and_stay_secret(lab, owner, tmp_path):
     playbook, certificate, key = (tmp_path / name for name in ("gateway.yml", "tls.crt", "tls.key"))
     playbook.write_text(json.dumps(ROLE_ALONE))
-    address = lab.address("spark1")
-    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=spark1 -addext subjectAltName=IP:{address}".split()
+    name, address = "llm.example", lab.address("spark1")
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=spark1 -addext subjectAltName=DNS:{name}".split()
     subprocess.run(["openssl", *request, "-out", certificate, "-keyout", key], check=True, capture_output=True)
     before, old_key = owner.invocations(), owner.sh("spark1", "cat /etc/gb10/api-key")
     tls = {"spark_tls_certificate": str(certificate), "spark_tls_key": key.read_text()}
 
-    def status(scheme, api_key):
+    def status(url, api_key):
         options = f"cacert = /tmp/gateway.crt\nheader = {json.dumps(f'Authorization: Bearer {api_key}')}\n"
-        curl = ["curl", "-s", "-K-", "-o/dev/null", "-w%{http_code}", f"{scheme}://{address}:8000/v1/models"]
-        return lab.exec("spark2", *curl, stdin=options, check=False).stdout
+        curl = ["curl", "-s", "-K-", "-o/dev/null", "-w%{http_code}", f"{url}/models"]
+        return lab.exec("spark2", *curl, "--resolve", f"{name}:8000:{address}", stdin=options, check=False).stdout
 
     lab.exec("spark2", "tee", "/tmp/gateway.crt", stdin=certificate.read_text())
     try:
         with owner.trying(spark_api_key=KEY, **tls):
-            run = owner.play(str(playbook), "-vvv", "--diff")
-        assert [status("https", KEY), status("https", old_key), status("http", KEY)] == ["200", "401", "000"]
+            run = owner.play("site.yml", "-vvv", "--diff")
+        assert f"is serving at https://{name}:8000/v1" in run.text
+        assert f"The certificate's name {name} has to lead clients to {address}." in run.text
+        # The inventory has lost the certificate again, so these commands can know it only from the gateway.
+        (url,) = {json.loads(owner.gb10(command, "--json").output)["url"] for command in ("endpoint", "status")}
+        assert url == f"https://{name}:8000/v1"
+        plain = url.replace("https", "http")
+        assert [status(url, KEY), status(url, old_key), status(plain, KEY)] == ["200", "401", "000"]
     finally:
         with owner.trying(spark_api_key=old_key):
             owner.play(str(playbook))

@@ -11,7 +11,7 @@ import pytest
 from lab.clients import team
 from lab.clients.team import call, key, status_of
 
-SCENES = Path(__file__).with_name("router_scenes.py").read_text()
+SCENES = "".join(Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "router_scenes.py"))
 pytestmark = pytest.mark.starts_from(team.TEAM)
 
 
@@ -56,6 +56,7 @@ def test_each_key_has_its_own_reach_and_is_logged_by_name(owner):
     "scene",
     [
         "a_body_arrives_unchanged_and_once",
+        "a_named_key_has_only_the_routes_that_use_a_model",
         "bad_bodies_get_a_quick_error_in_json",
         "streams_and_websockets_pass_as_they_come",
         "memory_stays_bounded_under_many_large_uploads",

@@ -211,9 +211,11 @@ def test_tls_is_verified_by_an_own_authority_or_by_the_heads_certificate(server,
     url = server.url.replace("http", "https") + "/v1"
     assert "--ca-cert" in run(url, *SPEED, status=1)["error"]
     assert run(url, *SPEED, "--ca-cert=ca.pem")["ok"]
-    head = {"url": url, "api_key": "k", "model": "tiny", "certificate": own, "serving": {"release": "r1"}}
+    head = {"url": "https://llm.invalid/v1", "by_address": url}
+    head |= {"api_key": "k", "model": "tiny", "certificate": own, "serving": {"release": "r1"}}
     monkeypatch.setattr(endpoint, "describe", lambda *_: head)
-    assert run("-i", "pair", *SPEED)["server"]["release"] == "r1"
+    measured = run("-i", "pair", *SPEED)["server"]
+    assert (measured["release"], measured["url"]) == ("r1", head["url"])
     head["certificate"] = certificate("gateway", signer)[0]
     assert "CERTIFICATE_VERIFY_FAILED" in run("-i", "pair", *SPEED, status=1)["error"]
 

@@ -14,7 +14,7 @@ def test_only_the_gateways_own_certificate_leaves_the_head(tmp_path, monkeypatch
     (tmp_path / "tls.pem").write_text("\n".join(blocks))
     monkeypatch.setattr(_endpoint.routing, "PLACES", SimpleNamespace(etc=tmp_path))
     monkeypatch.setattr(_endpoint.routing, "settings", lambda: {"certificate": "tls.pem"})
-    assert _endpoint._certificate() == blocks[0]
+    assert _endpoint.routing.certificate() == blocks[0]
 
 
 def test_the_serve_arguments_come_without_secrets(monkeypatch):

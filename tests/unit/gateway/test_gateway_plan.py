@@ -1,9 +1,12 @@
 import datetime
+import re
 import ssl
 
 import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.kinds import KINDS
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, tls
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -85,3 +88,12 @@ def test_a_file_in_vault_is_recognised(tmp_path):
     (tmp_path / "tls.key").write_text("$ANSIBLE_VAULT;1.1;AES256\n6162\n")
     with pytest.raises(Refusal, match="lookup"):
         bundle(CERTIFICATE, str(tmp_path / "tls.key"))
+
+
+def test_a_named_key_has_the_route_of_every_kind_of_model_and_none_that_controls_the_engine():
+    given = {"keys": ["main", "a"], "api_keys": ["a"], "metrics_keys": [], "backends": [], "routed": True, "port": 1}
+    given |= dict.fromkeys(("tls", "ipv6", "floats", "dashboard", "metrics_port"), 0)
+    patterns = re.findall(r"acl model_post path_reg '(.+)'", templates.render("gateway", "haproxy.cfg", **given))
+    using = {kind.route for kind in KINDS.values()}
+    asked = using | {"/pause", "/v1/load_lora_adapter", "/inference/v1/abort_requests", "/v1/completions/../../pause"}
+    assert {path for path in asked if any(re.search(pattern, path) for pattern in patterns)} == using

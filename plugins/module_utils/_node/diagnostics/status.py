@@ -71,7 +71,8 @@ def _deployment(document: Deployment) -> Json:
 
 def _gateway() -> Json | None:
     public = routing.public()
-    return public and {**public, "replicas": routing.replicas()}
+    certificate = (routing.certificate() or "").replace("\n", "")  # its lines would be blanked like those of a key
+    return public and {**public, "certificate": certificate, "replicas": routing.replicas()}
 
 
 def _route() -> Json:

@@ -8,6 +8,7 @@ import contextlib
 import ipaddress
 import os
 import pwd
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -97,6 +98,14 @@ def settings() -> Json | None:
 def public() -> Json | None:
     found = settings()
     return {"port": found["port"], "tls": bool(found["certificate"])} if found else None
+
+
+def certificate() -> str | None:
+    """Return the gateway's own certificate, without the chain and the key that share its file."""
+    name = (settings() or {}).get("certificate")
+    text = read_text(PLACES.etc / name) if name else None
+    found = re.search(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text or "")
+    return found[0] if found else None
 
 
 def write_config(text: str) -> None:

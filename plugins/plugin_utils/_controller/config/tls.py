@@ -57,17 +57,18 @@ def _blocks(text: str, kind: str) -> list[bytes]:
     ]
 
 
-def _chain(text: str) -> list[x509.Certificate]:
+def chain(text: str) -> list[x509.Certificate]:
+    """Return the certificates in a PEM text, of which there has to be one."""
     try:
-        chain = [x509.load_pem_x509_certificate(block) for block in _blocks(text, "CERTIFICATE")]
+        found = [x509.load_pem_x509_certificate(block) for block in _blocks(text, "CERTIFICATE")]
     except ValueError:
         raise Refusal("spark_tls_certificate has a damaged certificate. Copy it again from its source.") from None
-    if not chain:
+    if not found:
         raise Refusal(
             "spark_tls_certificate has no certificate in PEM, which starts with -----BEGIN CERTIFICATE-----. Convert "
             "another format with openssl x509 or openssl pkcs12."
         )
-    return chain
+    return found
 
 
 def _key(name: str, text: str) -> PrivateKeyTypes:
@@ -94,17 +95,17 @@ def certificate(settings: Settings) -> str | None:
     if not settings.tls_certificate:
         return None
     text = _text("spark_tls_certificate", settings.tls_certificate)
-    chain = _chain(text)
+    given = chain(text)
     if settings.tls_key:
         key = _key("spark_tls_key", _text("spark_tls_key", settings.tls_key))
     else:
         key = _key("spark_tls_certificate", text)
-    own = next((entry for entry in chain if _public(entry) == _public(key)), None)
+    own = next((entry for entry in given if _public(entry) == _public(key)), None)
     if own is None:
         raise Refusal(
-            f"The private key does not belong to spark_tls_certificate ({chain[0].subject.rfc4514_string()}). Set "
+            f"The private key does not belong to spark_tls_certificate ({given[0].subject.rfc4514_string()}). Set "
             "spark_tls_key to the key with which that certificate was requested."
         )
-    ordered = [own, *(entry for entry in chain if entry != own)]
+    ordered = [own, *(entry for entry in given if entry != own)]
     secret = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return b"".join([*(entry.public_bytes(_PEM) for entry in ordered), secret]).decode()

@@ -7,6 +7,7 @@ from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.metrics_records import Panel
 from ..config.settings import Settings
 from ..plan import monitoring_plan, templates
+from . import server_name
 
 _SOURCE = {"type": "prometheus", "uid": "${source}"}
 _MARKS = {"restart": ("red", "{{model}} on {{node}}: {{reason}}"), "change": ("blue", "{{model}}: {{release}}")}
@@ -48,7 +49,7 @@ def grafana() -> Json:
 
 def files(settings: Settings, key_file: str) -> dict[str, str]:
     """Return each file's text, by its name."""
-    host = settings.api_address or settings.head.host
+    host = server_name.host(settings, settings.api_address or settings.head.host, server_name.of_inventory(settings))
     place = {"target": f"{f'[{host}]' if ':' in host else host}:{settings.api_port}", "key_file": key_file}
     scheme = "https" if settings.tls_certificate else "http"
     return {

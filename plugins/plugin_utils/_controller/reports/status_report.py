@@ -14,7 +14,7 @@ from ..config.settings import Settings
 from ..plan import plan, service_plan
 from ..plan.network import ring
 from ..rollout.leaving import if_gone
-from . import gateways
+from . import gateways, server_name
 
 WORKING = ("serving", "busy")
 _MOVING_BYTES = 4096  # more than acknowledgements alone
@@ -145,6 +145,8 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
     yield from (fault for _, fault in gateways.faults(nodes))
     for name, node in nodes.items():
         yield from (f"{name}: {error}" for error in node["errors"])
+        for warning in map(str, server_name.ended((node["gateway"] or {}).get("certificate"))):
+            yield f"{name}: {warning[0].lower()}{warning[1:]}"
         for job, found in node["jobs"].items():
             if found["state"] == "running":
                 yield f"{name}: the {job} step is running: {found['step']}."
@@ -173,6 +175,13 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
             yield f"{replica['lead']}: tokens came without RDMA traffic, so NCCL uses TCP. Run `gb10 check`."
 
 
+def _url(settings: Settings, front: Json) -> str | None:
+    if not (gateway := front.get("gateway")) or not front["network"]:
+        return None
+    by_address = plan.url(settings, front["network"], gateway["port"], gateway["tls"])
+    return server_name.url(settings, by_address, gateway.get("certificate"))
+
+
 def make(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     """Make the status report from the `nodes` that answered and the errors of the `silent` ones."""
     concerned = {*settings.gateways, *settings.members, *(name for name, node in nodes.items() if node["deployment"])}
@@ -188,13 +197,10 @@ def make(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str
         state = "unknown"
     else:
         state = "not_deployed" if not states else states.pop() if len(states) == 1 else "down"
-    routed = front.get("gateway") or {}
     return {
         "ok": state == "serving",
         "state": state,
-        "url": plan.url(settings, front["network"], routed["port"], routed["tls"])
-        if routed and front["network"]
-        else None,
+        "url": _url(settings, front),
         "address_on": gateways.holders(nodes),
         "model": next((node["deployment"]["model"] for node in nodes.values() if node["deployment"]), None),
         "kind": next(filter(None, ((node["token"] or {}).get("kind") for node in nodes.values())), None),

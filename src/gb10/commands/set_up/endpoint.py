@@ -48,9 +48,10 @@ def _usable(settings: Settings, routed: list[str], key: str, model: str) -> tupl
 
 
 def describe(target: options.Target, model: str = "", key_name: str | None = None) -> Json:
-    """Return the endpoint, the gateway's `certificate` if it has one, and what is `serving` the model."""
+    """Return the endpoint, its URL `by_address`, the gateway's `certificate` if any, and what is `serving` it."""
     from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import MAIN_KEY
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import plan
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import server_name
 
     from ... import inventory
 
@@ -68,8 +69,12 @@ def describe(target: options.Target, model: str = "", key_name: str | None = Non
         names, view = _usable(settings, head["routed"], key, model)
         known = found.get(view.members[0], {}).get("models", {}).get(view.name)
         about = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
+    for warning in server_name.ended(head["certificate"]):
+        click.echo(f"Warning: {warning}", err=True)
+    by_address = plan.url(settings, head["network"], head["port"], head["tls"])
     return {
-        "url": plan.url(settings, head["network"], head["port"], head["tls"]),
+        "url": server_name.url(settings, by_address, head["certificate"]),
+        "by_address": by_address,
         "api_key": value,
         "models": names,
         "certificate": head["certificate"],

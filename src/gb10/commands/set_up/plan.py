@@ -66,7 +66,11 @@ def command(target: options.Target, as_json: bool) -> None:
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drawing, plan_text
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import (
+        drawing,
+        plan_text,
+        server_name,
+    )
 
     from ... import inventory
 
@@ -76,6 +80,7 @@ def command(target: options.Target, as_json: bool) -> None:
         made = plan.make(settings, facts, lock_files.read_locks(settings))
     if failures := [str(finding) for finding in made.findings if settings.waived(finding).status == "fail"]:
         raise BadInput(str(Refusal(*failures)))
+    made.findings.extend(server_name.ended(server_name.of_inventory(settings)))
     if as_json:
         click.echo(json.dumps(_as_json(settings, made, facts[made.head]["host"]), indent=2))
         return
