@@ -1,4 +1,4 @@
-"""SmolLM2 spans the pair with a LoRA adapter, and an embedding model and a reranker serve beside it."""
+"""SmolLM2 spans the pair with two LoRA adapters, and an embedding model and a reranker serve beside it."""
 
 import json
 import shutil
@@ -25,7 +25,7 @@ ranking = {"model": "rerank", "query": "What is the capital of France?", "docume
 json.dump({
         "models": [model.id for model in ours.models.list()],
         "chat": ours.chat.completions.create(model="default", temperature=0, **asking).choices[0].message.content,
-        "adapter": ours.chat.completions.create(model="tuned", temperature=0, **asking).model,
+        "adapters": [ours.chat.completions.create(model=name, **asking).model for name in ("tuned", "wide")],
         "message": theirs.messages.create(model="chat", extra_body={"temperature": 0}, **asking).content[0].text,
         "response": ours.responses.create(model="chat", input="Hello", max_output_tokens=16).model,
         "embedding": len(ours.embeddings.create(model="embed", input="Hello").data[0].embedding),
@@ -34,15 +34,15 @@ json.dump({
 """
 
 
-def write_adapter(folder):
-    """Write an adapter of rank 8 for one projection of SmolLM2. Its weights are zero, so it changes no answer."""
+def write_adapter(folder, rank, **config):
+    """Write an adapter for one projection of SmolLM2. Its weights are zero, so it changes no answer."""
     folder.mkdir(parents=True)
-    config = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "target_modules": ["q_proj"], "bias": "none"}
+    config |= {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "target_modules": ["q_proj"], "bias": "none"}
     (folder / "adapter_config.json").write_text(json.dumps(config))
-    name, size = "base_model.model.model.layers.0.self_attn.q_proj.lora_{}.weight", 8 * 576 * 4
+    name, size = "base_model.model.model.layers.0.self_attn.q_proj.lora_{}.weight", rank * 576 * 4
     header = {
-        name.format("A"): {"dtype": "F32", "shape": [8, 576], "data_offsets": [0, size]},
-        name.format("B"): {"dtype": "F32", "shape": [576, 8], "data_offsets": [size, 2 * size]},
+        name.format("A"): {"dtype": "F32", "shape": [rank, 576], "data_offsets": [0, size]},
+        name.format("B"): {"dtype": "F32", "shape": [576, rank], "data_offsets": [size, 2 * size]},
     }
     text = json.dumps(header).encode()
     (folder / "adapter_model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + bytes(2 * size))
@@ -50,8 +50,10 @@ def write_adapter(folder):
 
 @pytest.mark.starts_from(Bare(engine="real"))
 def test_the_official_clients_reach_three_models_at_one_address(lab, owner):
-    write_adapter(lab.mirror.hub / "lab/tuned")
-    models = {"chat": {"model": MODEL, "aliases": ["default"], "adapters": {"tuned": "lab/tuned"}}}
+    write_adapter(lab.mirror.hub / "lab/tuned", 8)
+    write_adapter(lab.mirror.hub / "lab/wide", 32, rank_pattern={"q_proj": 32})
+    adapters = {"tuned": "lab/tuned", "wide": "lab/wide"}
+    models = {"chat": {"model": MODEL, "aliases": ["default"], "adapters": adapters}}
     small = {"max-model-len": 256, "max-num-batched-tokens": 2048}
     for (name, model), node in zip(POOLING.items(), ("spark2", "spark1"), strict=True):
         snapshot_download(model, local_dir=lab.mirror.hub / model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
@@ -67,7 +69,9 @@ def test_the_official_clients_reach_three_models_at_one_address(lab, owner):
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert "Paris" in found.pop("chat") and "Paris" in found.pop("message")
-    names = ["chat", "default", "tuned", "embed", "rerank"]
-    assert found == {"models": names, "adapter": "tuned", "response": "chat", "embedding": 384, "best": 1}
+    names = ["chat", "default", "tuned", "wide", "embed", "rerank"]
+    assert found == {"models": names, "adapters": [*adapters], "response": "chat", "embedding": 384, "best": 1}
+    log = owner.sh("spark1", "journalctl -o cat -u vllm-serve-chat")
+    assert "'max_loras': 2" in log and "'max_lora_rank': 32" in log  # vLLM's own list of its arguments
     status = json.loads(owner.gb10("status", "--json").output)
     assert [model["kind"] for model in status["models"].values()] == ["chat", "embedding", "rerank"]

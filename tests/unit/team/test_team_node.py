@@ -112,6 +112,25 @@ def test_adapters_and_folders_travel_in_the_models_folder(folders, tmp_path):
     assert folders()["id"] != found["id"]
 
 
+@pytest.mark.parametrize(("pattern", "rank"), [({"q_proj": 8, "v_proj": 128}, 128), ({"q_proj": 8}, 32), (None, 32)])
+def test_an_adapters_rank_is_the_largest_of_its_modules(folders, tmp_path, pattern, rank):
+    (tmp_path / "lora/config.json").write_text("{}")  # some trainers save the base's beside it
+    (tmp_path / "lora/adapter_config.json").write_text(json.dumps({"r": 32, "rank_pattern": pattern}))
+    assert folders()["lora_rank"] == rank
+
+
+def test_an_adapter_that_was_pinned_with_r_alone_gets_its_largest_rank(folders, tmp_path):
+    key, config = model_source.folder_name("org/sql", "main"), {"r": 8, "rank_pattern": {"v_proj": 64}}
+    part = {"id": key, "name": "org/sql", "commit": "c", "folder": None, "files": {}, "lora_rank": 8}
+    (tmp_path / "store/one").mkdir(parents=True)
+    (tmp_path / "store/one" / paths.RECEIPT).write_text("{}")
+    pin = {"format": 1, "parts": {key: part | {"config": json.dumps(config)}}}
+    (tmp_path / "store/one" / paths.PIN).write_text(json.dumps(pin))
+    wanted = {"name": str(tmp_path / "base"), "revision": "main", "draft": None, "files": {}}
+    access = model_source.Access({}, True, stores=[tmp_path / "store"], caches=[])
+    assert model_source.describe(wanted | {"adapters": {"sql": "org/sql"}}, access)["lora_rank"] == 64
+
+
 def test_a_model_and_an_adapter_are_not_taken_for_each_other(folders):
     with pytest.raises(NodeError, match="is not a LoRA adapter"):
         folders(adapter="base")

@@ -98,6 +98,12 @@ def _weight_bytes(files: Mapping[str, Json]) -> int:
     return 0
 
 
+def _lora_rank(config: Json) -> int | None:
+    """Return an adapter's largest rank. `rank_pattern` gives single modules another one than `r`."""
+    ranks = [config.get("r"), *(config.get("rank_pattern") or {}).values()]
+    return max((rank for rank in ranks if isinstance(rank, int)), default=None)
+
+
 def _describe(name: str, identity: object, files: dict[str, Json], read: Callable[[str], bytes]) -> Json:
     if not _weight_bytes(files):
         raise NodeError(f"The model {name} holds no safetensors or PyTorch weights (GGUF and ONNX are not served).")
@@ -106,7 +112,7 @@ def _describe(name: str, identity: object, files: dict[str, Json], read: Callabl
         raise NodeError(f"The model {name} has no config.json.")
     try:
         config = {} if described_in == "params.json" else json.loads(read(described_in))
-        rank = json.loads(read(_ADAPTER_CONFIG)).get("r") if _ADAPTER_CONFIG in files else None
+        rank = _lora_rank(json.loads(read(_ADAPTER_CONFIG))) if _ADAPTER_CONFIG in files else None
         index = json.loads(read("model.safetensors.index.json")) if "model.safetensors.index.json" in files else {}
         shards = set(index.get("weight_map", {}).values())
     except (ValueError, AttributeError) as error:
@@ -121,7 +127,7 @@ def _describe(name: str, identity: object, files: dict[str, Json], read: Callabl
         "config": json.dumps(config),  # as text: some configs hold Infinity, which strict JSON readers refuse
         "files": files,
         "weight_bytes": _weight_bytes(files),
-        **({"lora_rank": rank} if isinstance(rank, int) else {}),
+        **({"lora_rank": rank} if rank else {}),
     }
 
 
@@ -228,7 +234,9 @@ def _adapter(place: str, access: Access) -> Json | None:
         return None
     if "lora_rank" not in found:
         raise NodeError(f"{place} is not a LoRA adapter: it has no {_ADAPTER_CONFIG} that gives a rank.")
-    return found | {"files": {name: entry for name, entry in found["files"].items() if "/" not in name}}
+    rank = max(found["lora_rank"], _lora_rank(json.loads(found["config"])) or 0)  # a pin may have `r` alone
+    files = {name: entry for name, entry in found["files"].items() if "/" not in name}
+    return found | {"lora_rank": rank, "files": files}
 
 
 def _file(wanted: Json, access: Access) -> Json | None:
