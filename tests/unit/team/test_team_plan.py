@@ -35,7 +35,7 @@ def test_weights_go_to_a_models_nodes_by_way_of_the_head_and_a_release_is_staged
 
 
 def test_too_much_on_a_node_is_refused_with_the_numbers_and_resting_models_do_not_count():
-    assert said(planned(team(THREE | {"chat": CHAT | {"memory": 0.7}}, serve=["chat", "embed"])), "shares") == []
+    assert said(planned(team(THREE, serve=["chat", "embed"])), "shares") == []
     ((status, text),) = said(planned(team({"chat": CHAT, "embed": EMBED | {"memory": 0.2}})), "shares")
     assert status == "fail"
     assert "spark2: Its models take chat 0.75 + embed 0.2 = 0.95 of its memory, which is 115.5 GiB of 121.6" in text
@@ -44,9 +44,57 @@ def test_too_much_on_a_node_is_refused_with_the_numbers_and_resting_models_do_no
 def test_only_a_model_that_shares_a_node_gets_a_bound_on_its_cache():
     made = planned(team(TWO | {"alone": EMBED | {"nodes": ["spark3"]}}, 3, topology="switch"))
     chat, embed, alone = (option(model, "kv-cache-memory-bytes") for model in made.models.values())
-    assert (round(int(*chat) / GIB), round(int(*embed) / GIB), alone) == (84, 6, None)
+    assert (round(int(*chat) / GIB), round(int(*embed) / GIB), alone) == (78, 6, None)
     owners = planned(team(TWO, vllm_args={"kv-cache-memory-bytes": "1G"}))
     assert option(owners.models["chat"], "kv-cache-memory-bytes") == ["1G"]
+
+
+def shares(made):
+    return [float(*option(model, "gpu-memory-utilization")) for model in made.models.values()]
+
+
+@pytest.mark.parametrize("model", ["org/chat", "gpt-oss-120b"])
+def test_a_share_that_the_owner_did_not_choose_makes_room_for_the_neighbours(model):
+    made = planned(team({"chat": {"model": model}, "embed": EMBED}))
+    assert (shares(made), made.first.memory, said(made, "shares")) == ([0.7, 0.1], 0.7, [])
+    assert made.first.nodes["spark1"].deployment["units"]["vllm-serve"]["needs"]["memory"] == 0.7
+    assert shares(planned(team({"chat": {"model": model}, "embed": EMBED}, serve=["chat"]))) == [0.75, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("chat", "weights"),
+    [
+        (CHAT | {"memory": 0.75}, GIB),
+        ({"model": "gpt-oss-120b", "args": {"gpu-memory-utilization": 0.75}}, GIB),
+        (CHAT, 160 * GIB),
+        (CHAT | {"args": {"max-model-len": 1_900_000}}, GIB),  # 82 GiB of cache on each node
+    ],
+    ids=["the owner's", "the owner's over a preset", "no room beside the weights", "no room for one request"],
+)
+def test_a_share_that_cannot_be_lowered_stays_and_gets_a_warning(chat, weights):
+    settings = team({"chat": chat, "embed": EMBED})
+    facts = observed(settings)
+    facts["spark1"]["models"]["chat"]["sources"]["model"]["weight_bytes"] = weights
+    made = make(settings, facts)
+    ((status, text),) = said(made, "shares")
+    assert (shares(made), status) == ([0.75, 0.1], "warn")
+    assert "chat 0.75 + embed 0.1 = 0.85" in text and "refuses to start" in text
+
+
+def test_a_running_model_keeps_its_share_with_a_warning_until_its_next_change():
+    before = planned(team(TWO | {"embed": EMBED | {"memory": 0.05}}))
+    made = planned(team(TWO), before)
+    assert (shares(made), made.first.pauses) == ([0.75, 0.1], False)
+    assert "falls from 0.75 to 0.7 only at its next change" in said(made, "shares")[0][1]
+    assert "= 0.85" in said(made, "shares")[1][1]
+    changed = planned(team(TWO | {"chat": CHAT | {"args": {"seed": 1}}}), before)
+    assert (shares(changed), said(changed, "shares")) == ([0.7, 0.1], [])
+
+
+@pytest.mark.parametrize(("name", "value"), [("gpu-memory-utilization", "0.5"), ("kv-cache-memory-bytes", "1G")])
+def test_the_owners_figure_replaces_a_derived_one_at_once(name, value):
+    chat = planned(team(TWO | {"chat": CHAT | {"args": {name: value}}}), planned(team(TWO))).first
+    assert (option(chat, name), chat.pauses) == ([value], True)
 
 
 def test_nodes_that_share_no_cable_are_refused():

@@ -184,26 +184,33 @@ class Planner:
         deployments = {name: rank.deployment for name, rank in ranks.items()}
         return transition.pauses(self._facts, deployments, self._is_repaired())
 
+    def _suits(self, split: Split, derived: Json) -> bool:
+        """Tell whether the model has no more to be warned of with the derived options than without them."""
+        settings, weights = self._settings, self._model["weight_bytes"] if self._model else 0
+        sizes = {"tensor-parallel-size": split.tensor, "pipeline-parallel-size": split.pipeline}
+        options = service_plan.options(settings) | sizes | derived
+        other = choose_split(
+            self._config, weights, settings.replica_size, self._memory, options, env=settings.env, is_patched=True
+        )
+        return other.warning in (None, split.warning)
+
     def _ranks_without_needless_restart(self, split: Split) -> dict[str, Rank]:
         """Plan the ranks. A model that runs keeps the options that it has from its neighbours until its next start."""
         settings, weights = self._settings, None
         if self._model and split.reason:
             options = service_plan.options(settings)
             weights = weights_on_a_node(self._config, self._model["weight_bytes"], settings.replica_size, options)
-        derived = sharing.derived(self._cluster, settings, self._memory, weights)
+        derived = sharing.derived(self._cluster, settings, self._memory, weights, partial(self._suits, split))
         kept = next((document.get("derived", {}) for document in self._seat.documents), derived)
+        kept = sharing.still_derived(settings, kept)
         if len(self._cluster.views) < 2:  # without the router, the engine itself has to know its names
             kept = {key: value for key, value in kept.items() if key != sharing.NAMES}
             kept |= {key: value for key, value in derived.items() if key == sharing.NAMES}
         goes_on = settings.serves and transition.runs(self._facts)
         if kept == derived or not goes_on or self._pauses(ranks := self._ranks(split, kept)):
             return self._ranks(split, derived)
-        if sharing.CACHE in derived and sharing.CACHE not in kept:
-            message = (
-                "It was started before it shared a node, and its KV cache gets a fixed size only at its next change."
-            )
-            remedy = f"To do that now, run `gb10 stop {settings.name}` and then site.yml."
-            self.findings.append(Finding("shares", "warn", message, remedy))
+        remedy = f"To do that now, run `gb10 stop {settings.name}` and then site.yml."
+        self.findings += [Finding("shares", "warn", text, remedy) for text in sharing.put_off(settings, kept, derived)]
         return ranks
 
     def plan(self, concerns: Collection[str]) -> ModelPlan:
@@ -221,7 +228,7 @@ class Planner:
         return ModelPlan(
             slot=self._seat.slot,
             wanted=settings.serves,
-            memory=sharing.share(settings),
+            memory=first.deployment.get("derived", {}).get(sharing.SHARE) or sharing.share(settings),
             release=self._release.id,
             model=first.deployment["model"],
             split=split,

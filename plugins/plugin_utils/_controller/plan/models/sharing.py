@@ -1,6 +1,6 @@
 """What follows from models that share nodes and an address: their shares of memory, and the options that say so."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from .....module_utils._node.base.store import human
 from .....module_utils._node.schema.facts import Facts
@@ -65,17 +65,57 @@ def _takes_a_bound(view: Settings) -> bool:
     return not is_old and not view.vllm_args.keys() & {CACHE, "num-gpu-blocks-override"}
 
 
-def derived(settings: Settings, view: Settings, memory: int, weights: float | None) -> Json:
+def _has_default_share(view: Settings) -> bool:
+    return view.has_presets_share or not memory_budget.fraction(view.vllm_args)
+
+
+def _excess(settings: Settings, view: Settings) -> float:
+    """Return how much a model has to give up for its neighbours, on the nodes where it is the largest."""
+    on_nodes = (_shares(settings, node) for node in view.members)
+    led = (_total(each) for each in on_nodes if len(each) > 1 and max(each, key=each.__getitem__) == view.name)
+    return max([_ROOMY, *(total for total in led if total <= _MOST)]) - _ROOMY
+
+
+def derived(
+    settings: Settings, view: Settings, memory: int, weights: float | None, suits: Callable[[Json], bool]
+) -> Json:
     """Return a named model's own serve options. `weights` is what one node holds of them, if that is known.
 
     vLLM sizes its KV cache by how much of the node's memory went while it loaded. If a neighbour stopped meanwhile, it
-    would take that one's share too, so on a shared node it is told the size.
+    would take that one's share too, so on a shared node it is told the size. A share that the owner did not choose is
+    lowered to make room for the neighbours, if the model has that to spare and `suits` accepts the options.
     """
     if not view.name:
         return {}
-    options: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
+    names: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
     others = (other for other in settings.views if other.serves and other.name != view.name)
-    if weights is not None and _takes_a_bound(view) and any({*other.members} & {*view.members} for other in others):
-        room = share(view) * (memory // _GIB * _GIB) - weights
-        options[CACHE] = max(int(room - min(_BESIDE_THE_CACHE, room / 2)) // _STEP, 1) * _STEP
-    return options
+    is_bounded = _takes_a_bound(view) and any({*other.members} & {*view.members} for other in others)
+
+    def room(fraction: float) -> float:
+        return fraction * (memory // _GIB * _GIB) - (weights or 0)
+
+    def cache(fraction: float) -> Json:
+        size = room(fraction) - min(_BESIDE_THE_CACHE, room(fraction) / 2)
+        return {CACHE: max(int(size) // _STEP, 1) * _STEP} if is_bounded and weights is not None else {}
+
+    if _has_default_share(view) and (excess := _excess(settings, view)):
+        lowered = round(share(view) - excess, 4)
+        options = names | {SHARE: lowered} | cache(lowered)
+        if room(lowered) >= 2 * _BESIDE_THE_CACHE and (weights is None or suits(options)):
+            return options
+    return names | cache(share(view))
+
+
+def still_derived(view: Settings, earlier: Json) -> Json:
+    """Return the options that a running model got from its neighbours, without those that the owner has set since."""
+    is_owners = {CACHE: CACHE in view.vllm_args, SHARE: not _has_default_share(view)}
+    return {name: value for name, value in earlier.items() if not is_owners.get(name)}
+
+
+def put_off(view: Settings, kept: Json, wanted: Json) -> Iterator[str]:
+    """Say what a running model that keeps its derived options does not yet do for its neighbours."""
+    now, later = (options.get(SHARE, share(view)) for options in (kept, wanted))
+    if CACHE in wanted and CACHE not in kept:
+        yield "It was started before it shared a node, and its KV cache gets a fixed size only at its next change."
+    elif later < now:
+        yield f"To make room for its neighbours, its share falls from {now:g} to {later:g} only at its next change."
