@@ -190,7 +190,7 @@ def test_only_a_name_that_is_a_sha256_spares_reading_a_file(cache, tmp_path, mon
     (named := tmp_path / "plain" / ("0" * 64)).write_bytes(data := b"3" * 500)
     entry, read, hashes = {"size": 500, "sha256": hashlib.sha256(data).hexdigest()}, [], artifact.hashes
     monkeypatch.setattr(caches, "_ALWAYS_READ", 100)
-    monkeypatch.setattr(artifact, "hashes", lambda path, digits: read.append(path) or hashes(path, digits))
+    monkeypatch.setattr(artifact, "hashes", lambda path, as_blob: read.append(path) or hashes(path, as_blob))
     assert caches.Caches([str(cache), str(named.parent)]).find(FIRST, entry) == named
     assert read == [named]
     entry["sha256"] = hashlib.sha256(FILES[FIRST]).hexdigest()

@@ -79,22 +79,22 @@ def reading(path: Path) -> io.BufferedReader:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOATIME * (os.geteuid() == 0)))
 
 
-def hashes(path: Path, blob_digits: int = 0) -> tuple[str, str]:
-    """Return a file's SHA-256 and, if asked, its id in git: of 40 digits, or of 64 in a SHA-256 repository."""
+def hashes(path: Path, as_blob: bool) -> tuple[str, ...]:
+    """Return a file's SHA-256 and, if asked, the ids that git has for it in its two object formats."""
     with reading(path) as stream:
-        if not blob_digits:
-            return hashlib.file_digest(stream, "sha256").hexdigest(), ""
-        content, header = hashlib.sha256(), b"blob %d\0" % os.fstat(stream.fileno()).st_size
-        blob = hashlib.new("sha1" if blob_digits == 40 else "sha256", header, usedforsecurity=False)
+        if not as_blob:
+            return (hashlib.file_digest(stream, "sha256").hexdigest(),)
+        header = b"blob %d\0" % os.fstat(stream.fileno()).st_size
+        sums = (hashlib.sha256(), hashlib.sha1(header, usedforsecurity=False), hashlib.sha256(header))
         while block := stream.read(2**20):
-            content.update(block)
-            blob.update(block)
-    return content.hexdigest(), blob.hexdigest()
+            for each in sums:
+                each.update(block)
+    return tuple(each.hexdigest() for each in sums)
 
 
 def _matches(path: Path, entry: Json) -> bool:
     try:
-        return bool(hashes(sound(path))[0] == entry["sha256"])
+        return bool(hashes(sound(path), False)[0] == entry["sha256"])
     except OSError:
         return False
 

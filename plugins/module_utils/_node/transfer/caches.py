@@ -80,7 +80,7 @@ class Caches:
 
     def __init__(self, places: Sequence[str], log: Callable[[str], None] = lambda _: None) -> None:
         self._places, self._log = places, log
-        self._hashes: dict[tuple[Path, int], tuple[str, str]] = {}
+        self._hashes: dict[tuple[Path, bool], tuple[str, ...]] = {}
         self._links: dict[Path, list[Path]] = defaultdict(list)  # each way in which a file was reached
         self.crowded: list[str] = []
         self.corrupt: list[Path] = []
@@ -120,7 +120,7 @@ class Caches:
 
         A file that is known only by its Xet hash cannot be told by its content: it is the one that has that name.
         """
-        wanted, xet, digits = entry.get("blob", entry.get("sha256")), entry.get("xet"), len(entry.get("blob", ""))
+        wanted, xet, is_blob = entry.get("blob", entry.get("sha256")), entry.get("xet"), "blob" in entry
         links = {path: [path, *self._links[path]] for path in self._by_size.get(entry["size"], ())}
         named = {path: link for path in links for link in links[path] if link.name in (wanted, xet)}
         if not wanted:
@@ -129,9 +129,9 @@ class Caches:
             if path not in named and entry["size"] > _ALWAYS_READ and any(map(_is_named_by_sha256, links[path])):
                 continue  # fine-tunes of one model have shards of the same sizes
             with contextlib.suppress(OSError):
-                if (path, digits) not in self._hashes:
-                    self._hashes[path, digits] = artifact.hashes(path, digits)
-                if wanted in self._hashes[path, digits]:
+                if (path, is_blob) not in self._hashes:
+                    self._hashes[path, is_blob] = artifact.hashes(path, is_blob)
+                if wanted in self._hashes[path, is_blob]:
                     return path
             if path in named and named[path] not in self.corrupt:
                 self.corrupt.append(named[path])

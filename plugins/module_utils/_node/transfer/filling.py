@@ -72,7 +72,7 @@ class Filling:
         """
         with ThreadPoolExecutor(1) as pool:
             flushing = pool.submit(flush, self.folder / name)
-            found = artifact.hashes(self.folder / name, len(entry.get("blob", "")))
+            found = artifact.hashes(self.folder / name, "blob" in entry)
             flushing.result()
         wanted = entry.get("blob", entry.get("sha256"))
         if matches := wanted in found if wanted else (self.folder / name).stat().st_size == entry["size"]:
