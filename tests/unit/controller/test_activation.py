@@ -29,7 +29,7 @@ def fresh():
         yield cluster
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 60)), deadline=None, derandomize=True)
+@settings(max_examples=int(os.environ.get("EXAMPLES", 60)))
 @given(SIZES, st.lists(RUNS, min_size=1, max_size=4), SIZES)
 def test_whatever_befalls_earlier_runs_no_ranks_mix_and_the_next_finishes(fresh, first, runs, last):
     cluster = fresh(first)

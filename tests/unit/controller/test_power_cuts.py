@@ -153,7 +153,7 @@ FAULTS = st.sampled_from(["cut", "kill", "lost"])
 RUNS = st.tuples(st.sampled_from(["1", "2", "bad", None]), SIZES, FAULTS, st.integers(0, 50))
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 30)), deadline=None, derandomize=True)
+@settings(max_examples=int(os.environ.get("EXAMPLES", 30)))
 @given(SIZES, st.lists(st.tuples(RUNS, st.integers(0, 30), st.booleans()), min_size=1, max_size=3))
 def test_after_any_series_of_cuts_the_cluster_serves_by_itself(served, size, events):
     cluster = served("1", nodes=4, size=size)

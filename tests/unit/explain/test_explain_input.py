@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import itertools
 import json
@@ -77,10 +78,15 @@ PIECES = [SIGN, b"\n", b"\r", b"\x1b]0;x\x07", b"\xc2\x9b", b'{"MESSAGE":[', b'{
 PIECES += [b"99:00:00 ", b"0001-01-01T00:00:00+23:59 ", b"ValueError: ", b"\xe2\x80\xae"]
 
 
-@settings(deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(PIECES) | st.binary(max_size=6), max_size=20))
 def test_any_bytes_give_printable_text(pieces):
     assert (told(b"\n" + b"".join(pieces))["first_error"] or "").isprintable()
+
+
+def test_only_its_whole_header_makes_a_log_a_bzip2_file():
+    assert told(b"\n1AY&SY")["first_error"] is None
+    assert "it is packed" in run("-", stdin=bz2.compress(SIGN)).stderr
 
 
 def run(*arguments, stdin=None):
@@ -128,7 +134,7 @@ ATOMS = [
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@settings(deadline=None, max_examples=300, derandomize=True)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(ATOMS), max_size=7).map("".join))
 def test_a_needle_rules_out_no_line_that_its_expression_matches(pattern):
     try:

@@ -25,20 +25,20 @@ def pasted(text, margin, wrap, width):
     return "".join(f"{margin}{row}\n" for row in rows)
 
 
-@settings(deadline=None, max_examples=600, derandomize=True)
+@settings(max_examples=600)
 @given(st.sampled_from(FAULTS), st.sampled_from(["{}", "{}" + AFTERMATH.replace("{}", "")]), PASTES)
 def test_a_fault_keeps_its_verdict_however_it_is_pasted(fault, frame, paste):
     signature, text = fault
     assert told(pasted(frame.replace("{}", text), *paste))["signature"] == signature
 
 
-@settings(deadline=None, max_examples=60, derandomize=True)
+@settings(max_examples=60)
 @given(PASTES)
 def test_a_healthy_log_stays_clean(paste):
     assert told(pasted(START + SERVING + STOP, *paste))["first_error"] is None
 
 
-@settings(deadline=None, max_examples=100, derandomize=True)
+@settings(max_examples=100)
 @given(st.sampled_from(["Busy: no slot", "pool.queue.Empty", "a.b._Halt: at 3", "StopIteration"]), PASTES)
 def test_a_traceback_ends_in_an_error_whatever_its_class(raised, paste):
     for text in (FRAME + raised, "Here is what I get:\n" + pasted(FRAME + raised, *paste), crash(raised)):

@@ -66,7 +66,7 @@ def _plain(chunks: Iterable[bytes]) -> Iterator[bytes]:
     if first.startswith(b"\x1f\x8b\x08"):
         pieces = _even(_gunzip(itertools.chain([first], pieces)))
         first = next(pieces)
-    if first.startswith((b"PK\x03\x04", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd")) or first[:10].endswith(b"1AY&SY"):
+    if first.startswith((b"PK\x03\x04", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd")) or re.match(rb"BZh\d1AY&SY", first):
         raise Unreadable("it is packed, and not with gzip; unpack it first")
     if first.startswith(b"LPKSHHRH"):
         raise Unreadable("it is a binary journal; pipe `journalctl -o short-iso --file FILE` in")
