@@ -282,7 +282,7 @@ def a_named_key_has_only_the_routes_that_use_a_model():
         for body, status in ((None, 101), (b"a body", 200)):
             with contextlib.closing(connect()) as connection:
                 connection.request("GET", "/v1/realtime", body, upgrade)
-                assert connection.getresponse().status == status
+                assert connection.getresponse().status == status, body
     finally:
         file.unlink()
         apply(PORT, None)

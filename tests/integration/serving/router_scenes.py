@@ -126,6 +126,8 @@ def a_named_key_has_only_the_routes_that_use_a_model():
     assert (
         begin("/v1/realtime", None, "GET", **laptop, Connection="upgrade", Upgrade="echo").getresponse().status == 101
     )
+    grafana = {"X-Api-Key": credentials.named()["grafana"], "X-Model": "coder"}
+    assert [send("/metrics", None, method, **grafana)[0] for method in ("GET", "POST")] == [200, 403]
     assert send("/pause", body) == send("/v1/load_lora_adapter", body) == arrived(body)
 
 

@@ -73,7 +73,7 @@ def test_tls_and_a_new_key_restart_no_engine_and_stay_secret(lab, owner, tmp_pat
         assert [status(url, KEY), status(url, old_key), status(plain, KEY)] == ["200", "401", "000"]
     finally:
         with owner.trying(spark_api_key=old_key):
-            owner.play(str(playbook))
+            owner.play(str(playbook), "-e", "spark_confirm=yes")
         lab.exec("spark2", "rm", "/tmp/gateway.crt")
     seen = run.output + owner.sh("spark1", "journalctl --all; ps axww")
     assert [secret for secret in ("HOME%s", *key.read_text().splitlines()[1:-2]) if secret in seen] == []
