@@ -12,3 +12,5 @@ plugin_routing:
       action_plugin: gb10.cluster._on_node
     _job:
       action_plugin: gb10.cluster._on_node
+    _maintain:
+      action_plugin: gb10.cluster._on_node

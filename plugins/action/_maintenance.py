@@ -1,6 +1,6 @@
 """Private: the controller's decisions in an update, a reboot, a restart or a start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -15,14 +15,26 @@ from ..module_utils._node.schema.step_records import Present
 from ..module_utils._node.schema.unit_names import UNITS
 from ..module_utils._node.schema.update_records import MAINTENANCE
 from ..plugin_utils._controller.config import lock_files
-from ..plugin_utils._controller.config.findings import Refusal
-from ..plugin_utils._controller.maintenance import examination, groups, halves, packages, rebuilding, wording
+from ..plugin_utils._controller.config.findings import Finding, Refusal
+from ..plugin_utils._controller.maintenance import (
+    boot_kernels,
+    examination,
+    groups,
+    halves,
+    packages,
+    rebuilding,
+    wording,
+)
 from ..plugin_utils._controller.plan import plan
 from ..plugin_utils._controller.plan.models.turns import Turn
 from ..plugin_utils._controller.play import asking, from_ansible
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.rollout import activation, leaving
 from ..plugin_utils._controller.rollout.rollout_state import RolloutState
+
+
+def _without_module(standings: Mapping[str, Json], nodes: Iterable[str]) -> list[Finding]:
+    return [each for name in nodes for each in boot_kernels.without_module(name, standings[name]["next_kernel"])]
 
 
 class ActionModule(ControllerAction):
@@ -53,6 +65,8 @@ class ActionModule(ControllerAction):
         if simulations:
             self.say(packages.table(simulations))
             self.judge(map(settings.waived, packages.findings(simulations, kernels)), "Nothing was updated")
+        if kind == "reboot":
+            self.judge(_without_module(standings, standings), "Nothing was rebooted")
         here = (read_text(paths.BOOT_ID) or "").strip()
         controller = next((name for name, node in facts.items() if node["host"]["boot_id"] == here), None)
         planned = [asdict(group) for group in groups.plan(kind, settings, facts, standings, controller)]
@@ -75,7 +89,7 @@ class ActionModule(ControllerAction):
             "changed": bool(planned) and self._task.check_mode,
             "kind": kind,
             "groups": planned,
-            "kernels": kernels,
+            "ways_back": {name: packages.way_back(found, kernels[name]) for name, found in simulations.items()},
             "edited": list(edited),
             "reboot_timeout": settings.reboot_timeout,
             "jobs": {
@@ -89,7 +103,7 @@ class ActionModule(ControllerAction):
         decided = self.given["decided"]
         if errors:
             index = self.given["index"]
-            raise Refusal(wording.failure(decided["kind"], decided["groups"], index, errors, decided["kernels"]))
+            raise Refusal(wording.failure(decided["kind"], decided["groups"], index, errors, decided["ways_back"]))
         return {}
 
     def _judge_task(self) -> Json:
@@ -117,6 +131,7 @@ class ActionModule(ControllerAction):
         group = self._group
         asking_for_it = [name for name in standings if decided["kind"] == "update" and standings[name]["needs_reboot"]]
         nodes = [name for name in group["nodes"] if name in (*group["reboots"], *asking_for_it)]
+        self._stop_for([str(each) for each in _without_module(standings, nodes)])
         ends_here = group["controller"] in nodes
         return {
             "nodes": nodes,

@@ -24,7 +24,9 @@ class ActionModule(FollowingAction):
         alarm = Path(constants.DEFAULT_LOCAL_TMP, f"gb10-failed-{self._task._uuid}")
         result = self.follow(
             given["inventory_hostname"],
-            lambda _: self.call(self._task.action, self._task.args, given, _RECONNECT_SECONDS),
+            lambda last: self.call(
+                self._task.action, self._task.args | last.get("next", {}), given, _RECONNECT_SECONDS
+            ),
             alarm.exists,
         )
         if result.get("failed") or result.get("unreachable"):

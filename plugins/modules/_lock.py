@@ -10,7 +10,7 @@ author: The gb10.cluster contributors
 from ..module_utils._node.base import run_lock
 from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.diagnostics import damage
-from ..module_utils._node.host import install
+from ..module_utils._node.host import connectx_flash, install
 from ..module_utils._node.schema.json_values import Json
 
 
@@ -25,7 +25,13 @@ def work(given: Json, check_mode: bool) -> Json:
     if holder := run_lock.take(given["run"], given["timeout"], given["dead"]):
         return {"holder": holder}
     mended, left = damage.mend()
-    return {"holder": None, "changed": install.close_old_files() or bool(mended), "mended": mended, "damaged": left}
+    return {
+        "holder": None,
+        "changed": install.close_old_files() or bool(mended),
+        "mended": mended,
+        "damaged": left,
+        "is_flashing": bool(connectx_flash.running()),
+    }
 
 
 if __name__ == "__main__":

@@ -9,13 +9,16 @@ author: The gb10.cluster contributors
 
 import contextlib
 import json
+import time
+from pathlib import Path
 
 from ..module_utils._node.base import models, run_lock
 from ..module_utils._node.base.entry import run_module
+from ..module_utils._node.base.process import run
 from ..module_utils._node.diagnostics import check_collect
 from ..module_utils._node.engine import history
 from ..module_utils._node.gateway import closing
-from ..module_utils._node.host import os_update
+from ..module_utils._node.host import connectx_flash, grub, os_update
 from ..module_utils._node.network import ping
 from ..module_utils._node.schema.json_values import Json
 from ..module_utils._node.schema.update_records import MAINTENANCE, Standing
@@ -26,8 +29,20 @@ def _standing(request: Json, downloads: str, check_mode: bool) -> Standing:
     return Standing(
         needs_reboot=os_update.REBOOT_REQUIRED.exists(),
         has_rebooted=any(models.in_slots(lambda: history.has_rebooted_in(MAINTENANCE)).values()),
+        next_kernel=grub.next_kernel(Path("/")),
         simulation=os_update.simulate(proxies, request["firmware"], check_mode) if request["simulate"] else None,
     )
+
+
+def _wait_for_flash(request: Json) -> Json:
+    since = request.get("since", time.time())
+    return connectx_flash.wait(since, seconds=8) | {"next": {"request": {"since": since}}}
+
+
+def _schedule(verb: str) -> None:
+    """Reboot or power off when the run has ended."""
+    connectx_flash.require_none()
+    run(["systemd-run", "--on-active=10", "--timer-property=AccuracySec=1", "systemctl", verb])
 
 
 def work(given: Json, check_mode: bool) -> Json:
@@ -42,6 +57,11 @@ def work(given: Json, check_mode: bool) -> Json:
             return {"found": {"releases": gated, "path_faults": ping.faults(request["paths"], patience=60)}}
         if check_mode:
             return {"changed": True}
+        if given["action"] == "wait":
+            return _wait_for_flash(request)
+        if given["action"] == "schedule":
+            _schedule(request["verb"])
+            return {"changed": True}
         if given["action"] == "close_gateway":
             return {"changed": True, "cut": closing.close(request["timeout"])}
         run_lock.outlast_a_reboot(request["seconds"])
@@ -51,7 +71,7 @@ def work(given: Json, check_mode: bool) -> Json:
 if __name__ == "__main__":
     run_module(
         work,
-        action={"choices": ["standing", "examine", "keep_lock", "close_gateway"], "required": True},
-        request={"type": "dict", "required": True},
+        action={"choices": ["standing", "examine", "keep_lock", "close_gateway", "wait", "schedule"], "required": True},
+        request={"type": "dict", "default": {}},
         downloads={"no_log": True},
     )

@@ -31,6 +31,12 @@
       gb10.cluster._lock:
         action: take
         settings: "{{ _preflight_inventory.settings }}"
+      register: _maintenance_locked
+
+    - name: Wait for the ConnectX-7's firmware to be flashed
+      gb10.cluster._maintain:
+        action: wait
+      when: _maintenance_locked.is_flashing | default(false)
 
     - name: Let the requests in flight finish, and close the gateway
       gb10.cluster._maintain:
@@ -43,9 +49,10 @@
         msg: Another node has refused, so nothing was powered off.
       when: ansible_play_hosts | length < ansible_play_hosts_all | length
 
-    - name: Schedule the power-off, for when this run has ended  # noqa: command-instead-of-module
-      ansible.builtin.command: systemd-run --on-active=10 --timer-property=AccuracySec=1 systemctl poweroff
-      changed_when: true
+    - name: Schedule the power-off, for when this run has ended
+      gb10.cluster._maintain:
+        action: schedule
+        request: {verb: poweroff}
       register: _maintenance_scheduled
 
   always:

@@ -1,9 +1,27 @@
 ---
+- name: Wait for the ConnectX-7's firmware to be flashed
+  gb10.cluster._maintain:
+    action: wait
+  vars: {_gb10_phase: Reboot}
+  when: inventory_hostname in maintenance_group.nodes
+  register: _maintenance_flashed
+  ignore_errors: true  # the next task says what the failure means for the cluster
+  ignore_unreachable: true
+
+- name: Stop here if a flash has not ended
+  gb10.cluster._maintenance:
+    step: judge_task
+    settings: "{{ _preflight_inventory.settings }}"
+    decided: "{{ _maintenance_decided }}"
+    index: "{{ maintenance_index }}"
+    results: "{{ lookup('gb10.cluster._by_host', '_maintenance_flashed') }}"
+    failure: It was not rebooted.
+  run_once: true  # noqa: run-once[task]
+
 - name: See whether the packages ask for a reboot
   gb10.cluster._maintain:
     action: standing
     request: {simulate: false}
-  vars: {_gb10_phase: Reboot}
   when: inventory_hostname in maintenance_group.nodes
   register: _maintenance_updated
 
@@ -20,9 +38,10 @@
 - name: Reboot after this run, which is on one of the nodes
   when: _maintenance_reboots.farewell | length > 0
   block:
-    - name: Schedule the reboot  # noqa: command-instead-of-module
-      ansible.builtin.command: systemd-run --on-active=10 --timer-property=AccuracySec=1 systemctl reboot
-      changed_when: true
+    - name: Schedule the reboot
+      gb10.cluster._maintain:
+        action: schedule
+        request: {verb: reboot}
       when: inventory_hostname in _maintenance_reboots.nodes
 
     - name: End the run, which is not finished

@@ -11,6 +11,7 @@
         settings: "{{ _preflight_inventory.settings }}"
         damage_is_named: "{{ _preflight_plan is defined }}"
       when: inventory_hostname == ansible_play_batch | sort | first
+      register: _node_base_first_lock
 
     - name: Lock the other nodes
       gb10.cluster._lock:
@@ -18,3 +19,9 @@
         settings: "{{ _preflight_inventory.settings }}"
         damage_is_named: "{{ _preflight_plan is defined }}"
       when: inventory_hostname != ansible_play_batch | sort | first
+      register: _node_base_other_lock
+
+    - name: Wait for the ConnectX-7's firmware to be flashed
+      gb10.cluster._maintain:
+        action: wait
+      when: _node_base_first_lock.is_flashing | default(false) or _node_base_other_lock.is_flashing | default(false)

@@ -44,7 +44,7 @@ def each_node_gets_a_gateway(lab, owner):
 def an_update_with_two_reboots_loses_no_request(lab, owner):
     archive = Archive(owner)
     archive.set_up_nodes()
-    archive.kernel("6.17.0-1014")
+    archive.kernel("6.17.0-1014-nvidia")
     boots = [owner.sh(node, "cat /proc/sys/kernel/random/boot_id") for node in lab.nodes]
     with traffic.steady(owner, clients=4) as requests:
         text = owner.gb10("update", "--yes").text

@@ -13,7 +13,7 @@ HEALTHY = {
     "link_events": [{"seconds": 5, "text": "Cable removal"}, {"seconds": 9, "text": UP}, {"seconds": 900, "text": UP}],
     "rdma": {"rocep1s0f0": PORT, "rocep1s0f1": {"state": "DOWN", "gbps": 40, "roce_v2": []}},
     "module": {"loaded": "580.95.05", "installed": "580.95.05"},
-    "newest_kernel": {"release": "6.17.0-1", "has_module": True},
+    "next_kernel": {"release": "6.17.0-1", "pin": "0", "has_module": True},
     "load": [{"percent": 0, "mhz": 208, "watts": 4}],
     "foreign_processes": [],
     "journal_on_disk": True,
@@ -55,7 +55,8 @@ def test_harmless_signs_are_not_blamed(node, changes):
     [
         ({"cma": {"total": 0, "free": 9}}, "fail", "kho=off"),
         ({"module": {"loaded": "580.95.05", "installed": "580.126.09"}}, "warn", "580.126.09"),
-        ({"newest_kernel": {"release": "7.0.0-2", "has_module": False}}, "warn", "7.0.0-2"),
+        ({"next_kernel": {"release": "7.0.0-2", "pin": "0", "has_module": False}}, "warn", "7.0.0-2"),
+        ({"next_kernel": {"release": "7.0.0-2", "pin": "1>2", "has_module": False}}, "warn", "'1>2'"),
         (load("96, 750, 14.00"), "fail", "750 MHz"),
         (load("96, 2411, 20.00"), "warn", "collective"),
         ({"foreign_processes": [{"pid": 7, "name": "ollama"}]}, "warn", "ollama (pid 7)"),
@@ -112,11 +113,10 @@ def test_our_own_processes_are_not_foreign(tmp_path):
     assert found == [{"pid": 2, "name": "VLLM::EngineCore"}, {"pid": 3, "name": "ollama"}]
 
 
-def test_kernels_are_ordered_by_number(tmp_path):
-    write(tmp_path, {"boot/vmlinuz-6.8.0-9": "", "lib/modules/6.8.0-9/modules.dep": "kernel/nvidia.ko.zst: a.ko"})
-    assert observe_health.newest_kernel(tmp_path)["has_module"]
-    write(tmp_path, {"boot/vmlinuz-6.17.0-1": "", "lib/modules/6.17.0-1/modules.dep": "kernel/typec_nvidia.ko:"})
-    assert observe_health.newest_kernel(tmp_path) == {"release": "6.17.0-1", "has_module": False}
+@pytest.mark.parametrize(("options", "status"), [([], "warn"), (["kho=off"], "ok")])
+def test_a_kernel_with_a_known_fault_is_named_unless_its_option_is_set(node, options, status):
+    node["host"]["kernel"] = "7.0.0-1019-nvidia"
+    assert [finding.status for finding in judge(node, boot_options=options)] == [status]
 
 
 def test_coloured_journal_lines_and_limits_are_read():

@@ -4,8 +4,9 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import run_lock
 from ansible_collections.gb10.cluster.plugins.module_utils._node.host import os_update
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.update_records import NO_GRUB
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.maintenance import groups, packages
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.maintenance import groups, packages, wording
 
 from tests.unit.controller.clusters import facts_of, inventory, make
 
@@ -22,7 +23,8 @@ def simulation(installs=(), removes=()):
 
 def refusals(*simulations):
     by_node = {f"spark{number}": each for number, each in enumerate(simulations, 1)}
-    return [(each.check, each.message) for each in packages.findings(by_node, dict.fromkeys(by_node, OLD))]
+    found = packages.findings(by_node, dict.fromkeys(by_node, OLD))
+    return [(each.check, each.message) for each in found if each.status == "fail"]
 
 
 def test_apts_simulation_is_read():
@@ -58,6 +60,57 @@ Conf libc6 (2.39-0ubuntu8.6 Ubuntu:24.04/noble-updates [arm64])
 def test_what_would_break_a_spark_is_refused(installs, removes, check, words):
     [(found, message)] = refusals(simulation(installs, removes))
     assert (found, words in message) == (check, True)
+
+
+def verdicts(found, running=OLD):
+    return [(each.check, each.status) for each in packages.findings({"spark1": found}, {"spark1": running})]
+
+
+def test_a_driver_that_takes_the_running_kernels_module_leaves_no_way_back():
+    found = simulation(KERNEL | {DRIVER: "580.126"}, [f"linux-modules-nvidia-580-open-{OLD}"])
+    (finding,) = packages.findings({"spark1": found}, {"spark1": OLD})
+    assert (finding.status, f"{OLD} is kept, but loses its NVIDIA module" in finding.message) == ("warn", True)
+    ways_back = {"spark1": packages.way_back(found, OLD), "spark2": packages.way_back(simulation(KERNEL), OLD)}
+    text = wording.failure("update", [{"nodes": list(ways_back), "turns": []}], 0, ["It failed."], ways_back)
+    assert f"GRUB's menu: {OLD} on spark2. On spark1, no other kernel has a module" in text
+
+
+FAULTY = "7.0.0-1019-nvidia"
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "running", "expected"),
+    [
+        ({}, [], OLD, [("host", "fail")]),
+        ({}, [], FAULTY, [("host", "warn")]),
+        ({}, ["quiet", "kho=off"], OLD, []),
+        ({"nvidia-spark-grub-kho": "1.0-1"}, [], OLD, []),
+        ({"linux-image-7.0.0-10190-nvidia": "1", "linux-modules-nvidia-580-open-7.0.0-10190-nvidia": "1"}, [], OLD, []),
+    ],
+)
+def test_a_kernel_with_a_known_fault_boots_only_with_its_remedy(more, options, running, expected):
+    found = simulation({f"linux-image-{FAULTY}": "1", f"linux-modules-nvidia-580-open-{FAULTY}": "1"} | more)
+    assert verdicts(found | {"grub": NO_GRUB | {"options": options}}, running) == expected
+
+
+def test_only_a_third_partys_source_can_be_waived():
+    output = """Hit:1 http://archive.example/ubuntu noble InRelease
+Err:2 https://me:password@ppa.example/tools/ubuntu noble InRelease
+  Could not resolve 'ppa.example'
+Err:3 http://ports.ubuntu.com/ubuntu-ports noble/main arm64 Packages
+  503  Service Unavailable
+"""
+    found = simulation() | {"failed_sources": os_update.read_failed_sources(output)}
+    waived = list(map(inventory(spark_skip_checks=["sources"]).waived, packages.findings({"a": found}, {"a": OLD})))
+    assert [each.status for each in waived] == ["skipped", "fail"]
+    assert "ppa.example/tools/ubuntu, so its updates are left out: Could not resolve" in waived[0].message
+    assert "password" not in waived[0].message
+
+
+def test_the_table_says_that_the_adapter_is_flashed():
+    flashing = simulation({"nvidia-spark-mlnx-firmware-manager": "6.0.1-1"})
+    (row,) = [line for line in packages.table({"a": flashing, "b": simulation()}).splitlines() if "ConnectX-7" in line]
+    assert (row.split()[0], row.split()[-1], packages.needs_reboot(flashing)) == ("firmware", "a", True)
 
 
 def test_nodes_may_differ_only_in_what_serving_does_not_rest_on():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.hardware import FLASH
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.judgement import (
     COMPILING,
     Limits,
@@ -316,6 +317,16 @@ def test_after_a_reboot_of_all_the_first_waits_for_the_last(layout):
     world.away.clear()
     assert world.is_left_alone(1100)
     assert world.verdict.state == "serving"
+
+
+@every_layout
+def test_a_start_that_waits_for_a_flash_is_not_overdue(layout):
+    world, node = World(layout, load=3000, settle=0), list(layout)[-1]
+    world.extra[node]["waits_for"] = FLASH
+    assert world.run(2500) == "waiting"
+    assert world.verdict.detail == f"{node} is flashing its ConnectX-7."
+    world.extra[node].clear()
+    assert (world.is_left_alone(600), world.verdict.state) == (True, "serving")
 
 
 @both_executors

@@ -13,8 +13,10 @@ from ..base.observe_host import PYTHON, meminfo
 from ..base.process import SYSTEM_PATH, attempt
 from ..base.store import read_text
 from ..engine import deployment
+from ..host import grub
 from ..schema import slots
 from ..schema.json_values import Json
+from . import observe_software
 
 BUSY_PERCENT = 80
 SOCKET_SIGNS = ("Using network Socket", "NET/IB : No device found")
@@ -105,16 +107,6 @@ def _journal(match: str, *signs: str) -> list[Json]:
     return parse_journal(attempt(["journalctl", *options, match], timeout=60).stdout)
 
 
-def newest_kernel(root: Path) -> Json | None:
-    """Return the kernel that the next boot takes by default, and whether it has the GPU's module."""
-    releases = [image.name.removeprefix("vmlinuz-") for image in root.glob("boot/vmlinuz-*")]
-    if not releases:
-        return None
-    newest = max(releases, key=lambda release: [int(part) for part in re.findall(r"\d+", release)])
-    modules = _text(root / "lib/modules" / newest / "modules.dep")
-    return {"release": newest, "has_module": bool(re.search(r"^(\S*/)?nvidia\.ko[.\w]*:", modules, re.MULTILINE))}
-
-
 def memlock(limits: str) -> int | None:
     """Return the soft limit in /proc/<pid>/limits, in bytes; None if there is none."""
     found = re.search(r"^Max locked memory\s+(\d+)", limits, re.MULTILINE)
@@ -146,12 +138,12 @@ def observe() -> Json:
     installed = attempt(["modinfo", "-k", platform.release(), "-F", "version", "nvidia"])
     return {
         "cma": {"total": memory.get("CmaTotal", 0), "free": memory.get("CmaFree", 0)},
-        "boot_options": [word for word in _text(Path("/proc/cmdline")).split() if word.startswith("kho=")],
+        "boot_options": observe_software.boot_options(_text(Path("/proc/cmdline"))),
         "hotplug": Path("/etc/nvidia/cx7-hotplug-enabled").exists(),
         "link_events": _journal("_TRANSPORT=kernel", ": Link up", "Cable removal", "Cable unplugged"),
         "rdma": rdma_ports(Path("/sys/class/infiniband")),
         "module": {"loaded": _text(Path("/sys/module/nvidia/version")), "installed": installed.stdout.strip()},
-        "newest_kernel": newest_kernel(Path("/")),
+        "next_kernel": grub.next_kernel(Path("/")),
         "load": _load(),
         "foreign_processes": foreign_processes(
             Path("/proc"), _smi("--query-compute-apps=pid,process_name"), all_running

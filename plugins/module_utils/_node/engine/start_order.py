@@ -3,6 +3,7 @@
 An engine takes the fall of the node's free memory for its own use, so two that load together miscount. The order is
 kept by the units themselves, and so holds in a run, after a reboot and in recovery. A long wait is only ever for a
 larger model, or for one that needs no other node's turn. So models that span the same nodes cannot block each other.
+No model has its turn while the node flashes its ConnectX-7.
 """
 
 import time
@@ -11,8 +12,10 @@ from pathlib import Path
 
 from ..base import api, models, systemd
 from ..base.store import exclusive, read_json, read_text, write_bytes, write_json
+from ..host import connectx_flash
 from ..schema import paths, slots
 from ..schema.deployments import Deployment
+from ..schema.hardware import FLASH
 from . import deployment
 
 _BRIEFLY = 120  # seconds for a model that may be waiting itself, such as for a node that is still booting
@@ -63,8 +66,14 @@ def _starting() -> Starter | None:
 
 
 def waits_for(document: Deployment) -> str:
-    """Return the model whose start this one is waiting for; empty if there is none."""
+    """Return the model whose start this one is waiting for, or FLASH; empty if it does not wait."""
     return read_text(_file(document, "waiting")) or ""
+
+
+def _note_wait(document: Deployment, reason: str, words: str) -> None:
+    if waits_for(document) != reason:
+        write_bytes(_file(document, "waiting"), reason.encode())
+        print(f"Waiting for {words}", flush=True)
 
 
 def take_turn(document: Deployment, unit: str) -> None:
@@ -73,6 +82,10 @@ def take_turn(document: Deployment, unit: str) -> None:
         return
     own, began = _describe(document), time.monotonic()
     while True:
+        while service := connectx_flash.running():
+            _note_wait(document, FLASH, connectx_flash.describe(service))
+            time.sleep(1)
+            began = time.monotonic()
         with exclusive(paths.ETC):
             others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
             starting = filter(None, models.in_slots(_starting, others).values())
@@ -84,7 +97,5 @@ def take_turn(document: Deployment, unit: str) -> None:
                 write_json(_file(document, "turn.json"), {"unhindered": unhindered})
                 _file(document, "waiting").unlink(missing_ok=True)
                 return
-        if waits_for(document) != ahead[0]:
-            write_bytes(_file(document, "waiting"), ahead[0].encode())
-            print(f"Waiting for the model {ahead[0]} to load", flush=True)
+        _note_wait(document, ahead[0], f"the model {ahead[0]} to load")
         time.sleep(1)

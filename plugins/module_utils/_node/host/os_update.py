@@ -6,18 +6,21 @@ whatever apt's daily timer fetches meanwhile.
 
 import contextlib
 import json
+import math
 import re
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..base import jobs, systemd
 from ..base.errors import NodeError
 from ..base.jobs import Job
-from ..base.process import attempt, complaint, run
+from ..base.process import attempt, complaint, redact, run
 from ..schema import paths
 from ..schema.job_specs import UpdateJob
 from ..schema.update_records import Simulation
+from . import connectx_flash, grub
 from .system_packages import Apt
 
 REBOOT_REQUIRED = Path("/run/reboot-required")  # as Ubuntu's packages leave it
@@ -81,15 +84,34 @@ def read_simulation(output: str) -> tuple[dict[str, str], list[str], list[str]]:
     return installs, removes, kept[1].split() if kept else []
 
 
+def read_failed_sources(output: str) -> dict[str, str]:
+    """Return the address of each source that `apt-get update` could not use, with its reason."""
+    return dict(re.findall(r"(?m)^Err:\d+ (\S+).*\n +(.*)", redact(output)))
+
+
+def _fetch_lists(lists: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Renew the package lists, and return the sources that failed. No older list of theirs is left."""
+    # Without --error-on, a source that cannot be reached would look like one without updates.
+    command = ["apt-get", "--quiet", *_options(lists), "--error-on=any", "update"]
+    (lists / "partial").mkdir(parents=True, exist_ok=True)
+    lists.chmod(0o755)
+    if not (done := attempt(command, env, timeout=900)).returncode:
+        return {}
+    if read_failed_sources(done.stdout):  # apt would go on with their old lists, and fail at the download
+        for path in lists.iterdir():
+            if path.is_file() and path.name != "lock":
+                path.unlink()
+        done = attempt(command, env, timeout=900)
+    if done.returncode and not read_failed_sources(done.stdout):
+        raise NodeError(f"`apt-get update` failed:\n{redact(complaint(done))}")
+    return read_failed_sources(done.stdout)
+
+
 def simulate(proxies: Mapping[str, str], firmware: bool, check_mode: bool) -> Simulation:
     """Fetch the package lists, and ask apt what it would do. In check mode the lists are thrown away again."""
     env = {**proxies, **_ENV}
     with tempfile.TemporaryDirectory() if check_mode else contextlib.nullcontext(str(_LISTS)) as name:
-        (lists := Path(name)).mkdir(parents=True, exist_ok=True)
-        lists.chmod(0o755)
-        (lists / "partial").mkdir(exist_ok=True)
-        # Without --error-on, a source that cannot be reached would look like one without updates.
-        run(["apt-get", "--quiet", *_options(lists), "--error-on=any", "update"], env, timeout=900)
+        failed_sources = _fetch_lists(lists := Path(name), env)
         output = run(["apt-get", "--simulate", *_options(lists), "--fix-broken", "dist-upgrade"], env, timeout=300)
     installs, removes, held_back = read_simulation(output)
     return Simulation(
@@ -99,6 +121,8 @@ def simulate(proxies: Mapping[str, str], firmware: bool, check_mode: bool) -> Si
         held_back=held_back,
         is_unfinished=is_installing() or bool(attempt(["dpkg", "--audit"]).stdout.strip()),
         firmware=_firmware(proxies, refresh=not check_mode) if firmware else [],
+        grub=grub.read(Path("/")),
+        failed_sources=failed_sources,
     )
 
 
@@ -116,4 +140,5 @@ def stage(job: Job[UpdateJob]) -> None:
     apt.run("installing the updates", upgrade)
     if job.spec["firmware"]:
         job.step("installing firmware")
+        connectx_flash.wait(time.time(), math.inf)  # which the packages may have begun
         job.log(_fwupdmgr(job.downloads["env"], "upgrade", "--assume-yes", "--no-reboot-check") or "No new firmware.")

@@ -10,3 +10,7 @@ PORT_OF = {interface: port for port, halves in enumerate(PORTS) for interface in
 def rdma_name(interface: str) -> str:
     """The name that DGX OS gives an interface's RDMA device."""
     return "roce" + interface.removeprefix("en").rpartition("np")[0]
+
+
+FLASHING_PACKAGE = "nvidia-spark-mlnx-firmware-manager"  # its service flashes the ConnectX-7
+FLASH = "the ConnectX firmware"  # what a start waits for meanwhile; no model can have this name

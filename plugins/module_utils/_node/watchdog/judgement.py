@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..schema.hardware import FLASH
 from ..schema.time_limits import LONG_STEP, START_COMPILING, STEP_COMPILING, counted_from
 
 COMPILING = "A rank is compiling kernels."
@@ -59,7 +60,7 @@ class Report:
     accepted: bool = True
     frozen: Sequence[str] = ()
     compiling: bool = False
-    waits_for: str = ""  # another model, which loads first
+    waits_for: str = ""  # another model, which loads first, or FLASH
     lost_addresses: Sequence[str] = ()
     carrier: Mapping[str, bool] = field(default_factory=dict)  # by subnet
 
@@ -177,6 +178,8 @@ def _away(sight: Sight) -> str:
     for node, report in sight.reports.items():
         if report is None:
             return f"{node} does not answer"
+        if report.waits_for == FLASH:
+            return f"{node} is flashing its ConnectX-7"
         if report.lost_addresses:
             return f"{node} lacks the address {report.lost_addresses[0]}"
         shared = {subnet for name, other in sight.present.items() if name != node for subnet in other.carrier}

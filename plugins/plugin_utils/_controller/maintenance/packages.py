@@ -4,13 +4,17 @@ import functools
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ....module_utils._node.base.lockfile import numbers
+from ....module_utils._node.host import grub
 from ....module_utils._node.schema.deployments import Toolchain
-from ....module_utils._node.schema.update_records import Simulation
-from ..config.findings import Finding
+from ....module_utils._node.schema.hardware import FLASHING_PACKAGE
+from ....module_utils._node.schema.update_records import NO_GRUB, Simulation
+from ..config.findings import Finding, Status
+from . import boot_kernels
 
 Simulations = Mapping[str, Simulation]
 _KERNEL = re.compile(r"linux-image-(?:unsigned-)?(\d.*)")
@@ -18,6 +22,8 @@ _DRIVER = re.compile(r"nvidia-driver-(\d+(?:-server)?)-open")
 _RELOADED = re.compile(r"linux-(image|modules|firmware).*|(lib)?nvidia-(?!container).*")  # take effect at a boot
 _NVCC = re.compile(r"cuda-nvcc-(\d+)-(\d+)")
 _ALIKE = re.compile(r"nvidia-driver-.*|cuda-toolkit(-[\d-]+)?|dgx-release|python3")
+_SYSTEMS_HOST = re.compile(r"(.*\.)?(ubuntu|nvidia)\.com")
+_HOLD = "Hold it with `apt-mark hold` on every node, or wait until NVIDIA's archive has both."
 
 
 @functools.cache
@@ -30,10 +36,33 @@ def _after(found: Simulation) -> dict[str, str]:
     return staying | found["installs"]
 
 
-def _newest_kernel(packages: Mapping[str, str]) -> str | None:
-    """Return the kernel that GRUB boots by default."""
-    kernels = [found[1] for found in map(_KERNEL.fullmatch, packages) if found]
-    return max(kernels, key=lambda kernel: [int(number) for number in re.findall(r"\d+", kernel)], default=None)
+def _kernels(packages: Iterable[str]) -> set[str]:
+    return {found[1] for found in map(_KERNEL.fullmatch, packages) if found}
+
+
+def _booting(found: Simulation) -> dict[str, str]:
+    """Return the kernels that boot after the update, the next one first, each with GRUB's default that leads to it."""
+    loader = found.get("grub", NO_GRUB)
+    kernels = (grub.generated_kernels(loader["menu"]) - _kernels(found["removes"])) | _kernels(_after(found))
+    # Each kernel's package runs update-grub, and an installation that is finished now may have one.
+    is_rewritten = bool(_kernels([*found["installs"], *found["removes"]])) or found["is_unfinished"]
+    return grub.booting(loader, kernels, is_rewritten)
+
+
+def _missing_module(kernel: str, packages: Collection[str]) -> str | None:
+    """Return the package that a kernel would need for the driver among `packages`; None if it needs none."""
+    series = [driver[1] for driver in map(_DRIVER.fullmatch, packages) if driver]
+    modules = [f"linux-modules-nvidia-{each}-open-{kernel}" for each in series]
+    has_one = any(package in modules or package.startswith("nvidia-dkms") for package in packages)
+    return modules[0] if modules and not has_one else None
+
+
+def way_back(found: Simulation, running: str) -> str | None:
+    """Return a kernel with a module after the update, besides the one that boots. The running one comes first."""
+    after = _after(found)
+    others = _kernels(after) - {next(iter(_booting(found)), None)}
+    usable = grub.in_menu_order(NO_GRUB, [kernel for kernel in others if not _missing_module(kernel, after)])
+    return running if running in usable else next(iter(usable), None)
 
 
 def new_toolchain(found: Simulation) -> Toolchain:
@@ -57,20 +86,47 @@ def has_work(found: Simulation) -> bool:
     return bool(found["installs"] or found["removes"] or found["is_unfinished"] or found["firmware"])
 
 
-def _of_node(name: str, found: Simulation, running: str) -> Iterator[Finding]:
-    after, hold = _after(found), "Hold it with `apt-mark hold` on every node, or wait until NVIDIA's archive has both."
-    kernel = _newest_kernel(after)
-    series = [driver[1] for driver in map(_DRIVER.fullmatch, after) if driver]
-    modules = [f"linux-modules-nvidia-{each}-open-{kernel}" for each in series]
-    builds_its_own = any(package.startswith("nvidia-dkms") for package in after)
-    if kernel and modules and not after.keys() & modules and not builds_its_own:
-        message = f"The kernel {kernel} would boot without its NVIDIA module, {modules[0]}."
-        yield Finding("kernel", "fail", message, hold, name)
-    if any((removed := _KERNEL.fullmatch(package)) and removed[1] == running for package in found["removes"]):
+def _sources(name: str, found: Simulation) -> Iterator[Finding]:
+    """Refuse to update without a source. Only a third party's can be waived."""
+    for address, reason in found.get("failed_sources", {}).items():
+        check = "system_sources" if _SYSTEMS_HOST.fullmatch(urlsplit(address).hostname or "") else "sources"
+        message = f"apt cannot use the source {address}, so its updates are left out: {reason.rstrip('.')}."
+        yield Finding(check, "fail", message, "Mend it, or try again later.", name)
+
+
+def _boots(name: str, found: Simulation, running: str) -> Iterator[Finding]:
+    """Judge the kernels that boot after the update."""
+    after, options = _after(found), found.get("grub", NO_GRUB)["options"]
+    for kernel, pin in _booting(found).items():
+        if kernel not in _kernels(after):
+            message = f"GRUB boots {kernel or 'an entry'}, which is no kernel from a package and cannot be checked."
+            yield Finding("kernel", "warn", message, "See yourself that it has a module for the driver.", name)
+        elif module := _missing_module(kernel, after):
+            message = f"The kernel {kernel} would boot without its NVIDIA module, {module}."
+            remedy = boot_kernels.unpinning(pin) if boot_kernels.is_pinned(pin) else _HOLD
+            yield Finding("kernel", "fail", message, remedy, name)
+        for fault in boot_kernels.known_faults(kernel, options, after):
+            status: Status = "warn" if kernel == running else "fail"  # a fault that is there already stops no update
+            yield Finding("host", status, f"{fault.describe(kernel)} It boots after the update.", fault.remedy, name)
+
+
+def _way_back(name: str, found: Simulation, running: str) -> Iterator[Finding]:
+    """Judge what becomes of the running kernel."""
+    loses_module = _missing_module(running, _after(found)) and not _missing_module(running, found["installed"])
+    if running in _kernels(found["removes"]):
         message = f"The update would remove the running kernel {running}, which is the way back."
         yield Finding("kernel", "fail", message, "Hold it with `apt-mark hold`.", name)
-    if dropped := [package for package in found["removes"] if _DRIVER.fullmatch(package) and not series]:
-        yield Finding("kernel", "fail", f"The update would remove the GPU's driver, {dropped[0]}.", hold, name)
+    elif loses_module and running in _kernels(found["installed"]) - _booting(found).keys():
+        message = f"The running kernel {running} is kept, but loses its NVIDIA module and would boot without a GPU."
+        other = way_back(found, running)
+        remedy = f"The way back is {other}." if other else "No earlier kernel is left that could serve."
+        yield Finding("kernel", "warn", message, remedy, name)
+
+
+def _packages(name: str, found: Simulation) -> Iterator[Finding]:
+    if not any(map(_DRIVER.fullmatch, _after(found))):
+        for package in filter(_DRIVER.fullmatch, found["removes"]):
+            yield Finding("kernel", "fail", f"The update would remove the GPU's driver, {package}.", _HOLD, name)
     for package in sorted(found["installs"].keys() - found["installed"].keys()):
         for entry in (entry for entry in _harmful() if re.fullmatch(entry["name"], package)):
             message = f"The update would install {package}, and {entry['why']}."
@@ -79,7 +135,7 @@ def _of_node(name: str, found: Simulation, running: str) -> Iterator[Finding]:
 
 def _differences(simulations: Simulations) -> Iterator[Finding]:
     ends = {name: _after(found) for name, found in simulations.items()}
-    subjects = {"the kernel": {name: _newest_kernel(after) for name, after in ends.items()}}
+    subjects = {"the kernel": {name: next(iter(_booting(found)), None) for name, found in simulations.items()}}
     for package in sorted({package for after in ends.values() for package in after if _ALIKE.fullmatch(package)}):
         versions = {name: after.get(package) for name, after in ends.items()}
         # An owner may have a further toolkit on one node.
@@ -92,9 +148,12 @@ def _differences(simulations: Simulations) -> Iterator[Finding]:
 
 
 def findings(simulations: Simulations, kernels: Mapping[str, str]) -> Iterator[Finding]:
-    """Yield what forbids the update. `kernels` has the one that each node runs."""
+    """Yield what forbids the update, and what to beware of. `kernels` has the one that each node runs."""
     for name, found in simulations.items():
-        yield from _of_node(name, found, kernels[name])
+        yield from _sources(name, found)
+        yield from _boots(name, found, kernels[name])
+        yield from _way_back(name, found, kernels[name])
+        yield from _packages(name, found)
     yield from _differences(simulations)
 
 
@@ -104,6 +163,8 @@ def _changes(found: Simulation) -> Iterator[tuple[str, str]]:
     yield from ((package, "removed") for package in found["removes"])
     yield from ((package, f"kept back at {found['installed'].get(package)}") for package in found["held_back"])
     yield from (("firmware", text) for text in found["firmware"])
+    if FLASHING_PACKAGE in found["installs"]:
+        yield "firmware", "the ConnectX-7 is flashed if it is behind; that cannot be undone"
     if found["is_unfinished"]:
         yield "dpkg", "finishes an earlier installation"
 

@@ -42,16 +42,21 @@ def cannot_rebuild(models: Collection[str]) -> str:
     )
 
 
-def _way_back(kernels: Mapping[str, str]) -> str:
-    kept = ", ".join(sorted({*kernels.values()}))
-    return (
-        "/var/log/apt/history.log on each node lists what was installed. No kernel was removed: if the new one does "
-        f"not work, attach a screen and keyboard, and choose the earlier one (when this run began, {kept}) under "
-        "'Advanced options' in GRUB's menu. Firmware cannot be rolled back."
-    )
+def _way_back(ways_back: Mapping[str, str | None]) -> str:
+    usable = ", ".join(f"{kernel} on {name}" for name, kernel in ways_back.items() if kernel)
+    without = ", ".join(name for name, kernel in ways_back.items() if not kernel)
+    lines = ["/var/log/apt/history.log on each node lists what was installed. Firmware cannot be rolled back."]
+    lines += [
+        "If the kernel does not work, attach a screen and keyboard, and choose another under 'Advanced options' in "
+        f"GRUB's menu: {usable}."
+    ] * bool(usable)
+    lines += [f"On {without}, no other kernel has a module for the driver, so none could serve."] * bool(without)
+    return " ".join(lines)
 
 
-def failure(kind: str, groups: Sequence[Json], index: int, errors: Sequence[str], kernels: Mapping[str, str]) -> str:
+def failure(
+    kind: str, groups: Sequence[Json], index: int, errors: Sequence[str], ways_back: Mapping[str, str | None]
+) -> str:
     """Say why the group at `index` has failed, and in what state that leaves each node."""
     done, group, later = groups[:index], groups[index], groups[index + 1 :]
     lines = [f"The {kind} has stopped at {_names([group])}:", bullets(errors)]
@@ -59,7 +64,8 @@ def failure(kind: str, groups: Sequence[Json], index: int, errors: Sequence[str]
     if models := ", ".join(turn["title"] for turn in group["turns"]):
         lines.append(f"There, {models} may be out of service.")
     lines += [f"Left as they were: {_names(later)}."] * bool(later)
-    lines += [_way_back({name: kernels[name] for name in group["nodes"]})] * (kind == "update")
+    if kind == "update":
+        lines.append(_way_back({name: ways_back[name] for name in group["nodes"]}))
     return "\n".join([*lines, "When the cause is mended, the same command finishes the work."])
 
 

@@ -10,9 +10,9 @@ from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
 from ..config.findings import Finding
+from ..maintenance import boot_kernels
 from .gpu_clock import STUCK_MHZ, is_capped_at
 
-_CMA_KERNEL = "7.0.0-1019"
 _WAITING_PERCENT, _WAITING_WATTS = 90, 25
 _LINK_GBPS = 200
 _LATE_SECONDS = 300
@@ -22,15 +22,13 @@ _RESTART = "restart the units on all nodes together"
 
 
 def _kernel(facts: Facts, health: Json) -> Iterator[Finding]:
-    kernel, cma = facts["host"]["kernel"], health["cma"]
-    remedy = "Add kho=off to GRUB_CMDLINE_LINUX in /etc/default/grub, run `sudo update-grub` and reboot."
-    if "kho=off" in health["boot_options"]:
-        return
-    if cma["free"] > cma["total"]:
+    kernel, cma, options = facts["host"]["kernel"], health["cma"], health["boot_options"]
+    if cma["free"] > cma["total"] and boot_kernels.CMA_FAULT.option not in options:
         message = f"Kernel {kernel} counts more CmaFree than CmaTotal; with this fault RDMA cannot register memory."
-        yield Finding("host", "fail", message, remedy)
-    elif kernel.startswith(f"{_CMA_KERNEL}-"):
-        yield Finding("host", "warn", f"Without kho=off, kernel {kernel} can fail to register RDMA memory.", remedy)
+        yield Finding("host", "fail", message, boot_kernels.CMA_FAULT.remedy)
+    else:
+        for fault in boot_kernels.known_faults(kernel, options):
+            yield Finding("host", "warn", fault.describe(kernel), fault.remedy)
 
 
 def _driver(facts: Facts, health: Json) -> Iterator[Finding]:
@@ -39,10 +37,8 @@ def _driver(facts: Facts, health: Json) -> Iterator[Finding]:
     if facts["host"]["gpu"] and loaded and installed and loaded != installed:
         message = f"The NVIDIA module {loaded} is loaded, and {installed} is installed."
         yield Finding("driver", "warn", message, "Finish the update on all nodes, and reboot them.")
-    newest = health["newest_kernel"]
-    if newest and not newest["has_module"]:
-        message = f"The newest kernel, {newest['release']}, has no NVIDIA module, so it boots without a GPU."
-        yield Finding("driver", "warn", message, "Install its linux-modules-nvidia package before the next reboot.")
+    for finding in boot_kernels.without_module(None, health["next_kernel"]):
+        yield replace(finding, check="driver", status="warn")
 
 
 def _gpu(facts: Facts, health: Json) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from ... import options
 
 @click.command("update", epilog="Example: gb10 update -i spark-pair")
 @options.target
-@click.option("--firmware", is_flag=True, help="Install firmware too. That cannot be undone.")
+@click.option("--firmware", is_flag=True, help="Install fwupd's firmware too. That cannot be undone.")
 @options.changing
 def command(target: options.Target, firmware: bool, yes: bool, check: bool, diff: bool, as_json: bool) -> None:
     """Update DGX OS, one group of nodes at a time, and prove each. Shows the changes and asks first."""
