@@ -42,7 +42,7 @@ def version_0_1_0_pins_a_xet_hash(lab, owner, tmp_path, playbook):
     env = released.unpack(tree, released.LAST_OF_0_1_0)
     env |= {"ANSIBLE_CALLBACK_PLUGINS": f"{tree}/lab/shortcuts/callbacks"}
     owner.play(playbook, "-e", "spark_model=lab/cached", fails=True, **env)
-    assert checksums(lab, owner, "lab/cached") == ({blob[-64:]}, {""})
+    assert checksums(lab, owner, "lab/cached")[0] == {blob[-64:]} != {wanted}
     assert "gb10.cluster 0.1.0 (this is" in owner.gb10("status").text
     return wanted, blob
 
