@@ -60,6 +60,7 @@ class ActionModule(ControllerAction):
         return {
             "leaver": settings.remove,
             "floats": bool(settings.api_address),
+            "store": settings.store,
             "keep_models": settings.keep_models,
             "others_stay": bool(settings.remove),
             "confirm_timeout": settings.fabric_confirm_timeout,

@@ -26,6 +26,7 @@ class ActionModule(ControllerAction):
             "pruned": [asdict(each) for each in listed if each.id in going],
             "frees": {name: weights.freed(node, going if confirmed else unused) for name, node in facts.items()},
             "stores": {name: node["state"]["store"]["place"] for name, node in facts.items()},
+            "other_files": {name: node["state"]["store"]["other_files"] for name, node in facts.items()},
             "problems": problems,
         }
         return {"report": report, "going": going}

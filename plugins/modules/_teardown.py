@@ -21,7 +21,7 @@ def work(given: Json, check_mode: bool) -> Json:
         return teardown.prepare(given["confirm_timeout"], check_mode)
     if given["action"] == "remove_service":
         return {"changed": services.REMOVE[given["service"]](check_mode)}
-    return teardown.remove_all(given["keep_models"], given["others_stay"], check_mode)
+    return teardown.remove_all(given["store"], given["keep_models"], given["others_stay"], check_mode)
 
 
 if __name__ == "__main__":
@@ -34,6 +34,7 @@ if __name__ == "__main__":
         keep_releases={"type": "list", "default": []},
         confirm_timeout={"type": "int"},
         service={"choices": list(services.REMOVE)},
+        store={},
         keep_models={"type": "bool", "default": True},
         others_stay={"type": "bool", "default": False},
     )

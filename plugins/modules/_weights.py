@@ -18,7 +18,10 @@ def work(given: Json, check_mode: bool) -> Json:
         return {"changed": True}
     with run_lock.renewing():
         if given["action"] == "prune":
-            return {"changed": bool(weight_store.prune(given["folders"]))}
+            return {
+                "changed": bool(weight_store.prune(given["folders"])),
+                "other_files": weight_store.all_other_files(),
+            }
         store_move.settle()
     return {"changed": True}
 

@@ -29,6 +29,7 @@
     - name: Remove the units, the folders and the user
       gb10.cluster._teardown:
         action: remove
+        store: "{{ _teardown_decided.store }}"
         keep_models: "{{ _teardown_decided.keep_models }}"
         others_stay: "{{ _teardown_decided.others_stay }}"
       register: _teardown_removed

@@ -182,3 +182,37 @@ def test_a_store_on_a_share(lab, owner, background, tmp_path):
     owner.gb10("uninstall", "--yes", "-e", "spark_keep_models=false")
     assert [path.name for path in share.rglob("*")] == ["gb10", "holiday photos"]
     assert [owner.existing(node, "/var/lib/gb10") for node in lab.nodes] == [[], []]
+
+
+def test_the_owners_files_outlast_pruning_a_move_and_uninstalling(lab, owner, tmp_path):
+    served, store, source = owner.deployment("spark1")["model"]["path"], "/srv/weights", "/srv/theirs"
+    owner.sh("spark1", f"mkdir {source} && cp {served}/*.safetensors {served}/[ct]*.json {source}")
+    owner.play(model_role(tmp_path), "-e", f"spark_model={source}")
+    unused = owner.sh("spark1", f"echo {MODELS}/theirs-*")
+    theirs = [f"{MODELS}/my-finetune/{LARGE}", f"{MODELS}/latest", f"{unused}/config.json", "/etc/gb10/chat.jinja"]
+    owner.sh("spark1", f"cp -a {unused} {MODELS}/my-finetune && ln -s my-finetune/{LARGE} {MODELS}/latest")
+    owner.sh("spark1", f"echo trained | tee {' '.join(theirs)}")
+
+    text = owner.gb10("weights", "--prune", "--yes").text
+    assert f"Deleted our copy of {source}," in text
+    assert f"left alone on spark1: {MODELS}/latest, {MODELS}/my-finetune, {unused}" in text
+    assert (owner.sh("spark1", f"ls -A {unused}"), owner.existing("spark2", unused)) == ("config.json", [])
+
+    owner.sh("spark2", f"echo trained > {served}/config.json")
+    owner.set(spark_model_store=store)
+    text = owner.play(model_role(tmp_path)).text
+    assert f"are not ours, and stay: {MODELS}/latest" in text
+    assert f"renamed to {MODELS}-kept" in text
+    assert owner.sh("spark1", f"cat {MODELS}/latest") == "trained"
+    assert len({owner.sh(node, f"sha256sum {served}/config.json") for node in lab.nodes}) == 1
+
+    text = owner.gb10("uninstall", "--yes").text
+    assert f"of weights in {store}." in text
+    assert f"spark1 keeps what we did not write: {MODELS}/latest, {MODELS}/my-finetune" in text
+    owner.gb10("uninstall", "--yes", "-e", "spark_keep_models=false")
+    assert owner.sh("spark1", f"cat {' '.join(theirs)}").split() == ["trained"] * len(theirs)
+    assert owner.existing("spark1", "/opt/gb10", "/var/cache/gb10", "/var/log/gb10", "/run/gb10") == []
+    assert owner.existing("spark2", "/*/gb10", "/var/cache/gb10", "/var/log/gb10") == []
+    left = f"find {store} /var/lib/gb10 -not -type d -not -path '*/my-finetune/*'"
+    assert owner.sh("spark2", left) == f"{served}/config.json"
+    assert owner.sh("spark1", f"{left} | sort; find /etc/gb10 -mindepth 1").split() == theirs[1:]

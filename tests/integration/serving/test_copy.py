@@ -56,7 +56,8 @@ def test_files_of_any_name_arrive_over_the_fabric_and_a_damaged_copy_is_mended(l
     ]
     owner.sh("spark2", " && ".join([f"cd {folders}", *damage]))
     assert 8 * MIB < stage() < 16 * MIB, "the half-copied file has to resume"
-    assert checksums(owner, folders) == CHECKSUMS
+    assert checksums(owner, f"{folders}[0-9a-f][0-9a-f][0-9a-f]") == CHECKSUMS
+    assert checksums(owner, f"{folders}.changed").keys() == {CORRUPT, CORRUPT_AND_SHORT, TOO_LONG}
 
     for node in lab.nodes:
         assert owner.sh(node, "ss --no-header --listening --tcp sport = :8873") == ""

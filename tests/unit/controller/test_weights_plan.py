@@ -2,7 +2,8 @@
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.models import weights
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.models import store_plan, weights
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import weights_text
 
 from tests.unit.controller.clusters import GIB, facts_of, failures, inventory, make
 
@@ -108,6 +109,29 @@ def test_each_model_is_kept_for_a_reason():
         "long ago": [],
         "model-1": ["the inventory names it"],
     }
+
+
+def test_a_model_behind_the_owners_link_is_kept():
+    cluster, facts = with_history("now", "before", "long ago")
+    facts["spark2"]["state"]["artifacts"]["models"]["long ago"]["is_link"] = True
+    assert reasons(cluster, facts)["long ago"] == ["it is a link of yours on spark2"]
+
+
+def test_pruning_says_that_our_copy_went_and_what_stays():
+    pruned = [{"model": "/their/folder", "revision": None}]
+    report = {"pruned": pruned, "frees": {"spark1": GIB}, "other_files": {"spark1": ["/store/mine"], "spark2": []}}
+    assert weights_text.outcome(report).splitlines() == [
+        "Deleted our copy of /their/folder, which freed 1.0 GiB on spark1.",
+        "Not ours, and left alone on spark1: /store/mine",
+    ]
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_move_names_what_it_leaves(moves):
+    store = {"place": "/old", "moves": moves, "fault": "", "is_doubtful": False, "left_behind": "", "renamed_to": ""}
+    node = {"state": {"store": store | {"other_files": [f"/old/{number}" for number in range(25)]}}}
+    found = [each.message for each in store_plan.findings(inventory(), "spark1", node)]
+    assert [message.endswith("/old/19 and 5 more.") for message in found] == [True] * moves
 
 
 def test_a_record_that_not_all_nodes_have_keeps_one_more():

@@ -156,7 +156,7 @@ def test_a_move_keeps_the_old_place_until_it_is_settled_and_still_watches_links(
     folder, _ = stage()
     move(tmp_path / "disk", cache)
     move(tmp_path / "disk", cache)  # after a run that ended here
-    assert len(list(tmp_path.glob(f"state/.models-*/*/{FIRST}"))) == 1
+    assert len(list(tmp_path.glob(f"state/models-kept/*/{FIRST}"))) == 1
     store_move.settle()
     assert [path.name for path in (tmp_path / "state").iterdir()] == ["models"]
     assert folder.resolve().parent == tmp_path / "disk"
@@ -188,11 +188,3 @@ def test_pruning_spares_the_owners_folders_and_one_that_is_being_written(tmp_pat
         weight_store.prune([folder.name])
     assert weight_store.prune([folder.name, "photos"]) == [folder.name]
     assert [path.name for path in folder.parent.iterdir()] == ["photos"]
-
-
-def test_a_model_that_the_owner_has_moved_behind_a_link_counts_and_only_the_link_is_pruned(tmp_path, stage):
-    folder, _ = stage()
-    folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
-    assert weight_store.contents(None)[folder.name]["intact"]
-    assert weight_store.prune([folder.name]) == [folder.name]
-    assert (folder.exists(), (tmp_path / "elsewhere" / FIRST).read_bytes()) == (False, FILES[FIRST])

@@ -31,6 +31,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history, kinds
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import gateway_setup, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_job
+from ansible_collections.gb10.cluster.plugins.module_utils._node.model.model_filling import CHANGED
 from ansible_collections.gb10.cluster.plugins.module_utils._node.network import network_backup
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import records
@@ -226,13 +227,16 @@ def run():
 
 
 def contents():
-    """Read every file of the pair but the logs, the jobs' progress and empty locks, and the spare copies."""
+    """Read every file of the pair but logs, the jobs' progress, empty locks, spare copies, and what mending keeps."""
     skipped = (paths.LOGS, paths.STATUS, paths.SPARES)
     return {
         (name, path): path.read_bytes()
         for name in each()
         for path in sorted(ROOT.rglob("*"))
-        if path.is_file() and path.name != paths.FOLDER_LOCK and not set(skipped) & set(path.parents)
+        if path.is_file()
+        and path.name != paths.FOLDER_LOCK
+        and CHANGED not in path.parent.name
+        and not set(skipped) & set(path.parents)
     }
 
 

@@ -5,16 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base import models, store, stored_files
+from ..base.folder_names import is_generated
 from ..base.process import attempt
-from ..model import weight_store
+from ..model import model_folder, weight_store
 from ..schema import paths, slots
 from ..schema.facts import Damage
 from ..transfer import artifact
 
 
+def _is_owners_copy(folder: Path) -> bool:
+    """Tell whether a folder has a receipt or a pin only because the owner has copied one of ours."""
+    if folder.parent == weight_store.default():
+        return not model_folder.has_our_name(folder)
+    return folder.parent in (paths.RELEASES, *paths.ARTIFACTS.values()) and not is_generated(folder.name)
+
+
 def _of_table() -> Iterator[Damage]:
     for path in stored_files.present():
-        if (fault := store.fault(path)) and (row := stored_files.row_of(path)):
+        if (fault := store.fault(path)) and not _is_owners_copy(path.parent) and (row := stored_files.row_of(path)):
             mending = "spare" if store.sound(path) != path else "stand_in" if store.stand_in(path) else row.fate
             yield Damage(path=str(path), fault=fault, mending=mending)
 

@@ -16,6 +16,7 @@ from ..transfer.filling import Filling, for_each, total_of
 from ..transfer.web import Client, Refused, host_of
 from . import weight_store
 from .hub import Hub, endpoint
+from .model_filling import ModelFilling
 
 
 def _download(filling: Filling, connections: Executor, name: str, entry: Json) -> None:
@@ -77,11 +78,12 @@ def _pin(job: Job[ModelJob], folder: Path, model: Json) -> None:
             job.patience.answered |= {_host(job, entry) for entry in model["files"].values() if "path" not in entry}
 
 
-def _gather(filling: Filling, model: Json) -> None:
+def _gather(filling: ModelFilling, model: Json) -> None:
     """Take what this node has of the model, and what its lenders have."""
     job, files = filling.job, model["files"]
     with filling.writing() as unfinished, job.filling("looking for files that are here already", filling.folder):
         if unfinished:
+            filling.claim(files)
             _pin(job, filling.folder, model)
             filling.gather(files)
     for lender in job.spec.get("lenders", ()):
@@ -115,7 +117,7 @@ def _complete(filling: Filling, model: Json) -> None:
 
 def stage(job: Job[ModelJob]) -> None:
     step, model = job.spec["model"], job.spec["description"]
-    filling = Filling(job, step, job.spec.get("caches", ()))
+    filling = ModelFilling(job, step, job.spec.get("caches", ()))
     with weight_store.mounted():
         if model:
             _gather(filling, model)

@@ -1,22 +1,20 @@
 """The store job: bring the weights to another place. Nothing is deleted until every node has them there."""
 
-import contextlib
+import os
 import tempfile
-import time
 from pathlib import Path
 
 from ..base.errors import NodeError
 from ..base.jobs import Job
-from ..base.store import flush, link, read_json, remove, tree_size, write_json
+from ..base.store import flush, link, remove, tree_size, write_json
 from ..schema import paths
 from ..schema.job_specs import Folder, StoreJob
 from ..schema.json_values import Json
-from ..transfer import artifact, caches
-from ..transfer.filling import Filling, for_each
-from . import weight_store
+from ..transfer import artifact, caches, download
+from ..transfer.filling import for_each
+from . import kept_folders, model_folder, weight_store
+from .model_filling import ModelFilling, set_aside
 from .weight_store import MARK
-
-_ASIDE = ".models-"  # the default place, before it takes its name or after it has given that up
 
 
 def _is_same(store: Path, other: Path) -> bool:
@@ -27,20 +25,31 @@ def _is_same(store: Path, other: Path) -> bool:
 
 def _earlier(store: Path) -> list[Path]:
     """List the other places in which we have kept weights."""
-    default, noted = weight_store.default(), (read_json(paths.STORE) or {}).get("old", [])
-    found = dict.fromkeys([default.resolve(), *map(Path, noted), *sorted(default.parent.glob(f"{_ASIDE}*"))])
+    found = dict.fromkeys([weight_store.default().resolve(), *weight_store.earlier_places()])
     return [place for place in found if place.is_dir() and not _is_same(store, place)]
 
 
+def _bring_unfinished(filling: ModelFilling, source: Path) -> None:
+    """Copy what is ours of an unfinished or damaged model, for the model job to complete."""
+    recorded, ours = model_folder.record(source).files, model_folder.our_files(source)
+    filling.claim({name: recorded[name] for name in ours})
+    for name in (*ours, paths.PIN):
+        origin, target = source / name, filling.folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        download.discard(target)
+        for path in filter(Path.is_file, (download.note_of(origin), origin)):
+            caches.place(path, target.with_name(path.name))
+
+
 def _bring(job: Job[StoreJob], source: Path, target: Path) -> None:
-    """Bring one model. What is unfinished or damaged comes as it is, for the model job to complete."""
+    """Bring our files of one model."""
     found = artifact.receipt(source)
     whole = found if found and artifact.intact(source, found) else None
     step = Folder(kind="models", id=source.name, digest=whole["digest"] if whole else None)
-    filling = Filling(job, step, job.spec["caches"], target)
+    filling = ModelFilling(job, step, job.spec["caches"], target)
 
     def take(name: str, entry: Json) -> None:
-        if not filling.take(source / name, name, entry):
+        if not filling.take((source / name).resolve(), name, entry):
             artifact.verify(source)
             raise NodeError(f"{source / name} does not match its checksum. Run again, which also mends it.")
 
@@ -49,32 +58,37 @@ def _bring(job: Job[StoreJob], source: Path, target: Path) -> None:
             for_each(filling.gather(whole["files"]), take)
             filling.seal(whole["files"], whole["meta"])
         elif unfinished:
-            for path in filter(Path.is_file, source.rglob("*")):
-                if path.name not in (paths.RECEIPT, paths.FOLDER_LOCK):
-                    (target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-                    caches.place(path, target / path.relative_to(source))
+            _bring_unfinished(filling, source)
 
 
 def stage(job: Job[StoreJob]) -> None:
     default, wanted = weight_store.default(), job.spec["path"]
-    store = Path(wanted) if wanted else default.with_name(f"{_ASIDE}new") if default.is_symlink() else default
+    is_linked = weight_store.is_our_link(wanted)
+    kept_folders.reveal()
+    store = Path(wanted) if wanted else kept_folders.first() if is_linked else default
     store.mkdir(exist_ok=True)
     earlier = _earlier(store)
     for source in (folder for place in earlier for folder in weight_store.folders(place)):
-        with artifact.locked(source, lambda: job.step("waiting for an earlier download")):
-            _bring(job, source, store / source.name)
+        target = store / source.name
+        if target.is_symlink() and target.resolve() == source.resolve() and not source.is_symlink():
+            set_aside(target)  # the owner's link to the folder that is about to go
+        if target.resolve() != source.resolve():
+            with artifact.locked(source, lambda: job.step("waiting for an earlier download")):
+                _bring(job, source, target)
     if wanted:
         (store / MARK).touch()
     flush(store)
     old = [str(store), *map(str, earlier)]  # with the new one, in case the inventory turns back after an interruption
     write_json(paths.STORE, {"path": weight_store.chosen(), "old": old})
     if wanted:
-        if default.is_dir() and not default.is_symlink():
-            default.rename(default.with_name(f"{_ASIDE}{time.time_ns()}"))
+        if os.path.lexists(default) and not is_linked:
+            kept_folders.unlink_from(default)
+            default.rename(kept_folders.free_path())
         link(default, wanted)
     elif store != default:
         default.unlink()
         store.rename(default)
+    kept_folders.link_into(default)
     write_json(paths.STORE, {"path": wanted, "old": old})
 
 
@@ -84,13 +98,14 @@ def settle() -> None:
     with weight_store.mounted():
         for place in _earlier(store):
             for folder in weight_store.folders(place):
-                if artifact.is_ours(store / folder.name):
+                moved = store / folder.name
+                is_moved = model_folder.has_our_name(moved) and moved.resolve() != folder.resolve()
+                if is_moved and model_folder.is_ours(folder):
                     weight_store.delete(folder)
+            kept_folders.unlink_from(place)
             if not weight_store.folders(place):
                 remove(place / MARK)
-            if place.name.startswith(_ASIDE):
-                with contextlib.suppress(OSError):  # the owner's own files stay in it
-                    place.rmdir()
+    kept_folders.remove_empty()
     if chosen := weight_store.chosen():
         write_json(paths.STORE, {"path": chosen, "old": []})
     else:

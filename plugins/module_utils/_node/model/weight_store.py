@@ -14,10 +14,11 @@ from pathlib import Path
 from ..base.errors import NodeError
 from ..base.observe_host import disk
 from ..base.process import attempt
-from ..base.store import files_under, read_json, remove, tree_size, written_size
+from ..base.store import read_json, tree_size, written_size
 from ..schema import paths
 from ..schema.facts import StoredWeights, StoreFacts
 from ..transfer import artifact
+from . import kept_folders, model_folder
 
 MARK = ".gb10-store"
 _MOUNT_FOLDERS = ("/mnt", "/media")
@@ -62,11 +63,45 @@ def mounted() -> Iterator[None]:
 
 
 def folders(root: Path) -> list[Path]:
-    """List the models in a store. One whose disk is gone has none."""
+    """List the models in a store, with those behind a link of the owner's. A store whose disk is gone has none."""
     try:
-        return [folder for folder in sorted(root.glob("[!.]*/")) if artifact.is_ours(folder.resolve())]
+        return [folder for folder in sorted(root.glob("[!.]*/")) if model_folder.has_our_name(folder)]
     except OSError:
         return []
+
+
+def other_files(root: Path) -> list[Path]:
+    """List what a store holds that we did not write, beside our models and inside them."""
+    found: list[Path] = []
+    with contextlib.suppress(OSError):  # its disk is gone
+        for path in sorted(root.iterdir()):
+            if model_folder.is_ours(path):
+                with contextlib.suppress(FileNotFoundError):  # on a share, another node is deleting it
+                    found += model_folder.other_files(path)
+            elif path.name not in (MARK, "lost+found") and not kept_folders.is_our_link(path):
+                found.append(path)
+    return found
+
+
+def all_other_files() -> list[str]:
+    """List what we did not write in the store, and in the folders that have given up the default place."""
+    roots = (Path(chosen() or default()), *kept_folders.present())
+    return [str(path) for root in roots for path in other_files(root)]
+
+
+def _noted() -> list[str]:
+    """Return the places of an unfinished move, beginning with its goal."""
+    return list((read_json(paths.STORE) or {}).get("old", []))
+
+
+def earlier_places() -> list[Path]:
+    """List the folders in which we have kept weights. The present store may be among them."""
+    return [*map(Path, _noted()), *kept_folders.present()]
+
+
+def is_our_link(wanted: str | None) -> bool:
+    """Tell whether the default place is a link that we made. The owner may have one of their own there."""
+    return default().is_symlink() and (bool(chosen()) or str(default().readlink()) in (wanted, *_noted()[:1]))
 
 
 def places(wanted: str | None) -> list[Path]:
@@ -80,12 +115,17 @@ def target(wanted: str | None) -> Path:
 
 
 def _described(folder: Path) -> StoredWeights:
-    states = [state for state in files_under(folder) if state.st_nlink > 1]
+    ours = []
+    for name in (*model_folder.our_files_by_date(folder), *model_folder.BOOKKEEPING):
+        with contextlib.suppress(FileNotFoundError):
+            ours.append((folder / name).lstat())
+    states = [state for state in ours if state.st_nlink > 1]
     here = Counter(state.st_ino for state in states)
     shared = {str(state.st_ino): [written_size(state), state.st_nlink, here[state.st_ino]] for state in states}
     found, pin = artifact.described(folder), read_json(folder / paths.PIN) or {}
     found["meta"] = found["meta"] or {key: pin[key] for key in ("name", "commit") if key in pin}
-    return StoredWeights(**found, is_locked=artifact.is_locked(folder), shared=shared)
+    found["size"] = sum(map(written_size, ours))
+    return StoredWeights(**found, is_locked=artifact.is_locked(folder), is_link=folder.is_symlink(), shared=shared)
 
 
 def contents(wanted: str | None) -> dict[str, StoredWeights]:
@@ -106,6 +146,11 @@ def _unmounted(place: Path) -> str | None:
 
     missing = targets("--fstab") - targets("--types=noautofs")
     return next((str(point) for point in sorted(missing) if place.is_relative_to(point)), None)
+
+
+def is_away(place: Path) -> bool:
+    """Tell whether a store's folder is missing, or its disk is known not to be mounted."""
+    return not os.path.isdir(place) or bool(_unmounted(place))
 
 
 def _unfit(wanted: str) -> str:
@@ -136,49 +181,32 @@ def observe(wanted: str | None) -> StoreFacts:
     copied = is_new and disk(goal)["mount"] != disk(default())["mount"]
     lacking = [folder for folder in folders(default()) if not os.path.exists(goal / folder.name)] if copied else []
     in_mount_folder = any(goal.is_relative_to(folder) for folder in _MOUNT_FOLDERS)
+    is_renamed = wanted and not is_our_link(wanted) and other_files(default())
     return StoreFacts(
         place=place or str(default()),
-        moves=is_new or bool(record.get("old")) or bool(wanted and not is_linked),
+        moves=is_new or bool(record.get("old") or kept_folders.hidden()) or bool(wanted and not is_linked),
         moving_bytes=sum(map(tree_size, lacking)),
         left_behind=absence() if is_new else "",
         fault=fault,
         is_doubtful=is_new and in_mount_folder and disk(goal)["mount"] == "/",
+        other_files=all_other_files(),
+        renamed_to=str(kept_folders.free_path()) if is_renamed else "",
     )
 
 
-def _refuse(folder: Path) -> None:
-    raise NodeError(f"{folder} is being written, so it was not deleted. Try again when that run has ended.")
-
-
 def delete(folder: Path) -> None:
-    """Delete a model. Its receipt goes first and our lock last, so that half of it is still known as ours."""
-    if folder.is_symlink():  # the owner has put it elsewhere
-        return folder.unlink()
-    with artifact.locked(folder, lambda: _refuse(folder)):
-        remove(folder / paths.RECEIPT)
-        for path in folder.iterdir():
-            if path.name != paths.FOLDER_LOCK:
-                remove(path)
-    remove(folder)
+    """Delete our files of a model, unless a job is writing them."""
+
+    def refuse() -> None:
+        raise NodeError(f"{folder} is being written, so it was not deleted. Try again when that run has ended.")
+
+    model_folder.delete(folder, refuse)
 
 
 def prune(names: Collection[str]) -> list[str]:
     """Delete those of the named models that the store has, and return their names."""
     with mounted():
-        found = [folder for folder in folders(default()) if folder.name in names]
+        found = [folder for folder in folders(default()) if folder.name in names and model_folder.is_ours(folder)]
         for folder in found:
             delete(folder)
     return [folder.name for folder in found]
-
-
-def leave(keep_models: bool) -> None:
-    """Take our link to spark_model_store away, and unless they are to stay, the models in it."""
-    if not (place := chosen()):
-        return
-    for folder in () if keep_models else folders(Path(place)):
-        with contextlib.suppress(NodeError, FileNotFoundError):  # on a share, another node is deleting it
-            delete(folder)
-    if not folders(Path(place)):
-        Path(place, MARK).unlink(missing_ok=True)
-    if default().is_symlink():
-        default().unlink()

@@ -1,11 +1,12 @@
 """Remove the releases that are neither current nor previous for any model, with their caches, wheels and images.
 
 Locks stay, so that a version means the same packages for good. So do NCCL builds, which are small and slow to make,
-and the weights, which only `gb10 weights --prune` deletes.
+and the weights, which only `gb10 weights --prune` deletes. A release's copy under another name is the owner's.
 """
 
 from collections.abc import Collection
 
+from ..base.folder_names import is_generated
 from ..base.store import remove
 from ..schema import paths
 from ..transfer import artifact
@@ -18,7 +19,9 @@ def remove_unused(wanted: Collection[str] = ()) -> list[str]:
     receipts = {
         folder: found
         for folder in paths.RELEASES.glob("[!.]*/")
-        if not folder.is_symlink() and (found := artifact.receipt(folder))
+        if not folder.is_symlink()
+        and (found := artifact.receipt(folder))
+        and found.get("id", folder.name) == folder.name
     }
     needed = {found["packages"] for folder, found in receipts.items() if folder.name in kept}
     old = {folder: found for folder, found in receipts.items() if folder.name not in kept}
@@ -28,7 +31,8 @@ def remove_unused(wanted: Collection[str] = ()) -> list[str]:
         remove(paths.CACHE / folder.name)
         folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
     for folder in paths.RELEASES.glob(".*.old"):
-        remove(folder)
+        if is_generated(folder.name):
+            remove(folder)
     staying = [folder for folder in receipts if folder.name in kept]
     staying += [release_folders.replacement(folder) for folder in staying]  # the next switch to that release adopts it
     prune.prune([found["image"] for found in map(artifact.receipt, staying) if found and "image" in found])

@@ -87,6 +87,7 @@ class Stored(TypedDict):
 
 class StoredWeights(Stored):
     is_locked: bool  # a job is filling it
+    is_link: bool  # the owner has put the folder elsewhere
     shared: dict[str, list[int]]  # for each file with several names, by inode: its size, its names, and those here
 
 
@@ -106,6 +107,10 @@ class StoreFacts(TypedDict):
     left_behind: str  # why the present place cannot be read, if the weights are to go elsewhere
     fault: str  # why the wanted place cannot be used
     is_doubtful: bool  # it has a mount point's name, and is on the system's disk
+    other_files: list[
+        str
+    ]  # what we did not write, in the store and in the folders that have given up the default place
+    renamed_to: str  # where those in the default place will be, if that has to become our link
 
 
 class Damage(TypedDict):

@@ -1,14 +1,35 @@
-"""Remove our folders, but not an owner's disk that is mounted or linked there, nor what else is on it."""
+"""Clear our fixed folders of what we put there. The owner's files, links and mount points stay."""
 
 import os
 import re
 from collections.abc import Collection
 from pathlib import Path
 
+from ..base import stored_files
+from ..base.folder_names import is_generated
 from ..base.store import remove
-from ..rollout import change_note
+from ..engine import failed_proof
 from ..schema import paths
 from ..transfer import artifact
+
+JOBS = ("fabric", "model", "nccl", "release", "store", "system", "update")  # each has a log
+
+
+def _our_patterns() -> list[Path]:
+    """List what we put into our fixed folders, beside the files of `stored_files`. A * stands for a model's slot."""
+    named = [path for path in vars(paths).values() if isinstance(path, Path)]
+    keys = (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)
+    of_each_slot = [
+        *(parent / name for parent in (paths.OPT, paths.RELEASES) for name in ("current", "previous")),
+        *(paths.LOGS / name for name in ("evidence", failed_proof.LOG, *(f"{job}.log" for job in JOBS))),
+    ]
+    return [
+        *named,
+        *(key.with_suffix(".rotate") for key in keys),
+        *(paths.ETC / "gateway", paths.STATE / "holds", paths.CACHE / "apt-lists", paths.RUN / "*"),
+        *of_each_slot,
+        *(path.with_stem(f"{path.stem}-*") for path in of_each_slot),
+    ]
 
 
 def mount_points() -> set[Path]:
@@ -18,22 +39,27 @@ def mount_points() -> set[Path]:
 
 
 class Sweep:
-    """`uid` is the service user's. `left` collects the owner's links and mount points, which stay."""
+    """`uid` is the service user's. `left` collects what stays, except for the folders that are `kept`."""
 
     def __init__(self, mounts: Collection[Path], uid: int | None, kept: Collection[Path], check_mode: bool) -> None:
         self._mounts, self._uid, self._kept, self._check_mode = mounts, uid, kept, check_mode
-        self._folders = {paths.RUNTIME.parent, paths.RELEASES, paths.TOOLS, paths.HOME, *paths.ARTIFACTS.values()}
-        self._files = {paths.RUNTIME, paths.DEPLOYMENT, paths.API_KEY, paths.RAY_TOKEN, paths.SECRET_ENV}
-        self._files |= {paths.ENGINE_KEY, paths.NEXT_SECRET_ENV, paths.HISTORY, paths.ATTEMPT}
-        self._files |= {change_note.FILE, paths.SPARES, paths.FP8_PROBE, paths.OUR_HAPROXY, paths.KEY_LINEAGE}
-        self._files |= {paths.STORE, paths.REHEARSED, paths.ALERT_URL, paths.POSTED_ALERTS}
-        self._files |= {key.with_suffix(".rotate") for key in (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)}
-        self._files |= {parent / name for parent in (paths.OPT, paths.RELEASES) for name in ("current", "previous")}
+        self._generated_in = {paths.RELEASES, paths.TOOLS, paths.CACHE, *paths.ARTIFACTS.values()}
+        self._folders = {paths.RUNTIME.parent, paths.HOME, *self._generated_in}
+        self._patterns = list(map(str, _our_patterns()))
         self.changed = False
         self.left: list[Path] = []
 
-    def _recognised(self, path: Path) -> bool:
-        return artifact.is_ours(path) or path in self._files or path.lstat().st_uid == self._uid
+    def _is_listed(self, path: Path) -> bool:
+        return bool(stored_files.row_of(path)) or any(map(path.match, self._patterns))
+
+    def _is_ours(self, path: Path) -> bool:
+        if path.parent in self._generated_in and is_generated(path.name) and not path.is_symlink():
+            return path.name.startswith(".") or (artifact.receipt(path) or {}).get("id", path.name) == path.name
+        # A write that was cut off leaves .NAME.SUFFIX behind.
+        unfinished = re.fullmatch(r"\.(.+)\.(new|\w{8})", path.name)
+        return (
+            self._is_listed(path.with_name(unfinished[1]) if unfinished else path) or path.lstat().st_uid == self._uid
+        )
 
     def _remove(self, path: Path) -> bool:
         self.changed = True
@@ -53,20 +79,22 @@ class Sweep:
             return False
         return self._remove(path)
 
-    def folder(self, path: Path, shared: bool = False) -> bool:
-        """Clear one of our fixed folders, and say whether it is gone. If `shared`, only what we recognise goes."""
-        if path in self._kept:
-            return False
+    def _entry(self, path: Path) -> bool:
+        if path in self._folders or path in self._kept:
+            return self.folder(path)
+        if self._is_ours(path):
+            return self._tree(path)
+        self.left.append(path)
+        return False
+
+    def folder(self, path: Path) -> bool:
+        """Clear one of our fixed folders, and say whether it is gone."""
         borrowed = path.is_symlink() or path.resolve() in self._mounts
         if borrowed:
             self.left.append(path)
+        if path in self._kept:
+            return False
         if not path.is_dir():
             return not os.path.lexists(path)
-        shared = shared or borrowed
-        gone = [
-            self.folder(child, shared)
-            if child in self._folders
-            else (not shared or self._recognised(child)) and self._tree(child)
-            for child in sorted(path.iterdir())
-        ]
+        gone = [self._entry(child) for child in sorted(path.iterdir())]
         return all(gone) and not borrowed and self._remove(path)

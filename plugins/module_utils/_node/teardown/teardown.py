@@ -13,9 +13,9 @@ from pathlib import Path
 from ..base import memory_limit, models, systemd, unit_files
 from ..base.errors import NodeError
 from ..base.process import attempt, run
-from ..base.store import read_text, remove, tree_size
+from ..base.store import read_text, remove
 from ..engine import deployment, failed_proof, rank_processes
-from ..model import weight_store
+from ..model import kept_folders, weight_store
 from ..network import fabric
 from ..release import pruning
 from ..release.container import prune
@@ -23,7 +23,7 @@ from ..release.container import units as overrides
 from ..rollout import change_note
 from ..schema import paths, slots, unit_names
 from ..schema.json_values import Json
-from . import services
+from . import services, weights
 from .remove_folders import Sweep, mount_points
 
 _EXIT_SECONDS = 120
@@ -116,16 +116,10 @@ def retire(wanted_releases: Collection[str], check_mode: bool) -> Json:
     return {"changed": True}
 
 
-def remove_all(keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
-    """Remove all that is ours. A node that leaves alone deletes nothing in a store that others may share."""
-    uid, default, chosen = _our_uid(), weight_store.default(), weight_store.chosen()
-    store, keep_models = Path(chosen or default), keep_models or bool(chosen and others_stay)
-    if not check_mode:
-        weight_store.leave(keep_models)
-    weights = keep_models and os.path.isdir(store) and any(store.iterdir())
-    sweep = Sweep(
-        mount_points(), uid, [default] if os.path.lexists(default) and (weights or chosen) else [], check_mode
-    )
+def remove_all(store: str | None, keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
+    """Remove all that is ours, and name what stays. `store` is the inventory's spark_model_store."""
+    uid, stores = _our_uid(), weights.leave(store, keep_models, others_stay, check_mode)
+    sweep = Sweep(mount_points(), uid, [weight_store.default(), *kept_folders.present()], check_mode)
     removed = [*models.in_slots(lambda: _remove_units(check_mode)).values()]
     removed += [remove_service(check_mode) for remove_service in services.REMOVE.values()]
     images = [] if check_mode else prune.prune([])
@@ -136,10 +130,7 @@ def remove_all(keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
         sweep.folder(root)
     if uid is not None and not check_mode:
         run(["userdel", paths.USER])
-    ours = weight_store.folders(store) if chosen else [store]
-    return {
-        "changed": any(removed) or sweep.changed or uid is not None,
-        "weights": sum(map(tree_size, ours)) if weights else None,
-        "store": str(store),
-        "left": [*(str(path) for path in sweep.left), *(f"the image {name} in Docker" for name in images)],
+    return stores | {
+        "changed": stores["changed"] or any(removed) or sweep.changed or uid is not None,
+        "left": [*stores["left"], *map(str, sweep.left), *(f"the image {name} in Docker" for name in images)],
     }

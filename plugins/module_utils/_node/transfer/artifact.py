@@ -18,7 +18,7 @@ from ..schema import paths
 from ..schema.facts import Stored
 from ..schema.job_specs import Folder
 from ..schema.json_values import Json, digest
-from ..schema.paths import FOLDER_LOCK, PIN, RECEIPT
+from ..schema.paths import FOLDER_LOCK, RECEIPT
 
 
 def folder_of(step: Folder) -> Path:
@@ -102,7 +102,7 @@ def _matches(path: Path, entry: Json) -> bool:
 def verify(folder: Path) -> list[str]:
     """Hash a folder's files and return those that differ from the receipt.
 
-    Each of them is dated after the receipt, or unlinked if it is the owner's, so that the next run finds it at once.
+    Each of them is dated after the receipt, or unlinked if their cache has it, so that the next run finds it at once.
     """
     found = receipt(folder) or {"files": {}}
     files = found["files"]
@@ -110,7 +110,7 @@ def verify(folder: Path) -> list[str]:
         good = list(pool.map(lambda name: _matches(folder / name, files[name]), files))
     bad = [name for name, matches in zip(files, good, strict=True) if not matches]
     for name in {*bad} - faults(folder, found).keys():
-        if name in found.get("borrowed", {}):
+        if name in found.get("borrowed", {}) and (folder / name).lstat().st_nlink > 1:
             (folder / name).unlink()
         else:
             os.utime(folder / name, ns=(time.time_ns(), max(time.time_ns(), sealed_at(folder) + 10**9)))
@@ -144,11 +144,6 @@ def is_locked(folder: Path) -> bool:
         except BlockingIOError:
             return True
     return False
-
-
-def is_ours(folder: Path) -> bool:
-    """Tell whether we made a folder. The owner may keep others on the same disk."""
-    return not folder.is_symlink() and any(os.path.lexists(folder / name) for name in (RECEIPT, PIN, FOLDER_LOCK))
 
 
 def is_ready(step: Folder) -> bool:
@@ -198,10 +193,10 @@ def seal(folder: Path, files: Mapping[str, Json], meta: Json, borrowed: Collecti
             os.utime(folder / name, ns=(sealed, sealed))
 
 
-def known_files(root: Path) -> dict[str, Path]:
+def known_files(root: Path, is_wanted: Callable[[Path], bool] | None = None) -> dict[str, Path]:
     """Every file in the whole folders under `root`, by its SHA-256."""
     found = {}
-    for folder in root.glob("[!.]*/"):
+    for folder in filter(is_wanted, root.glob("[!.]*/")):
         sealed = receipt(folder)
         if sealed and intact(folder, sealed):
             found.update({entry["sha256"]: folder / name for name, entry in sealed["files"].items()})

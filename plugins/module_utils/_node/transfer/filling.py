@@ -42,14 +42,21 @@ class Filling:
         self._stage: OfferStage = "gathering"
         self._total, self._adding = 0, threading.Lock()
 
+    def is_done(self) -> bool:
+        found = artifact.receipt(self.folder)
+        return bool(
+            found and self.step.get("digest") in (None, found["digest"]) and artifact.intact(self.folder, found)
+        )
+
+    def unseal(self) -> None:
+        artifact.unseal(self.folder)
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[bool]:
         """Lock the folder, and yield whether anything is left to do. On a share, another node may have done it all."""
         with artifact.locked(self.folder, lambda: self.job.step("waiting for the node that writes to the same folder")):
-            found = artifact.receipt(self.folder)
-            done = found and self.step.get("digest") in (None, found["digest"]) and artifact.intact(self.folder, found)
-            if not done:
-                artifact.unseal(self.folder)
+            if not (done := self.is_done()):
+                self.unseal()
             yield not done
 
     def announce(self, stage: OfferStage | None = None, total: int = 0) -> None:
@@ -94,9 +101,13 @@ class Filling:
             return False
         return not is_part and self.accept(name, entry)
 
+    def lends(self, neighbour: Path) -> bool:
+        """Tell whether files may be linked from a folder beside this one."""
+        return True
+
     @functools.cached_property
     def _neighbours(self) -> dict[str, Path]:
-        return artifact.known_files(self.folder.parent)
+        return artifact.known_files(self.folder.parent, self.lends)
 
     def _link(self, source: Path, name: str) -> bool:
         download.discard(self.folder / name)

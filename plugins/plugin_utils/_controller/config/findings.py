@@ -1,12 +1,13 @@
 """What checks find, and the refusal that stops a run before it changes anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 Status = Literal["ok", "warn", "fail", "skipped", "unknown"]
 MAX_PROBLEMS = 10
 _LONGEST_LINE = 1000
+_MOST_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -49,3 +50,9 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def bullets(lines: Iterable[str]) -> str:
     return "\n".join("- " + line.replace("\n", "\n  ") for line in lines)
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Join a list that may be long, and count what is left out."""
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {rest:,} more" * (rest > 0)

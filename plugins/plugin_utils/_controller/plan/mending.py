@@ -20,7 +20,8 @@ _SOURCES = {
     "stand_in": "This run restores it from the node's other files.",
     "rewritten": "site.yml writes it anew.",
     "dropped": "This run deletes it, and it is made again when it is needed.",
-    "staged": "It is verified, and fetched again if it differs, by a run that needs its folder.",
+    "staged": "It is verified, and fetched again if it differs, by a run that needs its folder. "
+    "A model's file with other content is kept, in a folder beside it whose name ends in .changed.",
 }
 
 

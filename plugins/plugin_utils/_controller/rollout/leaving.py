@@ -7,7 +7,7 @@ from ....module_utils._node.base.store import human
 from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.step_records import Survey
-from ..config.findings import Finding, Refusal
+from ..config.findings import Finding, Refusal, first_few
 from ..config.settings import Settings
 from ..plan.losses import Loss
 
@@ -131,12 +131,15 @@ def unfinished(results: Mapping[str, Json], consequence: str, serving: Collectio
 def leftovers(results: Mapping[str, Json]) -> list[str]:
     lines = []
     for name, result in results.items():
-        if result.get("weights") is not None:
-            lines.append(f"{name} keeps {human(result['weights'])} of weights in {result['store']}.")
+        lines += [
+            f"{name} keeps {human(size)} of weights in {store}." for store, size in result.get("weights", {}).items()
+        ]
+        lines += [
+            f"{name} cannot reach {store}, so any weights there stay. Mount it and uninstall again."
+            for store in result.get("stores_away", ())
+        ]
         if result.get("left"):
-            lines.append(
-                f"{name} keeps your links and mount points, and other files there: {', '.join(result['left'])}"
-            )
+            lines.append(f"{name} keeps what we did not write: {first_few(result['left'])}")
     return lines
 
 

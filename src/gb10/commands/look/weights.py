@@ -16,7 +16,10 @@ def _read(target: options.Target, prune: Sequence[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def collect(event: runner.Event) -> None:
-        found.update(event["event_data"]["res"].get("report", {}) if event["event"] == "runner_on_ok" else {})
+        result = event["event_data"]["res"] if event["event"] == "runner_on_ok" else {}
+        found.update(result.get("report", {}))
+        if "other_files" in result:  # pruning reads the files, and may find more that were changed
+            found["other_files"][event["event_data"]["host"]] = result["other_files"]
 
     runner.play("_weights", target.setting(_gb10_prune=list(prune)), collect)
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from ...base.folder_names import is_generated
 from ...base.store import remove
 from ...schema import paths
 from ...schema.json_values import Json
@@ -20,7 +21,8 @@ def prune(kept: Collection[Json]) -> list[str]:
     if listed.returncode not in (0, 127):  # the daemon is down
         left.append(docker.REPOSITORY)
     for folder in folders:
-        if folder.name not in needed and folder.name.startswith(("image-", "pin-")):
+        is_ours = folder.name.startswith(("image-", "pin-")) and is_generated(folder.name) and not folder.is_symlink()
+        if is_ours and folder.name not in needed:
             (folder / paths.RECEIPT).unlink(missing_ok=True)
             remove(folder)
     return left

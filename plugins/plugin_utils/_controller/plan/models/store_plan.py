@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from .....module_utils._node.schema.facts import Facts
+from .....module_utils._node.schema.facts import Facts, StoreFacts
 from .....module_utils._node.schema.job_specs import StoreJob
 from .....module_utils._node.transfer.caches import MOST_FILES
-from ...config.findings import Finding
+from ...config.findings import Finding, first_few
 from ...config.settings import Settings
 
 
@@ -16,6 +16,15 @@ def caches_of(node: Facts) -> list[str]:
 def move(settings: Settings, node: Facts) -> StoreJob | None:
     moves = "store" in node["state"] and node["state"]["store"]["moves"]
     return StoreJob(path=settings.store, caches=caches_of(node)) if moves else None
+
+
+def _where_kept(store: StoreFacts) -> str:
+    if not store["renamed_to"]:
+        return ""
+    return (
+        f"{store['place']} becomes a link, so their folder is renamed to {store['renamed_to']} until the link goes. "
+        "Links in the new store lead to them."
+    )
 
 
 def findings(settings: Settings, name: str, node: Facts) -> Iterator[Finding]:
@@ -29,5 +38,8 @@ def findings(settings: Settings, name: str, node: Facts) -> Iterator[Finding]:
     elif store["is_doubtful"]:
         message = f"spark_model_store is {settings.store}, which is on the system's disk: nothing is mounted there."
         yield Finding("disk", "fail", message, "Mount its disk.", name)
+    if store["moves"] and store["other_files"]:
+        message = f"Only our weights move. These are not ours, and stay: {first_few(store['other_files'])}."
+        yield Finding("store", "warn", message, _where_kept(store), name)
     if store["left_behind"]:
         yield Finding("store", "warn", store["left_behind"], "Its weights are not moved, but fetched again.", name)

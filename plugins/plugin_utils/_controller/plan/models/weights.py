@@ -89,6 +89,7 @@ def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
         copies = {name: _held(node)[folder] for name, node in facts.items() if folder in _held(node)}
         meta = next((copy["meta"] for copy in copies.values() if copy["meta"]), {})
         why = reasons[folder] + [f"{name} is fetching it" for name, copy in copies.items() if copy.get("is_locked")]
+        why += [f"it is a link of yours on {name}" for name, copy in copies.items() if copy.get("is_link")]
         found.append(
             Weights(
                 id=folder,
