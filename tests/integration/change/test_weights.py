@@ -3,10 +3,13 @@
 import hashlib
 import json
 
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
+
 from lab.clients import hub_client
 from lab.engines.fake.model import SHARDS, write_model
 from lab.image import LOGIN
 from lab.owner import eventually
+from lab.situations import released
 from lab.situations.mishaps import await_serving
 
 MODELS, SHARE = "/var/lib/gb10/models", "/mnt/nas"
@@ -55,7 +58,7 @@ def a_workers_cache_serves_without_the_hub(lab, owner, tmp_path):
     assert "Paris" in owner.ask()
     assert [checksum(owner, node, "lab/cached") for node in lab.nodes] == [wanted, wanted]
     assert owner.sh("spark2", state) == before
-    blob = owner.sh("spark2", f"find {cache} -name {wanted}")
+    blob = owner.sh("spark2", f"realpath {cache}/hub/models--lab--cached/blobs/{wanted}")
     assert owner.sh("spark2", f"find {MODELS}/ -samefile {blob}").endswith(LARGE)
     return wanted, blob
 
@@ -216,3 +219,56 @@ def test_the_owners_files_outlast_pruning_a_move_and_uninstalling(lab, owner, tm
     left = f"find {store} /var/lib/gb10 -not -type d -not -path '*/my-finetune/*'"
     assert owner.sh("spark2", left) == f"{served}/config.json"
     assert owner.sh("spark1", f"{left} | sort; find /etc/gb10 -mindepth 1").split() == theirs[1:]
+
+
+def pinned_and_found(lab, owner, name):
+    """Return what each node has pinned for the large file, and what that file has."""
+    folder = f"{MODELS}/{name.replace('/', '--')}-*"
+    pins = (json.loads(owner.sh(node, f"cat {folder}/gb10-model.json")) for node in lab.nodes)
+    files = (owner.sh(node, f"sha256sum {folder}/{LARGE}", ok=(0, 1))[:64] for node in lab.nodes)
+    return {pin["files"][LARGE]["sha256"] for pin in pins}, set(files)
+
+
+def version_0_1_0_pins_a_xet_hash(lab, owner, tmp_path, playbook):
+    wanted = publish(lab, "lab/cached", 12)
+    hub_client.hf_download(lab, "lab/cached", tmp_path / "home")
+    cache = hub_client.install_cache(lab, tmp_path / "home", "spark2", LOGIN)
+    blob = owner.sh("spark2", f"realpath {cache}/hub/models--lab--cached/blobs/{wanted}")
+    lab.mirror.offline()
+    (tree := tmp_path / "released").mkdir()
+    env = released.unpack(tree, released.LAST_OF_0_1_0)
+    env |= {"ANSIBLE_CALLBACK_PLUGINS": f"{tree}/lab/shortcuts/callbacks"}
+    owner.play(playbook, "-e", "spark_model=lab/cached", fails=True, **env)
+    assert pinned_and_found(lab, owner, "lab/cached")[0] == {blob[-64:]} != {wanted}
+    assert "gb10.cluster 0.1.0 (this is" in owner.gb10("status").text
+    return wanted, blob
+
+
+def a_new_version_alone_restarts_no_model(owner, running):
+    owner.play()
+    assert json.loads(owner.gb10("status", "--json").output)["deployed_by"] == versions.of_collection()
+    assert owner.invocations() == running
+
+
+def the_pin_is_healed_without_the_hub(lab, owner, playbook, wanted, blob):
+    assert "from spark2's cache" in owner.play(playbook, "-e", "spark_model=lab/cached").text
+    assert pinned_and_found(lab, owner, "lab/cached") == ({wanted}, {wanted})
+    assert owner.sh("spark2", f"find {MODELS}/ -samefile {blob}").endswith(LARGE)
+
+
+def a_xet_v2_repository_in_gits_sha256_format_arrives(lab, owner, playbook):
+    lab.mirror.reset()
+    wanted = publish(lab, "lab/newer", 12)
+    (lab.mirror.hub / "lab/newer/.traits").write_text("xet-v2 sha256")
+    owner.play(playbook, "-e", "spark_model=lab/newer")
+    assert pinned_and_found(lab, owner, "lab/newer") == ({wanted}, {wanted})
+
+
+def test_a_misread_cache_and_a_newer_repository(lab, owner, tmp_path):
+    playbook, running = model_role(tmp_path), owner.invocations()
+    wanted, blob = version_0_1_0_pins_a_xet_hash(lab, owner, tmp_path, playbook)
+    a_new_version_alone_restarts_no_model(owner, running)
+    the_pin_is_healed_without_the_hub(lab, owner, playbook, wanted, blob)
+    a_xet_v2_repository_in_gits_sha256_format_arrives(lab, owner, playbook)
+    assert owner.invocations() == running
+    assert "Paris" in owner.ask()
