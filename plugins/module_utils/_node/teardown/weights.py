@@ -54,7 +54,8 @@ def _restore_default(wanted: str | None) -> None:
 def leave(wanted: str | None, keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
     """Give up the stores, and describe what stays. A node that leaves alone touches no store that others may share."""
     default, chosen, changed = weight_store.default(), weight_store.chosen(), False
-    away = [place for place in {chosen, wanted} if place and not keep_models and weight_store.is_away(Path(place))]
+    named = set() if keep_models or others_stay else {chosen, wanted}
+    away = [place for place in named if place and weight_store.is_away(Path(place))]
     stores = _stores(wanted)
     for store in stores:
         if check_mode:
