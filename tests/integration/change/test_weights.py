@@ -32,8 +32,13 @@ def model_role(tmp_path):
     return str(playbook)
 
 
+def folder_of(name):
+    """Return a pattern for a model's folder that leaves out the one for changed files beside it."""
+    return f"{MODELS}/{name.replace('/', '--')}-{'?' * 12}"
+
+
 def checksum(owner, node, name):
-    return owner.sh(node, f"sha256sum {MODELS}/{name.replace('/', '--')}-*/{LARGE}").split()[0]
+    return owner.sh(node, f"sha256sum {folder_of(name)}/{LARGE}").split()[0]
 
 
 def weights(owner, *options, fails=False):
@@ -223,7 +228,7 @@ def test_the_owners_files_outlast_pruning_a_move_and_uninstalling(lab, owner, tm
 
 def pinned_and_found(lab, owner, name):
     """Return what each node has pinned for the large file, and what that file has."""
-    folder = f"{MODELS}/{name.replace('/', '--')}-*"
+    folder = folder_of(name)
     pins = (json.loads(owner.sh(node, f"cat {folder}/gb10-model.json")) for node in lab.nodes)
     files = (owner.sh(node, f"sha256sum {folder}/{LARGE}", ok=(0, 1))[:64] for node in lab.nodes)
     return {pin["files"][LARGE]["sha256"] for pin in pins}, set(files)
