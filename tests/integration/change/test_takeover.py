@@ -1,4 +1,4 @@
-"""A cluster that the first release has installed and upgraded is taken over. It needs the git history."""
+"""Clusters that earlier releases have installed and changed are taken over. It needs the git history."""
 
 import json
 import time
@@ -6,7 +6,7 @@ import time
 import pytest
 
 from lab.clients import team
-from lab.situations.released import unpack
+from lab.situations.released import LAST_OF_0_1_0, unpack
 from lab.starts import Bare
 
 KEPT = """
@@ -81,3 +81,27 @@ def test_a_cluster_of_the_first_release_is_taken_over(lab, owner, installed):
     it_is_taken_over_with_one_restart_and_nothing_fetched_or_built(lab, owner, installed)
     a_second_model_comes_without_a_restart_of_the_first(owner)
     a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner)
+
+
+@pytest.mark.starts_from(Bare())
+def test_a_team_that_the_last_release_has_rolled_back_is_taken_over(lab, owner, tmp_path):
+    released = unpack(tmp_path, LAST_OF_0_1_0) | {"ANSIBLE_CALLBACK_PLUGINS": f"{tmp_path}/lab/shortcuts/callbacks"}
+    team.publish(owner)
+    models = {name: team.MODELS[name] for name in ("chat", "embed")}
+    owner.set(spark_model=None, spark_models=models, spark_api_keys=team.KEYS)
+    owner.play(f"{tmp_path}/site.yml", **released)
+    team.edit(owner, "embed", vllm_version="0.32.0")
+    owner.play(f"{tmp_path}/site.yml", **released)
+    owner.play(f"{tmp_path}/rollback.yml", "-e", "spark_only=embed", **released)
+    laptop, chat = f"Authorization: Bearer {team.key(owner, 'laptop')}", owner.invocations()
+    assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] != 403
+
+    assert "brings back a change that was rolled back for embed" in owner.play(fails=True).text
+    assert owner.versions() == {"0.31.0"}
+    owner.play("site.yml", "-e", "spark_confirm=yes")
+    assert owner.versions("spark2") == {"0.31.0", "0.32.0"}
+    assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] == 403
+    owner.gb10("rollback", "embed")
+    assert owner.versions() == {"0.31.0"}
+    assert [team.status_of(owner, name, laptop) for name in models] == [200, 200]
+    assert owner.invocations() == chat
