@@ -99,6 +99,8 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     known: set[bytes] = set()
     with socket.create_server(str(FOLDER / "socket"), family=socket.AF_UNIX) as listener:
+        # A module's background process would keep it open when this server ends, and take calls that nobody answers.
+        os.register_at_fork(after_in_child=listener.close)
         while True:
             with listener.accept()[0] as client:
                 descriptors = socket.recv_fds(client, 1, 4)[1]
