@@ -56,13 +56,16 @@ class Run:
         return self._end(fails=False)
 
     def kill(self) -> None:
-        if self.process.poll() is None:
-            # Ansible's workers lead sessions of their own.
-            for pid in _family(self.process.pid):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-        self.process.wait()
+        kill(self.process)
         self._lines.close()
+
+
+def kill(process: subprocess.Popen[str]) -> None:
+    """Kill a process with its descendants. Ansible's workers lead sessions of their own."""
+    for pid in _family(process.pid) if process.poll() is None else ():
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    process.wait()
 
 
 def _family(pid: int) -> list[int]:

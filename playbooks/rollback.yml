@@ -9,12 +9,33 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
+    - name: Check the inventory
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: inventory
+
+    - name: See that the run covers the cluster, and names one model
+      gb10.cluster._leaving:
+        step: before_rollback
+        settings: "{{ _preflight_inventory.settings }}"
+      run_once: true  # noqa: run-once[task]
+
+    - name: Reach the nodes
+      ansible.builtin.import_role:
+        name: gb10.cluster.preflight
+        tasks_from: route
+
     - name: Roll back under the lock
       block:
+        - name: Keep other runs out
+          ansible.builtin.import_role:
+            name: gb10.cluster.node_base
+            tasks_from: lock
+
         - name: Roll back
           ansible.builtin.import_role:
             name: gb10.cluster.rollout
-            tasks_from: rollback
+          vars: {rollout_procedure: rollback, rollout_inputs: {}}
 
       always:
         - name: Unlock

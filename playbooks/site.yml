@@ -185,6 +185,7 @@
         - name: Show the endpoint
           gb10.cluster._show_endpoint:
             plan: "{{ _preflight_plan }}"
+            kinds: "{{ _rollout_next.report.kinds }}"
           run_once: true  # noqa: run-once[task]
           when: not ansible_check_mode and not _preflight_plan.stage_only
           tags: [service, vllm_serve]

@@ -17,10 +17,11 @@ _NOT_REACHED = {"failed": True, "msg": "Its error is above."}
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        if self.given["step"] in ("before_stop", "confirm"):
+        if self.given["step"] in ("before_stop", "before_rollback", "confirm"):
             leaving.require_all(task_vars["ansible_play_batch"], task_vars["groups"][GROUP])
         steps: dict[str, Callable[[], Json]] = {
             "before_stop": dict,
+            "before_rollback": lambda: {"model": leaving.model_to_roll_back(self.settings)},
             "confirm": self._confirm,
             "confirm_losses": self._confirm_losses,
             "handed_over": self._handed_over,

@@ -5,32 +5,24 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from ansible import constants
-
 from ..module_utils._node.base.store import read_text
 from ..module_utils._node.schema import paths
 from ..module_utils._node.schema.facts import Facts
 from ..module_utils._node.schema.json_values import Json
-from ..module_utils._node.schema.step_records import Present
-from ..module_utils._node.schema.unit_names import UNITS
-from ..module_utils._node.schema.update_records import MAINTENANCE
 from ..plugin_utils._controller.config import lock_files
 from ..plugin_utils._controller.config.findings import Finding, Refusal
 from ..plugin_utils._controller.maintenance import (
     boot_kernels,
     examination,
     groups,
-    halves,
     packages,
     rebuilding,
     wording,
 )
 from ..plugin_utils._controller.plan import plan
-from ..plugin_utils._controller.plan.models.turns import Turn
 from ..plugin_utils._controller.play import asking, from_ansible
 from ..plugin_utils._controller.play.action import ControllerAction
-from ..plugin_utils._controller.rollout import activation, leaving
-from ..plugin_utils._controller.rollout.rollout_state import RolloutState
+from ..plugin_utils._controller.rollout import leaving
 
 
 def _without_module(standings: Mapping[str, Json], nodes: Iterable[str]) -> list[Finding]:
@@ -38,10 +30,6 @@ def _without_module(standings: Mapping[str, Json], nodes: Iterable[str]) -> list
 
 
 class ActionModule(ControllerAction):
-    @cached_property
-    def _state(self) -> RolloutState:
-        return RolloutState(constants.DEFAULT_LOCAL_TMP)
-
     @cached_property
     def _facts(self) -> dict[str, Facts]:
         return from_ansible.facts(self.given["observed"], self.given.get("cables", {}), self.settings.names)
@@ -113,14 +101,6 @@ class ActionModule(ControllerAction):
             [f"{name}: {self.given['failure']} {each.get('msg', '')}" for name, each in failed.items()]
         )
 
-    def _judge_half(self) -> Json:
-        for node, proof in self._state.results("forward", "prove").items():
-            if proof.get("old_speed"):
-                self.say(f"Speed:    {proof['speed']:.1f} tokens/s on {node}, after {proof['old_speed']:.1f}")
-        return self._stop_for(
-            [f"{each['node']}: {each['result']['error']}" for each in self._state.failures("forward")]
-        )
-
     def _judge_nodes(self) -> Json:
         examined = from_ansible.answers(self.given["results"], "found")
         found = map(self.settings.waived, examination.findings(self.settings, self._facts, examined))
@@ -137,16 +117,6 @@ class ActionModule(ControllerAction):
             "nodes": nodes,
             "farewell": wording.controller_reboots(decided["kind"], group["controller"]) * ends_here,
         }
-
-    def _begin_half(self) -> Json:
-        activation.begin(self._state, self.settings, list(UNITS), Present(), MAINTENANCE, Turn(**self.given["turn"]))
-        return {}
-
-    def _decide_half(self) -> Json:
-        nodes, keeps_speed = self._group["nodes"], self.given["decided"]["kind"] in ("update", "reboot")
-        rebuilt = self.given["rebuilt"].get(self._state.decided["slot"])
-        halves.decide(self._state, self.settings, self.given["half"], nodes, keeps_speed, rebuilt)
-        return {}
 
     def _needed(self) -> rebuilding.Needed:
         decided, group = self.given["decided"], self._group

@@ -4,10 +4,11 @@ import hashlib
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..plugin_utils._controller.config import lock_files, tls
+from ..plugin_utils._controller.config import choice, lock_files, tls
 from ..plugin_utils._controller.config.findings import Refusal
 from ..plugin_utils._controller.plan import mending, plan, selection
-from ..plugin_utils._controller.play import from_ansible, node_zipapp
+from ..plugin_utils._controller.plan.models import seating
+from ..plugin_utils._controller.play import from_ansible, node_zipapp, saved_settings
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.reports import plan_text, server_name
 
@@ -18,6 +19,10 @@ class ActionModule(ControllerAction):
         facts = from_ansible.facts(self.given["observed"], self.given["cables"], settings.names)
         if silent := [name for name in settings.names if name not in facts]:
             raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
+        if settings.choice and not self.given["is_choosing"]:
+            routed = [seat.name for seat in seating.seats(settings, facts) if seat.has_route]
+            settings = choice.settled(settings, routed, may_write=not self._task.check_mode)
+            saved_settings.save(settings, self.given["settings"])
         certificate = tls.certificate(settings)
         program = hashlib.sha256(node_zipapp.build()).hexdigest()
         made = plan.make(settings, facts, lock_files.read_locks(settings), concerns, program)
@@ -26,8 +31,8 @@ class ActionModule(ControllerAction):
             map(settings.waived, [*made.findings, *mending.findings(settings, facts, made), *unsafe]),
             "Nothing was changed",
         )
-        if settings.chosen_over:
-            self.say(f"{settings.chosen_over[0]} chooses the models that serve.")
+        if settings.choice:
+            self.say(f"{settings.choice.path} chooses the models that serve.")
         self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
         url = self._url_for_clients(made.url, certificate) if "gateway" in concerns else made.url
         return made.as_json() | {"url": url, "recalled": mending.recalled(settings, facts)}

@@ -1,110 +1,79 @@
-"""Private: the controller's decisions between the steps of a rollout, and between the turns of several models."""
+"""Private: begin a procedure, or give it the results of its last steps, and return the steps that follow."""
 
-from dataclasses import asdict, replace
-from functools import cached_property
+import secrets
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ansible import constants
 
+from ..module_utils._node.rollout.legs import Leg, Procedure
+from ..module_utils._node.rollout.procedure import FABRIC
 from ..module_utils._node.schema.json_values import Json
-from ..module_utils._node.schema.step_records import Batch, Planned
-from ..module_utils._node.schema.unit_names import UNITS
-from ..plugin_utils._controller.config.settings import GROUP
-from ..plugin_utils._controller.plan.models.turns import Turn
-from ..plugin_utils._controller.play import asking
+from ..plugin_utils._controller.config.findings import Finding
+from ..plugin_utils._controller.maintenance import outage
+from ..plugin_utils._controller.play import asking, news
 from ..plugin_utils._controller.play.action import ControllerAction
-from ..plugin_utils._controller.rollout import activation, activation_report, leaving, turn_results
-from ..plugin_utils._controller.rollout.rollout_state import RolloutState
-from ..plugin_utils._controller.rollout.turn_results import TurnResults
+from ..plugin_utils._controller.rollout import all_models, serving
+from ..plugin_utils._controller.rollout.context import Context, Remark
+from ..plugin_utils._controller.rollout.journal import Journal
 
-_VERBS = {"gate": "Gating", "serve": "Serving", "stop": "Stopping", "resume": "Starting again"}
+_PROCEDURES: dict[str, Callable[..., Procedure[Json]]] = {
+    "serve": all_models.serve,
+    "rollback": serving.roll_back,
+    "pause": partial(outage.for_group, resumes=False, rebuilt={}),
+    "resume": partial(outage.for_group, resumes=True),
+}
+_DECISIONS = {"survey": "Decide which nodes change together", "survey_back": "Decide which nodes return together"}
 
 
-def _outline(batches: list[Batch]) -> list[dict[str, Any]]:
-    return [
-        {"index": index, **{key: b.get(key) for key in ("nodes", "restart", "fabric")}}
-        for index, b in enumerate(batches)
+def _tasks(leg: Leg) -> Json:
+    """Describe a leg's steps, and the decision after them, for the role rollout."""
+    steps = [
+        {
+            "index": index,
+            "title": step.title,
+            "phase": "Return" if leg.name in ("survey_back", "back") else step.phase,
+            "tasks": "fabric.yml" if step.name == FABRIC.name else "step.yml",
+        }
+        for index, step in enumerate(leg.steps)
     ]
+    return {
+        "steps": steps,
+        "then": _DECISIONS.get(leg.name, "Decide what follows"),
+        "begins_turn": leg.name == "survey",
+    }
+
+
+def _turn_count(inputs: Json) -> int:
+    """Return how many turns the procedure has at least, unless one fails."""
+    planned = inputs["plan"]["turns"] if "plan" in inputs else {"first": [], "last": []}
+    return max(sum(turn["do"] != "retire" for turn in planned["first"] + planned["last"]), 1)
 
 
 class ActionModule(ControllerAction):
-    @cached_property
-    def _state(self) -> RolloutState:
-        return RolloutState(constants.DEFAULT_LOCAL_TMP)
-
-    @cached_property
-    def _results(self) -> TurnResults:
-        return TurnResults(constants.DEFAULT_LOCAL_TMP)
-
-    @cached_property
-    def _turn(self) -> Turn:
-        """The task's turn. rollback.yml has none, and is about the model that spark_only names."""
-        if self.given.get("turn"):
-            return Turn(**self.given["turn"])
-        model = leaving.model_to_roll_back(self.settings)
-        return replace(activation.ONLY, model=model, slot=model)
-
-    def _begin(self, units: list[str], target: Planned | None, intent: str) -> Json:
-        if self._turn.title:
-            self.say(f"{_VERBS[self._turn.do]}: {self._turn.title}")
-        activation.begin(self._state, self.settings, units, target, intent, self._turn)
+    def _tell(self, run: Context) -> Json:
+        """Show what the procedure has to say. Return a task's result if a question ends the run."""
+        for message in run.messages:
+            if isinstance(message, Remark):
+                news.tell(message.kind, message.text, message.node)
+            elif isinstance(message, Finding):
+                self.show([message])
+            elif ended := asking.confirm(message, run.settings, self.given["caller"], run.check_mode):
+                return ended
         return {}
-
-    def _forward(self) -> Json:
-        state, settings, turn = self._state, self.settings, self._turn
-        plan = self.given["plan"] if state.decided["intent"] == "change" else None
-        batches = activation.forward(state, settings, plan, turn.do == "gate")
-        question = None if plan else leaving.rollback_question(state.surveys("forward"), state.decided["after"])
-        if question and (ended := asking.confirm(question, settings, self.given["caller"], self._task.check_mode)):
-            return ended
-        restarts = any(batch["restart"] for batch in batches) and not (turn.title and self._results.has_gated(turn))
-        return {"batches": _outline(batches), "gated": plan is not None and (state.decided["staging"] or restarts)}
-
-    def _report(self) -> Json:
-        state, turn, view = self._state, self._turn, self.settings.of(self._turn.model)
-        if turn.do == "stop":
-            report = activation_report.of_a_stop(state)
-        else:
-            report = activation_report.report(state, activation_report.chosen_version(view), view.model)
-        self._results.add(turn, report | activation_report.details(state))
-        if not report["ok"]:
-            return {"report": report} if turn.title else {"failed": True, "msg": report.pop("text"), "report": report}
-        if report["text"] and (turn.do in ("serve", "stop") or self.settings.stage_only):
-            text = f"{turn.title}:\n{report['text']}" if turn.title else report["text"]
-            self.say(text, "note" if turn.do == "stop" else "conclusion")  # what has stopped may yet start again
-        return {"report": report}
-
-    def _conclude(self) -> Json:
-        report = turn_results.conclusion(self._results.all())
-        return {"report": report} if report["ok"] else {"failed": True, "msg": report.pop("text"), "report": report}
 
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        settings, given, state = self.settings, self.given, self._state
-        match given["decision"]:
-            case "open":
-                self._results.clear()
-            case "begin":
-                return self._begin(given["units"], Planned(), "change")
-            case "begin_survey":
-                leaving.require_all(
-                    task_vars["ansible_play_batch"], settings.names if given.get("turn") else task_vars["groups"][GROUP]
-                )
-                return self._begin(list(UNITS), None, "rollback")
-            case "choose_rollback":
-                activation.choose_rollback(state, settings, self._turn)
-            case "stop":
-                activation.stop(state, settings)
-            case "forward":
-                return self._forward()
-            case "turn_back":
-                return {"returning": activation.turn_back(state, settings)}
-            case "back":
-                return {"batches": _outline(activation.back(state, settings))}
-            case "report":
-                return self._report()
-            case "remaining":
-                last = [Turn(**turn) for turn in given["last"]]
-                return {"turns": list(map(asdict, turn_results.remaining(self._results.all(), last)))}
-            case "conclude":
-                return self._conclude()
-        return {}
+        journal = Journal(constants.DEFAULT_LOCAL_TMP)
+        if "begin" in self.given:
+            journal.begin((self.given["begin"], self.given["inputs"], secrets.token_hex(16)))
+        name, inputs, seed = journal.inputs()
+        run = Context(self.settings, seed, self._task.check_mode)
+        following = journal.advance(_PROCEDURES[name](run, **inputs), run.messages.clear)
+        if ended := self._tell(run):
+            return ended
+        if isinstance(following, Leg):
+            return _tasks(following) | {"turns": _turn_count(inputs)}
+        if following.get("ok", True):
+            return {"steps": [], "turns": 0, "report": following}
+        return {"failed": True, "msg": following.pop("text"), "report": following}

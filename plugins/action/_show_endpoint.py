@@ -4,17 +4,13 @@ import os
 import shlex
 from typing import Any
 
-from ansible import constants
-
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.reports import plan_text
-from ..plugin_utils._controller.rollout.turn_results import TurnResults
 
 
 class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         sources = [min(path, os.path.relpath(path), key=len) for path in task_vars["ansible_inventory_sources"]]
         inventory = " ".join(f"-i {shlex.quote(source)}" for source in sources)
-        kinds = TurnResults(constants.DEFAULT_LOCAL_TMP).kinds()
-        self.say(plan_text.farewell(self.given["plan"], inventory, kinds), "conclusion")
+        self.say(plan_text.farewell(self.given["plan"], inventory, self.given["kinds"]), "conclusion")
         return {}

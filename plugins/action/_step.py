@@ -1,59 +1,63 @@
-"""Private: take one step of a rollout on a node, if it has a part in it, and note the outcome."""
+"""Private: take one step of a procedure on a node, if it has a part in it, and record the outcome."""
 
 import os
+from typing import cast
 
 from ansible import constants
 
 from ..module_utils._node.base import owners_env
+from ..module_utils._node.rollout.procedure import FABRIC
+from ..module_utils._node.schema.step_records import Outcome
 from ..plugin_utils._controller.config import secrets, variables
 from ..plugin_utils._controller.play import news, saved_settings, this_run
 from ..plugin_utils._controller.play.following import FollowingAction, Result
-from ..plugin_utils._controller.rollout import activation
-from ..plugin_utils._controller.rollout.rollout_state import RolloutState
+from ..plugin_utils._controller.rollout.journal import Journal
 
 _RECONNECT_SECONDS = 30
+
+
+def _outcome(result: Result) -> Outcome:
+    """Turn a module's result into a step's outcome."""
+    if not (result.get("failed") or result.get("unreachable")):
+        return cast(Outcome, {key: value for key, value in variables.plain(result).items() if key != "invocation"})
+    error = "It stopped answering. " * bool(result.get("unreachable")) + str(result.get("msg", "")).strip()
+    return {
+        "error": error or "It gave no reason.",
+        "lost": bool(result.get("unreachable")) or "module_stdout" in result,
+    }
 
 
 class ActionModule(FollowingAction):
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
         super().run(tmp, task_vars)
-        known, given = task_vars or {}, variables.plain(self._task.args)
-        rollout, node = RolloutState(constants.DEFAULT_LOCAL_TMP), str(known["inventory_hostname"])
-        step, batch, state = given["step"], given.get("batch"), rollout.decided
-        request = activation.request(rollout, step, batch, node)
-        if request is None:
-            return {"skipped": True, "done": False}
-        lock = {"run": this_run.describe(os.getppid()), "timeout": state["lock_timeout"]}
-        arguments = {"step": step.removeprefix("drained_"), "lock": lock, "model": state["slot"]}
-        if request.pop("planned", False):
-            request["wanted"] = given["planned"]
-            settings = saved_settings.load(given["settings"]).of(state["model"])
-            arguments["owners_env"] = owners_env.to_argument(secrets.env(settings.on(node)))
-        lost = any(entry["node"] == node and entry["result"]["lost"] for entry in rollout.failures("forward"))
+        known, journal = task_vars or {}, Journal(constants.DEFAULT_LOCAL_TMP)
+        node, index, results = str(known["inventory_hostname"]), int(self._task.args["index"]), journal.present()
+        step = results.leg.steps[index]
+        if not results.is_due(index, node):
+            return {"skipped": True}
+        if step.name == FABRIC.name:  # the next task takes it
+            return {}
+        settings = saved_settings.load(self._task.args["settings"])
+        lock = {"run": this_run.describe(os.getppid()), "timeout": settings.lock_timeout}
+        arguments = {"step": step.name, "lock": lock, "model": results.leg.slot}
+        if "env_of" in step.requests[node]:
+            env = secrets.env(settings.of(step.requests[node]["env_of"]).on(node))
+            arguments["owners_env"] = owners_env.to_argument(env)
+        outcome: Outcome = {}
 
-        def call(last: Result) -> Result:
-            peers: Result = {}
-            if sign := last.get("compiled"):
-                rollout.note_compiling(state["leg"], node, sign["ago"], sign["nodes"])
-            if step == "prove":
-                peers["ready"] = list(rollout.results(state["leg"], step))
-                peers["compiled_ago"] = rollout.compiled_ago(state["leg"], node)
-            whole = arguments | {"request": request | peers | last.get("next", {})}
-            return self.call("gb10.cluster._deployment", whole, known, 0 if lost else _RECONNECT_SECONDS)
+        def call(_: Result) -> Result:
+            nonlocal outcome
+            request, patience = results.request(index, node, outcome), _RECONNECT_SECONDS * (not journal.has_lost(node))
+            result = self.call("gb10.cluster._deployment", arguments | {"request": request}, known, patience)
+            results.record(index, node, outcome := _outcome(result))
+            return result
 
-        kind: news.Kind = "engine_log" if step == "prove" else "progress"
-        result = variables.plain(self.follow(node, call, lambda: activation.has_failed(rollout), kind))
-        result.pop("invocation", None)
-        if result.get("failed") or result.get("unreachable"):
-            unreachable = bool(result.get("unreachable")) or "module_stdout" in result
-            error = ("It stopped answering. " if result.get("unreachable") else "") + str(result.get("msg", "")).strip()
-            rollout.note(state["leg"], batch, step, node, {"error": error or f"{step} failed", "lost": unreachable})
-            reason = error.partition("\n")[0]
+        self.follow(node, call, results.has_ended, "engine_log" if step.name == "prove" else "progress")
+        if "error" in outcome:
+            if outcome["lost"]:
+                journal.lose(node)
+            reason = outcome["error"].partition("\n")[0]
             news.tell("step_failed", f"  {node} failed: {reason}", node, reason, constants.COLOR_ERROR)
-            return {"changed": False, "done": False}
-        if "warning" in result:
-            self._display.warning(f"{node}: {result['warning']}")
-        rollout.note(state["leg"], batch, step, node, result)
-        return self.on_host(
-            {"changed": result.get("changed", False), "done": True, "diff": result.get("diff", [])}, node
-        )
+        if "warning" in outcome:
+            self._display.warning(f"{node}: {outcome['warning']}")
+        return self.on_host({"changed": outcome.get("changed", False), "diff": outcome.get("diff", [])}, node)

@@ -18,10 +18,6 @@ def _downloads(handle: str, node: str | None = None, downloader: str | None = No
     return json.dumps(secrets.downloads(settings, weights=downloader is None))
 
 
-def _owners_env(handle: str, node: str, model: str) -> str:
-    return owners_env.to_argument(secrets.env(load(handle).of(model).on(node)))
-
-
 def _owners_envs(handle: str, node: str) -> str:
     return owners_env.by_model_to_argument({view.name: secrets.env(view.on(node)) for view in load(handle).each})
 
@@ -40,5 +36,5 @@ def _chosen_keys(handle: str, held: Any, departed: list[str]) -> str:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., str | None]]:
-        filters = (_downloads, _owners_env, _owners_envs, _certificate, _alert_url, _chosen_keys)
+        filters = (_downloads, _owners_envs, _certificate, _alert_url, _chosen_keys)
         return {each.__name__: each for each in filters}

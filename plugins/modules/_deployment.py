@@ -11,9 +11,18 @@ import contextlib
 
 from ..module_utils._node.base import owners_env, run_lock
 from ..module_utils._node.base.entry import run_module
-from ..module_utils._node.rollout import change_note
-from ..module_utils._node.rollout.steps import STEPS
+from ..module_utils._node.diagnostics import check_collect
+from ..module_utils._node.rollout import change_note, steps
 from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.teardown import teardown
+
+
+def _gate(given: Json) -> Json:
+    wanted = given.get("rehearsal") and given["rehearsal"] | {"owners_env": given["owners_env"]}
+    return {"found": check_collect.gate(given["release"], given["target"], wanted)}
+
+
+_STEPS = steps.STEPS | {"gate": _gate, "retire": lambda given: teardown.retire(given["keep"])}
 
 
 def work(given: Json, check_mode: bool) -> Json:
@@ -24,13 +33,13 @@ def work(given: Json, check_mode: bool) -> Json:
         run_lock.require(**given["lock"])
     env = {"owners_env": owners_env.from_argument(given["owners_env"])} if given["owners_env"] else {}
     with run_lock.renewing() if given["lock"] and not check_mode else contextlib.nullcontext():
-        return dict(STEPS[given["step"]](given["request"] | env))
+        return dict(_STEPS[given["step"]](given["request"] | env))
 
 
 if __name__ == "__main__":
     run_module(
         work,
-        step={"choices": list(STEPS), "required": True},
+        step={"choices": list(_STEPS), "required": True},
         request={"type": "dict", "required": True},
         model={},
         lock={"type": "dict"},

@@ -2,12 +2,11 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: _examine
-short_description: Look closely at a node, at its GPU and links, or at a release before it is activated
+short_description: Look closely at a node, its GPU and its links
 description: Private to the roles of gb10.cluster; its arguments may change in any release.
 author: The gb10.cluster contributors
 """
 
-from ..module_utils._node.base import owners_env, run_lock
 from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.diagnostics import check_collect, gpu_probe
 from ..module_utils._node.network import bandwidth
@@ -20,11 +19,6 @@ def work(given: Json, check_mode: bool) -> Json:
     match given["action"]:
         case "node":
             return {"found": check_collect.examine(request)}
-        case "release":
-            env = {"owners_env": owners_env.from_argument(given["owners_env"])}
-            wanted = request.get("rehearsal") and request["rehearsal"] | env
-            with run_lock.renewing():
-                return {"found": check_collect.gate(request["release"], request["target"], wanted)}
         case "start_probe":
             gpu_probe.start(request, given["script"])
         case "collect_probe":
@@ -43,6 +37,4 @@ def work(given: Json, check_mode: bool) -> Json:
 
 
 if __name__ == "__main__":
-    run_module(
-        work, action={"required": True}, request={"type": "dict"}, model={}, script={}, owners_env={"no_log": True}
-    )
+    run_module(work, action={"required": True}, request={"type": "dict"}, model={}, script={})

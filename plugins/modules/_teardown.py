@@ -2,7 +2,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: _teardown
-short_description: Stop a node's ranks, remove a model or one of our services, or take gb10.cluster off the node
+short_description: Stop a node's ranks, remove one of our services, or take gb10.cluster off the node
 description: Private to the roles of gb10.cluster; its arguments may change in any release.
 author: The gb10.cluster contributors
 """
@@ -15,8 +15,6 @@ from ..module_utils._node.teardown import services, teardown
 def work(given: Json, check_mode: bool) -> Json:
     if given["action"] == "halt":
         return teardown.halt(given["staying"], check_mode, given["only"])
-    if given["action"] == "retire":
-        return teardown.retire(given["keep_releases"], check_mode)
     if given["action"] == "prepare":
         return teardown.prepare(given["confirm_timeout"], check_mode)
     if given["action"] == "remove_service":
@@ -27,11 +25,10 @@ def work(given: Json, check_mode: bool) -> Json:
 if __name__ == "__main__":
     run_module(
         work,
-        action={"choices": ["halt", "retire", "prepare", "remove_service", "remove"], "required": True},
+        action={"choices": ["halt", "prepare", "remove_service", "remove"], "required": True},
         staying={"type": "dict", "default": {}},
         model={},
         only={"type": "list", "default": []},
-        keep_releases={"type": "list", "default": []},
         confirm_timeout={"type": "int"},
         service={"choices": list(services.REMOVE)},
         store={},

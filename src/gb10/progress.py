@@ -16,7 +16,6 @@ _FOR_ALL = {
     "_inventory",
     "_selection",
     "_plan",
-    "_release_checks",
     "_rollout",
     "_show_endpoint",
     "_leaving",

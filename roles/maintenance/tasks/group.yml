@@ -11,13 +11,12 @@
     - maintenance_group.nodes | length < ansible_play_hosts_all | length
 
 - name: Drain and stop the group's replicas
-  ansible.builtin.include_tasks: half.yml
-  vars: {maintenance_half: pause}
-  loop: "{{ maintenance_group.turns }}"
-  loop_control:
-    loop_var: maintenance_turn
-    label: "{{ maintenance_turn.title }}"
-  when: maintenance_kind != 'start'
+  ansible.builtin.include_role:
+    name: gb10.cluster.rollout
+  vars:
+    rollout_procedure: pause
+    rollout_inputs: {decided: "{{ _maintenance_decided }}", index: "{{ maintenance_index }}"}
+  when: maintenance_kind != 'start' and maintenance_group.turns | length > 0
 
 - name: Install the updates
   ansible.builtin.include_tasks: install.yml
@@ -31,9 +30,12 @@
   when: maintenance_kind in ['update', 'reboot']
 
 - name: Start and prove the group's replicas
-  ansible.builtin.include_tasks: half.yml
-  vars: {maintenance_half: resume}
-  loop: "{{ maintenance_group.turns }}"
-  loop_control:
-    loop_var: maintenance_turn
-    label: "{{ maintenance_turn.title }}"
+  ansible.builtin.include_role:
+    name: gb10.cluster.rollout
+  vars:
+    rollout_procedure: resume
+    rollout_inputs:
+      decided: "{{ _maintenance_decided }}"
+      index: "{{ maintenance_index }}"
+      rebuilt: "{{ _maintenance_asked.rebuilt if maintenance_kind == 'update' else {} }}"
+  when: maintenance_group.turns | length > 0

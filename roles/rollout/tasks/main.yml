@@ -1,21 +1,18 @@
 ---
-# The plan gives each model its turns. A turn's `do` names the file of its tasks.
-- name: Bring the units to the plan
+# Python lists the steps, and these files only loop over them. `rollout_procedure` names what to carry out.
+- name: Change what serves
   any_errors_fatal: true
   block:
     - name: Begin the rollout
       gb10.cluster._rollout:
-        decision: open
+        begin: "{{ rollout_procedure | default('serve') }}"
+        inputs: "{{ rollout_inputs | default({'plan': _preflight_plan, 'units': rollout_units}) }}"
         settings: "{{ _preflight_inventory.settings }}"
       run_once: true  # noqa: run-once[task]
+      register: _rollout_next
 
     - name: Give each model its turn
-      ansible.builtin.include_tasks: "{{ rollout_turn.do | replace('gate', 'serve') }}.yml"
-      loop: "{{ _preflight_plan.turns.first }}"
+      ansible.builtin.include_tasks: turn.yml
+      loop: "{{ range(_rollout_next.turns) | reverse | list }}"
       loop_control:
-        loop_var: rollout_turn
-        label: "{{ rollout_turn.do }} {{ rollout_turn.title }}"
-
-    - name: End the turns of several models
-      ansible.builtin.include_tasks: conclude.yml
-      when: (_preflight_plan.turns.first + _preflight_plan.turns.last) | selectattr('title') | list | length > 0
+        loop_var: rollout_turns_left

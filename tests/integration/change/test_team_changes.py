@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lab.background import kill
 from lab.clients import team, traffic
 from lab.clients.team import call, status_of
 from lab.owner import eventually
@@ -90,6 +91,21 @@ def a_swap_that_fails_brings_the_old_model_back(owner):
     assert not (owner.lab.inventory / "serving.txt").exists()
 
 
+def the_watchdog_brings_it_back_when_the_swap_is_killed(owner, undo):
+    owner.set(spark_watchdog_patience=10)
+    process = owner.start("gb10", "use", "-i", str(owner.lab.inventory), "coder", "embed", "--yes")
+    undo(kill, process)
+    eventually(lambda: owner.existing("spark1", "/var/lib/gb10/change-coder.json"), 180)
+    kill(process)
+    assert status_of(owner, "chat") == 503
+    for node in owner.lab.nodes:  # as three minutes later
+        owner.sh(node, "sleep 1; touch -d '-4 min' /run/gb10-lock.json")
+    eventually(lambda: status_of(owner, "chat") == 200 and not owner.existing("spark1", "/var/lib/gb10/swap.json"), 180)
+    assert "its choice is dropped" in owner.gb10("up").text
+    assert [status_of(owner, name) for name in ("chat", "coder")] == [200, 503]
+    assert not (owner.lab.inventory / "serving.txt").exists()
+
+
 def the_alias_follows_the_new_model_and_the_old_one_is_removed(owner):
     owner.set(spark_models={name: team.MODELS[name] for name in ("coder", "embed")}, spark_serve=None)
     owner.play()
@@ -106,10 +122,11 @@ def the_last_model_does_without_the_router(owner):
     assert (status_of(owner, "embed"), call(owner, "/metrics/spark2")[0]) == (200, 200)
 
 
-def test_the_large_model_is_swapped_and_removed_while_the_small_one_runs_on(owner):
+def test_the_large_model_is_swapped_and_removed_while_the_small_one_runs_on(owner, undo):
     team.publish(owner)
     before = invocation(owner, "vllm-serve-embed")
     a_swap_that_fails_brings_the_old_model_back(owner)
+    the_watchdog_brings_it_back_when_the_swap_is_killed(owner, undo)
     the_alias_follows_the_new_model_and_the_old_one_is_removed(owner)
     the_last_model_does_without_the_router(owner)
     assert invocation(owner, "vllm-serve-embed") == before

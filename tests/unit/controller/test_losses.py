@@ -5,7 +5,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base import sto
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.deployment import FullDeployment
-from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import change_note, steps
+from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import steps
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.plan import CONCERNS
 from clusters import facts_of, inventory, make
@@ -79,10 +79,10 @@ class Head:
         self.present, self.generation = deployment.EMPTY, 0
         monkeypatch.setattr(paths, "HISTORY", folder / "history.json")
         monkeypatch.setattr(paths, "ATTEMPT", folder / "attempt.json")
-        monkeypatch.setattr(change_note, "FILE", folder / "change.json")
+        monkeypatch.setattr(paths, "CHANGE", folder / "change.json")
         monkeypatch.setattr(history.release, "point", lambda *_: None)
         monkeypatch.setattr(deployment, "present", lambda: self.present)
-        monkeypatch.setattr(deployment, "stop", lambda _: None)
+        monkeypatch.setattr(steps.stopping, "stop", lambda _: None)
         monkeypatch.setattr(deployment, "switch", lambda wanted, _: setattr(self, "present", wanted))
         monkeypatch.setattr(observe.owners_env, "in_use", lambda: self.present.secret_env)
 

@@ -324,3 +324,21 @@ def test_the_samples_plan_as_the_manual_draws_them(sample, topology):
     assert f"Topology: {topology}" in output
     picture = re.search(r"\nCables\n(.*?)\n\n", output, re.DOTALL)[1]
     assert re.sub(r"(?m)^  ", "", picture) in (ROOT / "docs/guide/network.md").read_text()
+
+
+def test_replicas_share_nothing_but_the_head():
+    made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="switch"))
+    assert (made.first.replicas, made.first.split.tensor) == ([["spark1", "spark2"], ["spark3", "spark4"]], 2)
+    assert made.first.nodes["spark4"].env["RAY_ADDRESS"].startswith(made.nodes["spark3"].control_address)
+    assert "--host=192.168.100.12" in made.first.nodes["spark3"].argv
+
+
+def test_pairs_in_a_ring_of_four_may_use_ray():
+    made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="ring"))
+    assert list(made.first.nodes["spark2"].deployment["units"]) == ["ray-worker"]
+    assert "NCCL_ALGO" not in made.first.nodes["spark2"].env
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_replica_size_that_leaves_nodes_over_is_refused(size):
+    assert any("Use one of 1, 3" in text for text in failures(make(inventory(3, spark_nodes_per_replica=size))))

@@ -1,7 +1,7 @@
 """spark_api_address: what is refused, what each node gets, how gateways are steered together, and what status says."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import rollout
+from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import batches
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_values import digest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.step_records import Present
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions
@@ -115,7 +115,7 @@ def test_a_replica_is_drained_and_admitted_at_every_gateway():
 def test_a_gateway_that_lacks_a_route_or_holds_it_counts():
     held = {"spark1": {"address": "10.0.0.1:1", "held": True, "up": False}}
     made, _ = restart_of_the_second({"gateway_node": "10.0.0.2", "gateway": held})
-    assert rollout.routes("spark1", made.surveys) == {
+    assert batches.routes("spark1", made.surveys) == {
         "spark1": {"address": "10.0.0.1:1", "held": True, "up": True},
         "spark2": {"address": None, "held": False, "up": True},
     }

@@ -5,7 +5,7 @@ import re
 
 # These depend on the clock, the engine or the inventory's limits, and not on the order of a change.
 _VARYING = {"watch", "ready", "compiled_ago", "course", "since", "speed", "timeout", "drain_timeout", "margin"}
-_VARYING |= {"units", "keep", "release", "ports"}
+_VARYING |= {"units", "keep", "release", "ports", "env_of"}
 
 
 def _essentials(step, request):
@@ -14,6 +14,11 @@ def _essentials(step, request):
     kept = {key: value for key, value in request.items() if key not in _VARYING}
     kept |= {key: sorted(kept[key]) for key in ("add", "addresses") if key in kept}
     kept |= {key: _essentials(key, kept[key]) for key in ("accept", "demands") if kept.get(key)}
+    kept |= (
+        {"displaces": {slot: [each or "first" for each in going] for slot, going in kept["displaces"].items()}}
+        if "displaces" in kept
+        else {}
+    )
     kept |= {"wanted": bool(kept["wanted"])} if "wanted" in kept else {}
     return {key: value for key, value in kept.items() if value or key == "wanted"}
 
@@ -31,4 +36,4 @@ def as_text(calls):
         for words in dict.fromkeys(asked[node] for node in sorted(asked))
     ]
     text, ids = "".join(line.removesuffix(": ") + "\n" for line in lines), {}
-    return re.sub(r"\b[0-9a-f]{16}\b", lambda found: ids.setdefault(found[0], f"#{len(ids) + 1}"), text)
+    return re.sub(r"\b[0-9a-f]{12,16}\b", lambda found: ids.setdefault(found[0], f"#{len(ids) + 1}"), text)

@@ -13,7 +13,6 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import (
     readiness,
 )
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.rollout_state import RolloutState
 
 RANK = "VLLM::Worker_TP"
 
@@ -138,12 +137,3 @@ def test_a_start_without_an_answer_ends(start, compiles, healthy, ends, words):
     with pytest.raises(NodeError, match=words):
         start(compiles, healthy, 10**6)
     assert ends <= start.seconds() < ends + 10
-
-
-def test_a_sign_reaches_only_its_replica_and_its_leg(tmp_path):
-    state = RolloutState(str(tmp_path))
-    state.clear()
-    state.note_compiling("forward", "b", 100, ["a", "b"])
-    assert 100 <= state.compiled_ago("forward", "a") < 1000
-    assert state.compiled_ago("forward", "c") is state.compiled_ago("back", "a") is None
-    assert not state.entries("forward")

@@ -28,7 +28,7 @@ vars(places).update(moved({n: v for n, v in vars(places).items() if isinstance(v
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, jobs, store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import damage, observe
-from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history, kinds
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history, kinds, stopping
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import gateway_setup, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_job
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model.model_filling import CHANGED
@@ -187,7 +187,7 @@ def activate(made):
     restart = made.changes_fabric or any(compared["stale"] for compared in found.values())
     for name in each():
         if restart:
-            deployment.stop(units)
+            stopping.stop(units)
         if restart or found[name]["changed"]:
             deployment.switch(wanted[name], units)
         deployment.start(units)

@@ -1,8 +1,6 @@
 import json
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.models.turns import Turn
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import turn_results
 from team import CHAT, CODER, EMBED, observed, option, planned, team, turns
 
 from tests.unit.controller.clusters import GIB, failures, make
@@ -141,7 +139,7 @@ def test_a_swap_gates_before_it_stops_and_a_resting_model_is_gated_once():
     assert turns(planned(team(THREE, serve=["chat", "embed"]), before)) == ["serve chat", "serve embed"]
     swap = planned(team(THREE, serve=["coder", "embed"]), before)
     assert turns(swap) == ["gate chat", "gate coder", "stop chat", "serve coder", "serve embed"]
-    assert swap.turns.first[3].displaces == ["chat"]
+    assert swap.turns.swap.displaces == {"coder": ["chat"], "embed": []}
 
 
 def test_a_model_that_is_in_nobodys_way_stops_last_and_one_that_has_left_is_removed():
@@ -202,20 +200,13 @@ def test_a_key_gets_the_models_behind_its_names():
     assert routes["keys"] == {"main": list(THREE), "a": ["chat", "coder"], "b": list(THREE)}
 
 
-def test_a_failed_swap_is_undone_and_nothing_is_removed():
-    def turn(do, name, *displaces):
-        return Turn(do, name, name, name, list(displaces))
-
-    def left(coder_ok):
-        results = [
-            (turn("stop", "chat"), {"ok": True, "had_route": True}),
-            (turn("serve", "coder", "chat"), {"ok": coder_ok, "had_route": False}),
-            (turn("serve", "small", "chat"), {"ok": True, "had_route": False}),
-            (turn("serve", "embed"), {"ok": True, "had_route": True}),
-        ]
-        return [f"{each.do} {each.model}" for each in turn_results.remaining(results, [turn("retire", "chat")])]
-
-    assert (left(True), left(False)) == (["retire chat"], ["stop coder", "stop small", "resume chat"])
+def test_a_model_between_two_crashes_is_in_the_way():
+    settings = team(THREE, serve=["chat", "embed"])
+    facts = observed(settings, [planned(team(THREE, serve=["coder", "embed"]))])
+    for node in facts.values():
+        state = node["slots"]["coder"]["state"]
+        state |= {"enabled": state["running"], "running": [], "gateway_serves": None}
+    assert turns(make(settings, facts))[-3:] == ["stop coder", "serve chat", "serve embed"]
 
 
 def test_a_new_node_for_a_new_model_restarts_nothing():

@@ -12,7 +12,13 @@ from ..schema.json_values import Json
 from .errors import NodeError
 from .store import exclusive, flush, read_json, write_json
 
+SILENCE = 180  # seconds without a step after which the watchdog counts a run as dead
 _RENEWAL_SECONDS = 10
+
+
+def watchdog_name(head: str) -> str:
+    """Return how the lock names the watchdog that ends a change."""
+    return f"the watchdog on {head}"
 
 
 def _unexpired(path: Path) -> Json | None:

@@ -21,7 +21,7 @@ from ..schema.deployments import Deployment, HistoryEntry, ModelLabel, StoredDep
 from ..schema.json_values import Json, digest
 from ..schema.metrics_records import Settings as MetricsSettings
 from ..schema.shapes import NUMBER, misfit, shape_of
-from ..schema.step_records import Note
+from ..schema.step_records import Note, SwapNote
 from ..schema.unit_names import SERVICES, UNITS
 
 Check = Callable[[Path, bytes], str]  # what is wrong with this content of this file; empty if nothing
@@ -126,12 +126,13 @@ TABLE = (
         StoredFile(paths.DEPLOYMENT, shape=shape_of(Deployment), stand_in=lambda read: _accepted(read, "document")),
         StoredFile(paths.HISTORY, shape=_HISTORY),
         StoredFile(paths.ATTEMPT, shape={"intent": str}, stand_in=lambda _: {"intent": "change"}),
-        StoredFile(paths.STATE / "change.json", shape=shape_of(Note), fate="dropped"),
+        StoredFile(paths.CHANGE, shape=shape_of(Note), fate="dropped"),
         StoredFile(paths.GATED, shape={"id": str}, spare=False, fate="dropped"),
         *(StoredFile(paths.UNITS / f"{unit}.service", _starts, shared_name=True) for unit in UNITS),
         *(StoredFile(paths.ETC / f"{name}.env", _starts) for name in (*UNITS, "owner")),
         StoredFile(paths.SECRET_ENV, shape={"env": dict}, stand_in=_secret_env),
     ),
+    StoredFile(paths.SWAP, shape=shape_of(SwapNote), fate="dropped"),
     StoredFile(paths.RUNTIME, _program),
     *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _starts) for unit in UNITS),
     *(StoredFile(paths.UNITS / f"{unit}.service", _starts) for unit in (*SERVICES, "gb10-fabric-undo")),

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +21,7 @@ from ..model.model_source import Access
 from ..network import observe_network
 from ..release import release
 from ..release.container import inspect
-from ..rollout import records
+from ..rollout import change_note, records
 from ..schema import paths, slots
 from ..schema.facts import CacheFacts, Facts, ModelFacts, RolledBack, SlotFacts, Sources, State, Stored
 from ..schema.json_values import Json
@@ -105,6 +105,7 @@ def _of_slot(watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotF
     state = {
         "deployment": owners_env.shown(deployed, owners_env.in_use()),
         "running": deployment.running(),
+        "enabled": deployment.enabled(),
         "gateway_serves": routing.serves(),
         "foreign_units": unit_files.foreign_units(),
         "history": history.summary(None),
@@ -141,6 +142,7 @@ def observe(
     has_all = all((each["sources"]["model"] or {}).get("id") in whole for each in wanted.values())
     state = {"artifacts": artifacts, "releases": model["releases"], "damage": damage.find(), **first["state"]}
     state |= {"store": weight_store.observe(store), "caches": _caches(cache_folders, place, has_all)}
+    state |= {"swap": asdict(note)} if (note := change_note.of_swap().read()) else {}
     facts = Facts(
         host=observe_host.observe(request["cuda_home"]),
         network=observe_network.observe(request.get("api_address")),

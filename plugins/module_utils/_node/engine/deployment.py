@@ -1,4 +1,4 @@
-"""What this node's units run, and the steps that change it: compare, stop, switch, start.
+"""What this node's units run, and the steps that change it: compare, switch, start.
 
 A deployment is one document with each unit's command and environment. Stopping disables the units, and only a start
 after the switch enables them again, so a reboot in between cannot bring up half of a change.
@@ -57,6 +57,10 @@ def busy(units: Sequence[str]) -> list[str]:
 
 def running() -> list[str]:
     return [unit for unit, state in systemd.show(ours(UNITS)).items() if systemd.alive(state)]
+
+
+def enabled() -> list[str]:
+    return [unit for unit, state in systemd.show(ours(UNITS)).items() if state["UnitFileState"] == "enabled"]
 
 
 class FullDeployment(StoredDeployment):
@@ -164,12 +168,6 @@ def compare(wanted: FullDeployment, units: Sequence[str]) -> Json:
     spare = [unit for unit in ours(units) if unit not in wanted.document["units"]]
     changed = bool(stale or spare or env_files.differing(wanted.document, wanted.secret_env)) or before != after
     return {"stale": stale, "changed": changed, "diff": _diff(wanted)}
-
-
-def stop(units: Sequence[str]) -> dict[str, bool]:
-    if found := busy(units):
-        run(systemd.command("disable", found, "--now"), timeout=None)
-    return {"changed": bool(found)}
 
 
 def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -> None:

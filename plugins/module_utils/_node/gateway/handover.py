@@ -14,7 +14,7 @@ from ..host import floating
 from ..host.floating import Place
 from ..schema import paths
 from ..schema.json_values import Json
-from . import haproxy_config, routing
+from . import draining, haproxy_config, routing
 from .haproxy_control import Master
 
 UNIT = "gb10-address"
@@ -67,7 +67,7 @@ def relay(rules: str) -> Json:
 
 def give_up(rules: str, timeout: int) -> Json:
     """Give the address up and wait for its connections to end. Return how many were `cut` by the timeout."""
-    place, public, deadline = floating.configured(), routing.public(), time.monotonic() + timeout
+    place, public = floating.configured(), routing.public()
     assert place and public
     try:
         run(["nft", "--file", "-"], stdin=rules)
@@ -76,9 +76,7 @@ def give_up(rules: str, timeout: int) -> Json:
         run(["systemctl", "stop", UNIT])
         if Master(routing.PLACES.master).running():  # an older process closes each connection after its next answer
             run(["systemctl", "reload", haproxy_config.UNIT])
-        while (left := _connections(place, public["port"])) and time.monotonic() < deadline:
-            time.sleep(0.2)
-        return {"changed": True, "cut": left}
+        return {"changed": True, "cut": draining.wait(lambda: _connections(place, public["port"]), timeout)}
     finally:
         _clear(place)
 

@@ -182,6 +182,10 @@ def replicas() -> dict[str, Json]:
     return _own(found)
 
 
+def requests_in_flight(names: Collection[str]) -> int:
+    return sum(found["requests"] for name, found in replicas().items() if name in names)
+
+
 def serves() -> bool | None:
     """Tell whether a replica takes requests; None on a node that has no routes, or cannot read them."""
     with contextlib.suppress(NodeError):

@@ -1,1 +1,1 @@
-"""The steps of a change and their order. A run takes them, or the watchdog if the run was cut off."""
+"""The order of a change, and a node's part in it. A run carries the steps out, or the watchdog if the run was lost."""

@@ -1,78 +1,110 @@
-"""The note that a run leaves on every node before it stops a rank, and removes when the change has ended.
+"""The notes that a run leaves on the nodes before it stops a rank, and removes when the change has ended.
 
-If the run is cut off, the note tells the head's watchdog which nodes took part and how far each has come.
+If the run is cut off, they tell the head's watchdog which nodes took part and how far each has come. Each model has a
+note of its own change, and the cluster has one of a swap.
 """
 
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable
+from dataclasses import MISSING, asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Generic, TypeVar
 
+from ..base import models
 from ..base.errors import NodeError
 from ..base.store import exclusive, flush, read_json, write_json
 from ..schema import paths, slots
-from ..schema.step_records import Note, NoteState
+from ..schema.json_values import Json
+from ..schema.step_records import Note, NoteState, SwapNote
 
-FILE = paths.STATE / "change.json"
+_N = TypeVar("_N", bound=Note)
 
 
-def read() -> Note | None:
-    """Return this node's note, or None if it has none that can be used."""
-    found = read_json(slots.own(FILE)) or {}
-    try:
-        return Note(**{field.name: found[field.name] for field in fields(Note)})
-    except KeyError:
+def note_from(stored: Json, form: type[_N]) -> _N | None:
+    """Return the note with the stored fields, or None if it lacks one that has no default."""
+    if any(each.name not in stored for each in fields(form) if each.default is each.default_factory is MISSING):
         return None
+    return form(**{each.name: stored[each.name] for each in fields(form) if each.name in stored})
 
 
-def _save(note: Note) -> None:
-    write_json(slots.own(FILE), asdict(note), 0o600)
-    flush(FILE.parent)
+@dataclass(frozen=True)
+class NoteFile(Generic[_N]):
+    path: Path
+    form: type[_N]
+
+    def read(self) -> _N | None:
+        return note_from(read_json(self.path) or {}, self.form)
+
+    def _save(self, note: _N) -> None:
+        write_json(self.path, asdict(note), 0o600)
+        flush(self.path.parent)
+
+    def write(self, note: _N) -> None:
+        with exclusive(self.path.parent):
+            self._save(note)
+
+    def remove(self) -> None:
+        with exclusive(self.path.parent):
+            self.path.unlink(missing_ok=True)
+
+    def update(self, edit: Callable[[_N], _N]) -> bool:
+        """Edit the note, if there is one, and tell whether that has changed it. Only a difference is written."""
+        if not self.path.exists():
+            return False
+        with exclusive(self.path.parent):
+            if not (note := self.read()) or (edited := edit(note)) == note:
+                return False
+            self._save(edited)
+            return True
+
+    def tell(self, change: str, state: NoteState, detail: str) -> bool:
+        """Record the watchdog's progress, unless a run has replaced the note. Return whether that was news."""
+        return self.update(lambda note: replace(note, state=state, detail=detail) if note.id == change else note)
 
 
-def write(note: Note) -> None:
-    with exclusive(FILE.parent):
-        _save(note)
+def of_model() -> NoteFile[Note]:
+    return NoteFile(slots.own(paths.CHANGE), Note)
 
 
-def remove() -> None:
-    with exclusive(FILE.parent):
-        slots.own(FILE).unlink(missing_ok=True)
+def of_swap() -> NoteFile[SwapNote]:
+    return NoteFile(paths.SWAP, SwapNote)
+
+
+def is_busy(swap: SwapNote) -> bool:
+    """Tell whether the change of a model that comes in a swap is still open."""
+    notes = models.in_slots(lambda: of_model().read(), swap.displaces).values()
+    return any(note and note.state == "open" for note in notes)
 
 
 def require(change: str | None) -> None:
     """Refuse a step of a change that another run has ended or replaced. Its drain may have been lifted since."""
-    if change and not ((note := read()) and note.id == change):
+    if change and not ((note := of_model().read()) and note.id == change):
         raise NodeError("Another run has changed the cluster since this one began, so this one stops.")
 
 
 def arrive(change: str | None) -> None:
-    """Record the id of the change whose deployment this node has, or None. Only a difference is written."""
-    with exclusive(FILE.parent):
-        if (note := read()) and note.arrived != (note.id == change):
-            _save(replace(note, arrived=note.id == change))
-
-
-def mark_stopped() -> None:
-    """Keep the watchdog from starting what the owner stops."""
-    if note := read():
-        write(replace(note, stopped=True))
-
-
-def tell(change: str, state: NoteState, detail: str) -> bool:
-    """Record the watchdog's progress, unless a run has replaced the note. Return whether that was news."""
-    with exclusive(FILE.parent):
-        note = read()
-        if not note or note.id != change or (note.state, note.detail) == (state, detail):
-            return False
-        _save(replace(note, state=state, detail=detail))
-        return True
+    """Record the id of the change whose deployment this node has, or None."""
+    of_model().update(lambda note: replace(note, arrived=note.id == change))
 
 
 def arrived_at() -> str | None:
     """Return the id of the change whose deployment this node has."""
-    note = read()
+    note = of_model().read()
     return note.id if note and note.arrived else None
 
 
+def mark_accepted() -> None:
+    """Record that the model's change was accepted, so that the models which it has displaced stay stopped."""
+    slot = slots.selected()
+    of_swap().update(lambda note: replace(note, accepted=sorted({*note.accepted, slot} & note.displaces.keys())))
+
+
+def mark_stopped() -> None:
+    """Keep the watchdog from starting what the owner stops."""
+    of_model().update(lambda note: replace(note, stopped=True))
+    of_swap().update(lambda note: replace(note, stopped=note.stopped or slots.selected() in note.slots))
+
+
 def told() -> str:
-    """Return what the watchdog last said about the change."""
-    note = read()
+    """Return what the watchdog last said about the model's change."""
+    note = of_model().read()
     return note.detail if note else ""

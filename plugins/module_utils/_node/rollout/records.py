@@ -26,7 +26,7 @@ class Record:
         """Return any node's document, for the keys that are the same on all."""
         return next(iter(self.documents.values()))
 
-    def obstacles(self, inventory: list[str], excused: Collection[str] = ()) -> list[str]:
+    def obstacles(self, inventory: Collection[str], excused: Collection[str] = ()) -> list[str]:
         gone = [f"{name} has left the cluster" for name in self.document["cluster"] if name not in inventory]
         found = {name: entry["obstacle"] for name, entry in self.entries.items() if name not in excused}
         return gone + [f"{name}: {obstacle}" for name, obstacle in found.items() if obstacle]
@@ -52,6 +52,10 @@ def accepted(surveys: Mapping[str, HasHistory]) -> list[Record]:
 
 def last_accepted(surveys: Mapping[str, HasHistory]) -> Record | None:
     return next(iter(accepted(surveys)), None)
+
+
+def find(surveys: Mapping[str, HasHistory], record_id: str) -> Record | None:
+    return next((record for record in known(surveys) if record.id == record_id), None)
 
 
 def brings_back(undone: Mapping[str, object], present: Mapping[str, object], wanted: Mapping[str, object]) -> bool:

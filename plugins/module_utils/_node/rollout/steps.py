@@ -1,4 +1,4 @@
-"""A node's part in each step of an activation. The controller says which nodes take which step, and in what order."""
+"""What a node does for each step of a change. `procedure` says which nodes take which step, and in what order."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -7,9 +7,9 @@ from typing import Any
 from ..base import models
 from ..base.process import run
 from ..base.store import write_json
-from ..engine import deployment, history, proof, readiness
+from ..engine import deployment, history, proof, readiness, stopping
 from ..engine.deployment import FullDeployment
-from ..gateway import routing
+from ..gateway import draining, routing
 from ..release import pruning
 from ..schema import paths, slots
 from ..schema.json_values import Json
@@ -22,11 +22,8 @@ from ..schema.step_records import (
     DrainRequest,
     DrainResult,
     Note,
-    Planned,
-    Present,
     ProveRequest,
     ProveResult,
-    Recorded,
     Result,
     StartRequest,
     StartResult,
@@ -34,8 +31,8 @@ from ..schema.step_records import (
     Survey,
     SurveyRequest,
     SurveyResult,
+    SwapNote,
     SwitchRequest,
-    target_of,
 )
 from . import change_note
 
@@ -43,14 +40,14 @@ _WATCH_SECONDS = 8
 
 
 def _wanted(given: SurveyRequest | SwitchRequest) -> FullDeployment | None:
-    match target_of(given):
-        case Present(release):
-            return deployment.present().on(release) if release else deployment.present()
-        case Recorded(record_id):
-            return history.stored(record_id)
-        case Planned() if "wanted" in given:
-            wanted = given["wanted"]
-            return deployment.planned(wanted, given["units"], given["owners_env"]) if wanted else deployment.EMPTY
+    """Return the deployment that a request names as its target, if it names one."""
+    if given.get("present"):
+        return deployment.present().on(given["release"]) if "release" in given else deployment.present()
+    if "record" in given:
+        return history.stored(given["record"])
+    if "wanted" in given:
+        wanted = given["wanted"]
+        return deployment.planned(wanted, given["units"], given["owners_env"]) if wanted else deployment.EMPTY
     return None
 
 
@@ -65,7 +62,7 @@ def survey(given: SurveyRequest) -> SurveyResult:
         "watch": deployment.watch(given["units"]),
         "history": history.summary(wanted),
         "attempt": history.attempt(),
-        "noted": slots.own(change_note.FILE).exists(),
+        "noted": change_note.of_model().path.exists(),
         "arrived": change_note.arrived_at(),
         "gateway": routing.replicas(),
     }
@@ -76,7 +73,12 @@ def survey(given: SurveyRequest) -> SurveyResult:
 
 
 def announce(given: Json) -> Result:
-    change_note.write(Note(**given))
+    change_note.of_model().write(Note(**given))
+    return {}
+
+
+def announce_swap(given: Json) -> Result:
+    change_note.of_swap().write(SwapNote(**given))
     return {}
 
 
@@ -89,14 +91,12 @@ def baseline(given: BaselineRequest) -> Result:
 def drain(given: DrainRequest) -> DrainResult:
     """Wait for the requests in flight, which get `timeout` seconds from `since` on."""
     routing.hold(given["replicas"])
-    since, until = given.get("since") or time.time(), time.monotonic() + _WATCH_SECONDS
-    while True:
-        busy = sum(found["requests"] for name, found in routing.replicas().items() if name in given["replicas"])
-        if not busy or time.time() > since + given["timeout"]:
-            return {"changed": True, "finished": True, "cut": busy}
-        if time.monotonic() > until:
-            return {"finished": False, "progress": f"{busy} requests are still in flight", "next": {"since": since}}
-        time.sleep(0.05)
+    since = given.get("since") or time.time()
+    left = since + given["timeout"] - time.time()
+    busy = draining.wait(lambda: routing.requests_in_flight(given["replicas"]), min(left, _WATCH_SECONDS))
+    if busy and left > _WATCH_SECONDS:
+        return {"finished": False, "progress": f"{busy} requests are still in flight", "next": {"since": since}}
+    return {"changed": True, "finished": True, "cut": busy}
 
 
 def switch(given: SwitchRequest) -> Result:
@@ -108,7 +108,7 @@ def switch(given: SwitchRequest) -> Result:
             history.note_rollback(wanted)
         if given["intent"]:
             history.begin(given["intent"])
-        deployment.stop(given["units"])
+        stopping.stop(given["units"])
     deployment.switch(wanted, given["units"])
     change_note.arrive(given["change"])
     return {"changed": True}
@@ -116,7 +116,7 @@ def switch(given: SwitchRequest) -> Result:
 
 def stop(given: StopRequest) -> Result:
     chosen = None if given.get("every_model") else [slots.selected()]
-    return {"changed": any(models.in_slots(lambda: deployment.stop(given["units"])["changed"], chosen).values())}
+    return {"changed": any(models.in_slots(lambda: stopping.stop(given["units"]), chosen).values())}
 
 
 def kill(given: object) -> Result:
@@ -147,6 +147,7 @@ def admit(given: AdmitRequest) -> AdmitResult:
 
 def accept(given: AcceptRequest) -> AcceptResult:
     history.accept(given["id"], given["generation"], given["base"], given["speed"])
+    change_note.mark_accepted()
     return {"changed": True, "pruned": pruning.remove_unused(given.get("keep", ())) if given["prune"] else []}
 
 
@@ -163,7 +164,12 @@ def note_gate(given: Json) -> Result:
 
 
 def close(given: object) -> Result:
-    change_note.remove()
+    change_note.of_model().remove()
+    return {}
+
+
+def close_swap(given: object) -> Result:
+    change_note.of_swap().remove()
     return {}
 
 
@@ -184,5 +190,7 @@ STEPS: dict[str, Callable[[Any], Mapping[str, object]]] = {
         settle,
         note_gate,
         close,
+        announce_swap,
+        close_swap,
     )
 }

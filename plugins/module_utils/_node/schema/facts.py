@@ -132,6 +132,8 @@ class State(TypedDict):
     deployment: Json | None  # as `owners_env.shown` gives it
     owners_env_differs: NotRequired[bool]  # from the inventory's
     running: list[str]
+    enabled: NotRequired[list[str]]  # a unit that waits for its next restart may be only among these
+    swap: NotRequired[Json]  # the fields of the node's `SwapNote`
     gateway_serves: NotRequired[bool | None]  # as `gateway.serves` gives it
     foreign_units: list[str]
     damage: NotRequired[list[Damage]]

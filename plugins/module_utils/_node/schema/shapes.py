@@ -25,7 +25,8 @@ def shape_of(hint: Any) -> object:
         return shape_of(parts[0])
     if origin is Literal:
         return type(parts[0])
-    if fields := getattr(hint, "__annotations__", None):
+    classes = reversed(getattr(hint, "__mro__", ()))
+    if fields := {name: each for base in classes for name, each in getattr(base, "__annotations__", {}).items()}:
         keys = {name + "?" * (get_origin(each) is NotRequired): shape_of(each) for name, each in fields.items()}
         return {key: keys[key] for key in sorted(keys, key=lambda key: "?" in key) if keys[key] is not UNCHECKED}
     return NUMBER if hint is float else None if hint is NoneType else hint

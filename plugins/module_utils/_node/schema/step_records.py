@@ -1,8 +1,8 @@
 """The request and the result of each step of a rollout. The controller and watchdogs of any release exchange them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal, NotRequired, TypedDict, cast
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from .deployments import Deployment, HistorySummary, Outline
 from .json_values import Json
@@ -29,7 +29,10 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Planned:
-    """The target is the plan's deployment, which is put into the request on its way to the node."""
+    """The target is the plan's deployment."""
+
+    deployments: Mapping[str, Deployment]  # by node
+    model: str
 
 
 Target = Present | Recorded | Planned
@@ -39,25 +42,18 @@ class TargetKeys(TypedDict, total=False):
     present: bool
     release: NamedRelease
     record: str
-    planned: bool  # on the controller; the node gets the next two instead
     wanted: Deployment | None  # None on a node that the model does not use
+    env_of: str  # a model's name. On the way to the node, that model's secret variables take its place:
     owners_env: dict[str, str]
 
 
-def keys_of(target: Target | None) -> TargetKeys:
+def keys_of(target: Target | None, node: str) -> TargetKeys:
+    """Return the keys that name a target in a node's request."""
     if isinstance(target, Recorded):
         return {"record": target.id}
     if isinstance(target, Present):
         return {"present": True, "release": target.release} if target.release else {"present": True}
-    return {"planned": True} if target else {}
-
-
-def target_of(keys: TargetKeys) -> Target | None:
-    if keys.get("present"):
-        return Present(keys.get("release"))
-    if keys.get("record"):
-        return Recorded(keys["record"])
-    return Planned() if keys.get("planned") or "wanted" in keys else None
+    return {"wanted": target.deployments.get(node), "env_of": target.model} if target else {}
 
 
 class Watch(TypedDict):
@@ -166,34 +162,18 @@ class Note:
     detail: str = ""  # on the head: what its watchdog does about the change, or did
 
 
-class Requests(TypedDict, total=False):
-    """For each step, the request of each node that takes it."""
+@dataclass(frozen=True, kw_only=True)
+class SwapNote(Note):
+    """The request of the step `announce_swap`. Models are named by their slots. See `swap`."""
 
-    survey: dict[str, SurveyRequest]
-    announce: dict[str, Json]  # the fields of `Note`
-    baseline: dict[str, BaselineRequest]
-    drain: dict[str, DrainRequest]
-    drained_baseline: dict[str, BaselineRequest]
-    stop: dict[str, StopRequest]
-    switch: dict[str, SwitchRequest]
-    start: dict[str, StartRequest]
-    prove: dict[str, ProveRequest]
-    admit: dict[str, AdmitRequest]
-    accept: dict[str, AcceptRequest]
-    settle: dict[str, Json]
-    note_gate: dict[str, Json]
-    close: dict[str, Json]  # only for a stop; otherwise it follows from how the rollout has ended
+    ports: list[int]  # of the models' watchdogs
+    displaces: dict[str, list[str]]  # for each model that is to serve, those that stop to make room for it
+    newcomers: list[str]  # those of the former that did not serve before
+    accepted: list[str] = field(default_factory=list)  # those whose change has been accepted
 
-
-class Batch(Requests):
-    nodes: list[str]
-    restart: bool
-    fabric: bool
-
-
-def requests_for(step: str, requests: Requests) -> Mapping[str, Json]:
-    """Return each node's request in a step, as JSON to send."""
-    return cast(Mapping[str, Json], requests.get(step, {}))
+    @property
+    def slots(self) -> set[str]:
+        return {slot for coming, going in self.displaces.items() for slot in (coming, *going)}
 
 
 class Result(TypedDict, total=False):
@@ -242,39 +222,5 @@ class Outcome(SurveyResult, DrainResult, StartResult, ProveResult, AdmitResult, 
     """The result of any step, or its failure."""
 
     error: str
+    found: Json  # by the gate
     lost: bool  # the node has stopped answering
-
-
-class Entry(TypedDict):
-    """One node's outcome of one step, as the controller keeps it."""
-
-    leg: str
-    batch: int | None
-    step: str
-    node: str
-    result: Outcome
-    time: float
-
-
-class Decisions(TypedDict, total=False):
-    """What the controller has decided so far in a rollout."""
-
-    leg: Literal["forward", "back"]
-    model: str  # empty for spark_model
-    slot: str
-    units: list[str]
-    target: TargetKeys | None
-    intent: str
-    lock_timeout: int
-    once: Requests  # the steps outside the batches
-    batches: list[Batch]
-    forward_batches: list[Batch]
-    change: str | None
-    noted: list[str]
-    base: str | None
-    before: Outline | None
-    after: Outline
-    groups: dict[str, list[str]]
-    changes: bool
-    staging: bool
-    obstacles: list[str]

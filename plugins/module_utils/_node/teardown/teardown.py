@@ -6,7 +6,6 @@ Each step looks at what is there and needs nothing that a later one removes, so 
 import contextlib
 import os
 import pwd
-import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from ..base import memory_limit, models, systemd, unit_files
 from ..base.errors import NodeError
 from ..base.process import attempt, run
 from ..base.store import read_text, remove
-from ..engine import deployment, failed_proof, rank_processes
+from ..engine import deployment, failed_proof, stopping
 from ..model import kept_folders, weight_store
 from ..network import fabric
 from ..release import pruning
@@ -26,7 +25,6 @@ from ..schema.json_values import Json
 from . import services, weights
 from .remove_folders import Sweep, mount_points
 
-_EXIT_SECONDS = 120
 _FIRST_LOGIN_UID = 1000
 
 
@@ -35,26 +33,16 @@ def halt(staying: Mapping[str, str], check_mode: bool, only: Collection[str] = (
     if twin := staying.get((read_text(paths.BOOT_ID) or "").strip()):
         raise NodeError(f"This is the same machine as {twin}, so nothing was removed. Delete the host's line.")
     results = models.in_slots(lambda: _halt(check_mode), map(models.slot_of, only) if only else None)
-    return {"changed": any(result["changed"] for result in results.values())}
+    return {"changed": any(results.values())}
 
 
-def _halt(check_mode: bool) -> Json:
+def _halt(check_mode: bool) -> bool:
     units = unit_files.ours(unit_names.UNITS)
     if check_mode:
-        return {"changed": bool(deployment.busy(units))}
+        return bool(deployment.busy(units))
     with contextlib.suppress(OSError):  # a full disk must not prevent a stop
         change_note.mark_stopped()
-    result = deployment.stop(units)
-    # systemd gives up on a process that hangs in the driver, and that process still holds its memory.
-    deadline = time.monotonic() + _EXIT_SECONDS
-    while left := [str(found.pid) for found in rank_processes.processes(units)]:
-        if time.monotonic() > deadline:
-            raise NodeError(
-                f"The units are disabled, but the processes {', '.join(left)} have not ended and still hold their "
-                "memory. Reboot this node; the model stays stopped."
-            )
-        time.sleep(0.2)
-    return result
+    return stopping.stop(units)
 
 
 def prepare(confirm_timeout: int, check_mode: bool) -> Json:
@@ -99,20 +87,19 @@ def _remove_units(check_mode: bool) -> bool:
     return bool(units) or watched
 
 
-def retire(wanted_releases: Collection[str], check_mode: bool) -> Json:
+def retire(wanted_releases: Collection[str]) -> Json:
     """Remove the selected slot, whose model has left the inventory. Its weights and logs stay."""
-    if not check_mode:
-        _halt(check_mode)
-        _remove_units(check_mode)
-        deployment.switch(deployment.EMPTY, unit_names.UNITS)
-        links = [folder / name for folder in (paths.OPT, paths.RELEASES) for name in ("current", "previous")]
-        records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, change_note.FILE, paths.SECRET_ENV)
-        for path in (*links, *records, paths.LOGS / failed_proof.LOG):
-            remove(slots.own(path))
-        if slots.selected():
-            remove(slots.ray_temp())
-        pruning.remove_unused(wanted_releases)
-        remove(slots.own(paths.MODEL))  # last, since the next run finds the slot by it
+    _halt(check_mode=False)
+    _remove_units(check_mode=False)
+    deployment.switch(deployment.EMPTY, unit_names.UNITS)
+    links = [folder / name for folder in (paths.OPT, paths.RELEASES) for name in ("current", "previous")]
+    records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, paths.CHANGE, paths.SECRET_ENV)
+    for path in (*links, *records, paths.LOGS / failed_proof.LOG):
+        remove(slots.own(path))
+    if slots.selected():
+        remove(slots.ray_temp())
+    pruning.remove_unused(wanted_releases)
+    remove(slots.own(paths.MODEL))  # last, since the next run finds the slot by it
     return {"changed": True}
 
 

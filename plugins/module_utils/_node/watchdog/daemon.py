@@ -26,8 +26,9 @@ class _Watchdog:
 
     def _listen(self, document: Deployment | None) -> None:
         """Listen on the node's control address, and during a change on those of both deployments."""
-        node, note = self._settings["node"], change_note.read()
-        hosts = set(note.addresses.get(node, ()) if note else ())
+        node, swap = self._settings["node"], change_note.of_swap().read()
+        notes = (change_note.of_model().read(), swap if swap and slots.selected() in swap.slots else None)
+        hosts = {host for note in notes if note for host in note.addresses.get(node, ())}
         if document and node in document["addresses"]:
             hosts.add(document["addresses"][node])
         for host in self._listeners.keys() - hosts:

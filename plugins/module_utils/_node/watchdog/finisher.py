@@ -1,44 +1,52 @@
-"""On the head: notice that a change has lost its run, take the lock on all nodes, and take the steps that end it."""
+"""On the head: notice that a change has lost its run, take the lock on all nodes, and carry the steps to them."""
 
 import contextlib
+import itertools
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
+from ..base import run_lock
 from ..base.errors import NodeError
-from ..rollout import change_note
+from ..base.store import exclusive
+from ..rollout import change_note, interrupted, legs, procedure
+from ..rollout.change_note import NoteFile
+from ..rollout.legs import Procedure, Results
+from ..schema import paths, slots
 from ..schema.json_values import Json
-from ..schema.step_records import Note, NoteState, Outcome
-from . import channel, finishing, member, takeover
-from .finishing import Standing, StepError
+from ..schema.step_records import Note, NoteState, Outcome, SwapNote
+from . import channel, member, takeover
+from .takeover import TakeoverStatus
 
 _ASK_SECONDS = 10
 _STEP_SECONDS = 2 * 3600  # a step has its own deadlines, and TCP's probes find a node that is gone
 
 
 class _Nodes:
-    """The nodes of one change, reached through their watchdogs."""
+    """The nodes of one note, reached through their watchdogs. Any of a swap's watchdogs takes the steps of all."""
 
-    def __init__(self, note: Note, own: member.Member, port: int) -> None:
-        self._note, self._own, self._port = note, own, port
-        self._addresses: dict[str, str] = {}
+    def __init__(self, note: Note, own: member.Member, ports: Sequence[int]) -> None:
+        self._note, self._own, self._ports = note, own, ports
+        self._places: dict[str, tuple[str, int]] = {}
         # A run of any release reads these keys when it finds the lock taken.
-        self._holder = {"id": secrets.token_hex(6), "machine": "", "who": finishing.holder_name(note.head)}
+        self._holder = {"id": secrets.token_hex(6), "machine": "", "who": run_lock.watchdog_name(note.head)}
 
     def _ask(self, node: str, request: Json, timeout: float = _ASK_SECONDS) -> Json:
         if node == self._note.head:
             return self._own.answer(request)
-        return channel.ask((self._addresses[node], self._port), member.key(), request, timeout)
+        return channel.ask(self._places[node], member.key(), request, timeout)
 
-    def standing(self, node: str) -> Standing | None:
-        """Find the address on which a node answers, and return what it says."""
-        for address in self._note.addresses[node]:
-            self._addresses[node] = address
+    def status(self, node: str) -> TakeoverStatus | None:
+        """Find the address and port on which a node answers, and return what it says."""
+        for place in itertools.product(self._note.addresses[node], self._ports):
+            self._places[node] = place
             with contextlib.suppress(OSError, NodeError):
-                found = self._ask(node, {"do": "standing"})
-                return Standing(found["run_is_alive"], found["stopped"])
+                found = self._ask(node, {"do": "standing", "of_swap": isinstance(self._note, SwapNote)})
+                return TakeoverStatus(found["run_is_alive"], found["stopped"])
         return None
 
     def seize(self) -> None:
@@ -50,85 +58,97 @@ class _Nodes:
             with contextlib.suppress(OSError, NodeError):
                 self._ask(node, {"do": "let_go", "holder": self._holder})
 
-    def take(self, step: str, requests: Mapping[str, Json]) -> dict[str, Outcome]:
-        """Take a step on some nodes at once, and call each until it has finished or another has failed."""
-        results: dict[str, Outcome] = {}
-        compiled_at: dict[str, float] = {}
-        alarm = threading.Event()
-        order = {"do": "step", "holder": self._holder, "step": step.removeprefix("drained_")}
+    def take_step(self, results: Results, index: int) -> None:
+        """Take a step on its nodes at once. Raise if one is lost, since that says nothing about the deployment."""
+        step, has_lost_one = results.leg.steps[index], threading.Event()
+        order = {"do": "step", "holder": self._holder, "step": step.name, "slot": results.leg.slot}
 
         def follow(node: str) -> None:
-            last: Outcome = {"finished": False}
-            while not last.get("finished", True):
-                if last.get("next") and alarm.is_set():
-                    return
-                ago = time.monotonic() - compiled_at[node] if node in compiled_at else None
-                request = requests[node] | {"ready": list(results), "compiled_ago": ago} | last.get("next", {})
-                outcome = self._ask(node, order | {"request": request}, _STEP_SECONDS)
-                if "failure" in outcome:
-                    raise StepError(f"{node}: {outcome['failure']}")
-                last = outcome["result"]
-                for name in last.get("compiled", {}).get("nodes", ()):
-                    compiled_at[name] = max(compiled_at.get(name, 0), time.monotonic() - last["compiled"]["ago"])
-            results[node] = last
+            last: Outcome = {}
+            while not last or not (last.get("finished", True) or results.has_ended() or has_lost_one.is_set()):
+                try:
+                    answer = self._ask(node, order | {"request": results.request(index, node, last)}, _STEP_SECONDS)
+                except (OSError, NodeError):
+                    has_lost_one.set()
+                    raise
+                last = {"error": answer["failure"], "lost": False} if "failure" in answer else answer["result"]
+                last.setdefault("finished", True)
+                results.record(index, node, last)
 
-        with ThreadPoolExecutor(len(self._note.addresses)) as pool:
-            calls = [pool.submit(follow, node) for node in requests]
-            for call in calls:
-                call.add_done_callback(lambda ended: alarm.set() if ended.exception() else None)
-        errors = [error for call in calls if (error := call.exception())]
-        if errors:  # a lost node also makes the others fail, which says nothing about the deployment
-            raise min(errors, key=lambda error: isinstance(error, StepError))
-        return results
+        with ThreadPoolExecutor(len(step.requests)) as pool:
+            list(pool.map(follow, step.requests))
 
 
 class Finisher:
-    """Ends a change whose run was cut off. It works in a thread, since a proof can take hours."""
+    """Ends a change or a swap whose run was cut off. It works in a thread, since a proof can take hours."""
 
     def __init__(self, own: member.Member, settings: Json) -> None:
         self._own, self._settings = own, settings
         self._work = threading.Thread()
         self._waited_at = time.monotonic()  # when there was last a reason to wait
-        self._tried = ""  # the change that is not tried again before the watchdog's next start
+        self._tried: set[str] = set()  # the notes that are not tried again before the watchdog's next start
+
+    def _is_due(self, note: Note | None) -> bool:
+        if not note or note.head != self._settings["node"] or note.state == "ended" or note.id in self._tried:
+            return False
+        return not isinstance(note, SwapNote) or (slots.selected() in note.slots and not change_note.is_busy(note))
+
+    def due(self) -> NoteFile[Any] | None:
+        """Return the file of the note that this watchdog has to end next."""
+        files: list[NoteFile[Any]] = [change_note.of_model(), change_note.of_swap()]
+        return next((file for file in files if self._is_due(file.read())), None)
 
     def round(self) -> None:
         if self._work.is_alive():
             return
-        note = change_note.read()
-        ours = note and note.head == self._settings["node"] and note.state != "ended" and note.id != self._tried
-        if note and ours and not takeover.run_is_alive():
-            self._work = threading.Thread(target=self._attend, args=[note], daemon=True)
+        if self.due() and not takeover.run_is_alive():
+            self._work = threading.Thread(target=self._attend, daemon=True)
             self._work.start()
         else:
             self._waited_at = time.monotonic()
 
-    def _say(self, note: Note, text: str, state: NoteState = "open") -> None:
+    def _say(self, file: NoteFile[Any], note: Note, text: str, state: NoteState = "open") -> None:
         with contextlib.suppress(OSError):  # a full disk must not keep the cluster from returning
-            if not change_note.tell(note.id, state, text.partition("\n")[0]):
+            if not file.tell(note.id, state, text.partition("\n")[0]):
                 return
         print(f"<{3 if state == 'gave_up' else 4}>A {note.intent} was cut off. {text}", flush=True)
 
-    def _attend(self, note: Note) -> None:
-        nodes = _Nodes(note, self._own, self._settings["port"])
-        if reason := finishing.reason_to_wait({name: nodes.standing(name) for name in note.addresses}):
-            self._say(note, reason)
-        elif time.monotonic() - self._waited_at < self._settings["patience"]:
-            # Meanwhile a run can come back, and the leads restart the ranks that have outlived a peer's reboot.
-            self._say(note, "The watchdog is about to end it.")
-            return
-        else:
-            self._take_over(note, nodes)
-        self._waited_at = time.monotonic()
+    def _attend(self) -> None:
+        """End the note that is due, or say why not. The models' watchdogs share the locks, so they take turns."""
+        paths.TAKEOVER.mkdir(parents=True, exist_ok=True)
+        with exclusive(paths.TAKEOVER):
+            if not (file := self.due()) or not (note := file.read()):
+                return
+            nodes = _Nodes(note, self._own, note.ports if isinstance(note, SwapNote) else [self._settings["port"]])
+            if reason := takeover.reason_to_wait({name: nodes.status(name) for name in note.addresses}):
+                self._say(file, note, reason)
+                self._waited_at = time.monotonic()
+            elif time.monotonic() - self._waited_at < self._settings["patience"]:
+                # Meanwhile a run can come back, and the leads restart the ranks that have outlived a peer's reboot.
+                self._say(file, note, "The watchdog is about to end it.")
+            else:
+                self._take_over(file, note, nodes)
 
-    def _take_over(self, note: Note, nodes: _Nodes) -> None:
+    def ending(self, file: NoteFile[Any], note: Note) -> Procedure[None]:
+        """End a note's change or swap, and record how."""
+        say, is_swap = partial(self._say, file, note), isinstance(note, SwapNote)
+        if isinstance(note, SwapNote):
+            state, text = yield from interrupted.end_swap(note, say)
+        else:
+            state, text = yield from interrupted.end_change(note, slots.selected(), say)
+        self._tried.add(note.id)
+        say(text, state)
+        if state == "ended":  # the head keeps a model's note, for `gb10 status`
+            others = [name for name in note.addresses if name != note.head]
+            closing = procedure.close_swap(note.head, others) if is_swap else procedure.close(others)
+            yield from legs.take("other", slots.selected(), closing)
+
+    def _take_over(self, file: NoteFile[Any], note: Note, nodes: _Nodes) -> None:
         try:
             nodes.seize()
-            state, text = finishing.finish(note, nodes.take, lambda text: self._say(note, text))
-            self._tried = note.id
-            self._say(note, text, state)
-            if state == "ended":
-                nodes.take("close", {name: {} for name in note.addresses if name != note.head})
-        except (NodeError, OSError, StepError) as error:
+            legs.carry_out(self.ending(file, note), nodes.take_step)
+        except (NodeError, OSError) as error:
             print(f"<4>The takeover of the {note.intent} was interrupted: {error}", flush=True)
+            self._waited_at = time.monotonic()
         finally:
             nodes.let_go()

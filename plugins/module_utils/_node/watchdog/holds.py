@@ -5,9 +5,9 @@ import time
 
 from ..base import run_lock
 from ..base.errors import NodeError
+from ..base.run_lock import SILENCE
 from ..gateway import routing
 from . import channel, member
-from .finishing import SILENCE
 
 
 def _no_run() -> bool:

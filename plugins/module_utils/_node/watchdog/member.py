@@ -55,7 +55,7 @@ class Member:
         with self._units:
             found = document()
             if request["do"] == "standing":
-                return takeover.standing(found)
+                return takeover.status(found, bool(request.get("of_swap")))
             if not found:
                 raise NodeError("it has no deployment")
             ours = request["replica"] == ranks.replica_id(found)

@@ -9,7 +9,7 @@ from ..base import run_lock, systemd
 from ..base.errors import NodeError
 from ..base.process import attempt, run
 from ..base.store import read_json, write_json
-from ..engine import deployment, history, start_order
+from ..engine import deployment, history, start_order, stopping
 from ..engine.rank_processes import last_stop, processes
 from ..schema import paths, slots
 from ..schema.deployments import Deployment
@@ -19,7 +19,6 @@ from .judgement import Report, Unit
 
 _RUN_SILENCE = 120  # a run renews its lock every few seconds while it changes a node
 _JUST_ENABLED = 15
-_TERM_SECONDS = 3
 
 
 def replica_id(document: Deployment) -> str:
@@ -117,19 +116,12 @@ def _require_ours(units: Sequence[str]) -> None:
         raise NodeError("a run has taken the units over")
 
 
-def _halt(units: Sequence[str]) -> None:
-    """Stop the units, and kill them after a short wait. SIGTERM first lets a rank free its shared memory."""
-    if attempt(systemd.command("stop", units), timeout=_TERM_SECONDS).returncode:
-        attempt(systemd.command("kill", units, "--signal=KILL"))
-        attempt(systemd.command("stop", units), timeout=10)
-
-
 def stop(document: Deployment, final: bool) -> None:
     """Stop this node's ranks. The units stay enabled, so a reboot starts them."""
     units = list(document["units"])
     _require_ours(units)
     write_json(slots.in_own_folder(paths.PARKED), {"time": time.time(), "parked": True, "final": final})
-    _halt(units)
+    stopping.stop(units, for_recovery=True)
 
 
 def start(document: Deployment) -> None:
@@ -139,4 +131,4 @@ def start(document: Deployment) -> None:
     run(systemd.command("start", units, "--no-block"))
     _unpark()
     if not _enabled(units):  # stop.yml came in between
-        _halt(units)
+        stopping.stop(units, for_recovery=True)

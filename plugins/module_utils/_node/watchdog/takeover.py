@@ -6,27 +6,48 @@ because the watchdog's own unit may not write to /etc or /opt.
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..base import run_lock, systemd
 from ..base.errors import NodeError, describe
 from ..base.process import run
+from ..base.run_lock import SILENCE
 from ..base.store import exclusive, read_json, write_json
 from ..rollout import change_note
-from ..rollout.rollout import BATCH_STEPS
 from ..rollout.steps import STEPS
 from ..schema import paths, slots
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json
 from ..schema.unit_names import UNITS
 from . import places, ranks
-from .finishing import SILENCE, Standing
 
 UNIT = "gb10-job-step"
-_HARMLESS = ("survey", "prove", "settle", "close")
+_HARMLESS = ("survey", "prove", "settle", "close", "close_swap")
+_IN_A_CHANGE = ("baseline", "drain", "switch", "start", "admit", "accept")
+_IN_A_SWAP = (*_IN_A_CHANGE, "stop")
 _WAITING = ("baseline", "drain", "prove")
+
+
+@dataclass(frozen=True)
+class TakeoverStatus:
+    """What a node says before the watchdog takes a change over."""
+
+    run_is_alive: bool
+    stopped: bool  # by the owner
+
+
+def reason_to_wait(statuses: Mapping[str, TakeoverStatus | None]) -> str:
+    """Return why the change has to be left alone for now, or nothing. None stands for a node that does not answer."""
+    answers = {name: found for name, found in statuses.items() if found}
+    if any(found.run_is_alive for found in answers.values()):
+        return "The watchdog waits, because a run may still be at work."
+    if stopped := [name for name, found in answers.items() if found.stopped]:
+        return f"The watchdog leaves it alone, because the ranks on {', '.join(stopped)} were stopped on purpose."
+    if silent := [name for name in statuses if name not in answers]:
+        return f"The watchdog will end it when all nodes answer. It waits for {', '.join(silent)}."
+    return ""
 
 
 def run_is_alive() -> bool:
@@ -34,10 +55,11 @@ def run_is_alive() -> bool:
     return bool(found and not found.get("yields") and found["idle"] < SILENCE)
 
 
-def standing(document: Deployment | None) -> Json:
-    note, report = change_note.read(), ranks.report(document) if document else None
+def status(document: Deployment | None, of_swap: bool = False) -> Json:
+    note = change_note.of_swap().read() if of_swap else change_note.of_model().read()
+    report = ranks.report(document) if document else None
     by_hand = report and report.enabled and not report.parked and any(u.state == "stopped" for u in report.units)
-    return asdict(Standing(run_is_alive(), bool(by_hand or (note and note.stopped))))
+    return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped))))
 
 
 def _seize(order: Json) -> Json:
@@ -74,19 +96,26 @@ def fence() -> bool:
         return True
 
 
-def _require_allowed(step: str, request: Json) -> None:
+def _open_swap(slot: str) -> bool:
+    """Tell whether a model takes part in a swap that has not ended."""
+    swap = change_note.of_swap().read()
+    return bool(swap and swap.state != "ended" and slot in swap.slots)
+
+
+def require_allowed(step: str, request: Json) -> None:
     """Refuse a request beyond our units and stored deployments, since the service's user can read the key."""
     units = {*request.get("units", ()), *request.get("watch", {}).get("restarts", ())}
-    if step not in (*_HARMLESS, *BATCH_STEPS, "accept") or "wanted" in request or not units <= set(UNITS):
+    if step not in (*_HARMLESS, *_IN_A_SWAP) or {"wanted", "every_model"} & {*request} or not units <= set(UNITS):
         raise NodeError(f"The watchdog does not take such a step as {step!r}.")
-    note = change_note.read()
-    if step not in _HARMLESS and (not note or note.state == "ended"):
+    note = change_note.of_model().read()
+    in_a_change = note and note.state != "ended" and step in _IN_A_CHANGE
+    if step not in _HARMLESS and not in_a_change and not _open_swap(slots.selected()):
         raise NodeError("No run has begun a change on this node.")
 
 
 def _outcome(step: str, request: Json) -> Json:
     try:
-        _require_allowed(step, request)
+        require_allowed(step, request)
         with run_lock.renewing():
             result = dict(STEPS[step](request))
     except (NodeError, OSError) as error:
@@ -111,13 +140,16 @@ def execute(file: Path) -> None:
 
 def _take(order: Json) -> Json:
     """Take one step, and return its `result` or its `failure`. Raises NodeError without the lock."""
+    slot = order.get("slot", slots.selected())  # a watchdog of an earlier release names none
+    if slot != slots.selected() and order["step"] != "close_swap" and not _open_swap(slot):
+        raise NodeError("No run has begun a swap of that model on this node.")
     with _holding(order["holder"]):
         systemd.stop(UNIT)  # a wait of an earlier takeover
     with tempfile.TemporaryDirectory(dir=slots.own(places.RUN)) as folder:
         file = Path(folder, "step.json")
         write_json(file, order, 0o600)
         service = ["systemd-run", "--quiet", "--collect", "--service-type=oneshot", f"--unit={UNIT}"]
-        run([*service, paths.RUNTIME, *slots.options(), "step", file], timeout=None)
+        run([*service, paths.RUNTIME, f"--slot={slot}", "step", file], timeout=None)
         outcome = read_json(file) or {}
     if "error" in outcome:
         raise NodeError(outcome["error"])

@@ -32,6 +32,15 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """Where `gb10 use` has recorded the models that serve."""
+
+    path: str
+    instead_of: list[str] | None  # the spark_serve that it replaces
+    unproved_after: list[str] | None  # the models that served before, until the swap has succeeded
+
+
+@dataclass(frozen=True)
 class Settings:
     """One field for each `spark_` variable, without the prefix. `nodes` is in `spark_node` order."""
 
@@ -124,9 +133,7 @@ class Settings:
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
     refusals: tuple[str, ...] = ()  # why they cannot be used
     notes: tuple[Finding, ...] = ()  # what the plan has to say about them
-    chosen_over: tuple[str, list[str] | None] | None = (
-        None  # the file of `gb10 use`, and the spark_serve that it replaces
-    )
+    choice: Choice | None = None
     # With spark_models, each model has settings of its own, in `views`. Only those have the other fields.
     views: tuple[Settings, ...] = ()
     name: str = ""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ....module_utils._node.rollout import records
+from ....module_utils._node.rollout.batches import connected
 from ....module_utils._node.rollout.records import Record
-from ....module_utils._node.rollout.rollout import connected
+from ....module_utils._node.rollout.swap import Turn
 from ....module_utils._node.schema.update_records import MAINTENANCE, Standing
 from ..config.findings import Refusal
 from ..config.settings import Settings
 from ..plan.models import seating, sharing
 from ..plan.models.seating import AllFacts, Seat
-from ..plan.models.turns import Turn
 from . import packages
 
 Kind = Literal["update", "reboot", "restart", "start"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from ....module_utils._node.base.observe_host import GATEWAY_PACKAGE, OPTIONAL_PACKAGES
+from ....module_utils._node.rollout.swap import Turns
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.job_specs import FabricChange, StagingJobs, StoreJob
 from ....module_utils._node.schema.json_values import Json
@@ -16,7 +17,6 @@ from .losses import Loss
 from .models import model_plan, seating, sharing, store_plan, turns, weights
 from .models.model_plan import ModelPlan
 from .models.seating import Seat
-from .models.turns import Turns
 from .network import cabling, fabric_plan, floating_plan, ring
 from .network.fabric_plan import Fabric
 from .setup_plan import NodeSetup
@@ -223,7 +223,7 @@ def make(
         head=settings.head.name,
         url=_url(address, settings.api_port, bool(settings.tls_certificate)),
         models=models,
-        turns=turns.plan(settings, seats, models),
+        turns=turns.plan(settings, facts, seats, models),
         nodes=nodes,
         setup=setup,
         findings=found,

@@ -41,6 +41,9 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
         findings = merged(findings)
         if failures := [str(finding) for finding in findings if finding.status == "fail"]:
             raise Refusal(f"{consequence}, because:\n{bullets(failures)}")
+        self.show(findings)
+
+    def show(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             if finding.status == "skipped":
                 self.say(f"Check '{finding.check}' skipped: {finding}")

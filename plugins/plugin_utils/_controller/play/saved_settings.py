@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from ..config.settings import Settings
 
 
-def save(settings: Settings) -> str:
-    """Store the settings, and return their handle."""
-    name, key = f"gb10-settings-{secrets.token_hex(4)}", Fernet.generate_key()
+def save(settings: Settings, handle: str | None = None) -> str:
+    """Store the settings, under a new handle or in the place of those with the given one. Return the handle."""
+    handle = handle or f"gb10-settings-{secrets.token_hex(4)}:{Fernet.generate_key().decode()}"
+    name, key = handle.split(":")
     Path(constants.DEFAULT_LOCAL_TMP, name).write_bytes(Fernet(key).encrypt(pickle.dumps(settings)))
-    return f"{name}:{key.decode()}"
+    return handle
 
 
 def load(handle: str) -> Settings:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from ....module_utils._node.base.run_lock import watchdog_name
 from ....module_utils._node.schema.hardware import PORTS
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.unit_names import UNITS
 from ....module_utils._node.schema.update_records import MAINTENANCE
-from ....module_utils._node.watchdog.finishing import holder_name
 from ....module_utils._node.watchdog.judgement import COMPILING, QUEUED
 from ....module_utils._node.watchdog.places import UNIT as WATCHDOG
 from ..config.settings import Settings
@@ -127,7 +127,7 @@ def describe_node(found: Json) -> Json:
 
 def cut_off(head: str, nodes: Mapping[str, Json]) -> str:
     """Say what became of a change that lost its run, or return nothing. The head's watchdog tells its part."""
-    if any(node["run"] not in (None, holder_name(head)) for node in nodes.values()):
+    if any(node["run"] not in (None, watchdog_name(head)) for node in nodes.values()):
         return ""
     told = nodes.get(head, {}).get("cut_off")
     if intent := next((node["attempt"] for node in nodes.values() if node["attempt"]), None):

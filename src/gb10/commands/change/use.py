@@ -11,25 +11,23 @@ from ...errors import BadInput, Interrupted
 
 
 @contextlib.contextmanager
-def _recorded(path: Path, text: str, check: bool) -> Iterator[None]:
-    """Have the choice in its file. It stays if the block ends well, or is interrupted and can be finished later."""
+def _recorded(path: Path, unproved: str, proved: str, check: bool) -> Iterator[None]:
+    """Have the choice in its file. It is proved if the block ends well, and stays unproved if that is interrupted."""
     from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import write_bytes
 
-    before, stays = path.read_bytes() if path.exists() else None, False
+    final = path.read_bytes() if path.exists() else None
     try:
-        write_bytes(path, text.encode())
+        write_bytes(path, unproved.encode())
     except OSError as error:
         raise BadInput(f"The choice cannot be recorded in {path}: {error.strerror}.") from None
     try:
         yield
     except SystemExit as end:
-        stays = not check and end.code in (0, Interrupted.exit_code)
+        if not check and end.code in (0, Interrupted.exit_code):
+            final = (unproved if end.code else proved).encode()
         raise
     finally:
-        if not stays and before is None:
-            path.unlink()
-        elif not stays and before is not None:
-            write_bytes(path, before)
+        path.unlink(missing_ok=True) if final is None else write_bytes(path, final)
 
 
 @click.command("use", epilog="Example: gb10 use coder embed -i spark-team")
@@ -49,10 +47,17 @@ def command(target: options.Target, names: tuple[str, ...], yes: bool, check: bo
         raise BadInput("`gb10 use` chooses among the spark_models of an inventory file, and there are none.")
     if unknown := [name for name in names if name not in known]:
         raise BadInput(f"There is no model '{unknown[0]}'. spark_models has {', '.join(known)}.")
-    instead_of = settings.chosen_over[1] if settings.chosen_over else settings.serve
-    with _recorded(path, choice.text(list(dict.fromkeys(names)), instead_of), check):
+    earlier, serve = settings.choice, list(dict.fromkeys(names))
+    instead_of = earlier.instead_of if earlier else settings.serve
+    before = earlier.unproved_after if earlier else None
+    before = [view.name for view in settings.views if view.serves] if before is None else before
+    with _recorded(path, choice.text(serve, instead_of, before), choice.text(serve, instead_of), check):
         inventory.load(target)
-        if (going := [view.name for view in settings.views if view.serves and view.name not in names]) and not check:
+        if (
+            going := [v.name for v in settings.views if (v.serves or v.name in before) and v.name not in names]
+        ) and not check:
             run_playbook.confirmed(target, yes_or_no(f"This stops {', '.join(going)}."), yes)
         reminder = "" if check else f"The choice is in {path}, and `gb10 up` keeps it."
-        run_playbook.run("site", target, settings.names, check, diff, as_json, yes, reminder)
+        run_playbook.run(
+            "site", target.setting(_gb10_choosing="yes"), settings.names, check, diff, as_json, yes, reminder
+        )

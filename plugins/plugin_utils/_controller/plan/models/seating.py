@@ -16,7 +16,7 @@ from .....module_utils._node.schema.step_records import HasHistory
 from ...config.settings import Settings
 
 AllFacts = Mapping[str, Facts]
-_BARE: Json = {"running": [], "foreign_units": [], "history": []}
+_BARE: Json = {"running": [], "enabled": [], "foreign_units": [], "history": []}
 _BARE |= dict.fromkeys(("deployment", "gateway_serves", "rolled_back", "attempt", "gated"))
 
 
@@ -33,6 +33,11 @@ class Seat:
     def documents(self) -> list[Json]:
         """Return the deployments that the nodes have in this slot."""
         return [found for node in self.facts.values() if (found := node["state"]["deployment"])]
+
+    @property
+    def has_route(self) -> bool:
+        """Whether a gateway has a replica of the model, which it gets only after a proof."""
+        return any(node["state"].get("gateway_serves") is not None for node in self.facts.values())
 
     @property
     def title(self) -> str:

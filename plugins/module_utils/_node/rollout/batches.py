@@ -1,49 +1,67 @@
-"""Which nodes change together, in what order, and who takes which step. Pure, like the plan.
+"""Which nodes change together, and in what order. Pure, like the plan.
 
 Nodes that are ranks of one replica, before or after the change, form a batch. A batch is stopped and switched as a
 whole before any of it starts, so ranks of different deployments never meet.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from ..schema.deployments import Outline
 from ..schema.json_values import Json
-from ..schema.step_records import BaselineRequest, Batch, Demands, SwitchRequest, Target, keys_of
+from ..schema.step_records import Demands, Target
 from .records import Record, Surveys
 
-BATCH_STEPS = ("baseline", "drain", "drained_baseline", "switch", "start", "prove", "admit")  # as in batch.yml
+
+@dataclass(frozen=True)
+class Scope:
+    """The model that a procedure is about, and the nodes that it may call."""
+
+    slot: str
+    head: str
+    nodes: Sequence[str]
+    drain_timeout: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    nodes: list[str]  # with those that are lost or have left, but still have a route
+    restarts: bool
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """From what `surveys` found to the documents in `wanted`. A node that is to run nothing has none."""
+    """A change from what `surveys` found to the documents in `wanted`. A node that is to run nothing has none."""
 
-    head: str
+    scope: Scope
     units: list[str]
     surveys: Surveys
     wanted: Mapping[str, Outline]
     base: Record | None  # the last accepted deployment
     target: Target  # how a node finds its wanted deployment
     intent: str | None
-    drain_timeout: int
     margin: int | None = None  # None: speeds are not compared
     forced: Collection[str] = ()  # nodes that restart even if they seem right
     changes_fabric: bool = False
-    lost: Collection[str] = ()  # nodes that do not answer
-    unsure: Collection[str] = ()  # those of them that might start another deployment when they come back
+    unsure: Collection[str] = ()  # lost nodes that might start another deployment when they come back
     ties: Collection[list[str]] = ()  # the replicas that the lost nodes may take themselves to be part of
     change: str | None = None  # the id of the nodes' note; None on the way back
     keeps_speed: bool = False  # the speed is compared although the deployment stays, as when the driver changes
 
     @cached_property
-    def _gateway(self) -> Mapping[str, Json]:
-        return routes(self.head, self.surveys)
+    def routes(self) -> Mapping[str, Json]:
+        return routes(self.scope.head, self.surveys)
+
+    @cached_property
+    def lost(self) -> set[str]:
+        """The nodes that do not answer."""
+        return set(self.scope.nodes) - self.surveys.keys()
 
     @property
-    def _serves(self) -> bool:
+    def proves(self) -> bool:
+        """Whether the server is among the units. A role that changes only Ray can prove nothing."""
         return "vllm-serve" in self.units
 
     @property
@@ -75,43 +93,43 @@ class Rollout:
     def readmitted(self) -> dict[str, str]:
         """Return the proven replicas that get no requests: a run died while it drained them, or a gateway is new."""
         return {
-            name: _address(document)
+            name: engine_address(document)
             for name, document in self._proven_replicas().items()
-            if name not in self._gateway or self._gateway[name]["held"] or not self._gateway[name]["address"]
+            if name not in self.routes or self.routes[name]["held"] or not self.routes[name]["address"]
         }
 
     def _groups(self) -> list[list[str]]:
         documents = [*(survey["document"] for survey in self.surveys.values()), *self.wanted.values()]
-        alone = [[name] for name in (*self.surveys, *self._gateway)]
+        alone = [[name] for name in (*self.surveys, *self.routes)]
         return connected([*(document.get("nodes", []) for document in documents), *self.ties, *alone])
 
     def _restarts(self, group: list[str]) -> bool:
         here = [name for name in group if name in self.surveys]
-        departed = not here and not set(group) & set(self.lost)
+        departed = not here and not set(group) & self.lost
         return self.changes_fabric or departed or any(self.surveys[n]["stale"] or n in self.forced for n in here)
 
     def _takes_requests(self, group: list[str]) -> bool:
-        held = {name for name, found in self._gateway.items() if found["held"]} - self.readmitted().keys()
+        held = {name for name, found in self.routes.items() if found["held"]} - self.readmitted().keys()
         leads = [n for n in group if n in self.surveys and self.surveys[n]["running"] and n not in held]
         return any(self.surveys[name]["document"].get("leads") for name in leads)
 
-    def _order(self) -> list[tuple[list[str], bool]]:
-        """Return the groups in order, and whether each restarts. Idle ones go first, to carry the others' load."""
+    def batches(self) -> list[Batch]:
+        """Return the batches in order. Idle ones go first, to carry the others' load."""
         groups = self._groups()
         if self.changes_fabric:
-            return [([name for group in groups for name in group], True)]
-        torn = [group for group in groups if set(group) & set(self.lost)]
+            return [Batch([name for group in groups for name in group], True)]
+        torn = [group for group in groups if set(group) & self.lost]
         quiet = [group for group in groups if group not in torn and not self._restarts(group)]
         changing = [group for group in groups if group not in torn and group not in quiet]
         departed = [group for group in changing if not set(group) & set(self.surveys)]
         idle = [group for group in changing if group not in departed and not self._takes_requests(group)]
         busy = [group for group in changing if group not in departed and group not in idle]
-        busy.sort(key=lambda group: any(self._gateway.get(name, {}).get("up") for name in group))
+        busy.sort(key=lambda group: any(self.routes.get(name, {}).get("up") for name in group))
         order = [(group, self._restarts(group)) for group in torn]
         order += [([name for group in idle for name in group], True), ([n for group in quiet for n in group], False)]
         if not torn:  # with a replica out, the others go on serving as they are
             order += [(group, True) for group in (*busy, *departed)]
-        return [(group, restart) for group, restart in order if group]
+        return [Batch(group, restarts) for group, restarts in order if group]
 
     def _comparable(self, lead: str) -> bool:
         """Whether a replica has to keep its speed. Another model, or the same on other nodes, may be slower."""
@@ -120,74 +138,33 @@ class Rollout:
             return False
         return old["model"]["path"] == new["model"]["path"] and old["nodes"] == new["nodes"]
 
-    def _leads(self, name: str) -> bool:
+    def leads(self, name: str) -> bool:
         return name in self.wanted and self.wanted[name]["leads"]
 
-    def _demands(self, name: str, restart: bool, covered: bool) -> Demands | None:
+    def demands(self, name: str, batch: Batch) -> Demands | None:
+        """Return what a node's replica has to prove, or None if an answer is enough."""
+        restart = batch.restarts
         proven = self.is_base and not restart and name in self._proven_replicas()
-        if not self._serves or not self._leads(name) or proven:
+        if not self.proves or not self.leads(name) or proven:
             return None
         # A replica that has requests already has shown its speed, and would now be measured beside its clients.
-        admitted = not restart and not self._gateway.get(name, {"held": True})["held"]
+        admitted = not restart and not self.routes.get(name, {"held": True})["held"]
         compare_with = self.base.id if self.base and self._comparable(name) and not admitted else None
         demands = Demands(compare_with=compare_with, margin=self.margin or 0)
-        return demands | {"warm": True} if restart and (covered or not self.base) else demands
+        return demands | {"warm": True} if restart and (self.is_covered(batch) or not self.base) else demands
 
-    def _batch(self, group: list[str], restart: bool) -> Batch:
-        """Return the request of each node that takes a step."""
-        here = [name for name in group if name in self.surveys]
-        whole, safe = not set(group) & set(self.lost), not set(group) & set(self.unsure)
-        routed = [name for name in group if name in self._gateway or name in self.readmitted()]
-        leads = {name: _address(self.wanted[name]) for name in group if self._leads(name)}
-        if not self._serves:
-            leads = {name: address for name, address in leads.items() if name in routed}
-        drop = [name for name in routed if name not in leads and name not in self.lost]
-        # A role that changes only Ray proves nothing, so it gives requests to nothing but the accepted deployment.
-        add = leads if self._serves or self.is_base else {}
-        measured = [name for name in leads if restart and whole and self._at_base(name) and self._comparable(name)]
-        baseline = {name: BaselineRequest(record=self.base.id) for name in measured if self.base}
-        covered = any(route["up"] and not route["held"] and name not in group for name, route in self._gateway.items())
-        settled = all(self._gateway.get(name, {}).get("address") == leads[name] for name in leads)
-        held = any(self._gateway.get(name, {}).get("held") for name in leads)
-        change = None if self.changes_fabric else self.change  # with a new fabric, only the start says so
-        switch: SwitchRequest = {
-            "units": self.units,
-            "restart": restart,
-            "intent": self.intent,
-            "change": change,
-            **keys_of(self.target),
-        }
-        fronts = gateways(self.head, self.surveys)
-        return {
-            "nodes": here,
-            "restart": restart,
-            "fabric": self.changes_fabric,
-            # The old speed is measured without clients if others take them, and else before the pause begins.
-            "baseline": {} if covered else baseline,
-            "drain": {n: {"replicas": routed, "timeout": self.drain_timeout} for n in fronts if restart and routed},
-            "drained_baseline": baseline if covered else {},
-            "switch": {name: switch for name in here if restart or self.surveys[name]["differs"]},
-            "start": {name: {"units": self.units, "change": self.change} for name in here if restart and safe},
-            "prove": {
-                name: {
-                    "units": self.units,
-                    "watch": self.surveys[name]["watch"],
-                    "demands": self._demands(name, restart, covered),
-                }
-                for name in here
-                if whole
-            },
-            "admit": {
-                name: {"add": add, "drop": drop} for name in fronts if safe and (restart or drop or held or not settled)
-            },
-        }
+    def baselines(self, batch: Batch) -> list[str]:
+        """Return the leads whose old speed is measured before they stop."""
+        leads = [name for name in batch.nodes if self.leads(name) and self._at_base(name) and self._comparable(name)]
+        return leads if batch.restarts and not self.lost & set(batch.nodes) else []
 
-    def batches(self) -> list[Batch]:
-        return [self._batch(group, restart) for group, restart in self._order()]
+    def is_covered(self, batch: Batch) -> bool:
+        """Tell whether a replica outside the batch takes requests."""
+        return any(route["up"] and not route["held"] and name not in batch.nodes for name, route in self.routes.items())
 
-    def restart_of(self, nodes: Collection[str]) -> Batch:
-        """Return the batch that restarts the replicas on these nodes, and no other."""
-        return self._batch([name for name in self.wanted if name in nodes], restart=True)
+    def routed(self, batch: Batch) -> list[str]:
+        """Return the batch's replicas that a gateway knows."""
+        return [name for name in batch.nodes if name in self.routes or name in self.readmitted()]
 
     def control_addresses(self, name: str) -> list[str]:
         """Return a node's control addresses after the change, at present, and in the accepted deployment."""
@@ -198,7 +175,7 @@ class Rollout:
 
     def needs_accepting(self) -> bool:
         """Whether the nodes' histories lack anything once the batches are through."""
-        if not self._serves:
+        if not self.proves:
             return False
         newest = {
             survey["history"][0]["id"] for n, survey in self.surveys.items() if n in self.wanted and survey["history"]
@@ -223,7 +200,7 @@ def routes(head: str, surveys: Surveys) -> dict[str, Json]:
     return joined
 
 
-def _address(document: Outline) -> str:
+def engine_address(document: Outline) -> str:
     return urlsplit(document["engine"]).netloc
 
 

@@ -3,10 +3,9 @@ from contextlib import suppress
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
-from clusters import failures, inventory, make
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated import Cluster, Killed, folder_in_memory
+from simulated import Cluster, Killed
 
 SIZES = st.sampled_from([1, 2, 4])
 RUNS = st.tuples(
@@ -18,15 +17,13 @@ RUNS = st.tuples(
 
 
 @pytest.fixture(scope="module")
-def fresh():
+def fresh(folder):
     def cluster(size):
         made = Cluster(4, folder)
-        made.bad = {"bad"}
         assert made.run("1", size)["ok"]
         return made
 
-    with folder_in_memory() as folder:
-        yield cluster
+    return cluster
 
 
 @settings(max_examples=int(os.environ.get("EXAMPLES", 60)))
@@ -58,21 +55,3 @@ def test_a_run_with_nothing_to_do_does_not_become_the_rollback_target(fresh):
     for _ in range(2):
         cluster.run("2", 4)
     assert cluster.run()["after"]["vllm"] == "1"
-
-
-def test_replicas_share_nothing_but_the_head():
-    made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="switch"))
-    assert (made.first.replicas, made.first.split.tensor) == ([["spark1", "spark2"], ["spark3", "spark4"]], 2)
-    assert made.first.nodes["spark4"].env["RAY_ADDRESS"].startswith(made.nodes["spark3"].control_address)
-    assert "--host=192.168.100.12" in made.first.nodes["spark3"].argv
-
-
-def test_pairs_in_a_ring_of_four_may_use_ray():
-    made = make(inventory(4, spark_nodes_per_replica=2, spark_topology="ring"))
-    assert list(made.first.nodes["spark2"].deployment["units"]) == ["ray-worker"]
-    assert "NCCL_ALGO" not in made.first.nodes["spark2"].env
-
-
-@pytest.mark.parametrize("size", [2, 4])
-def test_a_replica_size_that_leaves_nodes_over_is_refused(size):
-    assert any("Use one of 1, 3" in text for text in failures(make(inventory(3, spark_nodes_per_replica=size))))

@@ -1,10 +1,10 @@
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import presets
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import activation_report
-from clusters import inventory
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import report
+
+from tests.unit.controller.clusters import inventory
 
 UNDO = "To stay, undo the edit"
 
@@ -22,8 +22,4 @@ UNDO = "To stay, undo the edit"
 )
 def test_a_rollback_advises_only_edits_that_would_keep_it(given, earlier, advice):
     after = {"version": "0.30.0", "release": "r", "model": {"name": earlier}}
-    decided = {"intent": "rollback", "staging": False, "before": None, "after": after}
-    state = Mock(decided=decided, entries=lambda *_: [], failures=lambda _: [], results=lambda *_: {})
-    settings = replace(inventory(), **given)
-    report = activation_report.report(state, activation_report.chosen_version(settings), settings.model)
-    assert advice in report["text"]
+    assert advice in report.advice_after_rollback(after, replace(inventory(), **given))

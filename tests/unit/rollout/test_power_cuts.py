@@ -5,31 +5,28 @@ from contextlib import suppress
 from itertools import count
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout.rollout import BATCH_STEPS
-from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.finishing import Standing, reason_to_wait
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated import Cluster, Killed, folder_in_memory, tasks
+from simulated import Cluster, Killed
 
 
 @pytest.fixture(scope="module")
-def served():
+def served(folder):
     def cluster(*versions, nodes=2, size=2):
         made = Cluster(nodes, folder)
-        made.bad = {"bad"}
         for version in versions:
             assert made.run(version, size)["ok"]
         return made
 
-    with folder_in_memory() as folder:
-        yield cluster
+    return cluster
 
 
 def every_cut(make, version, size):
     """Yield a new cluster for each call of a run, which has lost its power at that call."""
+    installed = make().saved()
     for at in count():
-        cluster = make()
+        cluster = installed()
         cluster.last_first = at % 2 == 1
         try:
             cluster.run(version, size, "cut", at)
@@ -44,17 +41,12 @@ def cut_at(served, step, version, *before, **shape):
     rehearsal.run(version, shape.get("size", 2))
     cluster = served(*before, **shape)
     with pytest.raises(Killed):
-        cluster.run(version, shape.get("size", 2), "cut", [name for name, _ in rehearsal.calls].index(step))
+        cluster.run(version, shape.get("size", 2), "cut", [call[0] for call in rehearsal.calls].index(step))
     return cluster
 
 
 def starts(cluster):
     return [node.starts for node in cluster.nodes.values()]
-
-
-def test_the_watchdog_takes_the_steps_in_the_playbook_s_order():
-    listed = [task["gb10.cluster._step"]["step"] for task in tasks("batch.yml") if "gb10.cluster._step" in task]
-    assert tuple(listed) == BATCH_STEPS
 
 
 @pytest.mark.parametrize(("version", "size"), [("2", 2), ("2", 1), ("bad", 2), ("bad", 1)])
@@ -143,7 +135,7 @@ def test_what_a_ray_role_changes_gets_no_requests_before_a_proof(served, version
 
 def test_a_run_that_slept_past_its_lock_does_not_switch_what_another_has_admitted(served):
     cluster = served("1")
-    first_switch = [step for step, _ in cluster.calls].index("switch") + 2  # after a baseline and a drain
+    first_switch = [call[0] for call in cluster.calls].index("switch") + 2  # after a baseline and a drain
     assert not cluster.run("bad", 2, lambda: cluster.run("2", 2), first_switch)["ok"]
     assert cluster.serves("2", 2)
 
@@ -165,18 +157,3 @@ def test_after_any_series_of_cuts_the_cluster_serves_by_itself(served, size, eve
     cluster.alone()
     assert any(cluster.serves(version, size) for version in ("1", "2") for size in (1, 2, 4))
     assert cluster.run("3", 2)["ok"]
-
-
-@pytest.mark.parametrize(
-    ("second", "reason"),
-    [
-        (Standing(run_is_alive=False, stopped=False), ""),
-        (Standing(run_is_alive=True, stopped=False), "a run may still be at work."),
-        (Standing(run_is_alive=False, stopped=True), "the ranks on spark2 were stopped on purpose."),
-        (None, "It waits for spark2."),
-    ],
-)
-def test_the_watchdog_waits_for_runs_owners_and_nodes(second, reason):
-    found = reason_to_wait({"spark1": Standing(run_is_alive=False, stopped=False), "spark2": second})
-    assert found.endswith(reason)
-    assert bool(found) == bool(reason)

@@ -1,0 +1,43 @@
+"""What the controller's procedures know of their run, and what they have to tell its owner."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ....module_utils._node.rollout.batches import Scope
+from ....module_utils._node.rollout.legs import Results
+from ....module_utils._node.rollout.records import Surveys
+from ....module_utils._node.schema.json_values import digest
+from ..config.findings import Finding, Refusal, bullets
+from ..config.settings import Settings
+from .leaving import Question
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    kind: Literal["note", "conclusion", "step_failed"] = "note"
+    node: str = ""
+
+
+@dataclass
+class Context:
+    """A procedure is replayed for each decision, so it must not print or draw random numbers by itself."""
+
+    settings: Settings
+    seed: str
+    check_mode: bool = False
+    messages: list[Remark | Finding | Question] = field(default_factory=list)  # a question can end the run
+
+    def scope(self, slot: str) -> Scope:
+        return Scope(slot, self.settings.head.name, self.settings.names, self.settings.drain_timeout)
+
+    def new_id(self, *purpose: str) -> str:
+        """Return an id that is the same in each replay, and differs between runs and between purposes."""
+        return digest([self.seed, purpose])
+
+
+def all_surveys(read: Results) -> Surveys:
+    """Return every node's survey, or refuse."""
+    if read.failures():
+        raise Refusal(f"Not every node could be read, so this model was left as it is:\n{bullets(read.errors())}")
+    return read.surveys()

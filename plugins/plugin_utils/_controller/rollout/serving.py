@@ -1,0 +1,126 @@
+"""Bring one model to the plan, or to the deployment before. Pure."""
+
+from collections.abc import Sequence
+
+from ....module_utils._node.rollout import change, procedure, records
+from ....module_utils._node.rollout.batches import Rollout
+from ....module_utils._node.rollout.legs import Procedure, Results, take
+from ....module_utils._node.rollout.records import Record, Surveys
+from ....module_utils._node.rollout.swap import Turn
+from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.step_records import AcceptRequest, Planned, Recorded
+from ....module_utils._node.schema.unit_names import UNITS
+from ..config.findings import Refusal, bullets, merged
+from . import leaving, release_checks, report
+from .context import Context, Remark, all_surveys
+
+
+def releases_of(plan: Json) -> list[str]:
+    return sorted({model["release"] for model in plan["models"].values()})
+
+
+def _acceptance(run: Context, rollout: Rollout, keep: Sequence[str] = ()) -> AcceptRequest | None:
+    """Return what the nodes store once the change is proved. `keep` names releases that may not have run yet."""
+    if not rollout.needs_accepting():
+        return None
+    base, newest = rollout.base, max((each.generation for each in records.known(rollout.surveys)), default=0)
+    same = base if rollout.replaces_base else None
+    return AcceptRequest(
+        id=same.id if same else run.new_id("record", rollout.scope.slot),
+        generation=same.generation if same else newest + 1,
+        base=base.id if base else None,
+        prune=not same,
+        keep=list(keep),
+    )
+
+
+def _gate(run: Context, turn: Turn, rollout: Rollout, ranks: Json) -> Procedure[None]:
+    """Examine and rehearse the planned release on the model's nodes, and refuse it if that fails."""
+    requests = {name: rank["gate"] | {"env_of": turn.model} for name, rank in ranks.items()}
+    done = yield from take("gate", turn.slot, procedure.readmit(rollout) + procedure.GATE.on(requests))
+    problems = done.errors()
+    if not problems:
+        examined = {name: done.finished("gate")[name]["found"] for name in ranks}
+        workers = [name for name, rank in ranks.items() if "ray-worker" in rank["deployment"]["units"]]
+        env = next(iter(ranks.values()))["env"]
+        found = merged(map(run.settings.waived, release_checks.findings(examined, env, workers)))
+        if not (problems := [str(each) for each in found if each.status == "fail"]):
+            return run.messages.extend(found)
+        run.messages += [Remark("", "step_failed", name) for name in ranks]
+    raise Refusal(f"The release was not activated, because:\n{bullets(problems)}")
+
+
+def _towards_plan(run: Context, turn: Turn, plan: Json, units: list[str]) -> Procedure[tuple[Results, Rollout]]:
+    settings, scope = run.settings, run.scope(turn.slot)
+    target = Planned(
+        {name: rank["deployment"] for name, rank in plan["models"][turn.model]["nodes"].items()}, turn.model
+    )
+    read = yield from change.survey(scope, target, units)
+    surveys = all_surveys(read)
+    return read, Rollout(
+        scope,
+        units,
+        surveys,
+        target.deployments,
+        records.last_accepted(surveys),
+        target,
+        intent="change",
+        margin=None if "speed" in settings.skip_checks else settings.speed_margin,
+        changes_fabric="at_restart" in plan["fabric_timing"].values(),
+        change=run.new_id("change", turn.slot),
+    )
+
+
+def serve(run: Context, turn: Turn, plan: Json, units: list[str], is_gated: bool) -> Procedure[Json]:
+    """Gate a model, and switch to it unless the turn or the run is only about that. Return its report."""
+    model, view = plan["models"][turn.model], run.settings.of(turn.model)
+    read, rollout = yield from _towards_plan(run, turn, plan, units)
+    if run.check_mode:
+        return report.UNTOUCHED
+    only_gates = turn.do == "gate" or run.settings.stage_only
+    if only_gates or (not is_gated and any(batch.restarts for batch in rollout.batches())):
+        yield from _gate(run, turn, rollout, model["nodes"])
+    if only_gates:
+        resting = model["nodes"] if turn.do == "gate" and not view.serves else {}
+        done = yield from take(
+            "other", turn.slot, procedure.NOTE_GATE.on({n: {"id": model["gate_id"]} for n in resting})
+        )
+        if done.failures():
+            raise Refusal(f"The release has passed its gate, but that could not be stored:\n{bullets(done.errors())}")
+        return report.of_staging(rollout)
+    ending = yield from change.change(rollout, _acceptance(run, rollout, releases_of(plan)))
+    return report.of_change(rollout, read, ending, view)
+
+
+def _rollback_target(surveys: Surveys) -> Record:
+    """Return the last accepted deployment if a change was cut off, and else the one before it."""
+    unfinished = any(survey["attempt"] == "change" for survey in surveys.values())
+    candidates = records.accepted(surveys)[0 if unfinished else 1 :]
+    if not candidates:
+        raise Refusal("There is no earlier deployment to return to. Nothing was changed.")
+    if obstacles := candidates[0].obstacles(list(surveys)):
+        raise Refusal(
+            f"The earlier deployment, {records.title(candidates[0].document)}, cannot run any more: "
+            f"{'; '.join(obstacles)}. Nothing was changed. Name its version and model in the inventory and run "
+            "site.yml."
+        )
+    return candidates[0]
+
+
+def roll_back(run: Context) -> Procedure[Json]:
+    """Change to the deployment before this one, of the model that spark_only names. Return the run's report."""
+    model = leaving.model_to_roll_back(run.settings)
+    scope = run.scope(model)  # a node finds the slot by the model's name
+    record = _rollback_target(all_surveys((yield from change.survey(scope, None))))
+    read = yield from change.survey(scope, target := Recorded(record.id))
+    surveys = all_surveys(read)
+    if question := leaving.rollback_question(surveys, record.document):
+        run.messages.append(question)
+    if run.check_mode:
+        return report.UNTOUCHED
+    base, note = records.last_accepted(surveys), run.new_id("change", scope.slot)
+    rollout = Rollout(scope, list(UNITS), surveys, record.documents, base, target, "rollback", change=note)
+    ending = yield from change.change(rollout, _acceptance(run, rollout))
+    found = report.of_change(rollout, read, ending, run.settings.of(model))
+    run.messages += [Remark(found["text"], "conclusion")] * found["ok"]
+    return found
