@@ -12,6 +12,7 @@ from typing import Any
 
 sys.path.insert(0, "/opt/gb10/bin/gb10-node")
 from gb10_node.gateway import routing  # type: ignore[import-not-found]
+from gb10_node.schema.slots import FIRST  # type: ignore[import-not-found]
 
 ETC = Path("/etc/gb10")
 MODEL = json.loads((ETC / "deployment.json").read_text())["model"]["served_as"]
@@ -46,7 +47,7 @@ class Client:
 
 
 def measure(samples: int, streams: int) -> dict[str, Any]:
-    (replica,) = routing.replicas().values()
+    (replica,) = routing.replicas(FIRST).values()
     public = f"{replica['address'].rpartition(':')[0]}:{routing.public()['port']}"
     clients = {"direct": Client(replica["address"], "engine-key"), "gateway": Client(public, "api-key")}
     times: dict[str, list[float]] = {name: [] for name in clients}
@@ -57,7 +58,7 @@ def measure(samples: int, streams: int) -> dict[str, Any]:
     for client in crowd:
         client.send(400)
     responses = [client.first_token() for client in crowd]
-    at_once = sum(replica["requests"] for replica in routing.replicas().values())
+    at_once = sum(replica["requests"] for replica in routing.replicas(FIRST).values())
     complete = sum(response.read().rstrip().endswith(b"[DONE]") for response in responses)
     return {**times, "at_once": at_once, "complete": complete}
 

@@ -25,7 +25,7 @@ def work(given: Json, check_mode: bool) -> Json:
     fresh["api_key"] = f"gb10-{secrets.token_hex(24)}"
     return {
         "held": credentials.held(),
-        "cluster": sorted({*models.from_all(lambda: deployment.present().document.get("cluster", []))}),
+        "cluster": sorted({*models.from_all(lambda slot: deployment.present(slot).document.get("cluster", []))}),
         "fresh": fresh,
         "rotate": credentials.to_rotate(),
         "running": models.from_all(deployment.running),

@@ -17,8 +17,9 @@ from ..module_utils._node.diagnostics import damage
 from ..module_utils._node.engine import kinds
 from ..module_utils._node.gateway import routing
 from ..module_utils._node.network import observe_network
-from ..module_utils._node.schema import paths, slots
+from ..module_utils._node.schema import paths
 from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.schema.slots import Slot
 
 
 def _serving(deployment: Json) -> Json:
@@ -32,8 +33,8 @@ def _serving(deployment: Json) -> Json:
     }
 
 
-def _model() -> Json:
-    if not (deployment := read_json(slots.own(paths.DEPLOYMENT))):
+def _model(slot: Slot) -> Json:
+    if not (deployment := read_json(slot.own(paths.DEPLOYMENT))):
         return {}
     kind = kinds.noted(deployment["model"]["served_as"])
     return {"model": deployment["model"]["served_as"], "kind": kind and kind.name, "serving": _serving(deployment)}
@@ -49,12 +50,11 @@ def _gateway(names: list[str]) -> Json:
         raise NodeError(f"{' '.join(damaged)} The model may well be serving. `gb10 up` mends that.")
     if not deployed or not public:
         raise NodeError("No model has been deployed here. Run `gb10 up` first.")
-    routed = models.in_slots(routing.addresses, map(models.slot_of, names))
     return {
         **public,
         "api_key": credentials.read()["api_key"],
         "named_keys": credentials.named(),
-        "routed": [name for name in names if routed[models.slot_of(name)]],
+        "routed": [name for name in names if routing.addresses(models.slot_of(name))],
         "certificate": routing.certificate(),
         "network": observe_network.observe(),
     }

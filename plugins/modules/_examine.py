@@ -12,6 +12,7 @@ from ..module_utils._node.diagnostics import check_collect, gpu_probe
 from ..module_utils._node.network import bandwidth
 from ..module_utils._node.release import fp8_fallback
 from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.schema.slots import Slot
 
 
 def work(given: Json, check_mode: bool) -> Json:
@@ -20,7 +21,7 @@ def work(given: Json, check_mode: bool) -> Json:
         case "node":
             return {"found": check_collect.examine(request)}
         case "start_probe":
-            gpu_probe.start(request, given["script"])
+            gpu_probe.start(Slot(given["slot"]), request, given["script"])
         case "collect_probe":
             return {"result": gpu_probe.collect()}
         case "note_failed_probes":
@@ -37,4 +38,4 @@ def work(given: Json, check_mode: bool) -> Json:
 
 
 if __name__ == "__main__":
-    run_module(work, action={"required": True}, request={"type": "dict"}, model={}, script={})
+    run_module(work, action={"required": True}, request={"type": "dict"}, slot={}, script={})

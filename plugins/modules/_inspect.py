@@ -25,7 +25,11 @@ def work(given: Json, check_mode: bool) -> Json:
         return {"found": scrubber.value(found) | {"deployed_by": program_version.read()}}
     if given["read"] == "logs":
         return {"found": doctor_collect.pack(log_tail.fetch(given["request"], scrubber))}
-    return {"found": doctor_collect.pack(models.by_name(lambda: doctor_collect.collect(scrubber), given["models"]))}
+    return {
+        "found": doctor_collect.pack(
+            models.by_name(lambda slot: doctor_collect.collect(slot, scrubber), given["models"])
+        )
+    }
 
 
 if __name__ == "__main__":

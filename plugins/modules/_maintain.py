@@ -28,7 +28,7 @@ def _standing(request: Json, downloads: str, check_mode: bool) -> Standing:
     proxies = json.loads(downloads)["env"] if request["simulate"] else {}
     return Standing(
         needs_reboot=os_update.REBOOT_REQUIRED.exists(),
-        has_rebooted=any(models.in_slots(lambda: history.has_rebooted_in(MAINTENANCE)).values()),
+        has_rebooted=any(history.has_rebooted_in(slot, MAINTENANCE) for slot in models.slots_in_use()),
         next_kernel=grub.next_kernel(Path("/")),
         simulation=os_update.simulate(proxies, request["firmware"], check_mode) if request["simulate"] else None,
     )
@@ -53,7 +53,9 @@ def work(given: Json, check_mode: bool) -> Json:
         if given["action"] == "standing":
             return {"found": _standing(request, given["downloads"], check_mode)}
         if given["action"] == "examine":
-            gated = {release: check_collect.gate(release, request["target"], None) for release in request["releases"]}
+            gated = {
+                release: check_collect.examine_release(release, request["target"]) for release in request["releases"]
+            }
             return {"found": {"releases": gated, "path_faults": ping.faults(request["paths"], patience=60)}}
         if check_mode:
             return {"changed": True}

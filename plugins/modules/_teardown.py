@@ -9,6 +9,7 @@ author: The gb10.cluster contributors
 
 from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.schema.json_values import Json
+from ..module_utils._node.schema.slots import Slot
 from ..module_utils._node.teardown import services, teardown
 
 
@@ -17,6 +18,8 @@ def work(given: Json, check_mode: bool) -> Json:
         return teardown.halt(given["staying"], check_mode, given["only"])
     if given["action"] == "prepare":
         return teardown.prepare(given["confirm_timeout"], check_mode)
+    if given["action"] == "remove_watchdog":
+        return {"changed": services.remove_watchdog(Slot(given["slot"]), check_mode)}
     if given["action"] == "remove_service":
         return {"changed": services.REMOVE[given["service"]](check_mode)}
     return teardown.remove_all(given["store"], given["keep_models"], given["others_stay"], check_mode)
@@ -25,9 +28,9 @@ def work(given: Json, check_mode: bool) -> Json:
 if __name__ == "__main__":
     run_module(
         work,
-        action={"choices": ["halt", "prepare", "remove_service", "remove"], "required": True},
+        action={"choices": ["halt", "prepare", "remove_watchdog", "remove_service", "remove"], "required": True},
         staying={"type": "dict", "default": {}},
-        model={},
+        slot={},
         only={"type": "list", "default": []},
         confirm_timeout={"type": "int"},
         service={"choices": list(services.REMOVE)},

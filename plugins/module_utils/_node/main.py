@@ -12,8 +12,8 @@ from .model import model_job, store_move
 from .network import fabric, fabric_undo
 from .release import nccl, release
 from .release.container import docker, run, stage
-from .schema import slots
 from .schema.job_specs import ImageJob, PackagesJob, kind_of, release_job_type
+from .schema.slots import Slot
 from .transfer import share
 from .watchdog import daemon, takeover
 
@@ -31,8 +31,7 @@ _JOBS: dict[str, Callable[[jobs.Job], None]] = {
 
 def main() -> int | str:
     arguments = sys.argv[1:]
-    if arguments and arguments[0].startswith("--slot="):
-        slots.select(arguments.pop(0).removeprefix("--slot="))
+    slot = Slot(arguments.pop(0).removeprefix("--slot=") if arguments and arguments[0].startswith("--slot=") else "")
     try:
         match arguments:
             case ["job", name] if kind_of(name) in _JOBS:
@@ -46,21 +45,21 @@ def main() -> int | str:
 
                 return metrics.run()
             case ["launch", unit]:
-                launch.launch(unit)
+                launch.launch(slot, unit)
             case ["prepare", unit]:
-                launch.prepare(unit)
+                launch.prepare(slot, unit)
                 return 0
             case ["contain", unit]:
                 run.contain(unit)
             case ["discard", unit]:
-                docker.discard(unit)
+                docker.discard(slot.unit(unit))
                 return 0
             case ["share", *addresses]:
                 return share.serve(addresses)
             case ["watchdog"]:
-                daemon.watch()
+                daemon.watch(slot)
             case ["step", file]:
-                takeover.execute(Path(file))
+                takeover.execute(slot, Path(file))
                 return 0
             case ["fabric-undo"]:
                 return fabric_undo.undo()

@@ -31,7 +31,7 @@
         - name: Start the GPU probe
           gb10.cluster._examine:
             action: start_probe
-            model: "{{ _check_asked.nodes[inventory_hostname].probed_model }}"
+            slot: "{{ _check_asked.nodes[inventory_hostname].probed_model }}"
             request: "{{ _check_asked.nodes[inventory_hostname].probe }}"
             script: "{{ lookup('ansible.builtin.file', 'gpu_probe.py') }}"
 

@@ -2,9 +2,8 @@
 # Each model has a watchdog: gb10-watchdog, or gb10-watchdog-NAME.
 - name: Remove the watchdog
   gb10.cluster._teardown:
-    action: remove_service
-    service: gb10-watchdog
-    model: "{{ item }}"
+    action: remove_watchdog
+    slot: "{{ item }}"
   loop: "{{ _preflight_plan.setup[inventory_hostname].idle_watchdogs }}"
 
 # The plan renders each file from the template of its name, and lists it only if the node's differs.

@@ -20,6 +20,7 @@ from gb10_node.base import credentials
 from gb10_node.base.errors import NodeError
 from gb10_node.gateway import gateway_setup, routing
 from gb10_node.schema import paths
+from gb10_node.schema.slots import FIRST
 
 A, B = "a", "b's #2/ü +%41"
 PORT = routing.public()["port"]
@@ -29,7 +30,7 @@ KEYS = credentials.read()
 def until(condition):
     deadline = time.monotonic() + 30
     while not condition():
-        assert time.monotonic() < deadline, routing.replicas()
+        assert time.monotonic() < deadline, routing.replicas(FIRST)
         time.sleep(0.02)
 
 
@@ -81,7 +82,7 @@ class Engine(ThreadingHTTPServer):
         """A health check hangs up early."""
 
     def admit(self):
-        routing.admit({self.name: f"127.0.0.1:{self.server_port}"})
+        routing.admit(FIRST, {self.name: f"127.0.0.1:{self.server_port}"})
         return self
 
     def kill(self):
@@ -168,7 +169,7 @@ def nothing_ready_is_a_503():
     engine = Engine(A).admit()
     engine.kill()
     assert error(send("/v1/completions")) == (503, "service_unavailable")
-    until(lambda: not routing.replicas()[A]["up"])
+    until(lambda: not routing.replicas(FIRST)[A]["up"])
     refused()
     Engine(A, engine.server_port).admit()
     assert served_by() == A
@@ -177,7 +178,7 @@ def nothing_ready_is_a_503():
 def requests_go_to_the_least_busy_and_run_once():
     engines = {name: Engine(name).admit() for name in (A, B)}
     stream = long_stream()
-    (idle,) = (name for name in engines if not routing.replicas()[name]["requests"])
+    (idle,) = (name for name in engines if not routing.replicas(FIRST)[name]["requests"])
     assert {served_by() for _ in range(4)} == {idle}
     assert error(send("/crash")) == (502, "bad_gateway")
     assert [path for engine in engines.values() for path, _ in engine.seen].count("/crash") == 1
@@ -196,7 +197,7 @@ def a_client_that_leaves_ends_its_request_and_upgrades_pass():
     connection.request("POST", "/silent", headers={"Authorization": f"Bearer {KEYS['api_key']}"})
     until(lambda: engine.seen)
     connection.close()
-    until(lambda: engine.finish.is_set() and not routing.replicas()[A]["requests"])
+    until(lambda: engine.finish.is_set() and not routing.replicas(FIRST)[A]["requests"])
     connection = connect()
     response = send("/v1/realtime", "GET", over=connection, Connection="upgrade", Upgrade="echo")
     assert response.status == 101
@@ -210,17 +211,17 @@ def a_hold_reaches_across_reloads_and_restarts():
     assert served_by(over=kept) == A
     Engine(B).admit()  # a reload, which leaves both connections in the older process
     record = {path: path.stat().st_mtime_ns for path in (routing.PLACES.etc, *routing.PLACES.etc.iterdir())}
-    routing.hold([A, "nobody"])
-    held = routing.replicas()[A]
+    routing.hold(FIRST, [A, "nobody"])
+    held = routing.replicas(FIRST)[A]
     assert (held["held"], held["up"], held["requests"]) == (True, True, 1)
     assert {served_by(over=kept) for _ in range(4)} == {B}
     first.finish.set()
     assert stream.read().decode() == A
-    until(lambda: not routing.replicas()[A]["requests"])
+    until(lambda: not routing.replicas(FIRST)[A]["requests"])
     for verb in ("reload", "restart"):
         subprocess.run(["systemctl", verb, "gb10-gateway"], check=True)
-        routing.hold([A] if verb == "reload" else [])
-        assert routing.replicas()[A]["held_since"] == held["held_since"]
+        routing.hold(FIRST, [A] if verb == "reload" else [])
+        assert routing.replicas(FIRST)[A]["held_since"] == held["held_since"]
         assert {served_by() for _ in range(4)} == {B}
     first.admit()
     assert {served_by() for _ in range(4)} == {A, B}
@@ -242,8 +243,8 @@ def rolling_both_replicas_loses_no_request():
             for turn in range(6):
                 old = engines[turn % 2]
                 until(lambda old=old: len(old.seen) > 10)
-                routing.hold([old.name])
-                until(lambda old=old: not routing.replicas()[old.name]["requests"])
+                routing.hold(FIRST, [old.name])
+                until(lambda old=old: not routing.replicas(FIRST)[old.name]["requests"])
                 old.kill()
                 # In the later turns the address changes too, which takes a reload.
                 engines[turn % 2] = Engine(old.name, old.server_port if turn < 2 else 0).admit()
@@ -316,8 +317,8 @@ def a_new_port_and_key_cut_no_stream_and_a_bad_change_is_refused():
 
 
 if __name__ == "__main__":
-    own = {name: replica["address"] for name, replica in routing.replicas().items()}
+    own = {name: replica["address"] for name, replica in routing.replicas(FIRST).items()}
     with contextlib.ExitStack() as stack:
-        stack.callback(routing.admit, own, [A, B])
-        routing.hold(list(own))
+        stack.callback(routing.admit, FIRST, own, [A, B])
+        routing.hold(FIRST, list(own))
         globals()[sys.argv[1]]()

@@ -16,7 +16,7 @@ sys.path.insert(0, "/opt/gb10/bin/gb10-node")
 
 from gb10_node.base import credentials
 from gb10_node.gateway import routing
-from gb10_node.schema import slots
+from gb10_node.schema.slots import Slot
 
 KEYS = credentials.read()
 LARGE = (
@@ -150,7 +150,7 @@ def streams_and_websockets_pass_as_they_come():
     stream = begin("/stream", b'{"model": "coder"}').getresponse()
     assert stream.readline() == b"\n"
     subprocess.run(["systemctl", "reload", "gb10-gateway"], check=True)
-    assert routing.replicas()["echo"]["requests"] == 1
+    assert routing.replicas(Slot("coder"))["echo"]["requests"] == 1
     release.set()
     assert stream.read() == b"end"
     connection = begin("/silent", b'{"model": "coder"}')
@@ -180,9 +180,8 @@ def memory_stays_bounded_under_many_large_uploads():
 if __name__ == "__main__":
     engine = Engine(("127.0.0.1", 0), Handler)
     threading.Thread(target=engine.serve_forever, daemon=True).start()
-    slots.select("coder")
     try:
-        routing.admit({"echo": f"127.0.0.1:{engine.server_port}"})
+        routing.admit(Slot("coder"), {"echo": f"127.0.0.1:{engine.server_port}"})
         globals()[sys.argv[1]]()
     finally:
-        routing.admit({}, ["echo"])
+        routing.admit(Slot("coder"), {}, ["echo"])

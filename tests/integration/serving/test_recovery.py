@@ -151,7 +151,7 @@ class TestNative(BothExecutors):
 
     def test_a_hold_that_a_killed_run_left_is_lifted(self, owner):
         hold = "import sys; sys.path[:0] = ['/opt/gb10/bin/gb10-node']; import gb10_node.gateway.routing as g; "
-        owner.lab.exec("spark1", "python3", "-c", hold + "g.hold(['spark1'])")
+        owner.lab.exec("spark1", "python3", "-c", hold + "g.hold(g.Slot(''), ['spark1'])")
         assert not owner.ask(seconds=3)
         owner.sh("spark1", """echo '{"format": 1, "since": {"spark1": 1}}' > /run/gb10/gateway/holds.json""")
         serves_again(owner)

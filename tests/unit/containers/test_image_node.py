@@ -23,6 +23,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.release.contain
     units,
 )
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
 
 ENTRY = {"Config": "c.json", "Layers": ["a/layer.tar", "b/layer.tar"], "RepoTags": ["owners:latest"]}
@@ -166,10 +167,10 @@ def test_the_rehearsal_does_not_blame_the_owner_for_the_images_variables():
 def test_the_override_goes_and_the_owners_stays(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "UNITS", tmp_path)
     for unit in ("ray-head", "vllm-serve"):
-        units.set_up(unit, True)
+        units.set_up(FIRST, unit, True)
     (tmp_path / "ray-head.service.d/mine.conf").touch()
     for unit in ("ray-head", "vllm-serve"):
-        units.set_up(unit, False)
+        units.set_up(FIRST, unit, False)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["mine.conf", "ray-head.service.d"]
 
 

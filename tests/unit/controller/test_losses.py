@@ -7,6 +7,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import d
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.deployment import FullDeployment
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import steps
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.plan import CONCERNS
 from clusters import facts_of, inventory, make
 from test_transition import CABLE, RING, carry_over, serving
@@ -81,33 +82,33 @@ class Head:
         monkeypatch.setattr(paths, "ATTEMPT", folder / "attempt.json")
         monkeypatch.setattr(paths, "CHANGE", folder / "change.json")
         monkeypatch.setattr(history.release, "point", lambda *_: None)
-        monkeypatch.setattr(deployment, "present", lambda: self.present)
-        monkeypatch.setattr(steps.stopping, "stop", lambda _: None)
-        monkeypatch.setattr(deployment, "switch", lambda wanted, _: setattr(self, "present", wanted))
-        monkeypatch.setattr(observe.owners_env, "in_use", lambda: self.present.secret_env)
+        monkeypatch.setattr(deployment, "present", lambda _: self.present)
+        monkeypatch.setattr(steps.stopping, "stop", lambda *_: None)
+        monkeypatch.setattr(deployment, "switch", lambda _, wanted, units: setattr(self, "present", wanted))
+        monkeypatch.setattr(observe.credentials, "env", lambda _: self.present.secret_env)
 
     def _accept(self):
         self.generation += 1
-        history.accept(str(self.generation), self.generation, str(self.generation - 1), None)
+        history.accept(FIRST, str(self.generation), self.generation, str(self.generation - 1), None)
 
     def change(self, variables, is_cut_off=False):
         settings = inventory(**variables)
-        history.begin("change")
+        history.begin(FIRST, "change")
         self.present = FullDeployment(make(settings).first.nodes["spark1"].deployment, {}, dict(settings.env))
         if not is_cut_off:
             self._accept()
 
     def roll_back(self):
-        is_cut_off = history.attempt() == "change"
-        record = history.records()[0 if is_cut_off else 1]["id"]
-        steps.switch({"record": record, "restart": True, "intent": "rollback", "units": [], "change": None})
-        history.accept(record, self.generation, record, None) if is_cut_off else self._accept()
+        is_cut_off = history.attempt(FIRST) == "change"
+        record = history.records(FIRST)[0 if is_cut_off else 1]["id"]
+        steps.switch(FIRST, {"record": record, "restart": True, "intent": "rollback", "units": [], "change": None})
+        history.accept(FIRST, record, self.generation, record, None) if is_cut_off else self._accept()
 
     def losses(self, variables):
         settings = inventory(**variables)
         facts = facts_of(settings)
         shown = observe.owners_env.shown(self.present.document, self.present.secret_env)
-        facts["spark1"]["state"].update(deployment=shown, rolled_back=observe._rolled_back({"": settings.env}))
+        facts["spark1"]["state"].update(deployment=shown, rolled_back=observe._rolled_back(FIRST, {"": settings.env}))
         return kinds(settings, facts)
 
 
@@ -151,8 +152,8 @@ def test_a_rollback_is_remembered_until_another_change_is_accepted(head):
     head.change(sequences(3))
     head.change(sequences(4))
     head.roll_back()
-    history.note_speed("3", 10)
-    history.accept("3", 3, "3", None)  # as an update does with a rebuilt release
+    history.note_speed(FIRST, "3", 10)
+    history.accept(FIRST, "3", 3, "3", None)  # as an update does with a rebuilt release
     assert head.losses(sequences(4)) == ["rolled_back"]
     head.roll_back()
     assert (head.losses(sequences(4)), head.losses(sequences(3))) == ([], ["rolled_back"])
@@ -170,5 +171,5 @@ def test_a_return_by_editing_the_inventory_is_no_rollback(head):
 def test_a_history_without_the_record_of_a_rollback_still_shows_one(head, numbers, expected):
     for number in numbers:
         head.change(sequences(number))
-    store.write_json(paths.HISTORY, {"accepted": history.records()})
+    store.write_json(paths.HISTORY, {"accepted": history.records(FIRST)})
     assert head.losses(sequences(4)) == expected

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import failed_proof
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import diagnosis
@@ -146,7 +147,7 @@ def test_a_change_that_failed_its_proof_is_told_with_the_reason(pair, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(failed_proof.paths, "LOGS", tmp_path)
         patch.setattr("time.time", lambda: noted)
-        failed_proof.note("The model is too slow.")
+        failed_proof.note(FIRST, "The model is too slow.")
     pair.cases["spark1"]["files"] = {path.name: path.read_text() for path in tmp_path.glob("*.log")}
     pair.say(200, "Starting vllm-serve from the release 0.35.0-abc")
     pair.say(205, READY)

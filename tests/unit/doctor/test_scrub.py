@@ -3,6 +3,7 @@ import tarfile
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import scrub
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import doctor_collect, excerpt, journal
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions, settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import bundle
@@ -114,7 +115,7 @@ def test_files_are_bounded_scrubbed_and_no_link_is_followed(tmp_path):
         (folder := tmp_path / f"evidence/20260101T00000{second}Z").mkdir(parents=True)
         (folder / "reason.json").write_text("{}")
         (folder / "link").symlink_to(tmp_path / "history.json")
-    found = doctor_collect.files(tmp_path, scrub.Scrubber(["opensesame"]))
+    found = doctor_collect.files(FIRST, tmp_path, scrub.Scrubber(["opensesame"]))
     assert list(found) == ["model.log", *(f"evidence/20260101T00000{n}Z/reason.json" for n in (2, 3, 4))]
     lines = found["model.log"].splitlines()
     assert (lines[0], lines[-1]) == ("first", "last")

@@ -3,6 +3,7 @@ import json
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drift_report
@@ -44,7 +45,7 @@ def cluster(count):
 
 def test_nodes_that_agree_give_one_ok():
     names, facts, software = cluster(3)
-    report = drift_report.compare(names, facts, software, dict.fromkeys(names, DEPLOYMENT))
+    report = drift_report.compare(FIRST, names, facts, software, dict.fromkeys(names, DEPLOYMENT))
     assert ([finding.status for finding in report.findings], report.rows) == (["ok"], [])
 
 
@@ -71,7 +72,7 @@ def test_the_odd_node_out_is_named(where, value, item, status):
     for key in parents:
         place = place[key]
     place[last] = value
-    report = drift_report.compare(names, facts, software, dict.fromkeys(names, DEPLOYMENT))
+    report = drift_report.compare(FIRST, names, facts, software, dict.fromkeys(names, DEPLOYMENT))
     assert [(row["item"], row["odd"]) for row in json.loads(json.dumps(report.rows))] == [(item, ["spark2"])]
     assert [(each.node, each.status, bool(each.remedy)) for each in report.findings] == [("spark2", status, True)]
 
@@ -84,7 +85,7 @@ def test_of_two_nodes_one_is_blamed_only_with_something_to_go_by():
     found["packages"] = {"torch": "2.8", "six": "1"}
     found["differences"] = package_drift.compare(found["packages"], {"torch": "2.9+cu130"}, "the lock")
     found["differences"].append({"kind": "edited", "package": "torch", "message": "m", "files": ["x.py"], "count": 1})
-    report = drift_report.compare(names, facts, software, {})
+    report = drift_report.compare(FIRST, names, facts, software, {})
     blamed = {key: ["spark2"] for key in ["package six", "package torch", "files of torch", "fabric MTU"]}
     assert {row["item"]: row["odd"] for row in report.rows} == {**blamed, "kernel": []}
     assert [line.split()[0] for line in report.table().splitlines() if line.endswith("they differ")] == ["kernel"]
@@ -94,6 +95,6 @@ def test_of_two_nodes_one_is_blamed_only_with_something_to_go_by():
 def test_an_unreachable_node_is_unknown(reached):
     names, facts, software = cluster(2)
     facts, software = ({name: each[name] for name in names[:reached]} for each in (facts, software))
-    report = drift_report.compare(names, facts, software, {})
+    report = drift_report.compare(FIRST, names, facts, software, {})
     assert [(each.node, each.status) for each in report.findings] == [(name, "unknown") for name in names[reached:]]
     assert "unknown" in report.table()

@@ -12,6 +12,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe_software
 from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import drift_lock, package_drift
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.modules import package_drift_info
 
 SITE = "lib/python3.12/site-packages"
@@ -160,7 +161,7 @@ def test_a_process_is_compared_with_its_stored_arguments(tmp_path):
     argv = [str(tmp_path / "vllm"), "serve", "--hf-token", "hush"]
     with subprocess.Popen([sys.executable, *argv], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        same, other = (observe_software.process(str(child.pid), stored) for stored in (argv, argv[:2]))
+        same, other = (observe_software.process(FIRST, str(child.pid), stored) for stored in (argv, argv[:2]))
         child.communicate(b"\n")
     assert (same["as_stored"], other["as_stored"]) == (True, False)
     assert "hush" not in json.dumps(same)

@@ -1,7 +1,7 @@
 """spark_api_address: what is refused, what each node gets, how gateways are steered together, and what status says."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import batches
+from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import batches, procedure
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_values import digest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.step_records import Present
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions
@@ -101,8 +101,9 @@ def restart_of_the_second(second_has):
     same = {"stale": [], "differs": False, "running": True, "watch": {}, "attempt": None, "gateway": routes}
     surveys = {name: same | {"document": document} for name, document in documents.items()}
     surveys["spark2"] |= second_has
-    made = rollout.Rollout("spark1", ["vllm-serve"], surveys, documents, None, Present(), "change", 9)
-    return made, made.restart_of(["spark2"])
+    scope = batches.Scope("", "spark1", list(surveys), 9)
+    made = batches.Rollout(scope, ["vllm-serve"], surveys, documents, None, Present(), "change")
+    return made, {step.name: step.requests for step in procedure.resume(made, ["spark2"], None)}
 
 
 def test_a_replica_is_drained_and_admitted_at_every_gateway():

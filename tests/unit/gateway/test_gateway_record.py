@@ -5,6 +5,7 @@ import shutil
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 from tests.unit.controller.clusters import inventory, make
 
@@ -20,34 +21,34 @@ def places(tmp_path, monkeypatch):
 
 
 def held():
-    return [name for name, replica in routing.replicas().items() if replica["held"]]
+    return [name for name, replica in routing.replicas(FIRST).items() if replica["held"]]
 
 
 def test_a_bare_node_has_nothing(places):
-    routing.hold(["spark1"])
-    assert (routing.replicas(), routing.public()) == ({}, None)
+    routing.hold(FIRST, ["spark1"])
+    assert (routing.replicas(FIRST), routing.public()) == ({}, None)
     assert not routing.remove(False)
     assert not places.etc.exists()
 
 
 def test_a_hold_keeps_its_age_until_the_replica_is_admitted():
-    routing.admit(TWO)
-    routing.hold(["spark1", "unknown"])
-    first = routing.replicas()["spark1"]
-    routing.hold(list(TWO))
-    assert routing.replicas()["spark1"] == first
-    routing.admit({"spark1": TWO["spark1"]})
+    routing.admit(FIRST, TWO)
+    routing.hold(FIRST, ["spark1", "unknown"])
+    first = routing.replicas(FIRST)["spark1"]
+    routing.hold(FIRST, list(TWO))
+    assert routing.replicas(FIRST)["spark1"] == first
+    routing.admit(FIRST, {"spark1": TWO["spark1"]})
     assert held() == ["spark 2"]
-    assert routing.replicas()["spark1"] == first | {"held": False, "held_since": None, "up": False, "requests": 0}
+    assert routing.replicas(FIRST)["spark1"] == first | {"held": False, "held_since": None, "up": False, "requests": 0}
 
 
 def test_a_reboot_keeps_the_replicas_and_their_holds(places):
-    routing.admit(TWO)
-    routing.hold(list(TWO))
+    routing.admit(FIRST, TWO)
+    routing.hold(FIRST, list(TWO))
     for still_held in (sorted(TWO), ["spark 2"]):
         shutil.rmtree(places.holds.parent)
-        assert (routing.addresses(), sorted(held())) == (TWO, still_held)
-        routing.admit({"spark1": TWO["spark1"]})
+        assert (routing.addresses(FIRST), sorted(held())) == (TWO, still_held)
+        routing.admit(FIRST, {"spark1": TWO["spark1"]})
     (read_at_boot,) = places.lasting_holds.iterdir()
     assert f"setenv GB10_WEIGHT_{haproxy_config.server('spark 2')} 0" in read_at_boot.read_text()
 
@@ -56,37 +57,37 @@ def test_a_hold_replaces_a_unit_that_would_forget_it(places, monkeypatch):
     commands = []
     monkeypatch.setattr(routing, "run", commands.append)
     routing.UNIT_FILE.write_text(f"ExecStart=/usr/sbin/haproxy -f {places.holds} -f {places.config}")
-    routing.admit(TWO)
+    routing.admit(FIRST, TWO)
     for _ in range(2):
-        routing.hold(["spark1"])
+        routing.hold(FIRST, ["spark1"])
     assert f"-f {places.lasting_holds} " in routing.UNIT_FILE.read_text()
     assert commands == [["systemctl", "daemon-reload"]]
 
 
 def test_a_dropped_replica_leaves_no_hold_behind():
-    routing.admit(TWO)
-    routing.hold(["spark1"])
-    routing.admit({}, ["spark1", "unknown"])
-    assert (list(routing.replicas()), held()) == (["spark 2"], [])
+    routing.admit(FIRST, TWO)
+    routing.hold(FIRST, ["spark1"])
+    routing.admit(FIRST, {}, ["spark1", "unknown"])
+    assert (list(routing.replicas(FIRST)), held()) == (["spark 2"], [])
 
 
 @pytest.mark.parametrize("address", ["spark1:8871", "10.0.0.1", "10.0.0.1:0", "10.0.0.1:80 backup", "fe80::1%a b:80"])
 def test_only_an_address_and_port_is_admitted(address):
     with pytest.raises(NodeError, match="spark1 has the address"):
-        routing.admit({"spark1": address})
-    assert routing.replicas() == {}
+        routing.admit(FIRST, {"spark1": address})
+    assert routing.replicas(FIRST) == {}
 
 
 def test_sixteen_replicas_at_most():
-    routing.admit({f"spark{n}": f"10.0.0.{n}:8871" for n in range(16)})
+    routing.admit(FIRST, {f"spark{n}": f"10.0.0.{n}:8871" for n in range(16)})
     with pytest.raises(NodeError, match="at most 16"):
-        routing.admit({"more": "10.0.0.99:8871"})
+        routing.admit(FIRST, {"more": "10.0.0.99:8871"})
 
 
 def test_removal(places):
-    routing.admit(TWO)
+    routing.admit(FIRST, TWO)
     assert routing.remove(True)
-    assert routing.addresses() == TWO
+    assert routing.addresses(FIRST) == TWO
     assert routing.remove(False)
     assert not places.etc.exists()
     assert not places.holds.exists()

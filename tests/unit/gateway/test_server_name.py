@@ -10,6 +10,7 @@ import pytest
 import yaml
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub import Scrubber
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import status
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import (
     own_monitoring,
@@ -142,10 +143,10 @@ def test_status_endpoint_and_plan_warn_of_a_certificate_that_has_ended(year, has
     assert (ENDED in shown.stderr, ENDED in shown.stdout) == (has_ended, False)
 
     for name, value in {"public": public, "certificate": own, "replicas": {}}.items():
-        monkeypatch.setattr(status.routing, name, lambda value=value: value)
+        monkeypatch.setattr(status.routing, name, lambda *_, value=value: value)
     node = dict.fromkeys(("deployment", "watchdog", "token", "run", "attempt", "memory"))
     node |= {"units": {}, "jobs": {}, "errors": [], "network": network}
-    node |= {"gateway": Scrubber([]).value(status._gateway())}
+    node |= {"gateway": Scrubber([]).value(status._gateway(FIRST))}
     report = status_report.make(cluster(), {"spark1": node}, {"spark2": "timed out"})
     assert report["url"] == "https://llm.example:8000/v1"
     assert (f"spark1: the gateway's {ENDED}" in " ".join(report["notes"])) == has_ended

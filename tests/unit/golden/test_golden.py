@@ -11,6 +11,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import remove
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import env_files
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_values import digest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 from tests.unit.controller.clusters import inventory, make
 
@@ -47,7 +48,7 @@ def files_of(made):
         files[f"{name}/deployment.json"] = as_text(deployment)
         files |= {f"{name}/{Path(path).name}": text for path, text in node["fabric_change"].pop("files").items()}
         files |= {place(name, path): text for path, text in setup[name]["writes"].items()}
-        files |= {f"{name}/{path.name}": text for path, text in env_files.texts(deployment, {}).items()}
+        files |= {f"{name}/{path.name}": text for path, text in env_files.texts(FIRST, deployment, {}).items()}
         files[f"{name}/firewall.nft"] = setup[name]["firewall_rules"]
         if gateway := setup[name]["gateway"]:
             files[f"{name}/haproxy.cfg"] = gateway["config"]

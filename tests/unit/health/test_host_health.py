@@ -2,6 +2,7 @@ import json
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe_health
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import health_checks
 
 PORT = {"state": "ACTIVE", "gbps": 200, "roce_v2": ["10.0.0.1"]}
@@ -30,7 +31,7 @@ def node(switched):
 
 
 def judge(node, **changes):
-    return list(health_checks.findings("spark1", node, {**HEALTHY, **changes}))
+    return list(health_checks.findings(FIRST, "spark1", node, {**HEALTHY, **changes}))
 
 
 def write(root, files):

@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, store, systemd
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import gpu_probe
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 
 ROOT = Path(__file__).parents[3]
@@ -28,9 +29,7 @@ def spawned(monkeypatch, tmp_path):
     monkeypatch.setattr(gpu_probe, "FOLDER", tmp_path / "probe")
     monkeypatch.setattr(gpu_probe, "attempt", lambda command: None)
     monkeypatch.setattr(paths, "DEPLOYMENT", tmp_path / "deployment.json")
-    monkeypatch.setattr(
-        credentials, "read", lambda: dict.fromkeys(credentials._FILES, "") | {"env": {"HF_TOKEN": SECRET}}
-    )
+    monkeypatch.setattr(credentials, "env", lambda _: {"HF_TOKEN": SECRET})
     monkeypatch.setattr(systemd, "is_alive", lambda unit: False)
     monkeypatch.setattr(systemd, "spawn", spawn)
     unit = {"release": "r", "env": {"PYTHONPATH": str(tmp_path)}}
@@ -39,7 +38,7 @@ def spawned(monkeypatch, tmp_path):
 
 
 def probe(serving=False):
-    gpu_probe.start({"serving": serving}, SCRIPT.read_text())
+    gpu_probe.start(FIRST, {"serving": serving}, SCRIPT.read_text())
     assert not (gpu_probe.FOLDER / "input").exists()
     result = gpu_probe.collect()
     assert not gpu_probe.FOLDER.exists()
@@ -74,7 +73,7 @@ def test_memory_is_read_again_beside_a_model(spawned, monkeypatch):
 
 
 def test_the_probe_has_the_engines_limits_and_hardening():
-    lines = templates.render("vllm_serve", "vllm-serve.service").splitlines()
+    lines = templates.render("vllm_serve", "vllm-serve.service", slot=FIRST).splitlines()
     kinds = ("User", "Group", "Working", "Limit", "NoNew", "Protect", "Private", "Restrict", "Device")
     kinds += ("Capability", "Lock", "SystemCall")
     assert {line for line in lines if line.startswith(kinds)} == set(gpu_probe.AS_THE_ENGINE)

@@ -10,6 +10,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import rehearsal, rehearsal_script
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release_folders
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.serve_args import to_argv
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import release_checks
 
@@ -121,7 +122,7 @@ def gate(tmp_path, monkeypatch):
         monkeypatch.setattr(rehearsal, "_run", lambda *_: asked.append(1) or [{"verdict": verdict}])
         arguments = ["serve", model, f"--chat-template={tmp_path}/chat.jinja"]
         wanted = {"release": "r", "arguments": arguments, "env": {}, "owners_env": owners_env}
-        assert rehearsal.rehearse("r", wanted, {"driver_cuda": driver}) == [{"verdict": verdict}]
+        assert rehearsal.rehearse(FIRST, "r", wanted, {"driver_cuda": driver}) == [{"verdict": verdict}]
         return bool(asked)
 
     return asks

@@ -19,7 +19,8 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import change_note, legs, steps, swap
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, slots
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import Slot
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.unit_names import UNITS
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import takeover
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.finisher import Finisher
@@ -121,9 +122,9 @@ class Cluster:
         return self.ranks[""]
 
     @contextmanager
-    def on(self, name, slot=""):
+    def on(self, name):
         """Make the product's files those of one node."""
-        with pytest.MonkeyPatch.context() as patch, slots.using(slot):
+        with pytest.MonkeyPatch.context() as patch:
             patch.setattr(routing, "PLACES", self._places)
             patch.setattr(routing, "UNIT_FILE", self._disks / "unit")
             patch.setattr(paths, "CHANGE", self._disks / name / "change.json")
@@ -131,8 +132,8 @@ class Cluster:
             yield
 
     def note(self, name, slot=""):
-        with self.on(name, slot):
-            return change_note.of_model().read()
+        with self.on(name):
+            return change_note.of_model(Slot(slot)).read()
 
     def swap_note(self):
         with self.on(self.head):
@@ -191,16 +192,19 @@ class Cluster:
         ]
         routes = {lead: route | {"up": self.is_whole(lead, slot)} for lead, route in self.gateway[slot].items()}
         found = {"stale": ["vllm-serve"] * stale, "differs": stale, "document": rank.document, "running": rank.enabled}
-        found |= {"noted": change_note.of_model().path.exists(), "arrived": change_note.arrived_at()}
+        found |= {
+            "noted": change_note.of_model(Slot(slot)).path.exists(),
+            "arrived": change_note.arrived_at(Slot(slot)),
+        }
         return {"survey": found | {"watch": {}, "history": history, "attempt": rank.attempt, "gateway": routes}}
 
-    def _switch(self, rank, request, whole):
-        change_note.arrive(None)
+    def _switch(self, slot, rank, request, whole):
+        change_note.arrive(Slot(slot), None)
         if request["restart"]:
             rank.attempt, rank.enabled = request["intent"] or rank.attempt, False
         if whole:
             rank.document = self._target(rank, request)
-            change_note.arrive(request["change"])
+            change_note.arrive(Slot(slot), request["change"])
 
     def _prove(self, name, slot, request):
         document = self.ranks[slot][name].document
@@ -209,18 +213,18 @@ class Cluster:
         if request["demands"]:
             self._proved.add((slot, repr(document)))
 
-    def _accept(self, rank, request):
+    def _accept(self, slot, rank, request):
         ids = [entry["id"] for entry in rank.history]
         older = rank.history[ids.index(request["base"]) :] if request["base"] in ids else []
         new = {"id": request["id"], "generation": request["generation"], "document": rank.document}
         if rank.document:
             rank.history = [new, *(entry for entry in older if entry["id"] != request["id"])][:3]
-        change_note.mark_accepted()
+        change_note.mark_accepted(Slot(slot))
 
     def _take(self, step, name, slot, request):
         rank = self.ranks[slot][name]
         if step in _REAL_STEPS:
-            return steps.STEPS[step](request)
+            return steps.STEPS[step](Slot(slot), request)
         match step:
             case "survey":
                 return self._survey(name, slot, request)
@@ -231,9 +235,9 @@ class Cluster:
             case "note_gate":
                 rank.gated = request["id"]
             case "switch":
-                self._switch(rank, request, whole=True)
+                self._switch(slot, rank, request, whole=True)
             case "start":
-                change_note.arrive(request["change"])
+                change_note.arrive(Slot(slot), request["change"])
                 rank.starts += bool(rank.document) and not rank.enabled
                 rank.enabled = bool(rank.document)
             case "stop":
@@ -243,7 +247,7 @@ class Cluster:
             case "prove" if rank.document.get("leads"):
                 self._prove(name, slot, request)
             case "accept":
-                self._accept(rank, request)
+                self._accept(slot, rank, request)
             case _:
                 assert step in ("prove", "baseline", "settle"), f"The step {step} is not simulated."
         if step in ("accept", "settle"):
@@ -258,10 +262,10 @@ class Cluster:
             kind()
         self.calls.append((step, slot, name, request))
         try:
-            with self.on(name, slot):
+            with self.on(name):
                 if kind == "cut":
                     if step == "switch":
-                        self._switch(self.ranks[slot][name], request, whole=False)
+                        self._switch(slot, self.ranks[slot][name], request, whole=False)
                     shutil.rmtree(self._disks / "run", ignore_errors=True)
                 if kind in ("kill", "cut"):
                     raise Killed
@@ -269,8 +273,8 @@ class Cluster:
                     raise Failed
                 try:
                     if by_watchdog:
-                        takeover.require_allowed(step, request)
-                    change_note.require(request.get("note"))
+                        takeover.require_allowed(Slot(slot), step, request)
+                    change_note.require(Slot(slot), request.get("note"))
                 except NodeError:
                     raise Failed from None
                 self.lost |= {name} if kind == "lost" else set()
@@ -280,8 +284,8 @@ class Cluster:
                 return result
         finally:
             for each in list(self.ranks) if kind == "cut" else [slot] * (step in ("drain", "admit")):
-                with self.on(name, each):
-                    self.gateway[each] = routing.replicas()
+                with self.on(name):
+                    self.gateway[each] = routing.replicas(Slot(each))
             self._check()
 
     def _carry_out(self, procedure, by_watchdog=False):
@@ -379,13 +383,13 @@ class Cluster:
     def alone(self, fault=None, at=0):
         """Leave the nodes to their watchdogs. Return the state and the words of the first model's note, if any."""
         self._expect(fault, at)
-        finishers = {slot: Finisher(None, {"node": self.head}) for slot in self.ranks}
-        while due := [(slot, file) for slot, each in finishers.items() if (file := self._due(each, slot))]:
+        finishers = {slot: Finisher(Slot(slot), None, {"node": self.head}) for slot in self.ranks}
+        while due := [(slot, file) for slot, each in finishers.items() if (file := self._due(each))]:
             slot, file = due[-self.last_first]
-            with self.on(self.head, slot), redirect_stdout(StringIO()):
+            with self.on(self.head), redirect_stdout(StringIO()):
                 self._carry_out(finishers[slot].ending(file, file.read()), by_watchdog=True)
         return (note := self.note(self.head)) and (note.state, note.detail)
 
-    def _due(self, finisher, slot):
-        with self.on(self.head, slot):
+    def _due(self, finisher):
+        with self.on(self.head):
             return finisher.due()

@@ -3,6 +3,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base import mem
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.memory_holders import Holder
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import memory_wait
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import host_checks, offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import health_checks, probe_report
@@ -44,13 +45,13 @@ def node(monkeypatch):
 
 def test_a_foreign_process_that_leaves_room_delays_nothing(node, capsys):
     clock = node(lambda now: 55, lambda now: [OLLAMA])
-    memory_wait.wait(0.3)
+    memory_wait.wait(FIRST, 0.3)
     assert (clock.now, capsys.readouterr().out) == (0.25, "")
 
 
 def test_it_waits_until_the_memory_has_stopped_coming_back(node, capsys):
     clock = node(lambda now: min(20 + 5 * int(now), 115))
-    memory_wait.wait(0.75)
+    memory_wait.wait(FIRST, 0.75)
     assert clock.now == 20.25
     assert capsys.readouterr().out.splitlines() == [
         "Waiting for memory: 20.0 GiB is free, 90.0 GiB is needed",
@@ -61,7 +62,7 @@ def test_it_waits_until_the_memory_has_stopped_coming_back(node, capsys):
 @pytest.mark.parametrize(("lives", "waited"), [(9, 9.25), (999, 120.25)])
 def test_a_leftover_delays_a_start_that_fits_but_does_not_prevent_it(node, capsys, lives, waited):
     clock = node(lambda now: 100, lambda now: [LEFTOVER] * (now < lives))
-    memory_wait.wait(0.75)
+    memory_wait.wait(FIRST, 0.75)
     assert clock.now == waited
     assert "the last server to end: VLLM::Worker (process 8 of gb10, vllm-serve.service" in capsys.readouterr().out
 
@@ -76,7 +77,7 @@ def test_a_leftover_delays_a_start_that_fits_but_does_not_prevent_it(node, capsy
 def test_a_lasting_shortage_names_the_holder_and_the_fraction_that_fits(node, free, holders, ending):
     node(lambda now: free, lambda now: holders)
     with pytest.raises(NodeError, match=f"within 120 s.*{ending}"):
-        memory_wait.wait(0.75)
+        memory_wait.wait(FIRST, 0.75)
 
 
 def test_holders_are_read_from_proc_and_nvidia_smi(tmp_path):

@@ -14,6 +14,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, launch
 from ansible_collections.gb10.cluster.plugins.module_utils._node.host import install
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, unit_names
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import (
     lock_files,
     redactions,
@@ -44,7 +45,7 @@ def node(tmp_path, monkeypatch):
 
     def deploy(first_release=False):
         wanted = make(cluster(spark_env=ENV)).first.nodes["spark1"].deployment
-        full = deployment.planned(wanted, unit_names.UNITS, ENV)
+        full = deployment.planned(FIRST, wanted, unit_names.UNITS, ENV)
         document, env = full.document, full.secret_env
         if first_release:
             units = {unit: owners_env.joined(spec, env) for unit, spec in document["units"].items()}
@@ -76,24 +77,27 @@ def test_no_value_of_the_owners_enters_the_plan():
 @pytest.mark.parametrize("first_release", [False, True])
 def test_the_units_get_the_values_and_nothing_that_leaves_the_node_has_them(node, first_release):
     wanted = node(first_release)
-    env = launch._read("vllm-serve")[1]["env"]
+    env = launch._read(FIRST, "vllm-serve")[1]["env"]
     assert {name: env[name] for name in ENV} == ENV | {"WORDS": f"{wanted['model']['path']}/gb10-files/planted-3"}
-    present = deployment.present()
-    assert present.runs_like(deployment.planned(wanted, unit_names.UNITS, ENV))
-    changed = deployment.planned(wanted, unit_names.UNITS, ENV | {"PGPASSWORD": "planted-again"})
+    present = deployment.present(FIRST)
+    assert present.runs_like(deployment.planned(FIRST, wanted, unit_names.UNITS, ENV))
+    changed = deployment.planned(FIRST, wanted, unit_names.UNITS, ENV | {"PGPASSWORD": "planted-again"})
     assert not present.runs_like(changed)
     assert present.fingerprint("vllm-serve") != changed.fingerprint("vllm-serve")
-    shown = [owners_env.shown(present.document, present.secret_env), *map(deployment._diff, (present, changed))]
+    shown = [
+        owners_env.shown(present.document, present.secret_env),
+        *(deployment._diff(FIRST, each) for each in (present, changed)),
+    ]
     assert "planted" not in json.dumps(shown)
 
 
 def test_a_hidden_change_shows_in_the_diff_and_announces_a_pause(node):
     wanted = node()
     for env, differs in ((ENV, False), (ENV | {"PGPASSWORD": "another"}, True)):
-        diff, *_ = deployment._diff(deployment.planned(wanted, unit_names.UNITS, env))
+        diff, *_ = deployment._diff(FIRST, deployment.planned(FIRST, wanted, unit_names.UNITS, env))
         added = set(diff["after"].splitlines()) - set(diff["before"].splitlines())
         assert added == ({'    "PGPASSWORD": "******** (changed)",'} if differs else set())
-        assert owners_env.differs(deployment.present().document, env) == differs
+        assert owners_env.differs(FIRST, deployment.present(FIRST).document, env) == differs
     facts = offline_facts.facts(cluster())
     for name, planned in make(cluster()).first.nodes.items():
         facts[name]["state"].update(deployment=planned.deployment, running=["ray-head"])

@@ -13,6 +13,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import (
     readiness,
 )
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 RANK = "VLLM::Worker_TP"
 
@@ -49,10 +50,10 @@ def clock(monkeypatch):
 def test_signs(monkeypatch, tmp_path, clock, name, ticks, faults, file, loaded, sign):
     running = [rank_processes.Process(7, "vllm-serve", name, "R", 500, 500)]
     monkeypatch.setattr(paths, "CACHE", tmp_path)
-    monkeypatch.setattr(rank_processes, "processes", lambda _: list(running))
+    monkeypatch.setattr(rank_processes, "processes", lambda *_: list(running))
     monkeypatch.setattr(rank_processes, "threads", lambda process: [process])
     document = {"release": "release", "units": {"vllm-serve": {"env": {"TRITON_CACHE_DIR": f"{tmp_path}/elsewhere"}}}}
-    meter = compiling.Meter()
+    meter = compiling.Meter(FIRST)
     meter.loaded = loaded
     assert not meter.look(document)
     clock.sleep(2)
@@ -87,10 +88,10 @@ def start(monkeypatch, clock):
     """Follow a start as the controller does. Another node compiles until `compiles`; all times count from the start."""
     document = {"start_timeout": 3600, "leads": True, "nodes": ["a", "b"], "engine": "", "known_answer": None}
     began, shown = clock.now, set()
-    monkeypatch.setattr(readiness.deployment, "read", lambda: document)
-    monkeypatch.setattr(readiness, "_require_alive", lambda _: None)
+    monkeypatch.setattr(readiness.deployment, "read", lambda _: document)
+    monkeypatch.setattr(readiness, "_require_alive", lambda *_: None)
     monkeypatch.setattr(readiness, "_log", lambda *_: [])
-    monkeypatch.setattr(readiness, "_failure", lambda headline, *_: NodeError(headline))
+    monkeypatch.setattr(readiness, "_failure", lambda _, headline, *rest: NodeError(headline))
     monkeypatch.setattr(compiling.Meter, "follow", lambda *_: None)
     monkeypatch.setattr(kinds, "engine", lambda _: Namespace(model="m"))
     monkeypatch.setattr(kinds, "note", lambda *_: None)
@@ -109,7 +110,7 @@ def start(monkeypatch, clock):
             clock.sleep(0.5)
             ago = max(0, clock.now - began - compiles) if compiles else None
             result = readiness.wait(
-                ["vllm-serve"], watch, None, 8, [], readiness.Course(**result["next"]["course"]), ago
+                FIRST, ["vllm-serve"], watch, None, 8, [], readiness.Course(**result["next"]["course"]), ago
             )
             shown.add(result.get("progress"))
         return shown

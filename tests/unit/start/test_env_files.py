@@ -6,11 +6,12 @@ import subprocess
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import env_files
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 from tests.unit.controller.clusters import inventory, make
 
 AWKWARD = "a\"b'c $(id) `id` $HOME %h # \\n\\ \nNEXT=1\n"
-UNIT = env_files.of_unit("vllm-serve")
+UNIT = env_files.of_unit(FIRST, "vllm-serve")
 
 
 def deployment(**variables):
@@ -26,7 +27,7 @@ def sourced(*texts):
 
 def test_text_stays_text_in_values_and_in_the_command():
     document = deployment(spark_vllm_args={"response-role": AWKWARD, "hf-overrides": {"token": "hf_" + "a1" * 17}})
-    texts = env_files.texts(document, {"OWN": AWKWARD})
+    texts = env_files.texts(FIRST, document, {"OWN": AWKWARD})
     found = sourced(*texts.values())
     assert (found["OWN"], "NEXT" in found) == (AWKWARD, False)
     assert document["units"]["vllm-serve"]["env"].items() <= found.items()
@@ -35,8 +36,8 @@ def test_text_stays_text_in_values_and_in_the_command():
 
 def test_the_process_environment_counts_only_if_both_files_were_whole_and_current(monkeypatch):
     document, own = deployment(), {"OWN": "new"}
-    texts = env_files.texts(document, own)
-    outdated = env_files.texts(document, {"OWN": "old"})[paths.OWNER_ENV]
+    texts = env_files.texts(FIRST, document, own)
+    outdated = env_files.texts(FIRST, document, {"OWN": "old"})[paths.OWNER_ENV]
     cut = texts[UNIT].partition("MAX_JOBS")[0]
     for given, counts in (
         (texts.values(), True),
@@ -51,17 +52,17 @@ def test_the_process_environment_counts_only_if_both_files_were_whole_and_curren
 
 @pytest.mark.parametrize("value", ["\ufeffa", "a\uffff", "\ufdd0"])
 def test_a_value_that_systemd_would_refuse_is_left_to_the_launcher(value):
-    assert "OWN=" not in env_files.texts(deployment(), {"OWN": value})[paths.OWNER_ENV]
+    assert "OWN=" not in env_files.texts(FIRST, deployment(), {"OWN": value})[paths.OWNER_ENV]
 
 
 def test_a_unit_that_root_starts_gets_none_of_the_owners_variables():
     document = deployment(spark_runtime="container", spark_image="org/image")
-    assert "LD_PRELOAD" not in env_files.texts(document, {"LD_PRELOAD": "/a.so"})[paths.OWNER_ENV]
+    assert "LD_PRELOAD" not in env_files.texts(FIRST, document, {"LD_PRELOAD": "/a.so"})[paths.OWNER_ENV]
 
 
 def test_a_deployment_that_may_have_secrets_among_our_variables_shows_none():
     document = deployment()
     document["units"]["vllm-serve"]["env"]["PGPASSWORD"] = "planted"
-    assert "planted" not in env_files.texts(document, {})[UNIT]
+    assert "planted" not in env_files.texts(FIRST, document, {})[UNIT]
     del document["public_env"]
-    assert env_files.texts(document, {}) == {}
+    assert env_files.texts(FIRST, document, {}) == {}

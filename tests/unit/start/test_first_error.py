@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import readiness
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 CAUSE = "ERROR 12-31 16:53:30 [core.py:9] ValueError: no room for the KV cache"
 
@@ -16,5 +17,5 @@ CAUSE = "ERROR 12-31 16:53:30 [core.py:9] ValueError: no room for the KV cache"
 )
 def test_an_exception_that_vllm_only_mentions_is_not_the_first_error(harmless, monkeypatch):
     monkeypatch.setattr(readiness, "attempt", lambda command: None)
-    monkeypatch.setattr(readiness, "_log", lambda unit, since: [harmless, CAUSE, "RuntimeError: it failed"])
-    assert f"The first error: {CAUSE}\n" in str(readiness._failure("It ended.", "vllm-serve", 0))
+    monkeypatch.setattr(readiness, "_log", lambda *_: [harmless, CAUSE, "RuntimeError: it failed"])
+    assert f"The first error: {CAUSE}\n" in str(readiness._failure(FIRST, "It ended.", "vllm-serve", 0))

@@ -12,6 +12,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import measure
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import kinds, proof
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import sample_request
 
 from lab.engines.fake.packages.vllm.api import Api
@@ -28,7 +29,7 @@ every_kind = pytest.mark.parametrize("name", kinds.KINDS)
 @pytest.fixture(autouse=True)
 def no_node(monkeypatch, tmp_path):
     monkeypatch.setattr(kinds, "_NOTES", tmp_path / "kinds.json")
-    monkeypatch.setattr(proof.history, "speed", lambda _: None)
+    monkeypatch.setattr(proof.history, "speed", lambda *_: None)
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def server(monkeypatch, name):
 def test_a_model_is_identified_and_proved(server, name):
     kind = kinds.identify(server, 30)
     assert kind.name == name
-    assert ("speed" in proof.prove(server, kind, KNOWN, DEMANDS, 30)) == (name in ("chat", "completion"))
+    assert ("speed" in proof.prove(FIRST, server, kind, KNOWN, DEMANDS, 30)) == (name in ("chat", "completion"))
 
 
 @every_kind
@@ -85,8 +86,8 @@ def test_its_sample_request_can_be_pasted(server, name, tmp_path):
 def test_a_wrong_answer_is_refused_unless_waived(server, name, monkeypatch):
     monkeypatch.setenv("FAKE_VLLM_FAULT", "wrong")
     with pytest.raises(NodeError, match="answers wrongly"):
-        proof.prove(server, kinds.KINDS[name], KNOWN, DEMANDS, 30)
-    proof.prove(server, kinds.KINDS[name], None, DEMANDS, 30)
+        proof.prove(FIRST, server, kinds.KINDS[name], KNOWN, DEMANDS, 30)
+    proof.prove(FIRST, server, kinds.KINDS[name], None, DEMANDS, 30)
 
 
 @pytest.mark.parametrize("name", ["transcription"])
@@ -125,5 +126,5 @@ def test_each_model_has_its_own_note():
 def test_a_replica_is_warmed_on_a_long_prompt_and_a_batch_only_on_demand(server, name, warm, monkeypatch):
     ask, lengths = kinds.ask, []
     monkeypatch.setattr(kinds, "ask", lambda *given: lengths.append(len(given[3].split())) or ask(*given))
-    proof.prove(server, kinds.KINDS[name], None, DEMANDS | {"warm": warm}, 30)
+    proof.prove(FIRST, server, kinds.KINDS[name], None, DEMANDS | {"warm": warm}, 30)
     assert [length > 256 for length in lengths] == [True, *[False] * 8] * warm

@@ -17,6 +17,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from read_node import moved
 
 ROOT = Path(sys.argv[1])
@@ -75,8 +76,8 @@ def start(unit, fingerprint=None):
     world.active.add((world.node, unit))
     world.started.append(unit)
     if unit not in (routing.UNIT, "gb10-metrics"):
-        mark = fingerprint or deployment.present().fingerprint(unit)
-        file = places.STARTED if unit == places.UNIT else deployment.started_file(unit)
+        mark = fingerprint or deployment.present(FIRST).fingerprint(unit)
+        file = places.STARTED if unit == places.UNIT else deployment.started_file(FIRST, unit)
         file.parent.mkdir(exist_ok=True)
         store.write_json(file, {"fingerprint": mark})
 
@@ -166,7 +167,7 @@ def stage(made):
 def services(made):
     fresh = {name: os.urandom(16).hex() for name in ("api_key", "engine_key", "ray_token", "seed")}
     asked = {"fresh": fresh, "rotate": [], "cluster": NAMES}
-    held = {name: {"held": credentials.held(), "running": deployment.running(), **asked} for name in each()}
+    held = {name: {"held": credentials.held(), "running": deployment.running(FIRST), **asked} for name in each()}
     for name in each():
         credentials.write(keys.choose(SETTINGS, held).for_nodes(), False)
         setup = made.setup[name]
@@ -181,20 +182,20 @@ def services(made):
 
 def activate(made):
     units = unit_names.UNITS
-    wanted = {name: deployment.planned(made.first.nodes[name].deployment, units, ENV) for name in each()}
-    found = {name: deployment.compare(wanted[name], units) for name in each()}
-    accepted = records.accepted({name: {"history": history.summary(wanted[name])} for name in each()})
+    wanted = {name: deployment.planned(FIRST, made.first.nodes[name].deployment, units, ENV) for name in each()}
+    found = {name: deployment.compare(FIRST, wanted[name], units) for name in each()}
+    accepted = records.accepted({name: {"history": history.summary(FIRST, wanted[name])} for name in each()})
     restart = made.changes_fabric or any(compared["stale"] for compared in found.values())
     for name in each():
         if restart:
-            stopping.stop(units)
+            stopping.stop(FIRST, units)
         if restart or found[name]["changed"]:
-            deployment.switch(wanted[name], units)
-        deployment.start(units)
+            deployment.switch(FIRST, wanted[name], units)
+        deployment.start(FIRST, units)
         if not accepted:
-            history.accept("first", 1, None, None)
+            history.accept(FIRST, "first", 1, None, None)
         if name == made.head:
-            routing.admit({name: "192.168.100.10:8871"})
+            routing.admit(FIRST, {name: "192.168.100.10:8871"})
             kinds.note("model", kinds.KINDS["chat"])
 
 
@@ -213,7 +214,7 @@ def run():
         if made.setup[name].program:
             paths.RUNTIME.write_bytes(PROGRAM)
         for restored in mending.recalled(SETTINGS, facts)[name]:
-            history.accept(restored["record"]["id"], restored["record"]["generation"], None, None)
+            history.accept(FIRST, restored["record"]["id"], restored["record"]["generation"], None, None)
         for path, text in (made.nodes[name].fabric_change or {"files": {}})["files"].items():
             store.write_bytes(Path(path), text.encode())
         for interface, address in made.nodes[name].interfaces.items():
@@ -243,7 +244,13 @@ def contents():
 def served():
     """Return what the units, the watchdog and the commands read."""
     return [
-        (deployment.present(), credentials.read(), routing.settings(), routing.addresses(), history.records())
+        (
+            deployment.present(FIRST),
+            credentials.read() | {"env": credentials.env(FIRST)},
+            routing.settings(),
+            routing.addresses(FIRST),
+            history.records(FIRST),
+        )
         for _ in each()
     ]
 
@@ -294,7 +301,7 @@ def trial(name, path, kind, spares, chance):
         "differing": sorted(key[1].name for key in {*before, *after} if before.get(key) != after.get(key)),
         "left": [found["path"] for _ in each() for found in damage.find()],
         "restarted": sorted(set(world.started)),
-        "way back": len(records.accepted({node: {"history": history.summary(None)} for node in each()})),
+        "way back": len(records.accepted({node: {"history": history.summary(FIRST, None)} for node in each()})),
     }
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 
 def moved(value):
@@ -25,15 +26,15 @@ def main():
     from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
     from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import member
 
-    now = deployment.present()
+    now = deployment.present(FIRST)
     folder = paths.RELEASES / now.document["release"]
-    [accepted] = history.summary(now)
+    [accepted] = history.summary(FIRST, now)
     model = {"name": "lab/tiny-chat", "revision": "main", "draft": None, "files": {}}
     found = {
         "units": list(now.document["units"]),
-        "credentials": credentials.read(),
-        "accepted": [accepted["is_present"], accepted["is_wanted"], round(history.speed(accepted["id"]))],
-        "unit files": sorted(history.stored(accepted["id"]).unit_files),
+        "credentials": credentials.read() | {"env": credentials.env(FIRST)},
+        "accepted": [accepted["is_present"], accepted["is_wanted"], round(history.speed(FIRST, accepted["id"]))],
+        "unit files": sorted(history.stored(FIRST, accepted["id"]).unit_files),
         "release": release.require_receipt(folder)["nccl"]["version"],
         "lock": lockfile.pins((folder / "requirements.txt").read_text())["vllm"],
         "sealed": {
@@ -43,8 +44,8 @@ def main():
         "commit": model_source.describe(model, model_source.Access({}, False, stores=weight_store.places(None)))[
             "commit"
         ],
-        "gateway": [routing.public(), routing.addresses()],
-        "watched": [member.document()["leads"], member.Member().status["restarts"]],
+        "gateway": [routing.public(), routing.addresses(FIRST)],
+        "watched": [member.document(FIRST)["leads"], member.Member(FIRST).status["restarts"]],
         "backup": {
             name: [entry["versions"][0]["mode"], base64.b64decode(entry["versions"][0]["data"]).split()[0].decode()]
             for name, entry in network_backup.read().items()

@@ -8,27 +8,31 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.start_or
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release import pruning
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, slots, unit_names
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, unit_names
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST, Slot
 from team import CHAT, EMBED, planned, team
 
 
 def test_no_slots_container_lies_inside_anothers_slice():
-    names = models.in_slots(lambda: unit_names.slice_of("vllm-serve").removesuffix(".slice"), ["", "a", "a-b"]).values()
+    names = [unit_names.slice_of(Slot(name).unit("vllm-serve")).removesuffix(".slice") for name in ("", "a", "a-b")]
     assert not [(one, other) for one in names for other in names if other.startswith(f"{one}-")]
 
 
 def test_a_slots_files_are_known_to_the_table_with_their_slot():
-    with slots.using("a-b"):
-        files = [slots.own(path) for path in (paths.DEPLOYMENT, paths.HISTORY, paths.SECRET_ENV, paths.OWNER_ENV)]
-    assert {row_of(path).slot_of(path) for path in files} == {"a-b"}
-    assert row_of(paths.DEPLOYMENT).slot_of(paths.DEPLOYMENT) == slots.selected() == ""
+    files = [Slot("a-b").own(path) for path in (paths.DEPLOYMENT, paths.HISTORY, paths.SECRET_ENV, paths.OWNER_ENV)]
+    assert {row_of(path).slot_of(path) for path in files} == {Slot("a-b")}
+    assert row_of(paths.DEPLOYMENT).slot_of(paths.DEPLOYMENT) == FIRST
 
 
 def test_a_name_leads_to_the_first_slot_if_its_label_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "MODEL", tmp_path / "model.json")
     store.write_json(paths.MODEL, {"name": "chat", "number": 0, "memory": 0.5})
     (tmp_path / "model-e_5.json").touch()
-    assert (models.slot_of("chat"), models.slot_of("e.5"), models.slots_in_use()) == ("", "e_5", ["", "e_5"])
+    assert (models.slot_of("chat"), models.slot_of("e.5"), models.slots_in_use()) == (
+        FIRST,
+        Slot("e_5"),
+        [FIRST, Slot("e_5")],
+    )
 
 
 def test_pruning_keeps_what_any_model_runs_ran_before_or_is_staged_for(tmp_path, monkeypatch):
@@ -59,11 +63,9 @@ def test_the_gateway_keeps_the_replicas_and_holds_of_models_on_one_node_apart(tm
     monkeypatch.setattr(routing, "PLACES", places)
     monkeypatch.setattr(routing, "UNIT_FILE", tmp_path / "gateway.service")
     for slot, port in (("chat", 1), ("embed", 2)):
-        with slots.using(slot):
-            routing.admit({"spark1": f"10.0.0.1:{port}"})
-    with slots.using("embed"):
-        routing.hold(["spark1"])
-    found = models.in_slots(routing.replicas, ["", "chat", "embed"])
+        routing.admit(Slot(slot), {"spark1": f"10.0.0.1:{port}"})
+    routing.hold(Slot("embed"), ["spark1"])
+    found = {name: routing.replicas(Slot(name)) for name in ("", "chat", "embed")}
     assert [[each["held"] for each in replicas.values()] for replicas in found.values()] == [[], [False], [True]]
     template = planned(team({"chat": CHAT, "embed": EMBED})).setup["spark1"].gateway["config"]
     config = haproxy_config.with_replicas(template, routing.all_addresses())
@@ -71,8 +73,8 @@ def test_the_gateway_keeps_the_replicas_and_holds_of_models_on_one_node_apart(tm
     assert [(":1 weight" in text, ":2 weight" in text) for text in (chat, embed)] == [(True, False), (False, True)]
     assert haproxy_config.with_replicas(config, routing.all_addresses()) == config
     places.config.write_text(config)
-    with slots.using("unknown"), pytest.raises(NodeError, match="does not know this model"):
-        routing.admit({"spark1": "10.0.0.1:3"})
+    with pytest.raises(NodeError, match="does not know this model"):
+        routing.admit(Slot("unknown"), {"spark1": "10.0.0.1:3"})
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base import cre
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import history
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import channel, evidence, places, ranks
 
 
@@ -73,10 +74,10 @@ def folder(tmp_path, monkeypatch):
 
 def test_evidence_is_redacted_and_bounded(folder):
     for moment in range(evidence.KEPT + 3):
-        evidence.store(evidence.name_at(moment), {"reason": "why"}, {})
+        evidence.store(FIRST, evidence.name_at(moment), {"reason": "why"}, {})
     (folder / "notes").mkdir()
     log = "x" * evidence.LARGEST + "key hunter2hunter2 at https://me:pw@hub/ is the end"
-    evidence.store("20300101T000000Z", {"reason": "why"}, {"a.log": log})
+    evidence.store(FIRST, "20300101T000000Z", {"reason": "why"}, {"a.log": log})
     kept = sorted(path.name for path in folder.iterdir())
     assert (len(kept), kept[0], kept[-1]) == (evidence.KEPT + 1, "19700101T000004Z", "notes")
     saved = (folder / "20300101T000000Z/a.log").read_text()
@@ -87,7 +88,7 @@ def test_evidence_is_redacted_and_bounded(folder):
 
 def test_evidence_goes_nowhere_else(folder):
     with pytest.raises(NodeError, match="no name"):
-        evidence.save({"units": {}}, "../elsewhere", {}, "")
+        evidence.save(FIRST, {"units": {}}, "../elsewhere", {}, "")
 
 
 @pytest.mark.parametrize(
@@ -121,9 +122,9 @@ def test_a_crash_is_told_from_a_stop_and_from_a_boot(active, sub, job, state):
 def test_only_a_live_run_that_switches_pauses_recovery(tmp_path, monkeypatch, idle, attempt, enabled_ago, changing):
     monkeypatch.setattr(paths, "UNITS", tmp_path)
     monkeypatch.setattr(run_lock, "holder", lambda: idle and {"idle": idle})
-    monkeypatch.setattr(history, "attempt", lambda: attempt)
+    monkeypatch.setattr(history, "attempt", lambda _: attempt)
     link = tmp_path / "multi-user.target.wants/vllm-serve.service"
     link.parent.mkdir()
     link.touch()
     os.utime(link, (0, time.time() - enabled_ago))
-    assert ranks.changing(["vllm-serve"]) == changing
+    assert ranks.changing(FIRST, ["vllm-serve"]) == changing

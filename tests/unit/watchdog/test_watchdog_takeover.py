@@ -10,6 +10,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base import run
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import change_note
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.step_records import Note, SwapNote
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import takeover
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.finisher import Finisher
@@ -36,13 +37,13 @@ def node(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "LOCK", tmp_path / "run/lock.json")
     monkeypatch.setattr(paths, "CHANGE", tmp_path / "state/change.json")
     monkeypatch.setattr(paths, "SWAP", tmp_path / "state/swap.json")
-    monkeypatch.setitem(takeover.STEPS, "start", lambda request: {"started": request["units"]})
+    monkeypatch.setitem(takeover.STEPS, "start", lambda _, request: {"started": request["units"]})
 
 
 def step(name="start", **request):
     file = paths.LOCK.with_name("step.json")
     store.write_json(file, ORDER | {"step": name, "request": {"units": ["vllm-serve"], **request}})
-    takeover.execute(file)
+    takeover.execute(FIRST, file)
     return store.read_json(file)
 
 
@@ -68,7 +69,7 @@ def test_a_run_whose_drain_is_lifted_cannot_go_on_to_the_switch():
 
 
 def test_a_new_run_takes_over_from_the_watchdog_at_once():
-    change_note.of_model().write(NOTE)
+    change_note.of_model(FIRST).write(NOTE)
     takeover.ORDERS["seize"](ORDER)
     assert step()["result"] == {"started": ["vllm-serve"]}
     assert run_lock.take(RUN, 900, None) is None
@@ -88,7 +89,7 @@ def test_a_new_run_takes_over_from_the_watchdog_at_once():
     ],
 )
 def test_the_watchdog_names_only_our_units_and_stored_deployments(name, request_):
-    change_note.of_model().write(NOTE)
+    change_note.of_model(FIRST).write(NOTE)
     takeover.ORDERS["seize"](ORDER)
     assert "does not take such a step" in step(name, **request_)["failure"]
 
@@ -96,8 +97,8 @@ def test_the_watchdog_names_only_our_units_and_stored_deployments(name, request_
 def test_no_unit_changes_without_an_open_change():
     takeover.ORDERS["seize"](ORDER)
     assert "No run has begun a change" in step()["failure"]
-    change_note.of_model().write(NOTE)
-    change_note.of_model().tell(NOTE.id, "ended", "")
+    change_note.of_model(FIRST).write(NOTE)
+    change_note.of_model(FIRST).tell(NOTE.id, "ended", "")
     assert "No run has begun a change" in step()["failure"]
 
 
@@ -107,31 +108,31 @@ def test_a_swap_allows_steps_only_for_its_own_models():
     change_note.of_swap().write(swap)
     assert "No run has begun a change" in step()["failure"]
     with pytest.raises(NodeError, match="No run has begun a swap of that model"):
-        takeover.ORDERS["step"](ORDER | {"step": "stop", "slot": "other"})
+        takeover.take(FIRST, ORDER | {"step": "stop", "slot": "other"})
     change_note.of_swap().write(replace(swap, displaces={"coder": [""]}))
     assert step()["result"] == {"started": ["vllm-serve"]}
     assert "does not take such a step" in step("stop", every_model=True)["failure"]
-    change_note.mark_stopped()
-    assert takeover.status(None, of_swap=True)["stopped"]
+    change_note.mark_stopped(FIRST)
+    assert takeover.status(FIRST, None, of_swap=True)["stopped"]
 
 
 def test_two_models_watchdogs_take_over_one_at_a_time(tmp_path, monkeypatch):
     events, own = [], Mock(answer=lambda _: {"run_is_alive": False, "stopped": False})
     monkeypatch.setattr(paths, "TAKEOVER", tmp_path / "run/takeover")
     monkeypatch.setattr(Finisher, "_take_over", lambda *_: [events.append("in"), time.sleep(0.1), events.append("out")])
-    change_note.of_model().write(NOTE)
+    change_note.of_model(FIRST).write(NOTE)
     for _ in range(2):
-        Finisher(own, {"node": "spark1", "port": 1, "patience": 0}).round()
+        Finisher(FIRST, own, {"node": "spark1", "port": 1, "patience": 0}).round()
     eventually(lambda: len(events) == 4)
     assert events == ["in", "out", "in", "out"]
 
 
 def test_a_stop_by_the_owner_lasts_until_the_next_change():
-    change_note.of_model().write(NOTE)
-    change_note.mark_stopped()
-    assert takeover.status(None)["stopped"]
-    change_note.of_model().write(NOTE)
-    assert not takeover.status(None)["stopped"]
+    change_note.of_model(FIRST).write(NOTE)
+    change_note.mark_stopped(FIRST)
+    assert takeover.status(FIRST, None)["stopped"]
+    change_note.of_model(FIRST).write(NOTE)
+    assert not takeover.status(FIRST, None)["stopped"]
 
 
 def test_a_long_step_renews_the_lock(monkeypatch):

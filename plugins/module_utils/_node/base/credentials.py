@@ -7,8 +7,10 @@ has missed a change.
 from pathlib import Path
 from typing import TypedDict
 
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
+from . import models
 from .errors import NodeError
 from .store import read_json, read_text, remove, render, spare_of, write_bytes
 
@@ -26,8 +28,12 @@ class Held(TypedDict):
 
 def read() -> Json:
     """Return the secrets that this node has; a missing one is empty."""
-    found: Json = {name: (read_text(path) or "").strip() for name, path in _FILES.items()}
-    return {**found, "env": (read_json(slots.own(paths.SECRET_ENV)) or {}).get("env", {})}
+    return {name: (read_text(path) or "").strip() for name, path in _FILES.items()}
+
+
+def env(slot: Slot) -> dict[str, str]:
+    """Return the owner's variables of a slot's deployment."""
+    return dict((read_json(slot.own(paths.SECRET_ENV)) or {}).get("env", {}))
 
 
 def _place(name: str) -> Path:
@@ -41,8 +47,7 @@ def named() -> dict[str, str]:
 
 def keys() -> dict[str, str]:
     """Return the cluster's own keys and the named ones."""
-    found = read()
-    return {name: found[name] for name in _FILES} | {NAMED + name: value for name, value in named().items()}
+    return read() | {NAMED + name: value for name, value in named().items()}
 
 
 def held() -> dict[str, Held]:
@@ -66,13 +71,13 @@ def to_rotate() -> list[str]:
     return [name for name in keys() if _request(name).exists()]
 
 
-def use_env(env: dict[str, str]) -> None:
-    if read_text(slots.own(paths.SECRET_ENV)) != render({"env": env}):
-        write_bytes(slots.own(paths.SECRET_ENV), render({"env": env}).encode(), 0o640, paths.USER)
+def use_env(slot: Slot, variables: dict[str, str]) -> None:
+    if read_text(slot.own(paths.SECRET_ENV)) != render({"env": variables}):
+        write_bytes(slot.own(paths.SECRET_ENV), render({"env": variables}).encode(), 0o640, paths.USER)
 
 
 def values() -> list[str]:
-    return [*keys().values(), *read()["env"].values()]
+    return [*keys().values(), *models.from_all(lambda slot: env(slot).values())]
 
 
 def write(wanted: Json, check_mode: bool) -> list[Path]:

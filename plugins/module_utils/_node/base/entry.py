@@ -4,21 +4,14 @@ from collections.abc import Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..schema import slots
 from ..schema.json_values import Json
-from . import models
 from .errors import NodeError, describe
 
 
 def run_module(work: Callable[[Json, bool], Json], **arguments: Json) -> None:
-    """Call `work(arguments, check_mode)`, and end the module with its result or with its error in plain words.
-
-    If the module has an argument `model`, the work is done in that model's slot.
-    """
+    """Call `work(arguments, check_mode)`, and end the module with its result or with its error in plain words."""
     module = AnsibleModule(arguments, supports_check_mode=True)
     try:
-        if model := module.params.get("model"):
-            slots.select(models.slot_of(model))
         result = work(module.params, module.check_mode)
     except (NodeError, OSError) as error:
         failure = describe(error)

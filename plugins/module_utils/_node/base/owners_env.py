@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..schema.deployments import Deployment, RehearsalRequest, UnitSpec
 from ..schema.json_values import Json
 from ..schema.paths import EXTRA
+from ..schema.slots import Slot
 from . import credentials
 
 BLANK = "********"
@@ -41,10 +42,6 @@ def filled(env: Mapping[str, str], model_path: str) -> dict[str, str]:
     return {name: value.replace(MODEL_FILES, f"{model_path}/{EXTRA}") for name, value in env.items()}
 
 
-def in_use() -> dict[str, str]:
-    return dict(credentials.read()["env"])
-
-
 def joined(spec: _Spec, env: Mapping[str, str]) -> _Spec:
     """Return a unit with the owner's variables over ours."""
     return {**spec, "env": {**spec["env"], **env}}
@@ -67,16 +64,16 @@ def shown(document: Mapping[str, Any] | None, env: Mapping[str, str]) -> Json | 
     return {**document, "units": units, "owners_env": masked(env)}
 
 
-def differs(document: Json | None, wanted: Mapping[str, str]) -> bool:
+def differs(slot: Slot, document: Json | None, wanted: Mapping[str, str]) -> bool:
     """Return whether the deployment has other variables of the owner's than the `wanted` ones."""
-    return document is not None and filled(wanted, document.get("model", {}).get("path", "")) != in_use()
+    return document is not None and filled(wanted, document.get("model", {}).get("path", "")) != credentials.env(slot)
 
 
 def before_and_after(
-    old: Json | None, new: Deployment | None, env: Mapping[str, str]
+    slot: Slot, old: Json | None, new: Deployment | None, env: Mapping[str, str]
 ) -> tuple[Json | None, Json | None]:
     """Return the present deployment and the one with `env` as --diff shows them. A hidden change gets a mark."""
-    present = in_use()
+    present = credentials.env(slot)
     if old and new:
         old = {"public_env": new.get("public_env", []), **old}
     before, after = shown(old, present), shown(new, env)

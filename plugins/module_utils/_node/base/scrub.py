@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..schema import paths, slots
+from ..schema import paths
+from ..schema.slots import Slot
 from . import credentials, models
 from .errors import NodeError
 from .owners_env import BLANK
@@ -86,10 +87,10 @@ class Scrubber:
         return value
 
 
-def _variables() -> list[str]:
-    found = list(credentials.read()["env"].values())
+def _variables(slot: Slot) -> list[str]:
+    found = list(credentials.env(slot).values())
     with contextlib.suppress(NodeError):
-        for record in (read_json(slots.own(paths.HISTORY)) or {}).get("accepted", []):
+        for record in (read_json(slot.own(paths.HISTORY)) or {}).get("accepted", []):
             found += record["bundle"]["secret_env"].values()
     return found
 

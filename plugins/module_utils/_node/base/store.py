@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json, digest
 from .errors import NodeError
 from .stored_files import HEADER, StoredFile, content_fault, row_of
@@ -78,8 +78,8 @@ def _is_owners(row: StoredFile, path: Path) -> bool:
         return False
     if b"[Service]" in data or path.is_symlink():
         return True
-    with slots.using(row.slot_of(path)):
-        return path.stem not in map(slots.unit, (read_json(slots.own(paths.DEPLOYMENT)) or {}).get("units", ()))
+    slot = row.slot_of(path)
+    return path.stem not in slot.units((read_json(slot.own(paths.DEPLOYMENT)) or {}).get("units", ()))
 
 
 def _departure(row: StoredFile, data: bytes, state: os.stat_result, spare: Path) -> str:
@@ -120,8 +120,8 @@ def sound(path: Path) -> Path:
 def stand_in(path: Path) -> Json | None:
     """Return what the node's other files tell of a damaged one."""
     row = row_of(path)
-    with contextlib.suppress(OSError), slots.using(row.slot_of(path) if row else slots.FIRST):
-        if row and row.stand_in and (document := row.stand_in(read_json)) is not None:
+    with contextlib.suppress(OSError):
+        if row and row.stand_in and (document := row.stand_in(row.slot_of(path), read_json)) is not None:
             return {**document, "format": FORMAT}
     return None
 

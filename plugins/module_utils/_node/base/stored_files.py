@@ -21,6 +21,7 @@ from ..schema.deployments import Deployment, HistoryEntry, ModelLabel, StoredDep
 from ..schema.json_values import Json, digest
 from ..schema.metrics_records import Settings as MetricsSettings
 from ..schema.shapes import NUMBER, misfit, shape_of
+from ..schema.slots import Slot
 from ..schema.step_records import Note, SwapNote
 from ..schema.unit_names import SERVICES, UNITS
 
@@ -39,19 +40,20 @@ class StoredFile:
     shape: object = None
     spare: bool = True
     fate: Fate = "rewritten"
-    stand_in: Callable[[Reader], Json | None] | None = None  # the content, as far as the node's other files tell it
+    stand_in: Callable[[Slot, Reader], Json | None] | None = (
+        None  # the content, as far as the node's other files tell it
+    )
     shared_name: bool = False  # the owner may have a file of this name
     in_any_slot: bool = False  # then the pattern's * stands for the slot
 
-    def slot_of(self, path: Path) -> str:
+    def slot_of(self, path: Path) -> Slot:
         before, _, after = str(self.pattern).partition("*")
-        return str(path).removeprefix(before).removesuffix(after) if self.in_any_slot else slots.FIRST
+        return Slot(str(path).removeprefix(before).removesuffix(after)) if self.in_any_slot else slots.FIRST
 
 
 def _of_each_model(*rows: StoredFile) -> list[StoredFile]:
     """Return these rows of the first slot, and the same for any other."""
-    with slots.using("*"):
-        return [*rows, *(replace(row, pattern=slots.own(row.pattern), in_any_slot=True) for row in rows)]
+    return [*rows, *(replace(row, pattern=Slot("*").own(row.pattern), in_any_slot=True) for row in rows)]
 
 
 def _starts(_: Path, data: bytes) -> str:
@@ -88,18 +90,18 @@ def _release_lock(path: Path, data: bytes) -> str:
     return "" if not isinstance(wanted, str) or wanted == hashlib.sha256(data).hexdigest() else "it is not the lock"
 
 
-def _accepted(read: Reader, part: str) -> Json | None:
+def _accepted(slot: Slot, read: Reader, part: str) -> Json | None:
     """Return a part of the newest accepted deployment, unless a change has begun since."""
-    records = [] if slots.own(paths.ATTEMPT).exists() else (read(slots.own(paths.HISTORY)) or {}).get("accepted")
+    records = [] if slot.own(paths.ATTEMPT).exists() else (read(slot.own(paths.HISTORY)) or {}).get("accepted")
     return dict(records[0]["bundle"][part]) if records else None
 
 
-def _secret_env(read: Reader) -> Json | None:
-    env = _accepted(read, "secret_env")
+def _secret_env(slot: Slot, read: Reader) -> Json | None:
+    env = _accepted(slot, read, "secret_env")
     return None if env is None else {"env": env}
 
 
-def _routes(read: Reader) -> Json | None:
+def _routes(_: Slot, read: Reader) -> Json | None:
     """Return the replicas that HAProxy's configuration has. It gives a hash of each one's name, or the name too."""
     text = (_GATEWAY / "haproxy.cfg").read_text(errors="replace")
     names = [*(read(paths.DEPLOYMENT) or {}).get("cluster", [])]
@@ -123,9 +125,11 @@ TABLE = (
     # What runs, and what a failed change returns to
     *_of_each_model(
         StoredFile(paths.MODEL, shape=shape_of(ModelLabel)),
-        StoredFile(paths.DEPLOYMENT, shape=shape_of(Deployment), stand_in=lambda read: _accepted(read, "document")),
+        StoredFile(
+            paths.DEPLOYMENT, shape=shape_of(Deployment), stand_in=lambda slot, read: _accepted(slot, read, "document")
+        ),
         StoredFile(paths.HISTORY, shape=_HISTORY),
-        StoredFile(paths.ATTEMPT, shape={"intent": str}, stand_in=lambda _: {"intent": "change"}),
+        StoredFile(paths.ATTEMPT, shape={"intent": str}, stand_in=lambda *_: {"intent": "change"}),
         StoredFile(paths.CHANGE, shape=shape_of(Note), fate="dropped"),
         StoredFile(paths.GATED, shape={"id": str}, spare=False, fate="dropped"),
         *(StoredFile(paths.UNITS / f"{unit}.service", _starts, shared_name=True) for unit in UNITS),
@@ -170,11 +174,11 @@ TABLE = (
     StoredFile(paths.JOURNAL_SETTINGS, _starts),
     StoredFile(paths.STATE / "fabric-undo.json", shape={"files": dict, "added": dict, "mtus": dict}),
     StoredFile(paths.NETWORK_BACKUP, shape={"files": {str: {"versions": list, "left": str}}}, fate="lost"),
-    StoredFile(paths.OUR_HAPROXY, shape={}, stand_in=lambda _: {}),
+    StoredFile(paths.OUR_HAPROXY, shape={}, stand_in=lambda *_: {}),
     StoredFile(
         paths.OUR_EARLYOOM,
         shape={"purge": bool, "finished": bool},
-        stand_in=lambda _: {"purge": False, "finished": False},
+        stand_in=lambda *_: {"purge": False, "finished": False},
     ),
     # Receipts, pins, locks and notes
     StoredFile(paths.RELEASES / "*" / paths.RECEIPT, shape=_RELEASE, fate="dropped"),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..schema import slots
+from ..schema.slots import Slot
 from .process import Command, attempt, run
 from .store import remove
 
@@ -15,14 +15,19 @@ def show(units: Sequence[str]) -> dict[str, dict[str, str]]:
     """Return the state of each service, also of one that does not exist."""
     if not units:
         return {}
-    output = run(["systemctl", "show", f"--property={_PROPERTIES}", *(f"{slots.unit(unit)}.service" for unit in units)])
+    output = run(["systemctl", "show", f"--property={_PROPERTIES}", *(f"{unit}.service" for unit in units)])
     blocks = [dict(line.split("=", 1) for line in block.splitlines()) for block in output.strip().split("\n\n")]
     return dict(zip(units, blocks, strict=True))
 
 
+def show_own(slot: Slot, units: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Return the state of a slot's units, by their plain names."""
+    return dict(zip(units, show(slot.units(units)).values(), strict=True))
+
+
 def command(verb: str, units: Sequence[str], *options: str) -> Command:
     """Return the systemctl command for some of our units."""
-    return ["systemctl", verb, *options, *map(slots.unit, units)]
+    return ["systemctl", verb, *options, *units]
 
 
 def alive(state: dict[str, str]) -> bool:
@@ -49,7 +54,7 @@ def spawn(unit: str, program: Command, properties: Sequence[str] = ()) -> None:
 
 
 def journal(unit: str, since: float, lines: int = 2000) -> list[str]:
-    reader = ["journalctl", "--quiet", "--all", "--output=cat", f"--unit={slots.unit(unit)}", f"--lines={lines}"]
+    reader = ["journalctl", "--quiet", "--all", "--output=cat", f"--unit={unit}", f"--lines={lines}"]
     return attempt([*reader, f"--since=@{since:.6f}"]).stdout.splitlines()
 
 

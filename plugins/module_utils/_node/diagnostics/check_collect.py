@@ -7,14 +7,14 @@ from .. import kernels
 from ..base import lockfile, models, systemd
 from ..base.store import read_text
 from ..base.unit_files import unit_file
-from ..engine import deployment, kinds, rehearsal
+from ..engine import deployment, kinds
 from ..gateway.haproxy_config import UNIT as GATEWAY
 from ..network import ping
 from ..release import packages, release, release_folders
 from ..release.container import archive, inspect, run
-from ..schema import paths, slots
-from ..schema.deployments import RehearsalRequest
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..transfer import artifact
 from . import damage, observe_health, observe_software
 
@@ -35,11 +35,11 @@ def _stopped_gateway() -> list[str]:
     return [unit for unit, state in systemd.show(installed).items() if state["ActiveState"] != "active"]
 
 
-def _serving() -> Json | None:
-    stored = deployment.read()
+def _serving(slot: Slot) -> Json | None:
+    stored = deployment.read(slot)
     if not stored:
         return {"stopped": stopped, "status": None, "text": ""} if (stopped := _stopped_gateway()) else None
-    stopped = sorted(map(slots.unit, stored["units"].keys() - set(deployment.running()))) + _stopped_gateway()
+    stopped = sorted(slot.units(stored["units"].keys() - set(deployment.running(slot)))) + _stopped_gateway()
     if stopped or not stored["leads"]:
         return {"stopped": stopped, "status": None, "text": ""}
     status, text = kinds.outcome(kinds.engine(stored), _ANSWER_SECONDS)
@@ -49,23 +49,25 @@ def _serving() -> Json | None:
 def examine(request: Json) -> Json:
     damaged = damage.find(request["files"])  # first, so that the other parts see what the hashes have shown
     faults = ping.faults(request["paths"], patience=3)
-    return models.by_name(lambda: _of_model(request) | {"damage": damaged, "path_faults": faults}, request["models"])
+    return models.by_name(
+        lambda slot: _of_model(slot, request) | {"damage": damaged, "path_faults": faults}, request["models"]
+    )
 
 
-def _of_model(request: Json) -> Json:
-    current = slots.own(paths.RELEASES / "current")
+def _of_model(slot: Slot, request: Json) -> Json:
+    current = slot.own(paths.RELEASES / "current")
     image = run.image_of(current)
     present = archive.is_loaded(image) if image else artifact.receipt(current)  # a check loads nothing
     return {
         "kernels": _kernels(current, request["target"]) if present else None,
-        "software": observe_software.observe(request["files"]),
-        "health": observe_health.observe(),
-        "serving": _serving() if request["serving"] else None,
+        "software": observe_software.observe(slot, request["files"]),
+        "health": observe_health.observe(slot),
+        "serving": _serving(slot) if request["serving"] else None,
     }
 
 
-def gate(release_id: str, target: Json, wanted: RehearsalRequest | None) -> Json:
-    """Look at the release that is about to be activated, and rehearse the `wanted` arguments and environment."""
+def examine_release(release_id: str, target: Json) -> Json:
+    """Look at the kernels and packages of a release that is about to be activated."""
     folder = release_folders.staged(release_id)
     receipt = release.require_receipt(folder)
     image = receipt.get("image")  # its layers are compared with the receipt's whenever it is run
@@ -76,5 +78,4 @@ def gate(release_id: str, target: Json, wanted: RehearsalRequest | None) -> Json
         "nccl": (receipt["nccl"] or {}).get("version") or pinned,
         "lock_sha256": receipt["lock_sha256"],
         "amended": receipt.get("amended"),
-        "rehearsal": rehearsal.rehearse(release_id, wanted, target) if wanted else [],
     }

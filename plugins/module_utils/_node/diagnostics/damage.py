@@ -8,8 +8,9 @@ from ..base import models, store, stored_files
 from ..base.folder_names import is_generated
 from ..base.process import attempt
 from ..model import model_folder, weight_store
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.facts import Damage
+from ..schema.slots import Slot
 from ..transfer import artifact
 
 
@@ -27,9 +28,9 @@ def _of_table() -> Iterator[Damage]:
             yield Damage(path=str(path), fault=fault, mending=mending)
 
 
-def folders_in_use() -> list[Path]:
+def folders_in_use(slot: Slot) -> list[Path]:
     """List the folders that the deployment runs from, and the one that its release was installed from."""
-    if not (document := store.read_json(slots.own(paths.DEPLOYMENT))):
+    if not (document := store.read_json(slot.own(paths.DEPLOYMENT))):
         return []
     release = artifact.receipt(paths.RELEASES / document["release"]) or {}
     names = {

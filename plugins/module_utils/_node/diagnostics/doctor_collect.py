@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..base import owners_env
+from ..base import credentials, owners_env
 from ..base.process import attempt
 from ..base.scrub import Scrubber
 from ..base.store import read_json, read_text
 from ..engine import failed_proof, history
-from ..schema import paths, slots, unit_names
+from ..schema import paths, unit_names
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import excerpt, journal, status
 
 _ENTRIES_READ = 100_000  # of each unit in each boot
@@ -38,12 +39,12 @@ def _journal(options: Sequence[str], count: int, scrubber: Scrubber) -> Json:
     return {"lines": lines, "left_out": left_out}
 
 
-def _sources() -> dict[str, list[str]]:
+def _sources(slot: Slot) -> dict[str, list[str]]:
     known = attempt(["journalctl", "--quiet", "--field=UNIT"]).stdout.split()
     ours = [name.removesuffix(".service") for name in known if re.fullmatch(r"gb10-[\w.@-]+\.service", name)]
     # The first slot's case has the services that all models share.
-    units = [*unit_names.UNITS, *(["gb10-watchdog"] if slots.selected() else sorted(ours)), "earlyoom"]
-    return {unit: journal.of_units([slots.unit(unit)]) for unit in units} | {"kernel": ["_TRANSPORT=kernel"]}
+    units = [*unit_names.UNITS, *(["gb10-watchdog"] if slot.name else sorted(ours)), "earlyoom"]
+    return {unit: journal.of_units([slot.unit(unit)]) for unit in units} | {"kernel": ["_TRANSPORT=kernel"]}
 
 
 def _previous_boot() -> Json | None:
@@ -60,25 +61,25 @@ def _previous_boot() -> Json | None:
     }
 
 
-def files(logs: Path, scrubber: Scrubber) -> dict[str, str]:
+def files(slot: Slot, logs: Path, scrubber: Scrubber) -> dict[str, str]:
     """Return the jobs' logs, and the watchdog's latest evidence."""
     incidents = sorted(
-        path for path in slots.own(logs / "evidence").glob("*") if path.is_dir() and not path.is_symlink()
+        path for path in slot.own(logs / "evidence").glob("*") if path.is_dir() and not path.is_symlink()
     )
     chosen = sorted(logs.glob("*.log"))[:_FILES]
     chosen += [path for folder in incidents[-_INCIDENTS:] for path in sorted(folder.iterdir())[:_FILES]]
     texts = {str(path.relative_to(logs)): excerpt.of_file(path, _FILE_BYTES) for path in chosen}
-    refusal = slots.own(logs / failed_proof.LOG)
+    refusal = slot.own(logs / failed_proof.LOG)
     texts[failed_proof.LOG] = excerpt.of_file(refusal, _FILE_BYTES) if refusal.exists() else None
     return {name: scrubber.text(text) for name, text in texts.items() if text is not None}
 
 
-def _changes() -> Json:
+def _changes(slot: Slot) -> Json:
     """Return when a deployment was last accepted, and last written. Nothing else is taken from the history."""
-    records = history.records()
+    records = history.records(slot)
     return {
         "accepted": records[0].get("time") if records else None,
-        "switched": status.modified(slots.own(paths.DEPLOYMENT)),
+        "switched": status.modified(slot.own(paths.DEPLOYMENT)),
     }
 
 
@@ -94,10 +95,10 @@ def _system() -> Json:
     }
 
 
-def collect(scrubber: Scrubber) -> Json:
-    now, reader = status.observe(), status.Reader()  # first, so that the journals reach beyond it
+def collect(slot: Slot, scrubber: Scrubber) -> Json:
+    now, reader = status.observe(slot), status.Reader()  # first, so that the journals reach beyond it
     journals = []
-    for unit, match in _sources().items():
+    for unit, match in _sources(slot).items():
         count = _GATEWAY_ENTRIES if unit == "gb10-gateway" else _ENTRIES_READ
         for boot, option in _BOOTS.items():
             found = reader.part(
@@ -105,13 +106,13 @@ def collect(scrubber: Scrubber) -> Json:
             )
             if found and found["lines"]:
                 journals.append({"unit": unit, "boot": boot, **found})
-    logs = reader.part(str(paths.LOGS), lambda: files(paths.LOGS, scrubber)) or {}
+    logs = reader.part(str(paths.LOGS), lambda: files(slot, paths.LOGS, scrubber)) or {}
     facts = {
         "deployment": reader.part(
-            "the deployment", lambda: owners_env.shown(read_json(slots.own(paths.DEPLOYMENT)), owners_env.in_use())
+            "the deployment", lambda: owners_env.shown(read_json(slot.own(paths.DEPLOYMENT)), credentials.env(slot))
         ),
         "previous_boot": reader.part("the previous boot", _previous_boot),
-        "changes": reader.part("the history", _changes) or {"accepted": None, "switched": None},
+        "changes": reader.part("the history", lambda: _changes(slot)) or {"accepted": None, "switched": None},
         "system": reader.part("the system", _system),
         "status": {**now, "errors": list(dict.fromkeys(now["errors"] + reader.errors))},
     }

@@ -12,9 +12,10 @@ from ..base.store import human, read_json, read_text, remove, write_bytes, write
 from ..engine import deployment, launch
 from ..release import release
 from ..release.container import run
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Container, UnitSpec, Venv, runtime_of
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 
 UNIT = "gb10-gpu-probe"
 FOLDER = Path("/run", UNIT)
@@ -64,13 +65,13 @@ def _in_image(spec: UnitSpec, container: Container, given: Json) -> tuple[list[s
     return [*properties, *(entry for entry in AS_THE_ENGINE if entry.startswith("Limit"))], command, text
 
 
-def _spawn(request: Json, script: str) -> None:
-    units = (deployment.read() or deployment.EMPTY.document)["units"]
+def _spawn(slot: Slot, request: Json, script: str) -> None:
+    units = (deployment.read(slot) or deployment.EMPTY.document)["units"]
     if not units:
-        raise NodeError(f"{slots.own(paths.DEPLOYMENT)} has no units.")
+        raise NodeError(f"{slot.own(paths.DEPLOYMENT)} has no units.")
     if request["serving"] and (available := meminfo()["MemAvailable"]) < MEMORY_NEEDED:
         raise NodeError(f"A model is serving, and the available memory has just dropped to {human(available)}.")
-    spec = owners_env.joined(units.get("vllm-serve") or next(iter(units.values())), owners_env.in_use())
+    spec = owners_env.joined(units.get("vllm-serve") or next(iter(units.values())), credentials.env(slot))
     given = {"request": request, "env": launch.environment(spec), "parts": PARTS}
     write_bytes(FOLDER / "probe.py", script.encode())
     write_bytes(FOLDER / "output", b"", 0o600)
@@ -92,13 +93,13 @@ def _clean() -> None:
     remove(FOLDER)
 
 
-def start(request: Json, script: str) -> None:
+def start(slot: Slot, request: Json, script: str) -> None:
     """Start the probe without waiting, so that all ranks can start first. `collect` reports a failed start."""
     _clean()
     FOLDER.mkdir()
     FOLDER.chmod(0o755)
     try:
-        _spawn(request, script)
+        _spawn(slot, request, script)
     except (NodeError, OSError) as error:
         write_json(FOLDER / "refused.json", {"error": describe(error)}, 0o600)
 

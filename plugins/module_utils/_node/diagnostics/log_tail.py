@@ -9,7 +9,6 @@ from contextlib import closing
 
 from ..base import models
 from ..base.scrub import Scrubber
-from ..schema import slots
 from ..schema.json_values import Json
 from ..schema.unit_names import UNITS
 from . import journal
@@ -53,8 +52,7 @@ def _units(request: Json) -> list[str]:
     """Return the units that a request asks for, of its `models` or of all."""
     chosen = [models.slot_of(name) for name in request.get("models", ())]
     plain = request["units"] or (*UNITS, "gb10-watchdog" if chosen else "gb10-*")
-    found = models.in_slots(lambda: list(map(slots.unit, plain)), chosen or None)
-    return list(dict.fromkeys(unit for units in found.values() for unit in units))
+    return list(dict.fromkeys(unit for slot in chosen or models.slots_in_use() for unit in slot.units(plain)))
 
 
 def fetch(request: Json, scrubber: Scrubber) -> Json:

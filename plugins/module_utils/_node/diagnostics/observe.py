@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
-from ..base import models, observe_host, owners_env, unit_files
+from ..base import credentials, models, observe_host, owners_env, unit_files
 from ..base.errors import NodeError
 from ..base.patience import Patience
 from ..base.process import redact
@@ -25,6 +25,7 @@ from ..rollout import change_note, records
 from ..schema import paths, slots
 from ..schema.facts import CacheFacts, Facts, ModelFacts, RolledBack, SlotFacts, Sources, State, Stored
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..transfer import artifact, caches
 from . import damage, observe_setup
 
@@ -91,35 +92,35 @@ def _of_model(request: Json, access: Access, cache_folders: list[str]) -> ModelF
     return ModelFacts(sources=sources, releases=release.installed(request["vllm_version"]))
 
 
-def _rolled_back(envs: Mapping[str, Mapping[str, str]]) -> RolledBack | None:
-    undone = history.rolled_back()
+def _rolled_back(slot: Slot, envs: Mapping[str, Mapping[str, str]]) -> RolledBack | None:
+    undone = history.rolled_back(slot)
     if not undone or not (document := owners_env.shown(undone.document, undone.secret_env)):
         return None
     wanted = {name: owners_env.filled(env, document["model"]["path"]) for name, env in envs.items()}
-    same = [name for name, env in wanted.items() if records.brings_back(undone.secret_env, owners_env.in_use(), env)]
+    same = [name for name, env in wanted.items() if records.brings_back(undone.secret_env, credentials.env(slot), env)]
     return RolledBack(document=document, same_env=same)
 
 
-def _of_slot(watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotFacts:
-    deployed, label = read_json(slots.own(paths.DEPLOYMENT)), models.label()
+def _of_slot(slot: Slot, watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotFacts:
+    deployed, label = read_json(slot.own(paths.DEPLOYMENT)), models.label(slot)
     state = {
-        "deployment": owners_env.shown(deployed, owners_env.in_use()),
-        "running": deployment.running(),
-        "enabled": deployment.enabled(),
-        "gateway_serves": routing.serves(),
-        "foreign_units": unit_files.foreign_units(),
-        "history": history.summary(None),
-        "rolled_back": _rolled_back(envs),
-        "attempt": history.attempt(),
-        "gated": (read_json(slots.own(paths.GATED)) or {}).get("id"),
+        "deployment": owners_env.shown(deployed, credentials.env(slot)),
+        "running": deployment.running(slot),
+        "enabled": deployment.enabled(slot),
+        "gateway_serves": routing.serves(slot),
+        "foreign_units": unit_files.foreign_units(slot),
+        "history": history.summary(slot, None),
+        "rolled_back": _rolled_back(slot, envs),
+        "attempt": history.attempt(slot),
+        "gated": (read_json(slot.own(paths.GATED)) or {}).get("id"),
     }
     return SlotFacts(
         label=label,
         state=state,
         setup=observe_setup.observe(
-            slots.port(watchdog_port, label["number"]) if label else 0 if slots.selected() else watchdog_port
+            slot, slots.port(watchdog_port, label["number"]) if label else 0 if slot.name else watchdog_port
         ),
-        same_env=[name for name, env in envs.items() if not owners_env.differs(deployed, env)],
+        same_env=[name for name, env in envs.items() if not owners_env.differs(slot, deployed, env)],
     )
 
 
@@ -134,9 +135,9 @@ def observe(
     store, cache_folders = request["store"], caches.folders(request["caches"])
     access = Access(downloads, is_head, _patience(waiting), weight_store.places(store))
     wanted = {name: _of_model(each, access, cache_folders) for name, each in request["models"].items()}
-    chosen = dict.fromkeys([*models.slots_in_use(), *map(slots.called_after, wanted)])
-    found = models.in_slots(lambda: _of_slot(request["watchdog_port"], envs or {"": {}}), chosen)
-    model, first = next(iter(wanted.values())), found[slots.FIRST]
+    chosen = dict.fromkeys([*models.slots_in_use(), *(Slot(slots.called_after(name)) for name in wanted)])
+    found = {slot.name: _of_slot(slot, request["watchdog_port"], envs or {"": {}}) for slot in chosen}
+    model, first = next(iter(wanted.values())), found[slots.FIRST.name]
     artifacts, place = _artifacts(store), weight_store.target(store)
     whole = [name for name, each in artifacts["models"].items() if each["intact"]]
     has_all = all((each["sources"]["model"] or {}).get("id") in whole for each in wanted.values())

@@ -14,8 +14,8 @@ from ..base.process import SYSTEM_PATH, attempt
 from ..base.store import read_text
 from ..engine import deployment
 from ..host import grub
-from ..schema import slots
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import observe_software
 
 BUSY_PERCENT = 80
@@ -128,9 +128,9 @@ def journal_on_disk(root: Path) -> bool:
     return (root / "var" / active).exists() and not (root / "run" / active).exists()
 
 
-def observe() -> Json:
-    memory, running = meminfo(), deployment.running()
-    all_running = models.from_all(lambda: map(slots.unit, deployment.running()))
+def observe(slot: Slot) -> Json:
+    memory, running = meminfo(), deployment.running(slot)
+    all_running = models.from_all(lambda slot: map(slot.unit, deployment.running(slot)))
     tools = {
         "Python.h": Path(f"/usr/include/python{PYTHON}/Python.h").exists(),
         "gcc": shutil.which("gcc", path=SYSTEM_PATH),
@@ -150,5 +150,5 @@ def observe() -> Json:
         ),
         "journal_on_disk": journal_on_disk(Path("/")),
         "missing_tools": [name for name, found in tools.items() if not found],
-        "units": {unit: _unit(state) for unit, state in systemd.show(running).items()},
+        "units": {unit: _unit(state) for unit, state in systemd.show_own(slot, running).items()},
     }

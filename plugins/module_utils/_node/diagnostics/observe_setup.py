@@ -12,9 +12,10 @@ from ..base.unit_files import unit_file
 from ..gateway import haproxy_config, routing
 from ..host import ports, safeguards
 from ..network import firewall
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.facts import Setup
 from ..schema.json_values import digest
+from ..schema.slots import Slot
 from ..schema.unit_names import SERVICES, UNITS
 from ..teardown import services
 from ..watchdog import places
@@ -23,10 +24,10 @@ from ..watchdog import places
 _IDS = range(810, 100, -1)
 
 
-def _drop_ins() -> list[Path]:
+def _drop_ins(slot: Slot) -> list[Path]:
     roots = (paths.UNITS, Path("/run/systemd/system"))
     return [
-        path for root in roots for unit in UNITS for path in sorted(root.glob(f"{slots.unit(unit)}.service.d/*.conf"))
+        path for root in roots for unit in UNITS for path in sorted(root.glob(f"{slot.unit(unit)}.service.d/*.conf"))
     ]
 
 
@@ -36,15 +37,15 @@ def _assigned(drop_in: Path) -> list[str]:
     return [name for line in lines for name in re.findall(r"""(?:^|\s)["']?(\w+)=""", line)]
 
 
-def observe(watchdog_port: int) -> Setup:
-    users, states = pwd.getpwall(), systemd.show(SERVICES)
+def observe(slot: Slot, watchdog_port: int) -> Setup:
+    users, states = pwd.getpwall(), systemd.show_own(slot, SERVICES)
     groups = {group.gr_name: group.gr_gid for group in grp.getgrall()}
     taken = {*(user.pw_uid for user in users), *groups.values()}
-    files = [*map(unit_file, (*UNITS, *SERVICES)), *map(slots.own, (paths.WATCHDOG_SETTINGS, paths.MODEL))]
+    files = [*map(unit_file, slot.units((*UNITS, *SERVICES))), *map(slot.own, (paths.WATCHDOG_SETTINGS, paths.MODEL))]
     files += [paths.JOURNAL_SETTINGS, paths.FIREWALL_RULES, paths.NFTABLES_DROP_IN, paths.ADDRESS_SETTINGS]
     files += [paths.METRICS_SETTINGS, paths.ALERT_URL, paths.DASHBOARD]
     files += [paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES, paths.ALERTMANAGER_SETTINGS]
-    port = (read_json(slots.own(paths.WATCHDOG_SETTINGS)) or {}).get("port")
+    port = (read_json(slot.own(paths.WATCHDOG_SETTINGS)) or {}).get("port")
     listening = port == watchdog_port and systemd.alive(states[places.UNIT])
     return Setup(
         missing_folders=[str(folder) for folder in paths.FOLDERS if not os.path.lexists(folder)],
@@ -52,15 +53,16 @@ def observe(watchdog_port: int) -> Setup:
         free_id=groups.get(paths.USER) or next(number for number in _IDS if number not in taken),
         program=file_sha256(paths.RUNTIME) if paths.RUNTIME.is_file() else None,
         files={str(path): digest(read_text(path)) for path in files},
-        drop_ins={str(path): _assigned(path) for path in _drop_ins()},
-        present=[name for name, remove in services.REMOVE.items() if remove(True)],
+        drop_ins={str(path): _assigned(path) for path in _drop_ins(slot)},
+        present=[name for name, remove in services.REMOVE.items() if remove(True)]
+        + [places.UNIT] * services.remove_watchdog(slot, True),
         active=[name for name, state in states.items() if state["ActiveState"] in ("active", "reloading")],
         enabled=[name for name, state in states.items() if state["UnitFileState"] == "enabled"],
         named_keys=list(credentials.named()),
         tls=any(routing.PLACES.etc.glob("tls-*.pem")) or bool((routing.public() or {}).get("tls")),
         members=list((read_json(paths.METRICS_SETTINGS) or {}).get("nodes", ())),
-        watchdog_started=(read_json(slots.in_own_folder(places.STARTED)) or {}).get("fingerprint"),
-        watchdog_port_holder="" if listening else ports.other_holder(watchdog_port, slots.unit(places.UNIT)),
+        watchdog_started=(read_json(slot.in_own_folder(places.STARTED)) or {}).get("fingerprint"),
+        watchdog_port_holder="" if listening else ports.other_holder(watchdog_port, slot.unit(places.UNIT)),
         firewall_rules=firewall.loaded_rules() or [],
         ufw=firewall.ufw(),
         always_cookies=(read_text(Path("/proc/sys/net/ipv4/tcp_syncookies")) or "").strip() == "2",

@@ -13,10 +13,11 @@ from ..drift import drift_lock, package_drift
 from ..engine import deployment
 from ..release import nccl, packages
 from ..release.container import inspect
-from ..schema import paths, slots, unit_names
+from ..schema import paths, unit_names
 from ..schema.deployments import Container, runtime_of
 from ..schema.hardware import PORT_OF
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..transfer import artifact
 
 _PER_MACHINE = re.compile(
@@ -111,11 +112,11 @@ def masked(argv: list[str]) -> list[str]:
     return shown
 
 
-def _family(pid: str) -> set[str]:
+def _family(slot: Slot, pid: str) -> set[str]:
     """Return a unit's processes: those of its control group, where Ray's workers stay when their parent ends."""
     group = read_text(Path("/proc", pid, "cgroup")) or ""
     ours = any(
-        f"/{slots.unit(unit)}.service" in group or f"/{unit_names.slice_of(unit)}/" in group
+        f"/{slot.unit(unit)}.service" in group or f"/{unit_names.slice_of(slot.unit(unit))}/" in group
         for unit in unit_names.UNITS
     )
     parents, found = {}, {pid}
@@ -128,14 +129,14 @@ def _family(pid: str) -> set[str]:
     return found
 
 
-def process(pid: str, stored: list[str] | None) -> Json:
+def process(slot: Slot, pid: str, stored: list[str] | None) -> Json:
     """Describe a unit's process. `argv` is None while it waits in the launcher, is restarting or is renamed."""
     words = (read_text(Path("/proc", pid, "cmdline")) or "").removesuffix("\0").split("\0")
     # A script's interpreter comes first.
     start = next((n for n, word in enumerate(words[:4]) if Path(word).name in ("vllm", "ray")), None)
     argv = None if start is None else words[start:]
     mapped: set[str] = set()
-    for member in _family(pid) if pid != "0" else ():
+    for member in _family(slot, pid) if pid != "0" else ():
         maps = read_text(Path("/proc", member, "maps")) or ""
         mapped.update(line.split(None, 5)[-1] for line in maps.splitlines() if "/libnccl.so" in line)
     as_stored = None
@@ -151,20 +152,22 @@ def process(pid: str, stored: list[str] | None) -> Json:
     }
 
 
-def _units() -> dict[str, Json]:
-    stored = (deployment.read() or deployment.EMPTY.document)["units"]
+def _units(slot: Slot) -> dict[str, Json]:
+    stored = (deployment.read(slot) or deployment.EMPTY.document)["units"]
     found = {}
-    for unit, state in systemd.show(deployment.running()).items():
+    for unit, state in systemd.show_own(slot, deployment.running(slot)).items():
         spec = stored.get(unit)
         contained = spec and isinstance(runtime_of(spec), Container)
         found[unit] = process(
-            inspect.main_process(unit) if contained else state["MainPID"], spec["argv"] if spec else None
+            slot,
+            inspect.main_process(slot.unit(unit)) if contained else state["MainPID"],
+            spec["argv"] if spec else None,
         )
     return found
 
 
-def observe(files: bool) -> Json:
-    current = slots.own(paths.RELEASES / "current")
+def observe(slot: Slot, files: bool) -> Json:
+    current = slot.own(paths.RELEASES / "current")
     return {
         "release": _release(current, files),
         "python": platform.python_version(),
@@ -172,5 +175,5 @@ def observe(files: bool) -> Json:
         "boot_options": boot_options(read_text(Path("/proc/cmdline")) or ""),
         "firmware": _firmware(),
         "dgx_os": dgx_os(read_text(Path("/etc/dgx-release")) or ""),
-        "units": _units(),
+        "units": _units(slot),
     }

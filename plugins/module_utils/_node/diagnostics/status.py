@@ -14,9 +14,10 @@ from ..engine.rank_processes import processes
 from ..gateway import routing
 from ..network import observe_network
 from ..rollout import change_note
-from ..schema import paths, slots, unit_names
+from ..schema import paths, unit_names
 from ..schema.deployments import Deployment, FromImage, origin_of
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..watchdog import places
 from . import damage
 
@@ -44,23 +45,23 @@ def modified(path: Path) -> float | None:
         return None
 
 
-def _units(document: Deployment) -> dict[str, Json]:
+def _units(slot: Slot, document: Deployment) -> dict[str, Json]:
     ranks = [unit for unit in unit_names.UNITS if unit in document.get("units", {})]
     return {
         unit: {
             "state": "restarting" if state["SubState"].startswith("auto-restart") else state["ActiveState"],
             "enabled": state["UnitFileState"] == "enabled",
             "restarts": int(state.get("NRestarts") or 0),
-            "started": modified(deployment.started_file(unit)),
+            "started": modified(deployment.started_file(slot, unit)),
         }
-        for unit, state in systemd.show([*ranks, *_SERVICES]).items()
+        for unit, state in systemd.show_own(slot, [*ranks, *_SERVICES]).items()
         if unit in ranks or state["LoadState"] != "not-found"
     }
 
 
-def _deployment(document: Deployment) -> Json:
+def _deployment(slot: Slot, document: Deployment) -> Json:
     names = ("release", "version", "nodes", "leads", *(["image"] if isinstance(origin_of(document), FromImage) else []))
-    env = next((unit["env"] for unit in document["units"].values()), {}) | credentials.read()["env"]
+    env = next((unit["env"] for unit in document["units"].values()), {}) | credentials.env(slot)
     return {name: document.get(name) for name in names} | {
         "model": document["model"]["served_as"],
         "weights": document["model"]["name"],
@@ -69,10 +70,10 @@ def _deployment(document: Deployment) -> Json:
     }
 
 
-def _gateway() -> Json | None:
+def _gateway(slot: Slot) -> Json | None:
     public = routing.public()
     certificate = (routing.certificate() or "").replace("\n", "")  # its lines would be blanked like those of a key
-    return public and {**public, "certificate": certificate, "replicas": routing.replicas()}
+    return public and {**public, "certificate": certificate, "replicas": routing.replicas(slot)}
 
 
 def _route() -> Json:
@@ -88,37 +89,37 @@ def _jobs() -> dict[str, Json]:
     }
 
 
-def _watchdog() -> Json | None:
-    found = read_json(slots.own(places.STATUS))
+def _watchdog(slot: Slot) -> Json | None:
+    found = read_json(slot.own(places.STATUS))
     return found and {name: found.get(name) for name in ("state", "detail", "restarts", "last_restart")}
 
 
-def observe() -> Json:
+def observe(slot: Slot) -> Json:
     reader, memory = Reader(), meminfo()
-    document = reader.part("the deployment", deployment.read) or deployment.EMPTY.document
-    deployed = reader.part("the deployment", lambda: _deployment(document)) if "release" in document else None
-    units = reader.part("the units", lambda: _units(document)) or {}
+    document = reader.part("the deployment", lambda: deployment.read(slot)) or deployment.EMPTY.document
+    deployed = reader.part("the deployment", lambda: _deployment(slot, document)) if "release" in document else None
+    units = reader.part("the units", lambda: _units(slot, document)) or {}
     token = None
     if deployed and deployed["leads"] and units.get("vllm-serve", {}).get("state") == "active":
         token = reader.part(
             "the engine", lambda: liveness.take(document, credentials.read()["engine_key"], _TOKEN_SECONDS)
         )
     damaged = reader.part("the stored files", damage.find) or []
-    routed = reader.part("the gateway", _gateway)
+    routed = reader.part("the gateway", lambda: _gateway(slot))
     return {
         "time": time.time(),
-        "slot": slots.selected(),
+        "slot": slot.name,
         "deployment": deployed,
         "units": units,
-        "frozen": [f"{each.name} (process {each.pid})" for each in processes(units) if each.state == "T"],
+        "frozen": [f"{each.name} (process {each.pid})" for each in processes(slot, units) if each.state == "T"],
         "token": token,
         "memory": {"total": memory["MemTotal"], "available": memory["MemAvailable"]},
         "gateway": routed,
         "network": reader.part("the network", _route) if routed or deployed else None,
-        "watchdog": reader.part("the watchdog's state", _watchdog),
+        "watchdog": reader.part("the watchdog's state", lambda: _watchdog(slot)),
         "run": reader.part("the lock", lambda: (run_lock.holder() or {}).get("run", {}).get("who")),
-        "attempt": reader.part("the change under way", history.attempt),
-        "cut_off": reader.part("the last run's note", change_note.told),
+        "attempt": reader.part("the change under way", lambda: history.attempt(slot)),
+        "cut_off": reader.part("the last run's note", lambda: change_note.told(slot)),
         "jobs": reader.part("the jobs", _jobs) or {},
         "errors": [*reader.errors, *(f"{damage.describe(each)} {damage.remedy(each)}" for each in damaged)],
     }

@@ -16,10 +16,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..base import owners_env
+from ..base import credentials
 from ..base.errors import NodeError
 from ..schema import paths
 from ..schema.deployments import Deployment
+from ..schema.slots import Slot
 from . import rank_processes
 
 _COMPILERS = ("nvcc", "cicc", "ptxas", "cudafe++", "nvlink", "fatbinary", "cc1", "ninja")  # how their names begin
@@ -33,10 +34,10 @@ _ROUND = 1.0
 _SCAN_PAUSE = 20  # times the length of a scan, so that large caches cost little
 
 
-def _cache_folders(document: Deployment) -> set[Path]:
+def _cache_folders(slot: Slot, document: Deployment) -> set[Path]:
     """Return the release's own folder, which is the ranks' home, and caches that the owner has put elsewhere."""
     home, found = paths.CACHE / document["release"], set()
-    for env in (unit["env"] | owners_env.in_use() for unit in document["units"].values()):
+    for env in (unit["env"] | credentials.env(slot) for unit in document["units"].values()):
         found |= {Path(env[name]) for name in _CACHES if env.get(name)}
         if base := env.get("FLASHINFER_WORKSPACE_BASE"):
             found.add(Path(base, ".cache/flashinfer"))
@@ -58,7 +59,8 @@ def _write_times(folder: str | Path) -> Iterator[float]:
 class Meter:
     """Looks at the ranks of a deployment again and again. Each look is compared with the one before."""
 
-    def __init__(self, since: float | None = None) -> None:
+    def __init__(self, slot: Slot, since: float | None = None) -> None:
+        self._slot = slot
         self.loaded = False  # the caller's knowledge: loading weights also takes memory
         self.sign_at = -math.inf  # on the monotonic clock
         self.files = 0  # written after `since`
@@ -75,7 +77,7 @@ class Meter:
         began, now = time.monotonic(), time.time()
         if began < self._scan_after:
             return False
-        times = (moment for folder in _cache_folders(document) for moment in _write_times(folder))
+        times = (moment for folder in _cache_folders(self._slot, document) for moment in _write_times(folder))
         written = sum(self.scanned_at < moment <= now for moment in times)
         self.files, self.scanned_at = self.files + written, now
         self._scan_after = began + (time.monotonic() - began) * _SCAN_PAUSE
@@ -83,7 +85,7 @@ class Meter:
 
     def look(self, document: Deployment) -> bool:
         """Return whether there was a sign since the last look."""
-        now, running = time.monotonic(), rank_processes.processes(document["units"])
+        now, running = time.monotonic(), rank_processes.processes(self._slot, document["units"])
         threads = [
             thread for found in running if found.name.startswith(_RANKS) for thread in rank_processes.threads(found)
         ]

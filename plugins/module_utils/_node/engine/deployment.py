@@ -21,7 +21,7 @@ from ..base.unit_files import ours, unit_file
 from ..host.install import service_folder
 from ..release import release, release_folders
 from ..release.container import units as overrides
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import (
     Container,
     Deployment,
@@ -33,6 +33,7 @@ from ..schema.deployments import (
     runtime_of,
 )
 from ..schema.json_values import Json, digest
+from ..schema.slots import Slot
 from ..schema.step_records import NamedRelease, StartResult, Watch
 from ..schema.unit_names import UNITS
 from ..transfer import artifact
@@ -41,26 +42,28 @@ from . import env_files
 _ADDED_OPTIONS = ("--distributed-timeout-seconds=", "--cpu-distributed-timeout-seconds=")  # since the first release
 
 
-def started_file(unit: str) -> Path:
+def started_file(slot: Slot, unit: str) -> Path:
     """Return the file in which a unit notes what it was started with. systemd removes the folder when the unit ends."""
-    return Path("/run", f"gb10-{slots.unit(unit)}", "started.json")
+    return Path("/run", f"gb10-{slot.unit(unit)}", "started.json")
 
 
 def _is_busy(state: dict[str, str]) -> bool:
     return systemd.alive(state) or state["UnitFileState"] == "enabled"
 
 
-def busy(units: Sequence[str]) -> list[str]:
+def busy(slot: Slot, units: Sequence[str]) -> list[str]:
     """Return those of our units that run, or would after a reboot."""
-    return [unit for unit, state in systemd.show(ours(units)).items() if _is_busy(state)]
+    return [unit for unit, state in systemd.show_own(slot, ours(slot, units)).items() if _is_busy(state)]
 
 
-def running() -> list[str]:
-    return [unit for unit, state in systemd.show(ours(UNITS)).items() if systemd.alive(state)]
+def running(slot: Slot) -> list[str]:
+    return [unit for unit, state in systemd.show_own(slot, ours(slot, UNITS)).items() if systemd.alive(state)]
 
 
-def enabled() -> list[str]:
-    return [unit for unit, state in systemd.show(ours(UNITS)).items() if state["UnitFileState"] == "enabled"]
+def enabled(slot: Slot) -> list[str]:
+    return [
+        unit for unit, state in systemd.show_own(slot, ours(slot, UNITS)).items() if state["UnitFileState"] == "enabled"
+    ]
 
 
 class FullDeployment(StoredDeployment):
@@ -106,25 +109,27 @@ class FullDeployment(StoredDeployment):
 EMPTY = FullDeployment(cast(Deployment, {"units": {}}), {}, {})
 
 
-def read() -> Deployment | None:
-    return cast(Deployment | None, read_json(slots.own(paths.DEPLOYMENT)))
+def read(slot: Slot) -> Deployment | None:
+    return cast(Deployment | None, read_json(slot.own(paths.DEPLOYMENT)))
 
 
 def outline(document: Deployment) -> Outline:
     return cast(Outline, {key: value for key, value in document.items() if key != "units"})
 
 
-def _with_files(document: Deployment, secret_env: dict[str, str]) -> FullDeployment:
-    return FullDeployment(document, {unit: read_text(unit_file(unit)) or "" for unit in document["units"]}, secret_env)
+def _with_files(slot: Slot, document: Deployment, secret_env: dict[str, str]) -> FullDeployment:
+    return FullDeployment(
+        document, {unit: read_text(unit_file(slot.unit(unit))) or "" for unit in document["units"]}, secret_env
+    )
 
 
-def present() -> FullDeployment:
-    return _with_files(read() or EMPTY.document, credentials.read()["env"])
+def present(slot: Slot) -> FullDeployment:
+    return _with_files(slot, read(slot) or EMPTY.document, credentials.env(slot))
 
 
-def planned(wanted: Deployment, units: Sequence[str], env: dict[str, str]) -> FullDeployment:
+def planned(slot: Slot, wanted: Deployment, units: Sequence[str], env: dict[str, str]) -> FullDeployment:
     """Return the deployment after `units` have been changed to `wanted`, with the owner's variables `env`."""
-    current = present().document
+    current = present(slot).document
     if isinstance(origin_of(wanted), FromImage):  # only the image knows its version
         wanted = {
             **wanted,
@@ -132,42 +137,40 @@ def planned(wanted: Deployment, units: Sequence[str], env: dict[str, str]) -> Fu
         }
     specs = {unit: (wanted if unit in units else current)["units"].get(unit) for unit in UNITS}
     document: Deployment = {**wanted, "units": {unit: spec for unit, spec in specs.items() if spec}}
-    return _with_files(document, owners_env.filled(env, wanted["model"]["path"]))
+    return _with_files(slot, document, owners_env.filled(env, wanted["model"]["path"]))
 
 
-def _diff(wanted: FullDeployment) -> list[Json]:
+def _diff(slot: Slot, wanted: FullDeployment) -> list[Json]:
     new = wanted.document if wanted.document["units"] else None
-    shown = owners_env.before_and_after(read_json(slots.own(paths.DEPLOYMENT)), new, wanted.secret_env)
+    shown = owners_env.before_and_after(slot, read_json(slot.own(paths.DEPLOYMENT)), new, wanted.secret_env)
     before, after = (render(document) if document else "" for document in shown)
-    diffs = [file_diff(slots.own(paths.DEPLOYMENT), before, after)]
-    for path, text in env_files.differing(wanted.document, wanted.secret_env).items():
-        diffs.append(
-            hidden_diff(path) if path == slots.own(paths.OWNER_ENV) else file_diff(path, read_text(path), text)
-        )
-    if new and read_text(slots.own(paths.SECRET_ENV)) != render({"env": wanted.secret_env}):
-        diffs.append(hidden_diff(slots.own(paths.SECRET_ENV)))
+    diffs = [file_diff(slot.own(paths.DEPLOYMENT), before, after)]
+    for path, text in env_files.differing(slot, wanted.document, wanted.secret_env).items():
+        diffs.append(hidden_diff(path) if path == slot.own(paths.OWNER_ENV) else file_diff(path, read_text(path), text))
+    if new and read_text(slot.own(paths.SECRET_ENV)) != render({"env": wanted.secret_env}):
+        diffs.append(hidden_diff(slot.own(paths.SECRET_ENV)))
     in_containers = [unit for unit, spec in wanted.document["units"].items() if isinstance(runtime_of(spec), Container)]
-    return diffs + list(map(overrides.diff, in_containers))
+    return diffs + [overrides.diff(slot, unit) for unit in in_containers]
 
 
-def compare(wanted: FullDeployment, units: Sequence[str]) -> Json:
+def compare(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> Json:
     """Compare what runs with `wanted`. Return the `stale` units, and `changed` and `diff` for Ansible."""
     stale = []
-    for unit, state in systemd.show(units).items():
+    for unit, state in systemd.show_own(slot, units).items():
         if unit in wanted.document["units"]:
-            started = (read_json(started_file(unit)) or {}).get("fingerprint")
+            started = (read_json(started_file(slot, unit)) or {}).get("fingerprint")
             up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
         else:
-            up_to_date = unit not in ours(units) or not _is_busy(state)
+            up_to_date = unit not in ours(slot, units) or not _is_busy(state)
         if not up_to_date:
             stale.append(unit)
     before, after = (
-        read_text(slots.own(paths.DEPLOYMENT)) or "",
+        read_text(slot.own(paths.DEPLOYMENT)) or "",
         render(wanted.document) if wanted.document["units"] else "",
     )
-    spare = [unit for unit in ours(units) if unit not in wanted.document["units"]]
-    changed = bool(stale or spare or env_files.differing(wanted.document, wanted.secret_env)) or before != after
-    return {"stale": stale, "changed": changed, "diff": _diff(wanted)}
+    spare = [unit for unit in ours(slot, units) if unit not in wanted.document["units"]]
+    changed = bool(stale or spare or env_files.differing(slot, wanted.document, wanted.secret_env)) or before != after
+    return {"stale": stale, "changed": changed, "diff": _diff(slot, wanted)}
 
 
 def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -> None:
@@ -176,55 +179,56 @@ def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -
         write_bytes(path, text.encode(), mode, group)
 
 
-def _serves_another(release_id: str) -> bool:
+def _serves_another(slot: Slot, release_id: str) -> bool:
     """Tell whether another model runs from a release."""
-    others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
-    return any(models.in_slots(lambda: release.linked("current") == release_id and running(), others).values())
+    return any(release.linked(other, "current") == release_id and running(other) for other in models.other_slots(slot))
 
 
-def switch(wanted: FullDeployment, units: Sequence[str]) -> None:
+def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
     """Make `wanted` the deployment."""
     document = wanted.document
     if document["units"]:
         folder = paths.RELEASES / document["release"]
-        if not set(running()) & set(units) and not _serves_another(document["release"]):
+        if not set(running(slot)) & set(units) and not _serves_another(slot, document["release"]):
             release.adopt_replacement(folder)
         release.require_receipt(folder)
         if "vllm-serve" in units and not artifact.receipt(Path(document["model"]["path"])):
             raise NodeError(f"The model {document['model']['path']} is not complete. Run the model role first.")
         service_folder(paths.CACHE / document["release"])
-        credentials.use_env(wanted.secret_env)
+        credentials.use_env(slot, wanted.secret_env)
         for unit, text in wanted.unit_files.items():
-            _write(unit_file(unit), text)
-            overrides.set_up(unit, isinstance(runtime_of(document["units"][unit]), Container))
-        for path, text in env_files.differing(document, wanted.secret_env).items():
-            write_bytes(path, text.encode(), 0o640 if path == slots.own(paths.OWNER_ENV) else 0o644, paths.USER)
-        _write(slots.own(paths.DEPLOYMENT), render(document), 0o640, paths.USER)
-        release.point("current", document["release"])
+            _write(unit_file(slot.unit(unit)), text)
+            overrides.set_up(slot, unit, isinstance(runtime_of(document["units"][unit]), Container))
+        for path, text in env_files.differing(slot, document, wanted.secret_env).items():
+            write_bytes(path, text.encode(), 0o640 if path == slot.own(paths.OWNER_ENV) else 0o644, paths.USER)
+        _write(slot.own(paths.DEPLOYMENT), render(document), 0o640, paths.USER)
+        release.point(slot, "current", document["release"])
     else:
-        remove(slots.own(paths.DEPLOYMENT))
-    for unit in ours(units):
+        remove(slot.own(paths.DEPLOYMENT))
+    for unit in ours(slot, units):
         if unit not in document["units"]:
-            attempt(systemd.command("reset-failed", [unit]))  # a rank fails if its lead has stopped first
-            overrides.set_up(unit, False)
-            remove(unit_file(unit))
-    for path in {slots.own(paths.OWNER_ENV), *map(env_files.of_unit, UNITS)} - env_files.texts(document, {}).keys():
+            attempt(systemd.command("reset-failed", [slot.unit(unit)]))  # a rank fails if its lead has stopped first
+            overrides.set_up(slot, unit, False)
+            remove(unit_file(slot.unit(unit)))
+    for path in {slot.own(paths.OWNER_ENV), *(env_files.of_unit(slot, unit) for unit in UNITS)} - env_files.texts(
+        slot, document, {}
+    ).keys():
         remove(path)
 
 
-def watch(units: Sequence[str], fresh: Sequence[str] = ()) -> Watch:
+def watch(slot: Slot, units: Sequence[str], fresh: Sequence[str] = ()) -> Watch:
     """Return the present restart counts of the deployment's `units`. Those in `fresh` are about to start from zero."""
-    states = systemd.show([unit for unit in units if unit in present().document["units"]])
+    states = systemd.show_own(slot, [unit for unit in units if unit in present(slot).document["units"]])
     restarts = {unit: 0 if unit in fresh else int(state["NRestarts"]) for unit, state in states.items()}
     return {"since": time.time(), "restarts": restarts}
 
 
-def start(units: Sequence[str]) -> StartResult:
+def start(slot: Slot, units: Sequence[str]) -> StartResult:
     """Start those of `units` that the deployment has."""
-    wanted = [unit for unit in units if unit in present().document["units"]]
-    idle = [unit for unit, state in systemd.show(wanted).items() if not systemd.alive(state)]
-    watched = watch(units, idle)
+    wanted = [unit for unit in units if unit in present(slot).document["units"]]
+    idle = [unit for unit, state in systemd.show_own(slot, wanted).items() if not systemd.alive(state)]
+    watched = watch(slot, units, idle)
     if idle:
-        attempt(systemd.command("reset-failed", idle))
-        run(systemd.command("enable", idle, "--now"))  # enabling also reloads the unit files
+        attempt(systemd.command("reset-failed", slot.units(idle)))
+        run(systemd.command("enable", slot.units(idle), "--now"))  # enabling also reloads the unit files
     return {"changed": bool(idle), "watch": watched}

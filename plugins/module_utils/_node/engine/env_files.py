@@ -12,16 +12,17 @@ from pathlib import Path
 
 from ..base.scrub import Scrubber
 from ..base.store import FORMAT, read_text
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Container, Deployment, runtime_of
 from ..schema.json_values import digest
+from ..schema.slots import Slot
 
 _HEADER = f"# Written by gb10.cluster, format {FORMAT}. The next run replaces any edit: use spark_env.\n"
 _OURS, _OWNERS = "GB10_ENV_ID", "GB10_OWNER_ENV_ID"
 
 
-def of_unit(unit: str) -> Path:
-    return paths.ETC / f"{slots.unit(unit)}.env"
+def of_unit(slot: Slot, unit: str) -> Path:
+    return paths.ETC / f"{slot.unit(unit)}.env"
 
 
 def _fits(value: str) -> bool:
@@ -47,19 +48,19 @@ def _assignments(env: Mapping[str, str], mark: str) -> str:
     return "".join(f"{name}={quoted(value)}\n" for name, value in [*sorted(env.items()), (mark, digest(env))])
 
 
-def texts(document: Deployment, owners: Mapping[str, str]) -> dict[Path, str]:
+def texts(slot: Slot, document: Deployment, owners: Mapping[str, str]) -> dict[Path, str]:
     """Return each file's text. A deployment from the first version of gb10.cluster has none."""
     if "public_env" not in document:
         return {}
     files, scrubber = (
-        {slots.own(paths.OWNER_ENV): _HEADER + _assignments(_owners(document, owners), _OWNERS)},
+        {slot.own(paths.OWNER_ENV): _HEADER + _assignments(_owners(document, owners), _OWNERS)},
         Scrubber(()),
     )
     for unit, spec in document["units"].items():
         words = "\n".join(scrubber.text(shlex.quote(word)) for word in spec["argv"])
         command = "".join(f"#   {line}\n" for line in words.splitlines())
         comment = f"# `gb10-node launch {unit}` waits for what the unit needs, and then runs:\n{command}\n"
-        files[of_unit(unit)] = _HEADER + comment + _assignments(_ours(document, unit), _OURS)
+        files[of_unit(slot, unit)] = _HEADER + comment + _assignments(_ours(document, unit), _OURS)
     return files
 
 
@@ -71,6 +72,6 @@ def from_systemd(document: Deployment, unit: str, owners: Mapping[str, str]) -> 
     return {name: os.environ.get(name, value) for env in written.values() for name, value in env.items()}
 
 
-def differing(document: Deployment, owners: Mapping[str, str]) -> dict[Path, str]:
+def differing(slot: Slot, document: Deployment, owners: Mapping[str, str]) -> dict[Path, str]:
     """Return the texts of those files that the node does not have as they should be."""
-    return {path: text for path, text in texts(document, owners).items() if read_text(path) != text}
+    return {path: text for path, text in texts(slot, document, owners).items() if read_text(path) != text}

@@ -4,15 +4,16 @@ import contextlib
 import time
 
 from ..base.store import write_bytes
-from ..schema import paths, slots
+from ..schema import paths
+from ..schema.slots import Slot
 
 LOG = "failed-proof.log"
 
 
-def note(reason: str) -> None:
+def note(slot: Slot, reason: str) -> None:
     """Keep the reason from other users, since it may quote the owner's prompt. A full disk must not hide it."""
     with contextlib.suppress(OSError):
-        write_bytes(slots.own(paths.LOGS / LOG), f"{time.time():.3f} {reason}\n".encode(), 0o600)
+        write_bytes(slot.own(paths.LOGS / LOG), f"{time.time():.3f} {reason}\n".encode(), 0o600)
 
 
 def between(log: str, begin: float, end: float) -> str | None:

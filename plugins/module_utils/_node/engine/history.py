@@ -13,8 +13,9 @@ from ..base.observe_host import PYTHON
 from ..base.store import read_json, read_text, write_json
 from ..release import release
 from ..release.container import docker
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Deployment, FromImage, HistoryEntry, HistorySummary, origin_of
+from ..schema.slots import Slot
 from ..transfer import artifact
 from . import deployment
 from .deployment import FullDeployment
@@ -22,13 +23,13 @@ from .deployment import FullDeployment
 _KEPT = 3  # current and previous, and one more while the nodes disagree about the newest
 
 
-def records() -> list[HistoryEntry]:
-    return list((read_json(slots.own(paths.HISTORY)) or {}).get("accepted", []))
+def records(slot: Slot) -> list[HistoryEntry]:
+    return list((read_json(slot.own(paths.HISTORY)) or {}).get("accepted", []))
 
 
-def rolled_back() -> FullDeployment | None:
+def rolled_back(slot: Slot) -> FullDeployment | None:
     """Return the deployment that the last rollback left, until another change is accepted."""
-    stored = read_json(slots.own(paths.HISTORY)) or {}
+    stored = read_json(slot.own(paths.HISTORY)) or {}
     if "rolled_back" in stored:
         return FullDeployment(**stored["rolled_back"]) if stored["rolled_back"] else None
     # In a file without that key, a rollback shows only as a return to the deployment before the last.
@@ -36,24 +37,24 @@ def rolled_back() -> FullDeployment | None:
     return earlier[1] if len(earlier) > 2 and earlier[0].runs_like(earlier[2]) else None
 
 
-def _save(accepted: list[HistoryEntry], undone: FullDeployment | None) -> None:
+def _save(slot: Slot, accepted: list[HistoryEntry], undone: FullDeployment | None) -> None:
     document = {"accepted": accepted[:_KEPT], "rolled_back": asdict(undone) if undone else None}
-    write_json(slots.own(paths.HISTORY), document, 0o600)  # it holds the secret variables
+    write_json(slot.own(paths.HISTORY), document, 0o600)  # it holds the secret variables
 
 
-def note_rollback(target: FullDeployment) -> None:
+def note_rollback(slot: Slot, target: FullDeployment) -> None:
     """Remember the present deployment as rolled back, unless it is the rollback's `target` already."""
-    if (now := deployment.present()).document["units"] and not now.runs_like(target):
-        _save(records(), now)
+    if (now := deployment.present(slot)).document["units"] and not now.runs_like(target):
+        _save(slot, records(slot), now)
 
 
-def _find(record_id: str | None) -> HistoryEntry | None:
-    return next((record for record in records() if record["id"] == record_id), None)
+def _find(slot: Slot, record_id: str | None) -> HistoryEntry | None:
+    return next((record for record in records(slot) if record["id"] == record_id), None)
 
 
-def stored(record_id: str) -> FullDeployment:
+def stored(slot: Slot, record_id: str) -> FullDeployment:
     """Return a deployment of the history; an empty one if this node was not part of the cluster then."""
-    record = _find(record_id)
+    record = _find(slot, record_id)
     return FullDeployment(**record["bundle"]) if record else deployment.EMPTY
 
 
@@ -72,9 +73,9 @@ def _obstacle(document: Deployment) -> str:
     return "" if python == PYTHON else f"its release was built for Python {python}, and the node now has {PYTHON}"
 
 
-def summary(wanted: FullDeployment | None) -> list[HistorySummary]:
+def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
     """Return the entries without their secrets."""
-    now = deployment.present()
+    now = deployment.present(slot)
     return [
         {
             "id": record["id"],
@@ -86,54 +87,54 @@ def summary(wanted: FullDeployment | None) -> list[HistorySummary]:
             "is_renewed": wanted is not None and stored.is_renewed_by(wanted),
             "built_with": release.built_with(stored.document["release"]),
         }
-        for record in records()
+        for record in records(slot)
         for stored in [FullDeployment(**record["bundle"])]
     ]
 
 
-def attempt() -> str | None:
+def attempt(slot: Slot) -> str | None:
     """Return "change", "rollback" or "maintenance" if the run that last switched this node has not finished."""
-    return (read_json(slots.own(paths.ATTEMPT)) or {}).get("intent")
+    return (read_json(slot.own(paths.ATTEMPT)) or {}).get("intent")
 
 
-def begin(intent: str) -> None:
-    if attempt() != intent:
-        write_json(slots.own(paths.ATTEMPT), {"intent": intent, "boot_id": read_text(paths.BOOT_ID)})
+def begin(slot: Slot, intent: str) -> None:
+    if attempt(slot) != intent:
+        write_json(slot.own(paths.ATTEMPT), {"intent": intent, "boot_id": read_text(paths.BOOT_ID)})
 
 
-def has_rebooted_in(intent: str) -> bool:
+def has_rebooted_in(slot: Slot, intent: str) -> bool:
     """Tell whether the node has booted since it was switched with this intent."""
-    found = read_json(slots.own(paths.ATTEMPT)) or {}
+    found = read_json(slot.own(paths.ATTEMPT)) or {}
     return found.get("intent") == intent and found.get("boot_id") != read_text(paths.BOOT_ID)
 
 
-def end() -> None:
-    slots.own(paths.ATTEMPT).unlink(missing_ok=True)
+def end(slot: Slot) -> None:
+    slot.own(paths.ATTEMPT).unlink(missing_ok=True)
 
 
-def speed(record_id: str | None) -> float | None:
-    return record.get("speed") if (record := _find(record_id)) else None
+def speed(slot: Slot, record_id: str | None) -> float | None:
+    return record.get("speed") if (record := _find(slot, record_id)) else None
 
 
-def note_speed(record_id: str, measured: float) -> None:
-    noted = [record | {"speed": measured} if record["id"] == record_id else record for record in records()]
-    _save(noted, rolled_back())
+def note_speed(slot: Slot, record_id: str, measured: float) -> None:
+    noted = [record | {"speed": measured} if record["id"] == record_id else record for record in records(slot)]
+    _save(slot, noted, rolled_back(slot))
 
 
-def accept(record_id: str, generation: int, base: str | None, measured: float | None) -> None:
+def accept(slot: Slot, record_id: str, generation: int, base: str | None, measured: float | None) -> None:
     """Store the present deployment on top of `base`. With the id of `base`, it takes that one's place."""
-    now, known = deployment.present(), records()
-    undone = rolled_back() if record_id == base or attempt() == "rollback" else None
+    now, known = deployment.present(slot), records(slot)
+    undone = rolled_back(slot) if record_id == base or attempt(slot) == "rollback" else None
     if not now.document["units"]:  # this node has no part in the deployment
-        if undone != rolled_back():
-            _save(known, undone)
-        end()
+        if undone != rolled_back(slot):
+            _save(slot, known, undone)
+        end(slot)
         return
     ids = [record["id"] for record in known]
     older = [record for record in known[ids.index(base) :] if record["id"] != record_id] if base in ids else []
     record = HistoryEntry(id=record_id, generation=generation, time=time.time(), bundle=asdict(now))
-    _save([record | {"speed": measured or speed(record_id)}, *older], undone)
+    _save(slot, [record | {"speed": measured or speed(slot, record_id)}, *older], undone)
     releases = [record["bundle"]["document"]["release"] for record in older]
     if previous := next((name for name in releases if name != now.document["release"]), None):
-        release.point("previous", previous)
-    end()
+        release.point(slot, "previous", previous)
+    end(slot)

@@ -20,8 +20,9 @@ from ..host import page_cache
 from ..model import weight_store
 from ..release import post_install, release
 from ..release.container import docker, run
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Container, Deployment, Needs, Rehearsal, UnitSpec, Venv, runtime_of
+from ..schema.slots import Slot
 from ..transfer import artifact
 from . import deployment, env_files, memory_wait, start_order
 
@@ -51,10 +52,10 @@ def environment(spec: UnitSpec | Rehearsal) -> dict[str, str]:
     return post_install.environment(spec["release"], spec["env"])
 
 
-def _planned_names() -> list[str]:
+def _planned_names(slot: Slot) -> list[str]:
     """Return the variables of a slot's deployment. Models with one release share its home, and so one list."""
-    units = (deployment.read() or deployment.EMPTY.document)["units"].values()
-    return [name for spec in units for name in (*spec["env"], *owners_env.in_use())]
+    units = (deployment.read(slot) or deployment.EMPTY.document)["units"].values()
+    return [name for spec in units for name in (*spec["env"], *credentials.env(slot))]
 
 
 def _furnish(home: Path, planned: Iterable[str]) -> None:
@@ -67,12 +68,12 @@ def _furnish(home: Path, planned: Iterable[str]) -> None:
     write_bytes(home / ".config/vllm/ray_non_carry_over_env_vars.json", f"{names}\n".encode())
 
 
-def _read(unit: str) -> tuple[Deployment, UnitSpec]:
-    document = deployment.read() or deployment.EMPTY.document
+def _read(slot: Slot, unit: str) -> tuple[Deployment, UnitSpec]:
+    document = deployment.read(slot) or deployment.EMPTY.document
     spec = document["units"].get(unit)
     if not spec:
-        raise NodeError(f"{slots.own(paths.DEPLOYMENT)} has no entry for {unit}. Run site.yml.")
-    owners = owners_env.in_use()
+        raise NodeError(f"{slot.own(paths.DEPLOYMENT)} has no entry for {unit}. Run site.yml.")
+    owners = credentials.env(slot)
     return document, owners_env.joined(spec, owners | env_files.from_systemd(document, unit, owners))
 
 
@@ -95,17 +96,21 @@ def _await_weights(folder: Path) -> None:
         )
 
 
-def prepare(unit: str) -> None:
+def prepare(slot: Slot, unit: str) -> None:
     """Note the start, and wait for what the unit's program needs. This runs as the service's user."""
-    document, spec = _read(unit)
-    now = deployment.present()
+    document, spec = _read(slot, unit)
+    now = deployment.present(slot)
     # With variables from a file that was edited by hand, the next run has to restart the unit.
-    edited = env_files.from_systemd(document, unit, now.secret_env) and env_files.differing(document, now.secret_env)
-    write_json(deployment.started_file(unit), {"fingerprint": "edited" if edited else now.fingerprint(unit)}, 0o600)
+    edited = env_files.from_systemd(document, unit, now.secret_env) and env_files.differing(
+        slot, document, now.secret_env
+    )
+    write_json(
+        deployment.started_file(slot, unit), {"fingerprint": "edited" if edited else now.fingerprint(unit)}, 0o600
+    )
     env, needs = environment(spec), spec["needs"]
     _furnish(Path({**os.environ, **env}["HOME"]), env)
-    if slots.selected():
-        slots.ray_temp().mkdir(exist_ok=True)
+    if slot.name:
+        slot.ray_temp.mkdir(exist_ok=True)
     if isinstance(runtime_of(spec), Container):
         _tidy(paths.CACHE / spec["release"] / "tmp")
     for address in needs["addresses"]:
@@ -113,11 +118,11 @@ def prepare(unit: str) -> None:
     _await_weights(Path(document["model"]["path"]))
     page_cache.drop(paths.ARTIFACTS["models"])  # also the last model's files, which take the same room
     if needs.get("memory"):  # ends well within the start's own limit, so that its error is the one that is shown
-        memory_wait.wait(needs["memory"], min(memory_wait.SECONDS, document["start_timeout"] / 2))
+        memory_wait.wait(slot, needs["memory"], min(memory_wait.SECONDS, document["start_timeout"] / 2))
     if ray_head := needs["ray_head"]:
         _wait(f"the Ray head at {ray_head}", lambda: accepts(ray_head))
     if unit != "vllm-serve":
-        for session in sorted(slots.ray_temp().glob("session_2*"))[:-2]:  # Ray never removes its old logs
+        for session in sorted(slot.ray_temp.glob("session_2*"))[:-2]:  # Ray never removes its old logs
             remove(session)
 
 
@@ -129,12 +134,12 @@ def _key(unit: str) -> dict[str, str]:
     return {"VLLM_API_KEY": credentials.read()["engine_key"]} if unit == "vllm-serve" else {}
 
 
-def _in_venv(unit: str, spec: UnitSpec, venv: Venv) -> NoReturn:
-    prepare(unit)
+def _in_venv(slot: Slot, unit: str, spec: UnitSpec, venv: Venv) -> NoReturn:
+    prepare(slot, unit)
     env = {**os.environ, **environment(spec)}
     if spec["needs"]["ray_nodes"] and subprocess.call([venv.python, *_ray_arguments(spec["needs"])], env=env):
         raise NodeError(_NO_RAY)
-    start_order.take_turn(_read(unit)[0], unit)
+    start_order.take_turn(slot, _read(slot, unit)[0], unit)
     print(f"Starting {unit} from the release {spec['release']}", flush=True)
     os.execve(spec["argv"][0], spec["argv"], env | _key(unit))
 
@@ -144,9 +149,9 @@ def in_image(spec: UnitSpec | Rehearsal, container: Container) -> dict[str, str 
     return {**dict.fromkeys(container.unset), **environment(spec)}
 
 
-def _in_container(unit: str, spec: UnitSpec, container: Container) -> NoReturn:
+def _in_container(slot: Slot, unit: str, spec: UnitSpec, container: Container) -> NoReturn:
     """Start the unit's container. This runs as root, so the service's user prepares its own folders."""
-    preparing = [str(paths.RUNTIME), *slots.options(), "prepare", unit]
+    preparing = [str(paths.RUNTIME), *slot.options, "prepare", unit]
     if subprocess.call(preparing, user=paths.USER, group=paths.USER, extra_groups=[]):
         raise SystemExit(1)
     folder = paths.RELEASES / spec["release"]
@@ -160,18 +165,20 @@ def _in_container(unit: str, spec: UnitSpec, container: Container) -> NoReturn:
     options = [*run.as_a_rank(), *run.files(spec["release"], image, words)]
     if spec["needs"]["ray_nodes"]:
         given = run.opening(image, ["python", *_ray_arguments(spec["needs"])], env)
-        if subprocess.run(run.command(unit, folder, options), env=docker.ENVIRONMENT, input=given.encode()).returncode:
+        if subprocess.run(
+            run.command(slot.unit(unit), folder, options), env=docker.ENVIRONMENT, input=given.encode()
+        ).returncode:
             raise NodeError(_NO_RAY)
-    start_order.take_turn(_read(unit)[0], unit)
+    start_order.take_turn(slot, _read(slot, unit)[0], unit)
     print(f"Starting {unit} from the release {spec['release']}, which is {image['name']}", flush=True)
-    run.become(unit, folder, options, run.opening(image, spec["argv"], {**env, **_key(unit)}))
+    run.become(slot.unit(unit), folder, options, run.opening(image, spec["argv"], {**env, **_key(unit)}))
 
 
-def launch(unit: str) -> NoReturn:
-    _, spec = _read(unit)
+def launch(slot: Slot, unit: str) -> NoReturn:
+    _, spec = _read(slot, unit)
     runtime = runtime_of(spec)
     if isinstance(runtime, Container) != (os.getuid() == 0):  # the switch was cut short
         raise NodeError(f"The unit {unit} does not fit the release {spec['release']}. Run site.yml.")
     if isinstance(runtime, Container):
-        _in_container(unit, spec, runtime)
-    _in_venv(unit, spec, runtime)
+        _in_container(slot, unit, spec, runtime)
+    _in_venv(slot, unit, spec, runtime)

@@ -11,7 +11,8 @@ from ..base.errors import NodeError
 from ..base.memory_holders import Holder
 from ..base.observe_host import meminfo
 from ..base.store import human
-from ..schema import paths, slots
+from ..schema import paths
+from ..schema.slots import Slot
 from ..schema.unit_names import UNITS
 from . import rank_processes
 
@@ -19,17 +20,14 @@ SECONDS = 120
 _REPORT_SECONDS = 15
 
 
-def _leftovers(holders: list[Holder]) -> list[Holder]:
+def _leftovers(slot: Slot, holders: list[Holder]) -> list[Holder]:
     """Return this model's ranks from before. The probe and the rehearsal are the same user, in units named gb10-*."""
-    others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
-    theirs = models.in_slots(lambda: {process.pid for process in rank_processes.processes(UNITS)}, others).values()
+    theirs = {process.pid for other in models.other_slots(slot) for process in rank_processes.processes(other, UNITS)}
     ours = (holder for holder in holders if holder.user == paths.USER and holder.uses_gpu)
-    return [
-        each for each in ours if not each.place.startswith("gb10-") and all(each.pid not in pids for pids in theirs)
-    ]
+    return [each for each in ours if not each.place.startswith("gb10-") and each.pid not in theirs]
 
 
-def wait(fraction: float, seconds: float = SECONDS) -> None:
+def wait(slot: Slot, fraction: float, seconds: float = SECONDS) -> None:
     """Leftovers, and memory that is still coming back, only delay a start; a lasting shortage refuses it."""
     deadline, report_at, pause = time.monotonic() + seconds, 0.0, 0.25
     before = meminfo()["MemAvailable"]
@@ -38,7 +36,7 @@ def wait(fraction: float, seconds: float = SECONDS) -> None:
         holders, memory = memory_holders.find(memory_holders.compute_apps()), meminfo()
         total, available = memory["MemTotal"], memory["MemAvailable"]
         short, rising = available < fraction * total, available - before > total // 200
-        leftovers = _leftovers(holders)
+        leftovers = _leftovers(slot, holders)
         if not (short or rising or leftovers):
             return
         if time.monotonic() >= deadline:

@@ -6,6 +6,7 @@ from ..base import api, measure
 from ..base.errors import NodeError
 from ..base.measure import RequestError, Server
 from ..schema.deployments import Outline
+from ..schema.slots import Slot
 from ..schema.step_records import Demands, ProveResult
 from . import failed_proof, history, kinds
 from .kinds import Kind
@@ -18,12 +19,12 @@ _LONG_PROMPT, _BATCH = 4096, 8  # tokens, which is two of vLLM's usual batches o
 _UNLIKE = ("Paris is the capital of France.", "Bananas are yellow.")
 
 
-def _refusal(reason: str) -> NodeError:
-    failed_proof.note(reason)
+def _refusal(slot: Slot, reason: str) -> NodeError:
+    failed_proof.note(slot, reason)
     return NodeError(reason)
 
 
-def known_answer(asked: Server, kind: Kind, prompt: str, expect: str, timeout: float) -> None:
+def known_answer(slot: Slot, asked: Server, kind: Kind, prompt: str, expect: str, timeout: float) -> None:
     """Refuse a model that gets a known answer wrong. A chat model gets a second try in its own format."""
     steady = {"temperature": kind.temperature}
     said = measure.ask(asked, {"prompt": prompt, "max_tokens": 8 + len(expect), **steady}, timeout).text
@@ -34,18 +35,20 @@ def known_answer(asked: Server, kind: Kind, prompt: str, expect: str, timeout: f
         if expect.lower() in (sample.reasoning + sample.text).lower():
             return
     raise _refusal(
+        slot,
         f"The model answers wrongly. After {prompt!r} it said {said!r}, and {expect!r} was expected. If this model "
-        "cannot know that, set spark_known_answer, or waive it with spark_skip_checks: [answer]."
+        "cannot know that, set spark_known_answer, or waive it with spark_skip_checks: [answer].",
     )
 
 
-def _distinct_outputs(asked: Server, kind: Kind, timeout: float) -> None:
+def _distinct_outputs(slot: Slot, asked: Server, kind: Kind, timeout: float) -> None:
     """Refuse a model whose output ignores its input. Which output is right depends on what it was trained for."""
     first, second = (kinds.ask(asked, kind, timeout, text) for text in _UNLIKE)
     if first == second:
         raise _refusal(
+            slot,
             f"The model answers wrongly. {kind.route} gives {str(first)[:80]} for both {_UNLIKE[0]!r} and "
-            f"{_UNLIKE[1]!r}. If you expect that, waive it with spark_skip_checks: [answer]."
+            f"{_UNLIKE[1]!r}. If you expect that, waive it with spark_skip_checks: [answer].",
         )
 
 
@@ -65,7 +68,7 @@ def baseline(document: Outline, stored: float | None) -> float | None:
     return max(best, stored or 0) if others > 0 or before.get("num_requests_running") else best
 
 
-def warm_speed(asked: Server, old: float | None, margin: int, timeout: float) -> float:
+def warm_speed(slot: Slot, asked: Server, old: float | None, margin: int, timeout: float) -> float:
     """Measure until one run is fast enough, and return its speed. The best run counts, since noise only slows."""
     least, best = (old or 0) * (100 - margin) / 100, 0.0
     for _ in range(_RUNS_BEFORE_REFUSING):
@@ -73,8 +76,9 @@ def warm_speed(asked: Server, old: float | None, margin: int, timeout: float) ->
         if best >= least:
             return best
     raise _refusal(
+        slot,
         f"The model is too slow: {best:.1f} tokens/s against {old:.1f} before, and spark_speed_margin allows "
-        f"{margin}% less. If you expect that, raise the margin, or waive it with spark_skip_checks: [speed]."
+        f"{margin}% less. If you expect that, raise the margin, or waive it with spark_skip_checks: [speed].",
     )
 
 
@@ -95,15 +99,17 @@ def warm_up(asked: Server, kind: Kind, timeout: float) -> None:
         list(pool.map(send, (f"{number}. {_UNLIKE[0]}" for number in range(_BATCH))))
 
 
-def prove(asked: Server, kind: Kind, known: dict[str, str] | None, demands: Demands, timeout: float) -> ProveResult:
+def prove(
+    slot: Slot, asked: Server, kind: Kind, known: dict[str, str] | None, demands: Demands, timeout: float
+) -> ProveResult:
     """Check what can be checked of this kind, and return the speeds if it has any. `known` is None when waived."""
     if known and kind.temperature is not None:
-        known_answer(asked, kind, known["prompt"], known["expect"], timeout)
+        known_answer(slot, asked, kind, known["prompt"], known["expect"], timeout)
     if known and kind.distinguishes:
-        _distinct_outputs(asked, kind, timeout)
+        _distinct_outputs(slot, asked, kind, timeout)
     if demands.get("warm"):
         warm_up(asked, kind, timeout)
     if not kind.timed:
         return {}
-    old = history.speed(demands["compare_with"])
-    return {"speed": warm_speed(asked, old, demands["margin"], timeout), "old_speed": old}
+    old = history.speed(slot, demands["compare_with"])
+    return {"speed": warm_speed(slot, asked, old, demands["margin"], timeout), "old_speed": old}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.store import read_json, read_text
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..schema.unit_names import slice_of
 
 
@@ -28,8 +29,8 @@ def _process(folder: Path, unit: str) -> Process | None:
     return Process(int(folder.name), unit, name, fields[0], int(fields[11]) + int(fields[12]), int(fields[7]))
 
 
-def processes(units: Collection[str]) -> list[Process]:
-    found, marks = [], {u: (f"/system.slice/{slots.unit(u)}.service", f"/{slice_of(u)}/") for u in units}
+def processes(slot: Slot, units: Collection[str]) -> list[Process]:
+    found, marks = [], {u: (f"/system.slice/{slot.unit(u)}.service", f"/{slice_of(slot.unit(u))}/") for u in units}
     for path in Path("/proc").glob("[0-9]*"):
         groups = read_text(path / "cgroup") or ""
         unit = next((unit for unit in units if any(mark in groups for mark in marks[unit])), None)
@@ -43,6 +44,6 @@ def threads(process: Process) -> list[Process]:
     return [thread for folder in folders if (thread := _process(folder, process.unit))]
 
 
-def last_stop() -> Json:
+def last_stop(slot: Slot) -> Json:
     """The `time` at which the watchdog last stopped the ranks, whether they are still `parked`, and if for good."""
-    return read_json(slots.in_own_folder(paths.PARKED)) or {"time": 0, "parked": False, "final": False}
+    return read_json(slot.in_own_folder(paths.PARKED)) or {"time": 0, "parked": False, "final": False}

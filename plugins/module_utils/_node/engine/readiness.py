@@ -10,8 +10,8 @@ from ..base import api, credentials, systemd
 from ..base.errors import NodeError
 from ..base.measure import RequestError, SilenceError
 from ..base.process import attempt, redact
-from ..schema import slots
 from ..schema.deployments import Deployment
+from ..schema.slots import Slot
 from ..schema.step_records import Demands, ProveResult, Watch
 from ..schema.time_limits import LONG_STEP, START_COMPILING, counted_from
 from . import compiling, deployment, failed_proof, history, kinds, proof, rank_processes
@@ -23,32 +23,34 @@ _EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): |: error: ")
 _HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING) \d\d-\d\d ")  # vLLM names exceptions in such lines, and goes on
 
 
-def _log(unit: str, since: float, lines: int = 2000) -> list[str]:
+def _log(slot: Slot, unit: str, since: float, lines: int = 2000) -> list[str]:
     secrets = credentials.values()
-    cleaned = (_NOISE.sub("", redact(line, secrets)).rstrip()[:300] for line in systemd.journal(unit, since, lines))
+    cleaned = (
+        _NOISE.sub("", redact(line, secrets)).rstrip()[:300] for line in systemd.journal(slot.unit(unit), since, lines)
+    )
     return [line for line in cleaned if line]
 
 
-def _failure(headline: str, unit: str, since: float) -> NodeError:
+def _failure(slot: Slot, headline: str, unit: str, since: float) -> NodeError:
     attempt(["journalctl", "--sync"])
-    lines = _log(unit, since)
+    lines = _log(slot, unit, since)
     errors = (line for line in lines if _EXCEPTION.search(line) and not _HARMLESS.search(line))
     first = next((f"\nThe first error: {line}" for line in errors), "")
-    return NodeError(f"{headline}{first}\n`journalctl -u {slots.unit(unit)}` ends:\n" + "\n".join(lines[-20:]))
+    return NodeError(f"{headline}{first}\n`journalctl -u {slot.unit(unit)}` ends:\n" + "\n".join(lines[-20:]))
 
 
-def _recovering(watch: Watch) -> bool:
+def _recovering(slot: Slot, watch: Watch) -> bool:
     """Whether the watchdog has restarted a replica that this run found wedged. It is then waited for, not undone."""
-    last = rank_processes.last_stop()
-    return last["time"] > watch["since"] and not last["final"] and not history.attempt()
+    last = rank_processes.last_stop(slot)
+    return last["time"] > watch["since"] and not last["final"] and not history.attempt(slot)
 
 
-def _require_alive(watch: Watch) -> None:
-    if _recovering(watch):
+def _require_alive(slot: Slot, watch: Watch) -> None:
+    if _recovering(slot, watch):
         return
-    for unit, state in systemd.show(list(watch["restarts"])).items():
+    for unit, state in systemd.show_own(slot, list(watch["restarts"])).items():
         if state["ActiveState"] != "active" or int(state["NRestarts"]) > watch["restarts"][unit]:
-            raise _failure(f"{slots.unit(unit)} ended before it was ready.", unit, watch["since"])
+            raise _failure(slot, f"{slot.unit(unit)} ended before it was ready.", unit, watch["since"])
 
 
 @dataclass
@@ -61,35 +63,37 @@ class Course:
     files: int = 0
 
 
-def _ask(document: Deployment, demands: Demands | None, timeout: float) -> ProveResult:
+def _ask(slot: Slot, document: Deployment, demands: Demands | None, timeout: float) -> ProveResult:
     asked = kinds.engine(document)
     if not document["leads"]:
         kinds.probe(asked, timeout)
         return {}
     kind = kinds.identify(asked, timeout)
-    proved: ProveResult = proof.prove(asked, kind, document["known_answer"], demands, timeout) if demands else {}
+    proved: ProveResult = proof.prove(slot, asked, kind, document["known_answer"], demands, timeout) if demands else {}
     kinds.note(asked.model, kind)
     return {"kind": kind.name, **proved}
 
 
-def _answered(document: Deployment, watch: Watch, demands: Demands | None, timeout: float) -> ProveResult | None:
+def _answered(
+    slot: Slot, document: Deployment, watch: Watch, demands: Demands | None, timeout: float
+) -> ProveResult | None:
     """Return what the model showed, or None if it has to be asked again."""
     try:
-        return _ask(document, demands, timeout)
+        return _ask(slot, document, demands, timeout)
     except SilenceError:
         return None
     except RequestError as error:
-        if _recovering(watch):
+        if _recovering(slot, watch):
             return None
-        _require_alive(watch)
+        _require_alive(slot, watch)
         if not document["leads"]:
             return {}  # the lead judges the answers
         raise _failure(
-            f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]
+            slot, f"vLLM says that it is healthy, but a request fails: {error}.", "vllm-serve", watch["since"]
         ) from None
 
 
-def _seconds_left(document: Deployment, watch: Watch, course: Course) -> float:
+def _seconds_left(slot: Slot, document: Deployment, watch: Watch, course: Course) -> float:
     """Return the time until the nearest deadline, or fail if it has passed."""
     now, timeout, unit = time.time(), int(document["start_timeout"]), list(watch["restarts"])[-1]
     since = counted_from(watch["since"], course.compiled_at, START_COMPILING)
@@ -105,8 +109,8 @@ def _seconds_left(document: Deployment, watch: Watch, course: Course) -> float:
         reasons.append(f"No answer from the model within {timeout} s (spark_start_timeout){despite}.")
     if course.asked_at:
         reasons.append(f"vLLM says that it is healthy, but no token came for {now - course.asked_at:.0f} s.")
-    failed_proof.note(" ".join(reasons))
-    raise _failure(" ".join(reasons), unit, watch["since"])
+    failed_proof.note(slot, " ".join(reasons))
+    raise _failure(slot, " ".join(reasons), unit, watch["since"])
 
 
 def _try_seconds(course: Course, left: float) -> float:
@@ -119,11 +123,11 @@ def _try_seconds(course: Course, left: float) -> float:
     return min(max(2 * silence, _FIRST_TRY_SECONDS), max(left / 2, 5))
 
 
-def _progress(document: Deployment, watch: Watch, course: Course, meter: compiling.Meter) -> str:
+def _progress(slot: Slot, document: Deployment, watch: Watch, course: Course, meter: compiling.Meter) -> str:
     if meter.seen_within(_SHOWN_SECONDS) or time.time() - course.compiled_at < _SHOWN_SECONDS:
         here = course.files or meter.seen_within(_SHOWN_SECONDS)
         return f"Compiling kernels, {course.files} files so far" if here else "Waiting for a rank that is compiling"
-    latest = _log(list(watch["restarts"])[-1], watch["since"], 5)[-1:]
+    latest = _log(slot, list(watch["restarts"])[-1], watch["since"], 5)[-1:]
     return next((line[:160] for line in latest if document["leads"] or line.startswith("Waiting for")), "")
 
 
@@ -137,6 +141,7 @@ def _cut_off(document: Deployment) -> ProveResult:
 
 
 def wait(
+    slot: Slot,
     units: Sequence[str],
     watch: Watch,
     demands: Demands | None,
@@ -150,25 +155,25 @@ def wait(
     With `demands`, the model also has to pass the proof. `ready` names the nodes that were through before this call,
     and `compiled_ago` is the age of the replica's last sign of compiling. An unfinished result has this node's own.
     """
-    document = deployment.read() or deployment.EMPTY.document
+    document = deployment.read(slot) or deployment.EMPTY.document
     if not watch["restarts"]:
         return {"finished": True}
     until, files, serves = time.monotonic() + seconds, course.files, "vllm-serve" in units
     lead_is_through = not document["leads"] and document["nodes"][0] in ready
     if compiled_ago is not None:
         course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
-    meter = compiling.Meter(course.scanned_at or watch["since"])
+    meter = compiling.Meter(slot, course.scanned_at or watch["since"])
     meter.follow(lambda: document)
     while True:
-        _require_alive(watch)
-        left = _seconds_left(document, watch, course)
+        _require_alive(slot, watch)
+        left = _seconds_left(slot, document, watch, course)
         until = min(until, time.monotonic() + left - 1)  # before a deadline, hear whether another node saw a sign
         found: ProveResult | None = None
         if not serves:
             found = {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
         elif api.call(f"{document['engine']}/health")[0] == 200:
             meter.loaded, course.asked_at = True, course.asked_at or time.time()
-            found = {} if lead_is_through else _answered(document, watch, demands, _try_seconds(course, left))
+            found = {} if lead_is_through else _answered(slot, document, watch, demands, _try_seconds(course, left))
         else:
             meter.loaded, course.asked_at = False, 0
         if found is not None:
@@ -180,6 +185,6 @@ def wait(
             if serves and lead_is_through:
                 return _cut_off(document)
             own: ProveResult = {"compiled": {"ago": ago, "nodes": document["nodes"]}} if math.isfinite(ago) else {}
-            progress = _progress(document, watch, course, meter)
+            progress = _progress(slot, document, watch, course, meter)
             return {"finished": False, "progress": progress, "next": {"course": asdict(course)}, **own}
         time.sleep(0.25)

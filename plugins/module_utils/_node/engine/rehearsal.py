@@ -16,6 +16,7 @@ from ..release.container import run
 from ..schema import paths
 from ..schema.deployments import Container, Rehearsal, RehearsalRequest, runtime_of
 from ..schema.json_values import Json, digest
+from ..schema.slots import Slot
 from ..transfer import artifact
 from . import launch, rehearsal_script
 
@@ -74,9 +75,9 @@ def results(output: str, silence: str) -> list[Json]:
     return [*found, {"step": "rest" if found else "all", "verdict": "unchecked", "text": silence}]
 
 
-def _list_imports(release_id: str) -> None:
+def _list_imports(slot: Slot, release_id: str) -> None:
     """List for a new release what the present one has imported, so that it is compiled before anything stops."""
-    listed, present = paths.CACHE / release_id / rehearsal_script.IMPORTS, release.linked("current")
+    listed, present = paths.CACHE / release_id / rehearsal_script.IMPORTS, release.linked(slot, "current")
     if present in (None, release_id):
         return remove(listed)
     cache = paths.CACHE / str(present) / "python"
@@ -94,14 +95,14 @@ def _inputs(release_id: str, wanted: Rehearsal, target: Json) -> str:
     return digest([receipts, wanted, target, stamps, inspect.getsource(rehearsal_script)])
 
 
-def rehearse(release_id: str, wanted: RehearsalRequest, target: Json) -> list[Json]:
+def rehearse(slot: Slot, release_id: str, wanted: RehearsalRequest, target: Json) -> list[Json]:
     """Return a verdict for each step: accepted, refused, unknown (of variables) or unchecked. A pass is remembered."""
     owners = owners_env.filled(wanted["owners_env"], wanted["arguments"][1])  # after `serve` comes the model
     wanted = owners_env.joined(wanted, owners)
     inputs, passed = _inputs(release_id, wanted, target), (read_json(paths.REHEARSED) or {}).get("passed", [])
     if earlier := next((each["verdicts"] for each in passed if each["inputs"] == inputs), None):
         return list(earlier)
-    verdicts = _run(release_id, wanted, [*credentials.values(), *owners.values()])
+    verdicts = _run(slot, release_id, wanted, [*credentials.values(), *owners.values()])
     if all(found["verdict"] in ("accepted", "unknown") for found in verdicts):
         with contextlib.suppress(OSError):  # on a full disk it is only repeated
             write_json(
@@ -110,14 +111,14 @@ def rehearse(release_id: str, wanted: RehearsalRequest, target: Json) -> list[Js
     return verdicts
 
 
-def _run(release_id: str, wanted: Rehearsal, secrets: Sequence[str]) -> list[Json]:
+def _run(slot: Slot, release_id: str, wanted: Rehearsal, secrets: Sequence[str]) -> list[Json]:
     systemd.stop(UNIT)
     memory, kills = min(memory_limit.spare(), _MOST_MEMORY), memory_limit.kills()
     if memory < _LEAST_MEMORY:
         return results("", f"Only {human(memory)} of memory can be spared, and it takes {human(_LEAST_MEMORY)}.")
     service_folder(paths.CACHE / release_id)
     with contextlib.suppress(OSError):
-        _list_imports(release_id)
+        _list_imports(slot, release_id)
     arguments = ["-P", "-c", inspect.getsource(rehearsal_script), *wanted["arguments"]]
     if isinstance(runtime := runtime_of(wanted), Container):
         command, given = in_the_image(release_id, arguments, wanted, runtime, memory)

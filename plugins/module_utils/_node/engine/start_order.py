@@ -13,9 +13,10 @@ from pathlib import Path
 from ..base import api, models, systemd
 from ..base.store import exclusive, read_json, read_text, write_bytes, write_json
 from ..host import connectx_flash
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Deployment
 from ..schema.hardware import FLASH
+from ..schema.slots import Slot
 from . import deployment
 
 _BRIEFLY = 120  # seconds for a model that may be waiting itself, such as for a node that is still booting
@@ -45,57 +46,56 @@ def _unit(document: Deployment) -> str:
     return "vllm-serve" if "vllm-serve" in document["units"] else "ray-worker"
 
 
-def _file(document: Deployment, name: str) -> Path:
-    return deployment.started_file(_unit(document)).with_name(name)
+def _file(slot: Slot, document: Deployment, name: str) -> Path:
+    return deployment.started_file(slot, _unit(document)).with_name(name)
 
 
-def _describe(document: Deployment) -> Starter:
-    label, turn = models.label(), read_json(_file(document, "turn.json"))
-    name, memory = (label["name"], label["memory"]) if label else (slots.selected(), 1.0)
+def _describe(slot: Slot, document: Deployment) -> Starter:
+    label, turn = models.label(slot), read_json(_file(slot, document, "turn.json"))
+    name, memory = (label["name"], label["memory"]) if label else (slot.name, 1.0)
     return Starter(name, memory, document["start_timeout"], bool(turn), bool(turn and turn["unhindered"]))
 
 
-def _starting() -> Starter | None:
-    """Describe the selected slot's model, if it is starting."""
-    if not (document := deployment.read()) or _unit(document) not in document["units"]:
+def _starting(slot: Slot) -> Starter | None:
+    """Describe a slot's model, if it is starting."""
+    if not (document := deployment.read(slot)) or _unit(document) not in document["units"]:
         return None
-    (state,) = systemd.show([_unit(document)]).values()
+    (state,) = systemd.show_own(slot, [_unit(document)]).values()
     if not (systemd.alive(state) or state["Job"]) or api.call(f"{document['engine']}/health", timeout=2)[0] == 200:
         return None
-    return _describe(document)
+    return _describe(slot, document)
 
 
-def waits_for(document: Deployment) -> str:
+def waits_for(slot: Slot, document: Deployment) -> str:
     """Return the model whose start this one is waiting for, or FLASH; empty if it does not wait."""
-    return read_text(_file(document, "waiting")) or ""
+    return read_text(_file(slot, document, "waiting")) or ""
 
 
-def _note_wait(document: Deployment, reason: str, words: str) -> None:
-    if waits_for(document) != reason:
-        write_bytes(_file(document, "waiting"), reason.encode())
+def _note_wait(slot: Slot, document: Deployment, reason: str, words: str) -> None:
+    if waits_for(slot, document) != reason:
+        write_bytes(_file(slot, document, "waiting"), reason.encode())
         print(f"Waiting for {words}", flush=True)
 
 
-def take_turn(document: Deployment, unit: str) -> None:
+def take_turn(slot: Slot, document: Deployment, unit: str) -> None:
     """Wait until this unit's model may load. On Ray's lead, call it once all Ray nodes have joined."""
     if unit != _unit(document):
         return
-    own, began = _describe(document), time.monotonic()
+    own, began = _describe(slot, document), time.monotonic()
     while True:
         while service := connectx_flash.running():
-            _note_wait(document, FLASH, connectx_flash.describe(service))
+            _note_wait(slot, document, FLASH, connectx_flash.describe(service))
             time.sleep(1)
             began = time.monotonic()
         with exclusive(paths.ETC):
-            others = [slot for slot in models.slots_in_use() if slot != slots.selected()]
-            starting = filter(None, models.in_slots(_starting, others).values())
+            starting = filter(None, map(_starting, models.other_slots(slot)))
             ahead = [
                 other.name or "spark_model" for other in starting if time.monotonic() - began < patience(own, other)
             ]
             if not ahead:
                 unhindered = document["leads"] and (len(document["nodes"]) == 1 or bool(document["ray_head"]))
-                write_json(_file(document, "turn.json"), {"unhindered": unhindered})
-                _file(document, "waiting").unlink(missing_ok=True)
+                write_json(_file(slot, document, "turn.json"), {"unhindered": unhindered})
+                _file(slot, document, "waiting").unlink(missing_ok=True)
                 return
-        _note_wait(document, ahead[0], f"the model {ahead[0]} to load")
+        _note_wait(slot, document, ahead[0], f"the model {ahead[0]} to load")
         time.sleep(1)

@@ -10,8 +10,9 @@ from pathlib import Path
 from ..base.errors import NodeError
 from ..base.owners_env import BLANK
 from ..base.store import FORMAT
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json, digest
+from ..schema.slots import Slot
 
 UNIT = "gb10-gateway"
 USER = "gb10-gateway"
@@ -50,9 +51,9 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest().upper()
 
 
-def qualified(lead: str) -> str:
-    """Return the gateway's name for the selected slot's replica on a lead node."""
-    return f"{slots.selected()}|{lead}" if slots.selected() else lead
+def qualified(slot: Slot, lead: str) -> str:
+    """Return the gateway's name for a slot's replica on a lead node."""
+    return f"{slot.name}|{lead}" if slot.name else lead
 
 
 def parts_of(name: str) -> tuple[str, str]:

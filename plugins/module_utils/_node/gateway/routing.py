@@ -1,6 +1,6 @@
 """This node's gateway: which replicas it has, and which of them get requests. A replica is named by its lead node.
 
-The public calls are about the selected slot. The files hold the replicas of all, under their `qualified` names.
+The public calls are about one slot. The files hold the replicas of all, under their `qualified` names.
 Without a running gateway the calls only record, and it starts from that record.
 """
 
@@ -18,8 +18,9 @@ from ..base.errors import NodeError
 from ..base.process import attempt, complaint, run
 from ..base.store import exclusive, flush, read_json, read_text, write_bytes, write_json
 from ..base.store import remove as remove_path
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import haproxy_config
 from .haproxy_config import UNIT, USER, Places, backend, parts_of, qualified, server
 from .haproxy_control import Master, wait_for
@@ -46,21 +47,21 @@ def make_folder() -> None:
     PLACES.etc.chmod(0o755)
 
 
-def _own(by_name: Mapping[str, _T]) -> dict[str, _T]:
-    """Return the selected slot's entries, by their leads."""
-    return {parts_of(name)[1]: entry for name, entry in by_name.items() if parts_of(name)[0] == slots.selected()}
+def _own(slot: Slot, by_name: Mapping[str, _T]) -> dict[str, _T]:
+    """Return a slot's entries, by their leads."""
+    return {parts_of(name)[1]: entry for name, entry in by_name.items() if parts_of(name)[0] == slot.name}
 
 
-def addresses() -> dict[str, str]:
-    return _own(all_addresses())
+def addresses(slot: Slot) -> dict[str, str]:
+    return _own(slot, all_addresses())
 
 
 def all_addresses() -> dict[str, str]:
     return dict((read_json(PLACES.etc / "replicas.json") or {}).get("replicas", {}))
 
 
-def held_since() -> dict[str, float]:
-    return _own(_all_holds())
+def held_since(slot: Slot) -> dict[str, float]:
+    return _own(slot, _all_holds())
 
 
 def _all_holds() -> dict[str, float]:
@@ -137,7 +138,7 @@ def _is_up(row: Mapping[str, str]) -> bool:
     return row.get("status", "").startswith(("UP", "DRAIN"))
 
 
-def _steer(weights: Mapping[str, int]) -> None:
+def _steer(slot: Slot, weights: Mapping[str, int]) -> None:
     """Give replicas a weight in the running gateway, and see that it holds. One that gets requests counts as up."""
     master = Master(PLACES.master)
 
@@ -150,8 +151,8 @@ def _steer(weights: Mapping[str, int]) -> None:
         ]
         for name, weight in wrong:
             if weight:
-                master.set_server(backend(slots.selected()), name, "health up")
-            master.set_server(backend(slots.selected()), name, f"weight {weight}")
+                master.set_server(backend(slot.name), name, "health up")
+            master.set_server(backend(slot.name), name, f"weight {weight}")
         return None if wrong else True
 
     if not steered():
@@ -165,7 +166,7 @@ def _outage(row: Mapping[str, str], held: float | None) -> dict[str, float]:
     return {"out_for": max(spans)} if row and spans else {}
 
 
-def replicas() -> dict[str, Json]:
+def replicas(slot: Slot) -> dict[str, Json]:
     """Each replica's address, hold, health, and requests in flight, also those in processes from before a reload."""
     holds, tables = _all_holds(), Master(PLACES.master).every()
     found = {
@@ -179,30 +180,30 @@ def replicas() -> dict[str, Json]:
         }
         for name, address in all_addresses().items()
     }
-    return _own(found)
+    return _own(slot, found)
 
 
-def requests_in_flight(names: Collection[str]) -> int:
-    return sum(found["requests"] for name, found in replicas().items() if name in names)
+def requests_in_flight(slot: Slot, names: Collection[str]) -> int:
+    return sum(found["requests"] for name, found in replicas(slot).items() if name in names)
 
 
-def serves() -> bool | None:
+def serves(slot: Slot) -> bool | None:
     """Tell whether a replica takes requests; None on a node that has no routes, or cannot read them."""
     with contextlib.suppress(NodeError):
-        if found := replicas():
+        if found := replicas(slot):
             return any(replica["up"] and not replica["held"] for replica in found.values())
     return None
 
 
-def hold(names: Sequence[str]) -> None:
+def hold(slot: Slot, names: Sequence[str]) -> None:
     """Send no new requests to these replicas until `admit`, also after a reboot. Those in flight finish."""
     with locked():
         known = all_addresses()
-        held = [name for name in map(qualified, names) if name in known]
+        held = [name for name in (qualified(slot, name) for name in names) if name in known]
         since = dict.fromkeys(held, time.time()) | _all_holds()
         _make_lasting(held)
         _record_holds(known, since)
-        _steer(dict.fromkeys(held, 0))
+        _steer(slot, dict.fromkeys(held, 0))
 
 
 def _checked(name: str, address: str) -> str:
@@ -213,15 +214,18 @@ def _checked(name: str, address: str) -> str:
     raise NodeError(f"The replica of {name} has the address '{address}', and the gateway needs one like 10.0.0.1:8871.")
 
 
-def admit(add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
+def admit(slot: Slot, add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
     """Route to the replicas in `add` (name to "ip:port") from now on, and forget those in `drop`."""
-    add, drop = {qualified(name): _checked(name, address) for name, address in add.items()}, [*map(qualified, drop)]
+    add, drop = (
+        {qualified(slot, name): _checked(name, address) for name, address in add.items()},
+        [qualified(slot, name) for name in drop],
+    )
     with locked():
         known, config = all_addresses(), read_text(PLACES.config) or ""
         wanted = {name: address for name, address in known.items() if name not in drop} | add
-        if (count := len(_own(wanted))) > _MAX_REPLICAS:
+        if (count := len(_own(slot, wanted))) > _MAX_REPLICAS:
             raise NodeError(f"The gateway takes at most {_MAX_REPLICAS} replicas, and would have {count}.")
-        if add and "\nbackend " in config and f"\nbackend {backend(slots.selected())}\n" not in config:
+        if add and "\nbackend " in config and f"\nbackend {backend(slot.name)}\n" not in config:
             raise NodeError("The gateway does not know this model. Run site.yml.")
         if wanted != known:
             make_folder()
@@ -233,7 +237,7 @@ def admit(add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
             load()
         for name in (*add, *drop):
             PLACES.lasting_hold(name).unlink(missing_ok=True)
-        _steer(dict.fromkeys(add, 1))
+        _steer(slot, dict.fromkeys(add, 1))
 
 
 def has_user() -> bool:

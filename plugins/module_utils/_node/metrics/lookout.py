@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..base import models
 from ..base.store import read_json
 from ..engine import deployment
-from ..schema import slots
 from ..schema.metrics_records import Settings
+from ..schema.slots import Slot
 from ..watchdog import places
 from . import reading, webhook
 from .peers import Peers
@@ -20,17 +20,15 @@ class Lookout:
     def __init__(self, settings: Settings, peers: Peers) -> None:
         self._settings, self._peers, self._heard = settings, peers, time.monotonic()
 
-    def _give_up(self) -> None:
-        state = (read_json(slots.own(places.STATUS)) or {}).get("state")
-        if state in ("gave_up", "serving") and (document := deployment.read()) and document["leads"]:
-            node, model = self._settings["node"], self._settings["models"].get(slots.selected(), slots.selected())
+    def _give_up(self, slot: Slot) -> None:
+        state = (read_json(slot.own(places.STATUS)) or {}).get("state")
+        if state in ("gave_up", "serving") and (document := deployment.read(slot)) and document["leads"]:
+            node, model = self._settings["node"], self._settings["models"].get(slot.name, slot.name)
             summary = f"The watchdog has given up on {model} on {node}."
             alert = Alert(
                 "ModelGivenUp", node, model, summary, "`gb10 doctor` finds the cause, and `gb10 up` starts it."
             )
-            webhook.post(
-                f"gave_up {slots.selected()}", alert if state == "gave_up" else replace(alert, status="resolved")
-            )
+            webhook.post(f"gave_up {slot.name}", alert if state == "gave_up" else replace(alert, status="resolved"))
 
     def _head(self, head: str) -> None:
         remedy = "Check its power and its cable. Until it is back, no other alert is raised."
@@ -46,6 +44,7 @@ class Lookout:
     def round(self) -> None:
         head, *others = self._settings["nodes"]
         if not self._settings["monitoring"]:
-            models.in_slots(self._give_up)
+            for slot in models.slots_in_use():
+                self._give_up(slot)
         elif others[:1] == [self._settings["node"]]:
             self._head(head)

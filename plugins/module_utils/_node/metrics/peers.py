@@ -79,9 +79,7 @@ class Peers:
             text = api.call(f"http://{address}/metrics", SECONDS)[1]
             return exposition.relabelled(text, "vllm:", node=lead, model=self._settings["models"].get(slot, slot))
 
-        replicas = [
-            (slot, *each) for slot, found in models.in_slots(routing.addresses).items() for each in found.items()
-        ]
+        replicas = [(slot.name, *each) for slot in models.slots_in_use() for each in routing.addresses(slot).items()]
         return "".join(self._pool.map(scrape, replicas))
 
     def is_silent(self, node: str) -> bool:

@@ -16,8 +16,9 @@ from ..base.store import read_json, read_text
 from ..engine import deployment, history
 from ..gateway import routing
 from ..network import roce
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.metrics_records import Half, Led, Reading, Settings
+from ..schema.slots import Slot
 from ..watchdog import places, takeover
 
 _GPU = {"use": "utilization.gpu", "clock": "clocks.sm", "power": "power.draw", "temperature": "temperature.gpu"}
@@ -79,17 +80,19 @@ def _halves(names: list[str]) -> dict[str, Half]:
     return found
 
 
-def led() -> Led | None:
-    """Describe the selected slot's replica, if this node leads it."""
-    if not (document := deployment.read()) or not document.get("leads"):
+def led(slot: Slot) -> Led | None:
+    """Describe a slot's replica, if this node leads it."""
+    if not (document := deployment.read(slot)) or not document.get("leads"):
         return None
-    status = read_json(slots.own(places.STATUS))
-    is_current = status and (status["state"] == "gave_up" or systemd.alive(systemd.show([places.UNIT])[places.UNIT]))
+    status = read_json(slot.own(places.STATUS))
+    is_current = status and (
+        status["state"] == "gave_up" or systemd.alive(systemd.show_own(slot, [places.UNIT])[places.UNIT])
+    )
     return Led(
         nodes=document["nodes"],
         release=document["release"],
-        deployed=next((record["time"] for record in history.records()), None),
-        is_enabled=(_WANTED / f"{slots.unit('vllm-serve')}.service").exists(),
+        deployed=next((record["time"] for record in history.records(slot)), None),
+        is_enabled=(_WANTED / f"{slot.unit('vllm-serve')}.service").exists(),
         watchdog=status if is_current else None,
     )
 
@@ -104,21 +107,21 @@ def _end_of(certificate: Path) -> float | None:
 def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Reading:
     memory, routes = observe_host.meminfo(), {}
     with contextlib.suppress(NodeError):  # the gateway does not answer, so it routes nothing
-        routes = models.in_slots(routing.replicas) if settings["keys"] else {}
+        routes = {slot.name: routing.replicas(slot) for slot in models.slots_in_use()} if settings["keys"] else {}
     certificate = (routing.settings() or {}).get("certificate")
     is_held = any(route["held"] for each in routes.values() for route in each.values())
     return Reading(
         booted=booted(),
         is_new=is_new(),
         has_run=has_run(),
-        is_changing=is_held or paths.LASTING_LOCK.exists() or any(models.in_slots(history.attempt).values()),
+        is_changing=is_held or paths.LASTING_LOCK.exists() or any(map(history.attempt, models.slots_in_use())),
         memory={"available": memory["MemAvailable"], "total": memory["MemTotal"]},
         pressure=_pressure(),
         gpu=_gpu(),
         clock_limit=observe_host.clock_limit(),
         disks=_disks(),
         halves=_halves(settings["halves"]),
-        led={slot: found for slot, found in models.in_slots(led).items() if found},
+        led={slot.name: found for slot in models.slots_in_use() if (found := led(slot))},
         routes=routes,
         certificate_ends=_end_of(routing.PLACES.etc / certificate) if certificate else None,
         requests=requests,

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from ..base import models
 from ..base.store import read_text
-from ..schema import slots
+from ..schema.slots import Slot
 from ..schema.unit_names import UNITS
 
 _NAME = re.compile(r"VLLM::|(raylet|gcs_server)$")
 _COMMAND = re.compile(r"(\S*python\S* (-\S+ )*)?(\S*/)?(vllm serve|vllm\.entrypoints\.\S+|ray start)( |$)")
 
 
-def _our_units(foreign_units: Collection[str]) -> list[str]:
-    return [unit for unit in map(slots.unit, UNITS) if not any(f"{unit}.service" in path for path in foreign_units)]
+def _our_units(slot: Slot, foreign_units: Collection[str]) -> list[str]:
+    return [unit for unit in map(slot.unit, UNITS) if not any(f"{unit}.service" in path for path in foreign_units)]
 
 
 def running(foreign_units: Collection[str] = (), proc: Path = Path("/proc")) -> list[str]:
     """Return the name and process id of each foreign engine, but not its arguments, which may hold a key."""
-    ours = models.from_all(lambda: _our_units(foreign_units))
+    ours = models.from_all(lambda slot: _our_units(slot, foreign_units))
     inside = re.compile(rf"/system\.slice/({'|'.join([*ours, 'gb10-[^/]*'])})\.service|/gb10-[^/]+\.slice/")
     found = []
     for folder in sorted(proc.glob("[0-9]*"), key=lambda folder: int(folder.name)):

@@ -14,10 +14,11 @@ from ..base.jobs import Job
 from ..base.process import attempt, complaint, stream
 from ..base.store import exclusive, file_sha256, link, remove, sound, write_json
 from ..drift import package_drift
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Toolchain
 from ..schema.job_specs import NcclBuild, PackagesJob
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..transfer import artifact, peer_copy
 from . import nccl, packages, post_install
 from .release_folders import replacement
@@ -174,19 +175,19 @@ def adopt_replacement(folder: Path) -> None:
         os.rename(replacement(folder), folder)
 
 
-def linked(name: str) -> str | None:
+def linked(slot: Slot, name: str) -> str | None:
     """Return the release that `current` or `previous` points at."""
-    path = slots.own(paths.RELEASES / name)
+    path = slot.own(paths.RELEASES / name)
     return path.readlink().name if path.is_symlink() else None
 
 
 def linked_anywhere(name: str) -> set[str | None]:
     """Return the same for all slots."""
-    return set(models.in_slots(lambda: linked(name)).values())
+    return {linked(slot, name) for slot in models.slots_in_use()}
 
 
-def point(name: str, release_id: str) -> None:
-    if linked(name) != release_id:
-        link(slots.own(paths.RELEASES / name), release_id)
-    if not (short := slots.own(paths.OPT / name)).is_symlink():
+def point(slot: Slot, name: str, release_id: str) -> None:
+    if linked(slot, name) != release_id:
+        link(slot.own(paths.RELEASES / name), release_id)
+    if not (short := slot.own(paths.OPT / name)).is_symlink():
         link(short, f"releases/{short.name}")

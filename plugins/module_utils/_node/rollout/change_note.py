@@ -9,11 +9,11 @@ from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from ..base import models
 from ..base.errors import NodeError
 from ..base.store import exclusive, flush, read_json, write_json
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..schema.step_records import Note, NoteState, SwapNote
 
 _N = TypeVar("_N", bound=Note)
@@ -61,8 +61,8 @@ class NoteFile(Generic[_N]):
         return self.update(lambda note: replace(note, state=state, detail=detail) if note.id == change else note)
 
 
-def of_model() -> NoteFile[Note]:
-    return NoteFile(slots.own(paths.CHANGE), Note)
+def of_model(slot: Slot) -> NoteFile[Note]:
+    return NoteFile(slot.own(paths.CHANGE), Note)
 
 
 def of_swap() -> NoteFile[SwapNote]:
@@ -71,40 +71,39 @@ def of_swap() -> NoteFile[SwapNote]:
 
 def is_busy(swap: SwapNote) -> bool:
     """Tell whether the change of a model that comes in a swap is still open."""
-    notes = models.in_slots(lambda: of_model().read(), swap.displaces).values()
+    notes = (of_model(Slot(name)).read() for name in swap.displaces)
     return any(note and note.state == "open" for note in notes)
 
 
-def require(change: str | None) -> None:
+def require(slot: Slot, change: str | None) -> None:
     """Refuse a step of a change that another run has ended or replaced. Its drain may have been lifted since."""
-    if change and not ((note := of_model().read()) and note.id == change):
+    if change and not ((note := of_model(slot).read()) and note.id == change):
         raise NodeError("Another run has changed the cluster since this one began, so this one stops.")
 
 
-def arrive(change: str | None) -> None:
+def arrive(slot: Slot, change: str | None) -> None:
     """Record the id of the change whose deployment this node has, or None."""
-    of_model().update(lambda note: replace(note, arrived=note.id == change))
+    of_model(slot).update(lambda note: replace(note, arrived=note.id == change))
 
 
-def arrived_at() -> str | None:
+def arrived_at(slot: Slot) -> str | None:
     """Return the id of the change whose deployment this node has."""
-    note = of_model().read()
+    note = of_model(slot).read()
     return note.id if note and note.arrived else None
 
 
-def mark_accepted() -> None:
+def mark_accepted(slot: Slot) -> None:
     """Record that the model's change was accepted, so that the models which it has displaced stay stopped."""
-    slot = slots.selected()
-    of_swap().update(lambda note: replace(note, accepted=sorted({*note.accepted, slot} & note.displaces.keys())))
+    of_swap().update(lambda note: replace(note, accepted=sorted({*note.accepted, slot.name} & note.displaces.keys())))
 
 
-def mark_stopped() -> None:
+def mark_stopped(slot: Slot) -> None:
     """Keep the watchdog from starting what the owner stops."""
-    of_model().update(lambda note: replace(note, stopped=True))
-    of_swap().update(lambda note: replace(note, stopped=note.stopped or slots.selected() in note.slots))
+    of_model(slot).update(lambda note: replace(note, stopped=True))
+    of_swap().update(lambda note: replace(note, stopped=note.stopped or slot.name in note.slots))
 
 
-def told() -> str:
+def told(slot: Slot) -> str:
     """Return what the watchdog last said about the model's change."""
-    note = of_model().read()
+    note = of_model(slot).read()
     return note.detail if note else ""

@@ -11,8 +11,9 @@ from ..engine import deployment, history, proof, readiness, stopping
 from ..engine.deployment import FullDeployment
 from ..gateway import draining, routing
 from ..release import pruning
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..schema.step_records import (
     AcceptRequest,
     AcceptResult,
@@ -39,32 +40,32 @@ from . import change_note
 _WATCH_SECONDS = 8
 
 
-def _wanted(given: SurveyRequest | SwitchRequest) -> FullDeployment | None:
+def _wanted(slot: Slot, given: SurveyRequest | SwitchRequest) -> FullDeployment | None:
     """Return the deployment that a request names as its target, if it names one."""
     if given.get("present"):
-        return deployment.present().on(given["release"]) if "release" in given else deployment.present()
+        return deployment.present(slot).on(given["release"]) if "release" in given else deployment.present(slot)
     if "record" in given:
-        return history.stored(given["record"])
+        return history.stored(slot, given["record"])
     if "wanted" in given:
         wanted = given["wanted"]
-        return deployment.planned(wanted, given["units"], given["owners_env"]) if wanted else deployment.EMPTY
+        return deployment.planned(slot, wanted, given["units"], given["owners_env"]) if wanted else deployment.EMPTY
     return None
 
 
-def survey(given: SurveyRequest) -> SurveyResult:
-    wanted, now = _wanted(given), deployment.present().document
-    compared: Json = deployment.compare(wanted, given["units"]) if wanted else {"stale": [], "changed": False}
+def survey(slot: Slot, given: SurveyRequest) -> SurveyResult:
+    wanted, now = _wanted(slot, given), deployment.present(slot).document
+    compared: Json = deployment.compare(slot, wanted, given["units"]) if wanted else {"stale": [], "changed": False}
     found: Survey = {
         "stale": compared["stale"],
         "differs": compared["changed"],
         "document": deployment.outline(now),
-        "running": bool(now["units"]) and set(now["units"]) <= set(deployment.running()),
-        "watch": deployment.watch(given["units"]),
-        "history": history.summary(wanted),
-        "attempt": history.attempt(),
-        "noted": change_note.of_model().path.exists(),
-        "arrived": change_note.arrived_at(),
-        "gateway": routing.replicas(),
+        "running": bool(now["units"]) and set(now["units"]) <= set(deployment.running(slot)),
+        "watch": deployment.watch(slot, given["units"]),
+        "history": history.summary(slot, wanted),
+        "attempt": history.attempt(slot),
+        "noted": change_note.of_model(slot).path.exists(),
+        "arrived": change_note.arrived_at(slot),
+        "gateway": routing.replicas(slot),
     }
     if node := (routing.settings() or {}).get("node"):
         found["gateway_node"] = node
@@ -72,108 +73,111 @@ def survey(given: SurveyRequest) -> SurveyResult:
     return result | {"diff": compared["diff"]} if wanted else result
 
 
-def announce(given: Json) -> Result:
-    change_note.of_model().write(Note(**given))
+def announce(slot: Slot, given: Json) -> Result:
+    change_note.of_model(slot).write(Note(**given))
     return {}
 
 
-def announce_swap(given: Json) -> Result:
+def announce_swap(slot: Slot, given: Json) -> Result:
     change_note.of_swap().write(SwapNote(**given))
     return {}
 
 
-def baseline(given: BaselineRequest) -> Result:
-    if measured := proof.baseline(deployment.present().document, history.speed(given["record"])):
-        history.note_speed(given["record"], measured)
+def baseline(slot: Slot, given: BaselineRequest) -> Result:
+    if measured := proof.baseline(deployment.present(slot).document, history.speed(slot, given["record"])):
+        history.note_speed(slot, given["record"], measured)
     return {}
 
 
-def drain(given: DrainRequest) -> DrainResult:
+def drain(slot: Slot, given: DrainRequest) -> DrainResult:
     """Wait for the requests in flight, which get `timeout` seconds from `since` on."""
-    routing.hold(given["replicas"])
+    routing.hold(slot, given["replicas"])
     since = given.get("since") or time.time()
     left = since + given["timeout"] - time.time()
-    busy = draining.wait(lambda: routing.requests_in_flight(given["replicas"]), min(left, _WATCH_SECONDS))
+    busy = draining.wait(lambda: routing.requests_in_flight(slot, given["replicas"]), min(left, _WATCH_SECONDS))
     if busy and left > _WATCH_SECONDS:
         return {"finished": False, "progress": f"{busy} requests are still in flight", "next": {"since": since}}
     return {"changed": True, "finished": True, "cut": busy}
 
 
-def switch(given: SwitchRequest) -> Result:
-    wanted = _wanted(given)
+def switch(slot: Slot, given: SwitchRequest) -> Result:
+    wanted = _wanted(slot, given)
     assert wanted is not None
-    change_note.arrive(None)
+    change_note.arrive(slot, None)
     if given["restart"]:
         if given["intent"] == "rollback":
-            history.note_rollback(wanted)
+            history.note_rollback(slot, wanted)
         if given["intent"]:
-            history.begin(given["intent"])
-        stopping.stop(given["units"])
-    deployment.switch(wanted, given["units"])
-    change_note.arrive(given["change"])
+            history.begin(slot, given["intent"])
+        stopping.stop(slot, given["units"])
+    deployment.switch(slot, wanted, given["units"])
+    change_note.arrive(slot, given["change"])
     return {"changed": True}
 
 
-def stop(given: StopRequest) -> Result:
-    chosen = None if given.get("every_model") else [slots.selected()]
-    return {"changed": any(models.in_slots(lambda: stopping.stop(given["units"]), chosen).values())}
+def stop(slot: Slot, given: StopRequest) -> Result:
+    chosen = models.slots_in_use() if given.get("every_model") else [slot]
+    stopped = [stopping.stop(other, given["units"]) for other in chosen]
+    return {"changed": any(stopped)}
 
 
-def kill(given: object) -> Result:
-    for unit in models.from_all(lambda: map(slots.unit, deployment.running()))[-1:]:
+def kill(slot: Slot, given: object) -> Result:
+    for unit in models.from_all(lambda other: other.units(deployment.running(other)))[-1:]:
         run(["systemctl", "kill", "--signal=KILL", unit])
     return {"changed": True}
 
 
-def start(given: StartRequest) -> StartResult:
-    change_note.arrive(given["change"])
-    return deployment.start(given["units"])
+def start(slot: Slot, given: StartRequest) -> StartResult:
+    change_note.arrive(slot, given["change"])
+    return deployment.start(slot, given["units"])
 
 
-def prove(given: ProveRequest) -> ProveResult:
+def prove(slot: Slot, given: ProveRequest) -> ProveResult:
     course, ago = readiness.Course(**given.get("course", {})), given.get("compiled_ago")
-    return readiness.wait(given["units"], given["watch"], given["demands"], _WATCH_SECONDS, given["ready"], course, ago)
+    return readiness.wait(
+        slot, given["units"], given["watch"], given["demands"], _WATCH_SECONDS, given["ready"], course, ago
+    )
 
 
-def admit(given: AdmitRequest) -> AdmitResult:
+def admit(slot: Slot, given: AdmitRequest) -> AdmitResult:
     """Give requests to replicas. Return for how long they were held, and whether others answered meanwhile."""
-    before = routing.replicas()
-    routing.admit(given["add"], given["drop"])
+    before = routing.replicas(slot)
+    routing.admit(slot, given["add"], given["drop"])
     ours = {name: found for name, found in before.items() if name in (*given["add"], *given["drop"])}
     held = [found["held_since"] for found in ours.values() if found["held"]]
     covered = any(found["up"] and not found["held"] for name, found in before.items() if name not in ours)
     return {"changed": True, "paused": time.time() - min(held) if held else None, "covered": covered}
 
 
-def accept(given: AcceptRequest) -> AcceptResult:
-    history.accept(given["id"], given["generation"], given["base"], given["speed"])
-    change_note.mark_accepted()
+def accept(slot: Slot, given: AcceptRequest) -> AcceptResult:
+    history.accept(slot, given["id"], given["generation"], given["base"], given["speed"])
+    change_note.mark_accepted(slot)
     return {"changed": True, "pruned": pruning.remove_unused(given.get("keep", ())) if given["prune"] else []}
 
 
-def settle(given: object) -> Result:
+def settle(slot: Slot, given: object) -> Result:
     """Record that no change is under way any more, after a return to the accepted deployment."""
-    history.end()
+    history.end(slot)
     return {}
 
 
-def note_gate(given: Json) -> Result:
+def note_gate(slot: Slot, given: Json) -> Result:
     """Record that a model which does not serve has passed its gate, so that later runs need not repeat that."""
-    write_json(slots.own(paths.GATED), {"id": given["id"]})
+    write_json(slot.own(paths.GATED), {"id": given["id"]})
     return {"changed": True}
 
 
-def close(given: object) -> Result:
-    change_note.of_model().remove()
+def close(slot: Slot, given: object) -> Result:
+    change_note.of_model(slot).remove()
     return {}
 
 
-def close_swap(given: object) -> Result:
+def close_swap(slot: Slot, given: object) -> Result:
     change_note.of_swap().remove()
     return {}
 
 
-STEPS: dict[str, Callable[[Any], Mapping[str, object]]] = {
+STEPS: dict[str, Callable[[Slot, Any], Mapping[str, object]]] = {
     step.__name__: step
     for step in (
         survey,

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..base.store import read_json
 from ..gateway import routing
-from ..schema import slots
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from .catalogue import Catalogue, Model, Refused
 
 Cards = Mapping[str, Json]  # the entries of an engine's /v1/models, by id
@@ -26,8 +26,8 @@ def _stamp(folder: Path) -> int:
 
 
 def _model(entry: Json) -> Model:
-    with slots.using(entry["slot"]):
-        replicas, held = routing.addresses(), routing.held_since()
+    slot = Slot(entry["slot"])
+    replicas, held = routing.addresses(slot), routing.held_since(slot)
     return Model(**entry, replicas=replicas, held=replicas.keys() <= held.keys())
 
 

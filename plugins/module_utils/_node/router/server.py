@@ -17,8 +17,8 @@ from pathlib import Path
 import h11
 
 from ..gateway import haproxy_config
-from ..schema import slots
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import catalogue, model_field
 from .catalogue import Model, Refused
 from .exchange import Exchange
@@ -57,8 +57,7 @@ class Router:
             return await self._list(exchange, key, path.removeprefix("/v1/models").strip("/"))
         if path.startswith("/metrics/") and (lead := path.removeprefix("/metrics/")):
             model = self._known.catalogue().choose(key, exchange.model_beside_the_body, lead)
-            with slots.using(model.slot):
-                backend = haproxy_config.metrics_backend(haproxy_config.qualified(lead))
+            backend = haproxy_config.metrics_backend(haproxy_config.qualified(Slot(model.slot), lead))
             return await exchange.hand_back(model.name, backend)
         boundary = model_field.boundary_of(exchange.header("content-type"))
         asked, start, end = await exchange.body.model(boundary, self._searches) or ("", 0, 0)

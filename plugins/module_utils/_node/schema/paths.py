@@ -1,4 +1,4 @@
-"""Where things live on a node. `slots.own` gives the places of a cluster's further models."""
+"""Where things live on a node. `Slot.own` gives the places of a cluster's further models."""
 
 from pathlib import Path
 

@@ -1,6 +1,5 @@
 """The names of our services."""
 
-from . import slots
 from .json_values import digest
 
 UNITS = ("ray-head", "ray-worker", "vllm-serve")  # those that run a model
@@ -14,14 +13,15 @@ def monitoring_ports(first: int) -> dict[str, int]:
 
 
 def container(unit: str) -> str:
-    """Return the name of a unit's container."""
-    return f"gb10-{slots.unit(unit).removeprefix('gb10-')}"
+    """Return the name of a unit's container. `unit` is systemd's name."""
+    return f"gb10-{unit.removeprefix('gb10-')}"
 
 
 def slice_of(unit: str) -> str:
-    """Return the control group that marks a container's processes, which Docker keeps outside the unit.
+    """Return the control group that marks the processes of a unit's container, which Docker keeps outside the unit.
 
     A slot is not added after a dash, with which systemd would put its slice inside the first slot's.
     """
-    mark = f"_{digest(slots.selected())}" if slots.unit(unit) != unit else ""
-    return f"gb10-{unit.removeprefix('gb10-')}{mark}.slice"
+    plain = next((name for name in UNITS if unit.startswith(f"{name}-")), unit)
+    mark = f"_{digest(unit.removeprefix(f'{plain}-'))}" if plain != unit else ""
+    return f"{container(plain)}{mark}.slice"

@@ -9,13 +9,15 @@ from ..base.unit_files import unit_file
 from ..gateway import handover, routing
 from ..host import safeguards
 from ..network import firewall
-from ..schema import paths, slots
+from ..schema import paths
+from ..schema.slots import Slot
 from ..watchdog import places
 
 
-def _remove_watchdog(check_mode: bool) -> bool:
-    files = [slots.own(path) for path in (paths.WATCHDOG_SETTINGS, places.STATUS, places.RUN)]
-    return remove_service(unit_file(places.UNIT), files, check_mode)
+def remove_watchdog(slot: Slot, check_mode: bool) -> bool:
+    """Remove a model's watchdog. Its evidence stays with the other logs."""
+    files = [slot.own(path) for path in (paths.WATCHDOG_SETTINGS, places.STATUS, places.RUN)]
+    return remove_service(unit_file(slot.unit(places.UNIT)), files, check_mode)
 
 
 def _remove_with_data(unit: str, settings: list[Path], check_mode: bool) -> bool:
@@ -23,13 +25,12 @@ def _remove_with_data(unit: str, settings: list[Path], check_mode: bool) -> bool
     return remove_service(unit_file(unit), [*settings, *data], check_mode)
 
 
-# Each takes `check_mode`. The watchdog's evidence stays with the other logs.
+# The services that all models share. Each takes `check_mode`.
 REMOVE: dict[str, Callable[[bool], bool]] = {
     "gb10-alertmanager": partial(_remove_with_data, "gb10-alertmanager", [paths.ALERTMANAGER_SETTINGS]),
     "gb10-prometheus": partial(_remove_with_data, "gb10-prometheus", [paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES]),
     "gb10-node-exporter": partial(remove_service, unit_file("gb10-node-exporter"), []),
     "gb10-metrics": partial(remove_service, unit_file("gb10-metrics"), [paths.METRICS_SETTINGS, paths.ALERT_URL]),
-    "gb10-watchdog": _remove_watchdog,
     "gb10-address": handover.remove,
     "gb10-router": partial(remove_service, unit_file("gb10-router"), [routing.PLACES.routes]),
     "gb10-gateway": routing.remove,

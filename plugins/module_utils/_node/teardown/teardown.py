@@ -20,8 +20,9 @@ from ..release import pruning
 from ..release.container import prune
 from ..release.container import units as overrides
 from ..rollout import change_note
-from ..schema import paths, slots, unit_names
+from ..schema import paths, unit_names
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import services, weights
 from .remove_folders import Sweep, mount_points
 
@@ -32,17 +33,17 @@ def halt(staying: Mapping[str, str], check_mode: bool, only: Collection[str] = (
     """Stop and disable the ranks of all models, or `only` some. This must be none of the machines in `staying`."""
     if twin := staying.get((read_text(paths.BOOT_ID) or "").strip()):
         raise NodeError(f"This is the same machine as {twin}, so nothing was removed. Delete the host's line.")
-    results = models.in_slots(lambda: _halt(check_mode), map(models.slot_of, only) if only else None)
-    return {"changed": any(results.values())}
+    results = [_halt(slot, check_mode) for slot in (map(models.slot_of, only) if only else models.slots_in_use())]
+    return {"changed": any(results)}
 
 
-def _halt(check_mode: bool) -> bool:
-    units = unit_files.ours(unit_names.UNITS)
+def _halt(slot: Slot, check_mode: bool) -> bool:
+    units = unit_files.ours(slot, unit_names.UNITS)
     if check_mode:
-        return bool(deployment.busy(units))
+        return bool(deployment.busy(slot, units))
     with contextlib.suppress(OSError):  # a full disk must not prevent a stop
-        change_note.mark_stopped()
-    return stopping.stop(units)
+        change_note.mark_stopped(slot)
+    return stopping.stop(slot, units)
 
 
 def prepare(confirm_timeout: int, check_mode: bool) -> Json:
@@ -54,7 +55,7 @@ def prepare(confirm_timeout: int, check_mode: bool) -> Json:
         for unit in transient:
             systemd.stop(unit)
         runners = (*unit_names.UNITS, "gb10-job-rehearsal", "gb10-gpu-probe")
-        slices = dict.fromkeys(models.from_all(lambda: map(unit_names.slice_of, runners)))
+        slices = dict.fromkeys(models.from_all(lambda slot: map(unit_names.slice_of, slot.units(runners))))
         for verb in ("stop", "revert"):
             attempt(["systemctl", verb, memory_limit.SLICE, *slices])
     change = fabric.restoring_change(confirm_timeout)
@@ -75,31 +76,31 @@ def _our_uid() -> int | None:
     return user.pw_uid if user.pw_dir == str(paths.HOME) and 0 < user.pw_uid < _FIRST_LOGIN_UID else None
 
 
-def _remove_units(check_mode: bool) -> bool:
+def _remove_units(slot: Slot, check_mode: bool) -> bool:
     """Remove a slot's watchdog and the units of its ranks, which have stopped."""
-    units, watched = unit_files.ours(unit_names.UNITS), services.REMOVE["gb10-watchdog"](check_mode)
+    units, watched = unit_files.ours(slot, unit_names.UNITS), services.remove_watchdog(slot, check_mode)
     if units and not check_mode:
-        attempt(systemd.command("reset-failed", units))
+        attempt(systemd.command("reset-failed", slot.units(units)))
         for unit in units:
-            overrides.set_up(unit, False)
-            unit_files.unit_file(unit).unlink()
+            overrides.set_up(slot, unit, False)
+            unit_files.unit_file(slot.unit(unit)).unlink()
         run(["systemctl", "daemon-reload"])
     return bool(units) or watched
 
 
-def retire(wanted_releases: Collection[str]) -> Json:
-    """Remove the selected slot, whose model has left the inventory. Its weights and logs stay."""
-    _halt(check_mode=False)
-    _remove_units(check_mode=False)
-    deployment.switch(deployment.EMPTY, unit_names.UNITS)
+def retire(slot: Slot, wanted_releases: Collection[str]) -> Json:
+    """Remove a slot, whose model has left the inventory. Its weights and logs stay."""
+    _halt(slot, check_mode=False)
+    _remove_units(slot, check_mode=False)
+    deployment.switch(slot, deployment.EMPTY, unit_names.UNITS)
     links = [folder / name for folder in (paths.OPT, paths.RELEASES) for name in ("current", "previous")]
     records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, paths.CHANGE, paths.SECRET_ENV)
     for path in (*links, *records, paths.LOGS / failed_proof.LOG):
-        remove(slots.own(path))
-    if slots.selected():
-        remove(slots.ray_temp())
+        remove(slot.own(path))
+    if slot.name:
+        remove(slot.ray_temp)
     pruning.remove_unused(wanted_releases)
-    remove(slots.own(paths.MODEL))  # last, since the next run finds the slot by it
+    remove(slot.own(paths.MODEL))  # last, since the next run finds the slot by it
     return {"changed": True}
 
 
@@ -107,7 +108,7 @@ def remove_all(store: str | None, keep_models: bool, others_stay: bool, check_mo
     """Remove all that is ours, and name what stays. `store` is the inventory's spark_model_store."""
     uid, stores = _our_uid(), weights.leave(store, keep_models, others_stay, check_mode)
     sweep = Sweep(mount_points(), uid, [weight_store.default(), *kept_folders.present()], check_mode)
-    removed = [*models.in_slots(lambda: _remove_units(check_mode)).values()]
+    removed = [_remove_units(slot, check_mode) for slot in models.slots_in_use()]
     removed += [remove_service(check_mode) for remove_service in services.REMOVE.values()]
     images = [] if check_mode else prune.prune([])
     if not check_mode:

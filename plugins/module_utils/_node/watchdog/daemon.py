@@ -7,27 +7,28 @@ from ..base.errors import NodeError
 from ..base.store import file_sha256, read_json, read_text, write_json
 from ..base.unit_files import unit_file
 from ..rollout import change_note
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json, digest
+from ..schema.slots import Slot
 from . import channel, holds, member, places
 from .finisher import Finisher
 from .lead import Lead
 
 
 class _Watchdog:
-    def __init__(self, settings: Json) -> None:
-        self._settings = settings
-        self._member = member.Member()
-        self._member.meter.follow(member.document)
-        self._lead = Lead(self._member, settings)
-        self._finisher = Finisher(self._member, settings)
+    def __init__(self, slot: Slot, settings: Json) -> None:
+        self._slot, self._settings = slot, settings
+        self._member = member.Member(slot)
+        self._member.meter.follow(lambda: member.document(slot))
+        self._lead = Lead(slot, self._member, settings)
+        self._finisher = Finisher(slot, self._member, settings)
         self._listeners: dict[str, channel.Listener] = {}
 
     def _listen(self, document: Deployment | None) -> None:
         """Listen on the node's control address, and during a change on those of both deployments."""
         node, swap = self._settings["node"], change_note.of_swap().read()
-        notes = (change_note.of_model().read(), swap if swap and slots.selected() in swap.slots else None)
+        notes = (change_note.of_model(self._slot).read(), swap if swap and self._slot.name in swap.slots else None)
         hosts = {host for note in notes if note for host in note.addresses.get(node, ())}
         if document and node in document["addresses"]:
             hosts.add(document["addresses"][node])
@@ -37,7 +38,7 @@ class _Watchdog:
             self._listeners[host] = channel.Listener((host, self._settings["port"]), member.key, self._member.answer)
 
     def round(self) -> bool:
-        document = member.document()
+        document = member.document(self._slot)
         hurry = False
         self._listen(document)
         self._finisher.round()
@@ -51,22 +52,22 @@ class _Watchdog:
                 self._member.follow(document, self._settings["patience"])
             else:
                 self._member.publish(state="stopped", detail="This node has no deployment.")
-        holds.lift(self._settings["port"])
+        holds.lift(self._slot, self._settings["port"])
         return hurry
 
 
-def watch() -> NoReturn:
-    settings = read_json(slots.own(paths.WATCHDOG_SETTINGS))
+def watch(slot: Slot) -> NoReturn:
+    settings = read_json(slot.own(paths.WATCHDOG_SETTINGS))
     if not settings:
-        raise NodeError(f"{slots.own(paths.WATCHDOG_SETTINGS)} is missing. Run site.yml.")
-    watchdog, said = _Watchdog(settings), ""
+        raise NodeError(f"{slot.own(paths.WATCHDOG_SETTINGS)} is missing. Run site.yml.")
+    watchdog, said = _Watchdog(slot, settings), ""
     started_with = [
         file_sha256(paths.RUNTIME),
-        read_text(slots.own(paths.WATCHDOG_SETTINGS)),
-        read_text(unit_file(places.UNIT)),
+        read_text(slot.own(paths.WATCHDOG_SETTINGS)),
+        read_text(unit_file(slot.unit(places.UNIT))),
     ]
     write_json(
-        slots.in_own_folder(places.STARTED), {"fingerprint": digest(started_with)}
+        slot.in_own_folder(places.STARTED), {"fingerprint": digest(started_with)}
     )  # the plan compares it with its own
     while True:
         try:

@@ -16,8 +16,9 @@ from ..base.store import exclusive
 from ..rollout import change_note, interrupted, legs, procedure
 from ..rollout.change_note import NoteFile
 from ..rollout.legs import Procedure, Results
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..schema.step_records import Note, NoteState, Outcome, SwapNote
 from . import channel, member, takeover
 from .takeover import TakeoverStatus
@@ -82,8 +83,8 @@ class _Nodes:
 class Finisher:
     """Ends a change or a swap whose run was cut off. It works in a thread, since a proof can take hours."""
 
-    def __init__(self, own: member.Member, settings: Json) -> None:
-        self._own, self._settings = own, settings
+    def __init__(self, slot: Slot, own: member.Member, settings: Json) -> None:
+        self._slot, self._own, self._settings = slot, own, settings
         self._work = threading.Thread()
         self._waited_at = time.monotonic()  # when there was last a reason to wait
         self._tried: set[str] = set()  # the notes that are not tried again before the watchdog's next start
@@ -91,11 +92,11 @@ class Finisher:
     def _is_due(self, note: Note | None) -> bool:
         if not note or note.head != self._settings["node"] or note.state == "ended" or note.id in self._tried:
             return False
-        return not isinstance(note, SwapNote) or (slots.selected() in note.slots and not change_note.is_busy(note))
+        return not isinstance(note, SwapNote) or (self._slot.name in note.slots and not change_note.is_busy(note))
 
     def due(self) -> NoteFile[Any] | None:
         """Return the file of the note that this watchdog has to end next."""
-        files: list[NoteFile[Any]] = [change_note.of_model(), change_note.of_swap()]
+        files: list[NoteFile[Any]] = [change_note.of_model(self._slot), change_note.of_swap()]
         return next((file for file in files if self._is_due(file.read())), None)
 
     def round(self) -> None:
@@ -135,13 +136,13 @@ class Finisher:
         if isinstance(note, SwapNote):
             state, text = yield from interrupted.end_swap(note, say)
         else:
-            state, text = yield from interrupted.end_change(note, slots.selected(), say)
+            state, text = yield from interrupted.end_change(note, self._slot.name, say)
         self._tried.add(note.id)
         say(text, state)
         if state == "ended":  # the head keeps a model's note, for `gb10 status`
             others = [name for name in note.addresses if name != note.head]
             closing = procedure.close_swap(note.head, others) if is_swap else procedure.close(others)
-            yield from legs.take("other", slots.selected(), closing)
+            yield from legs.take("other", self._slot.name, closing)
 
     def _take_over(self, file: NoteFile[Any], note: Note, nodes: _Nodes) -> None:
         try:

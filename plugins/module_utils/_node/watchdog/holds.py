@@ -7,6 +7,7 @@ from ..base import run_lock
 from ..base.errors import NodeError
 from ..base.run_lock import SILENCE
 from ..gateway import routing
+from ..schema.slots import Slot
 from . import channel, member
 
 
@@ -15,13 +16,13 @@ def _no_run() -> bool:
     return not holder or holder["idle"] > SILENCE
 
 
-def lift(port: int) -> None:
+def lift(slot: Slot, port: int) -> None:
     """Give requests again to a replica that a lost run left drained, if its lead says that it is unchanged."""
-    held = routing.held_since()
-    for name, address in routing.addresses().items() if held else ():
+    held = routing.held_since(slot)
+    for name, address in routing.addresses(slot).items() if held else ():
         if name in held and time.time() - held[name] > SILENCE and _no_run():
             with contextlib.suppress(OSError, NodeError):
                 vouched = channel.ask((address.rpartition(":")[0], port), member.key(), {"do": "vouch"}, 2)
                 if vouched["settled"] and _no_run():
-                    routing.admit({name: address})
+                    routing.admit(slot, {name: address})
                     print(f"A run left the replica of {name} drained. It gets requests again.", flush=True)

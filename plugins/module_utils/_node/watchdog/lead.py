@@ -9,9 +9,10 @@ from ..base import api, run_lock
 from ..base.errors import NodeError
 from ..base.store import read_json, write_json
 from ..engine import kinds
-from ..schema import slots, time_limits
+from ..schema import time_limits
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import channel, evidence, member, places, ranks
 from .judgement import Limits, Memory, Outage, Report, Server, Sight, Unit, Verdict, judge
 
@@ -19,10 +20,10 @@ _REPORT_SECONDS = 3
 _ORDER_SECONDS = 30
 
 
-def _recall() -> Memory:
+def _recall(slot: Slot) -> Memory:
     """Load the stored state. The time in which the watchdog was away does not count against the server."""
     try:
-        stored = (read_json(slots.in_own_folder(places.MEMORY)) or {})["memory"]
+        stored = (read_json(slot.in_own_folder(places.MEMORY)) or {})["memory"]
         server = Server(**stored["server"] | {"progress_at": time.monotonic()})
         return Memory(**stored | {"server": server, "outage": stored["outage"] and Outage(**stored["outage"])})
     except (KeyError, TypeError):
@@ -50,9 +51,9 @@ def _report(answer: Json) -> Report | None:
 class Lead:
     """Questions to the server run beside the rounds, so a slow answer still counts and a frozen one blocks nothing."""
 
-    def __init__(self, own: member.Member, settings: Json) -> None:
-        self._own, self._settings = own, settings
-        self._memory = _recall()
+    def __init__(self, slot: Slot, own: member.Member, settings: Json) -> None:
+        self._slot, self._own, self._settings = slot, own, settings
+        self._memory = _recall(slot)
         self._pool = ThreadPoolExecutor(64)
         self._scraping: Future[dict[str, float] | None] | None = None
         self._probing: Future[int] | None = None
@@ -108,13 +109,13 @@ class Lead:
         self._memory = memory
         lasting = replace(memory, server=replace(memory.server, metrics=None))
         with contextlib.suppress(OSError):
-            write_json(slots.in_own_folder(places.MEMORY), {"memory": asdict(lasting)})
+            write_json(self._slot.in_own_folder(places.MEMORY), {"memory": asdict(lasting)})
 
     def _publish(self, verdict: Verdict) -> None:
         news: Json = {"state": verdict.state, "detail": verdict.detail}
         if verdict.action == "begin" and (outage := self._memory.outage):
             now = time.time()
-            folder = slots.own(places.EVIDENCE) / evidence.name_at(now)
+            folder = self._slot.own(places.EVIDENCE) / evidence.name_at(now)
             news["last_restart"] = {"time": now, "reason": outage.reason, "evidence": str(folder)}
             news["restarts"] = self._own.status["restarts"] + (not outage.final)
         self._own.publish(**news)

@@ -10,9 +10,9 @@ from ..base import credentials
 from ..base.errors import NodeError
 from ..base.store import read_json, read_text, render, write_json
 from ..engine import compiling, deployment
-from ..schema import slots
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from . import evidence, places, ranks, takeover
 
 _FRESH_SIGN = 3  # seconds: a sign of compiling outlasts the pause between two rounds
@@ -23,19 +23,20 @@ def key() -> str:
     return str(credentials.read()["ray_token"])
 
 
-def document() -> Deployment | None:
-    found = deployment.read()
+def document(slot: Slot) -> Deployment | None:
+    found = deployment.read(slot)
     return found if found and found["units"] and "addresses" in found else None
 
 
 class Member:
-    def __init__(self) -> None:
-        stored = read_json(slots.own(places.STATUS)) or {}
+    def __init__(self, slot: Slot) -> None:
+        self._slot = slot
+        stored = read_json(slot.own(places.STATUS)) or {}
         self.status: Json = {"state": "", "detail": "", "restarts": 0, "last_restart": None}
         self.status |= {name: stored[name] for name in ("restarts", "last_restart") if name in stored}
         self.heard_at = time.monotonic()
         self.settled = False  # on a lead: its replica makes tokens, on the accepted deployment
-        self.meter = compiling.Meter()
+        self.meter = compiling.Meter(slot)
         self._units = threading.Lock()
 
     def publish(self, **changes: Any) -> None:
@@ -43,19 +44,21 @@ class Member:
         if any(before[name] != self.status[name] for name in ("state", "detail")):
             level = {"gave_up": 3, "recovering": 4}.get(self.status["state"], 6)
             print(f"<{level}>{self.status['state']}: {self.status['detail']}".removesuffix(": "), flush=True)
-        if read_text(slots.own(places.STATUS)) != render(self.status):
+        if read_text(self._slot.own(places.STATUS)) != render(self.status):
             with contextlib.suppress(OSError):  # a full disk must not end recovery
-                write_json(slots.own(places.STATUS), self.status)
+                write_json(self._slot.own(places.STATUS), self.status)
 
     def answer(self, request: Json) -> Json:
         if request["do"] == "vouch":
             return {"settled": self.settled and takeover.fence()}
+        if request["do"] == "step":
+            return takeover.take(self._slot, request)
         if request["do"] in takeover.ORDERS:
             return takeover.ORDERS[request["do"]](request)
         with self._units:
-            found = document()
+            found = document(self._slot)
             if request["do"] == "standing":
-                return takeover.status(found, bool(request.get("of_swap")))
+                return takeover.status(self._slot, found, bool(request.get("of_swap")))
             if not found:
                 raise NodeError("it has no deployment")
             ours = request["replica"] == ranks.replica_id(found)
@@ -64,15 +67,15 @@ class Member:
                     self.heard_at = time.monotonic()
                     self.publish(**request["status"])
                 self.meter.loaded = bool(request.get("loaded"))
-                return asdict(ranks.report(found, request["roster"], self.meter.seen_within(_FRESH_SIGN)))
+                return asdict(ranks.report(self._slot, found, request["roster"], self.meter.seen_within(_FRESH_SIGN)))
             if not ours:
                 raise NodeError("it has another deployment")
             if request["do"] == "save":
-                evidence.save(found, request["name"], request["reason"], request["metrics"])
+                evidence.save(self._slot, found, request["name"], request["reason"], request["metrics"])
             elif request["do"] == "stop":
-                ranks.stop(found, request["final"])
+                ranks.stop(self._slot, found, request["final"])
             elif request["do"] == "start":
-                ranks.start(found)
+                ranks.start(self._slot, found)
             return {}
 
     def follow(self, found: Deployment, patience: float) -> None:
@@ -80,7 +83,7 @@ class Member:
         if time.monotonic() - self.heard_at < patience / 2:
             return
         with self._units:
-            report = ranks.report(found)
+            report = ranks.report(self._slot, found)
             if not report.enabled:
                 self.publish(state="stopped", detail="The units are disabled. site.yml starts them.")
             else:

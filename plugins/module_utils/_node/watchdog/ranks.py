@@ -11,9 +11,10 @@ from ..base.process import attempt, run
 from ..base.store import read_json, write_json
 from ..engine import deployment, history, start_order, stopping
 from ..engine.rank_processes import last_stop, processes
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Deployment
 from ..schema.json_values import digest
+from ..schema.slots import Slot
 from . import places
 from .judgement import Report, Unit
 
@@ -37,20 +38,20 @@ def unit_of(name: str, shown: Mapping[str, str], joined: Collection[str]) -> Uni
     return Unit(name, "running", shown["InvocationID"], int(shown["NRestarts"]), shown["InvocationID"] in joined)
 
 
-def _just_enabled(unit: str) -> bool:
+def _just_enabled(slot: Slot, unit: str) -> bool:
     try:
-        made = (paths.UNITS / f"multi-user.target.wants/{slots.unit(unit)}.service").lstat().st_mtime
+        made = (paths.UNITS / f"multi-user.target.wants/{slot.unit(unit)}.service").lstat().st_mtime
     except FileNotFoundError:
         return False
     return 0 <= time.time() - made < _JUST_ENABLED
 
 
-def changing(units: Collection[str]) -> bool:
+def changing(slot: Slot, units: Collection[str]) -> bool:
     """Tell whether a run is changing these units. One that has the lock may also be staging, or waiting for them."""
     holder = run_lock.holder()
     if not holder or holder["idle"] > _RUN_SILENCE:
         return False
-    return bool(history.attempt()) or any(map(_just_enabled, units))
+    return bool(history.attempt(slot)) or any(_just_enabled(slot, unit) for unit in units)
 
 
 def _links(document: Deployment) -> tuple[list[str], dict[str, bool]]:
@@ -64,71 +65,73 @@ def _links(document: Deployment) -> tuple[list[str], dict[str, bool]]:
     return sorted(needed - {str(cidr.ip) for cidr in held}), {str(cidr.network): lit for cidr, lit in held.items()}
 
 
-def _is_accepted() -> bool:
-    newest = next(iter(history.records()), None)
-    return bool(newest and not history.attempt() and history.stored(newest["id"]).runs_like(deployment.present()))
+def _is_accepted(slot: Slot) -> bool:
+    newest = next(iter(history.records(slot)), None)
+    return bool(
+        newest and not history.attempt(slot) and history.stored(slot, newest["id"]).runs_like(deployment.present(slot))
+    )
 
 
-def _joined(invocations: Collection[str], roster: Collection[str]) -> list[str]:
+def _joined(slot: Slot, invocations: Collection[str], roster: Collection[str]) -> list[str]:
     """Return this node's part of the roster. It is stored, so that a rebooted lead knows the earlier ranks."""
-    stored = list((read_json(slots.in_own_folder(places.JOINED)) or {}).get("invocations", []))
+    stored = list((read_json(slot.in_own_folder(places.JOINED)) or {}).get("invocations", []))
     ours = sorted(set(invocations) & set(roster))
     if not set(ours) <= set(stored):
-        write_json(slots.in_own_folder(places.JOINED), {"invocations": ours})
+        write_json(slot.in_own_folder(places.JOINED), {"invocations": ours})
         return ours
     return stored
 
 
-def _unpark() -> None:
-    write_json(slots.in_own_folder(paths.PARKED), last_stop() | {"parked": False, "final": False})
+def _unpark(slot: Slot) -> None:
+    write_json(slot.in_own_folder(paths.PARKED), last_stop(slot) | {"parked": False, "final": False})
 
 
-def report(document: Deployment, roster: Collection[str] = (), compiling: bool = False) -> Report:
-    shown = systemd.show(list(document["units"]))
-    joined = _joined([state["InvocationID"] for state in shown.values()], roster)
+def report(slot: Slot, document: Deployment, roster: Collection[str] = (), compiling: bool = False) -> Report:
+    shown = systemd.show_own(slot, list(document["units"]))
+    joined = _joined(slot, [state["InvocationID"] for state in shown.values()], roster)
     units = [unit_of(name, state, joined) for name, state in shown.items()]
     enabled = all(state["UnitFileState"] == "enabled" for state in shown.values())
-    if last_stop()["parked"] and (not enabled or all(unit.state == "running" for unit in units)):
-        _unpark()
-    running = processes(shown)
+    if last_stop(slot)["parked"] and (not enabled or all(unit.state == "running" for unit in units)):
+        _unpark(slot)
+    running = processes(slot, shown)
     lost, carrier = _links(document)
     return Report(
         replica_id(document),
         units,
         enabled=enabled,
-        parked=last_stop()["parked"],
-        changing=changing(shown),
-        accepted=_is_accepted(),
+        parked=last_stop(slot)["parked"],
+        changing=changing(slot, shown),
+        accepted=_is_accepted(slot),
         frozen=[f"{found.name} (process {found.pid})" for found in running if found.state == "T"],
         compiling=compiling,
-        waits_for=start_order.waits_for(document),
+        waits_for=start_order.waits_for(slot, document),
         lost_addresses=lost,
         carrier=carrier,
     )
 
 
-def _enabled(units: Sequence[str]) -> bool:
-    return all(state["UnitFileState"] == "enabled" for state in systemd.show(units).values())
+def _enabled(slot: Slot, units: Sequence[str]) -> bool:
+    return all(state["UnitFileState"] == "enabled" for state in systemd.show_own(slot, units).values())
 
 
-def _require_ours(units: Sequence[str]) -> None:
-    if changing(units) or not _enabled(units):
+def _require_ours(slot: Slot, units: Sequence[str]) -> None:
+    if changing(slot, units) or not _enabled(slot, units):
         raise NodeError("a run has taken the units over")
 
 
-def stop(document: Deployment, final: bool) -> None:
+def stop(slot: Slot, document: Deployment, final: bool) -> None:
     """Stop this node's ranks. The units stay enabled, so a reboot starts them."""
     units = list(document["units"])
-    _require_ours(units)
-    write_json(slots.in_own_folder(paths.PARKED), {"time": time.time(), "parked": True, "final": final})
-    stopping.stop(units, for_recovery=True)
+    _require_ours(slot, units)
+    write_json(slot.in_own_folder(paths.PARKED), {"time": time.time(), "parked": True, "final": final})
+    stopping.stop(slot, units, for_recovery=True)
 
 
-def start(document: Deployment) -> None:
+def start(slot: Slot, document: Deployment) -> None:
     units = list(document["units"])
-    _require_ours(units)
-    attempt(systemd.command("reset-failed", units))
-    run(systemd.command("start", units, "--no-block"))
-    _unpark()
-    if not _enabled(units):  # stop.yml came in between
-        stopping.stop(units, for_recovery=True)
+    _require_ours(slot, units)
+    attempt(systemd.command("reset-failed", slot.units(units)))
+    run(systemd.command("start", slot.units(units), "--no-block"))
+    _unpark(slot)
+    if not _enabled(slot, units):  # stop.yml came in between
+        stopping.stop(slot, units, for_recovery=True)

@@ -17,9 +17,10 @@ from ..base.run_lock import SILENCE
 from ..base.store import exclusive, read_json, write_json
 from ..rollout import change_note
 from ..rollout.steps import STEPS
-from ..schema import paths, slots
+from ..schema import paths
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json
+from ..schema.slots import Slot
 from ..schema.unit_names import UNITS
 from . import places, ranks
 
@@ -55,9 +56,9 @@ def run_is_alive() -> bool:
     return bool(found and not found.get("yields") and found["idle"] < SILENCE)
 
 
-def status(document: Deployment | None, of_swap: bool = False) -> Json:
-    note = change_note.of_swap().read() if of_swap else change_note.of_model().read()
-    report = ranks.report(document) if document else None
+def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Json:
+    note = change_note.of_swap().read() if of_swap else change_note.of_model(slot).read()
+    report = ranks.report(slot, document) if document else None
     by_hand = report and report.enabled and not report.parked and any(u.state == "stopped" for u in report.units)
     return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped))))
 
@@ -96,35 +97,35 @@ def fence() -> bool:
         return True
 
 
-def _open_swap(slot: str) -> bool:
+def _open_swap(name: str) -> bool:
     """Tell whether a model takes part in a swap that has not ended."""
     swap = change_note.of_swap().read()
-    return bool(swap and swap.state != "ended" and slot in swap.slots)
+    return bool(swap and swap.state != "ended" and name in swap.slots)
 
 
-def require_allowed(step: str, request: Json) -> None:
+def require_allowed(slot: Slot, step: str, request: Json) -> None:
     """Refuse a request beyond our units and stored deployments, since the service's user can read the key."""
     units = {*request.get("units", ()), *request.get("watch", {}).get("restarts", ())}
     if step not in (*_HARMLESS, *_IN_A_SWAP) or {"wanted", "every_model"} & {*request} or not units <= set(UNITS):
         raise NodeError(f"The watchdog does not take such a step as {step!r}.")
-    note = change_note.of_model().read()
+    note = change_note.of_model(slot).read()
     in_a_change = note and note.state != "ended" and step in _IN_A_CHANGE
-    if step not in _HARMLESS and not in_a_change and not _open_swap(slots.selected()):
+    if step not in _HARMLESS and not in_a_change and not _open_swap(slot.name):
         raise NodeError("No run has begun a change on this node.")
 
 
-def _outcome(step: str, request: Json) -> Json:
+def _outcome(slot: Slot, step: str, request: Json) -> Json:
     try:
-        require_allowed(step, request)
+        require_allowed(slot, step, request)
         with run_lock.renewing():
-            result = dict(STEPS[step](request))
+            result = dict(STEPS[step](slot, request))
     except (NodeError, OSError) as error:
         return {"failure": describe(error)}
     result.pop("diff", None)
     return {"result": result}
 
 
-def execute(file: Path) -> None:
+def execute(slot: Slot, file: Path) -> None:
     """Carry out the order in `file` and replace it with the outcome. This is a transient service's body."""
     order = read_json(file) or {}
     try:
@@ -132,28 +133,28 @@ def execute(file: Path) -> None:
             held.enter_context(_holding(order["holder"]))
             if order["step"] in _WAITING:  # these change no unit, and a run must not wait for them
                 held.close()
-            outcome = _outcome(order["step"], order["request"])
+            outcome = _outcome(slot, order["step"], order["request"])
     except NodeError as error:
         outcome = {"error": str(error)}
     write_json(file, outcome, 0o600)
 
 
-def _take(order: Json) -> Json:
+def take(slot: Slot, order: Json) -> Json:
     """Take one step, and return its `result` or its `failure`. Raises NodeError without the lock."""
-    slot = order.get("slot", slots.selected())  # a watchdog of an earlier release names none
-    if slot != slots.selected() and order["step"] != "close_swap" and not _open_swap(slot):
+    target = order.get("slot", slot.name)  # a watchdog of an earlier release names none
+    if target != slot.name and not _open_swap(target):
         raise NodeError("No run has begun a swap of that model on this node.")
     with _holding(order["holder"]):
         systemd.stop(UNIT)  # a wait of an earlier takeover
-    with tempfile.TemporaryDirectory(dir=slots.own(places.RUN)) as folder:
+    with tempfile.TemporaryDirectory(dir=slot.own(places.RUN)) as folder:
         file = Path(folder, "step.json")
         write_json(file, order, 0o600)
         service = ["systemd-run", "--quiet", "--collect", "--service-type=oneshot", f"--unit={UNIT}"]
-        run([*service, paths.RUNTIME, f"--slot={slot}", "step", file], timeout=None)
+        run([*service, paths.RUNTIME, *Slot(target).options, "step", file], timeout=None)
         outcome = read_json(file) or {}
     if "error" in outcome:
         raise NodeError(outcome["error"])
     return outcome
 
 
-ORDERS = {"seize": _seize, "let_go": _let_go, "step": _take}
+ORDERS = {"seize": _seize, "let_go": _let_go}

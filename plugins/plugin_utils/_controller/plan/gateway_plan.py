@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 from ....module_utils._node.gateway import haproxy_config
 from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
-from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.json_values import Json, digest
+from ....module_utils._node.schema.slots import Slot
 from ..config import models
 from ..config.settings import Settings
 from . import service_plan, templates
@@ -40,12 +41,9 @@ def _routes(settings: Settings, seats: Sequence[Seat]) -> str:
 def _replicas(planned: Mapping[str, ModelPlan]) -> dict[str, str]:
     found: dict[str, str] = {}
     for model in planned.values():
-        with slots.using(model.slot):
-            leads = (group[0] for group in model.replicas if model.wanted)
-            found |= {
-                haproxy_config.qualified(lead): urlsplit(model.nodes[lead].deployment["engine"]).netloc
-                for lead in leads
-            }
+        for lead in (group[0] for group in model.replicas if model.wanted):
+            address = urlsplit(model.nodes[lead].deployment["engine"]).netloc
+            found[haproxy_config.qualified(Slot(model.slot), lead)] = address
     return found
 
 

@@ -5,9 +5,10 @@ from pathlib import PurePosixPath
 
 from ....module_utils._node.diagnostics import damage
 from ....module_utils._node.rollout import records
-from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.facts import Damage, Facts
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding
 from ..config.settings import Settings
 from .models import seating
@@ -29,8 +30,8 @@ def _damage(node: Facts) -> list[Damage]:
     return node["state"].get("damage", [])
 
 
-def _lost_history(node: Facts) -> bool:
-    return any(each["path"] == str(slots.own(paths.HISTORY)) and each["mending"] != "spare" for each in _damage(node))
+def _lost_history(slot: Slot, node: Facts) -> bool:
+    return any(each["path"] == str(slot.own(paths.HISTORY)) and each["mending"] != "spare" for each in _damage(node))
 
 
 def _runs(node: Facts, record: records.Record) -> bool:
@@ -40,9 +41,9 @@ def _runs(node: Facts, record: records.Record) -> bool:
     return all(present.get(key) == record.document.get(key) for key in ("release", "model", "cluster"))
 
 
-def _recalled(facts: Mapping[str, Facts]) -> dict[str, Json]:
+def _recalled(slot: Slot, facts: Mapping[str, Facts]) -> dict[str, Json]:
     """Return, for each node whose history is lost, the peers' name for the accepted deployment that it still has."""
-    lost = [name for name, node in facts.items() if _lost_history(node)]
+    lost = [name for name, node in facts.items() if _lost_history(slot, node)]
     peers = {name: found for name, found in seating.histories(facts).items() if name not in lost}
     newest = records.last_accepted(peers)
     if not newest or not all(entry["is_present"] for entry in newest.entries.values()):
@@ -54,11 +55,9 @@ def recalled(settings: Settings, facts: Mapping[str, Facts]) -> dict[str, list[J
     """Return, for each node, the `slot` and the `record` of each history that its peers can restore."""
     found: dict[str, list[Json]] = {name: [] for name in facts}
     for seat in seating.seats(settings, facts):
-        with slots.using(seat.slot):
-            for name, record in _recalled(seat.facts).items():
-                found[name].append(
-                    {"slot": seat.slot, "record": record | {"base": None, "speed": None, "prune": False}}
-                )
+        slot = Slot(seat.slot)
+        for name, record in _recalled(slot, seat.facts).items():
+            found[name].append({"slot": seat.slot, "record": record | {"base": None, "speed": None, "prune": False}})
     return found
 
 
@@ -71,12 +70,12 @@ def _unstaged(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
             yield f"{name}: {each['path']} is damaged"
 
 
-def _obstacles(facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list[str]:
+def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list[str]:
     """List why a failed change could not return to the accepted deployment."""
-    mended = _recalled(facts)
+    mended = _recalled(slot, facts)
     base = records.last_accepted({n: found for n, found in seating.histories(facts).items() if n not in mended})
     if not base:
-        lost = [name for name, node in facts.items() if _lost_history(node)]
+        lost = [name for name, node in facts.items() if _lost_history(slot, node)]
         return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
     staged = (model.release, model.model["path"])  # if one of these is missing, the run brings it before anything stops
     found = [text for text in base.obstacles(list(facts)) if not any(f" {name} " in text for name in staged)]
@@ -86,11 +85,11 @@ def _obstacles(facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list
 
 def _remedy(name: str, found: Damage, seats: list[seating.Seat]) -> str:
     for seat in seats:
-        with slots.using(seat.slot):
-            if found["path"] == str(slots.own(paths.HISTORY)) and _lost_history(seat.facts[name]):
-                restored = name in _recalled(seat.facts)
-                source = "This run restores its newest record from the peers" if restored else "It begins anew"
-                return f"{source}. The earlier deployments are lost to rollback.yml."
+        slot = Slot(seat.slot)
+        if found["path"] == str(slot.own(paths.HISTORY)) and _lost_history(slot, seat.facts[name]):
+            restored = name in _recalled(slot, seat.facts)
+            source = "This run restores its newest record from the peers" if restored else "It begins anew"
+            return f"{source}. The earlier deployments are lost to rollback.yml."
     return _SOURCES.get(found["mending"]) or damage.remedy(found)
 
 
@@ -105,8 +104,8 @@ def findings(settings: Settings, facts: Mapping[str, Facts], plan: Plan) -> Iter
     for seat in seats:
         serving = any("vllm-serve" in node["state"]["running"] for node in seat.facts.values())
         if serving and seat.wanted and not plan.stage_only:
-            with slots.using(seat.slot):
-                obstacles = _obstacles(seat.facts, plan, plan.models[seat.name])
+            slot = Slot(seat.slot)
+            obstacles = _obstacles(slot, seat.facts, plan, plan.models[seat.name])
             if obstacles:
                 why = "; ".join(obstacles)
                 message = f"If this run changes the deployment and that fails, there is no way back: {why}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils._node.base import owners_env
-from ....module_utils._node.schema import paths, slots, time_limits
+from ....module_utils._node.schema import paths, time_limits
 from ....module_utils._node.schema.deployments import (
     Container,
     Deployment,
@@ -17,6 +17,7 @@ from ....module_utils._node.schema.deployments import (
 )
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import digest
+from ....module_utils._node.schema.slots import Slot
 from ..config import argument_secrets, memory_budget, presets, secrets, serve_args
 from ..config.settings import Settings
 from . import compile_jobs, environment
@@ -65,7 +66,8 @@ class Replica:
     release_id: str
     model: ServedModel
     split: Split
-    number: int = 0  # the model's, among several
+    number: int  # of the model's slot
+    slot: Slot
 
     @property
     def uses_ray(self) -> bool:
@@ -168,7 +170,7 @@ class Replica:
             "--head",
             f"--port={self.settings.ray_port}",
             "--include-dashboard=false",
-            f"--temp-dir={slots.ray_temp()}",
+            f"--temp-dir={self.slot.ray_temp}",
         ]
         return {"ray-head": self._unit(node, "ray", [*start, *head])}
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ....module_utils._node.base.observe_host import ADDRESS_PACKAGES, MONITORING_PACKAGES, ROUTER_PACKAGE
 from ....module_utils._node.base.unit_files import unit_file
-from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import Json, digest
+from ....module_utils._node.schema.slots import Slot
 from ....module_utils._node.schema.unit_names import MONITORING
 from ..config.findings import Finding
 from ..config.settings import Settings
@@ -77,8 +78,7 @@ class Planner:
         for seat in seats:
             if seat.wanted:
                 self._has = seat.facts[self._name]["setup"]
-                with slots.using(seat.slot):
-                    self._model(seat, models[seat.name], concerns)
+                self._model(seat, models[seat.name], concerns)
         self._has = self._facts[self._name]["setup"]
         if "firewall" in concerns:
             self._firewall(nodes, [seat.number for seat in seats if seat.wanted])
@@ -93,33 +93,41 @@ class Planner:
 
     def _model(self, seat: Seat, model: ModelPlan, concerns: Collection[str]) -> None:
         """Plan what the node has for one model, in that model's slot."""
-        node, rank = seat.facts[self._name], model.nodes.get(self._name)
+        slot, node, rank = Slot(seat.slot), seat.facts[self._name], model.nodes.get(self._name)
         if seat.name or ("slots" in node and node["slots"][seat.slot]["label"]):
-            self._file("node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
+            self._own_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
         if rank and model.wanted:
-            self._ranks(rank.deployment["units"], bool(node["state"].get("attempt")))
+            self._ranks(slot, rank.deployment["units"], bool(node["state"].get("attempt")))
             if "service" in concerns:
-                self._drop_ins(seat.settings, rank.deployment["units"], rank.env)
+                self._drop_ins(slot, seat.settings, rank.deployment["units"], rank.env)
         if "watchdog" in concerns:
             # A gateway's helps to end a change that was cut off, wherever the model runs.
             takes_part = model.wanted and (rank or self._name in self._settings.gateways)
-            self._watchdog(seat.settings, bool(takes_part or node["state"]["deployment"]))
+            self._watchdog(slot, seat.settings, bool(takes_part or node["state"]["deployment"]))
             is_chosen = any(view.name == seat.name for view in self._settings.chosen)
             if model.wanted and is_chosen and not takes_part and node["state"]["deployment"]:
                 self._setup.settled_watchdogs.append(seat.slot)
 
     def _file(self, role: str, path: Path, **values: object) -> str:
-        """Render a file from the role's template, plan to write it in this slot if it differs, and return the text."""
-        text, path = templates.render(role, path.name, **values), slots.own(path)
+        """Render a file from the role's template, plan to write it if it differs, and return the text."""
+        text = templates.render(role, path.name, **values)
+        return self._write(role, path, text)
+
+    def _own_file(self, slot: Slot, role: str, path: Path, **values: object) -> str:
+        """Do the same for a file that each model has."""
+        return self._write(role, slot.own(path), templates.render(role, path.name, slot=slot, **values))
+
+    def _write(self, role: str, path: Path, text: str) -> str:
         if self._has["files"].get(str(path)) != digest(text):
             self._setup.writes[str(path)] = text
             self._setup.changes.append(role)
         return text
 
-    def _start(self, role: str, unit: str, restart: bool) -> None:
+    def _start(self, role: str, unit: str, restart: bool, known_as: str | None = None) -> None:
+        """Plan to start a service if that is needed. `known_as` is systemd's name for a model's own."""
         running = unit in self._has["active"] and unit in self._has["enabled"]
-        if restart or not running or self._writes(unit):
-            self._setup.starts[slots.unit(unit)] = "restarted" if restart else "started"
+        if restart or not running or self._writes(known_as or unit):
+            self._setup.starts[known_as or unit] = "restarted" if restart else "started"
             self._setup.changes.append(role)
 
     def _writes(self, unit: str) -> bool:
@@ -130,18 +138,18 @@ class Planner:
             self._setup.removes.append(unit)
             self._setup.changes.append(role)
 
-    def _ranks(self, units: Collection[str], unfinished: bool) -> None:
+    def _ranks(self, slot: Slot, units: Collection[str], unfinished: bool) -> None:
         for unit in units:
-            text = self._file(unit.replace("-", "_"), paths.UNITS / f"{unit}.service")
+            text = self._own_file(slot, unit.replace("-", "_"), paths.UNITS / f"{unit}.service")
             if unfinished:  # the watchdog may switch it before we have the lock
-                self._setup.writes[str(unit_file(unit))] = text
+                self._setup.writes[str(unit_file(slot.unit(unit)))] = text
 
-    def _drop_ins(self, settings: Settings, units: Collection[str], planned: Collection[str]) -> None:
+    def _drop_ins(self, slot: Slot, settings: Settings, units: Collection[str], planned: Collection[str]) -> None:
         """Report the variables that a drop-in sets in vain. A container gets none of a drop-in's but Ray's."""
         contained = settings.runtime == "container"
         for path, names in self._has["drop_ins"].items():
             lost = [name for name in names if name in planned or (contained and not name.startswith("RAY_"))]
-            if lost and Path(path).parent.name.removesuffix(".service.d") in map(slots.unit, units):
+            if lost and Path(path).parent.name.removesuffix(".service.d") in slot.units(units):
                 why = "does not reach the container" if contained else "loses to the unit's EnvironmentFile"
                 message = f"{path} sets {', '.join(lost)} with Environment=, which {why}."
                 self.findings.append(Finding("drop_in", "warn", message, "Use spark_env for this host.", self._name))
@@ -207,20 +215,23 @@ class Planner:
             self._setup.starts["gb10-address"] = "reloaded"
         self._setup.elects = "gb10-address" in self._setup.starts or len(holders) > 1
 
-    def _watchdog(self, settings: Settings, needed: bool) -> None:
+    def _watchdog(self, slot: Slot, settings: Settings, needed: bool) -> None:
         if not settings.watchdog or not needed:
             if "gb10-watchdog" in self._has["present"]:
-                self._setup.idle_watchdogs.append(slots.selected())
+                self._setup.idle_watchdogs.append(slot.name)
                 self._setup.changes.append("watchdog")
             return
         if holder := self._has["watchdog_port_holder"]:
             message = f"The watchdog cannot listen on port {settings.watchdog_port}, because {holder} holds it."
             remedy = "Stop that program, or set spark_watchdog_port to a free port."
             self.findings.append(Finding("ports", "fail", message, remedy, self._name))
-        stored = self._file("watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
-        fingerprint = digest([self._program, stored, self._file("watchdog", paths.UNITS / "gb10-watchdog.service")])
-        self._start("watchdog", "gb10-watchdog", restart=fingerprint != self._has["watchdog_started"])
-        if (unit := slots.unit("gb10-watchdog")) in self._setup.starts:
+        stored = self._own_file(slot, "watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
+        fingerprint = digest(
+            [self._program, stored, self._own_file(slot, "watchdog", paths.UNITS / "gb10-watchdog.service")]
+        )
+        unit = slot.unit("gb10-watchdog")
+        self._start("watchdog", "gb10-watchdog", fingerprint != self._has["watchdog_started"], known_as=unit)
+        if unit in self._setup.starts:
             self._setup.watchdogs[unit] = fingerprint
 
     def _monitoring(self, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> None:

@@ -6,7 +6,6 @@ import json
 
 import jinja2
 
-from ....module_utils._node.schema import slots
 from ..config.variables import COLLECTION
 
 
@@ -25,9 +24,5 @@ def _environment() -> jinja2.Environment:
 
 
 def render(role: str, file: str, /, **values: object) -> str:
-    """Return the text of roles/ROLE/templates/FILE.j2, for the selected slot."""
-    return (
-        _environment()
-        .get_template(f"{role}/templates/{file}.j2")
-        .render({"suffix": slots.suffix(), "options": "".join(f" {word}" for word in slots.options())} | values)
-    )
+    """Return the text of roles/ROLE/templates/FILE.j2, which may need a `slot`."""
+    return _environment().get_template(f"{role}/templates/{file}.j2").render(values)

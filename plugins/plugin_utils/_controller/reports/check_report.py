@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 
 from netaddr import IPNetwork
 
-from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import FIRST, Slot
 from ..config.findings import Finding, merged
 from ..config.settings import Settings
 from ..plan import host_checks, mending
@@ -112,8 +112,8 @@ def _fabric(name: str, network: Network, paths: list[Json], path_faults: list[st
         yield Finding("fabric", "ok", f"Full-size packets cross all {len(paths)} paths.", node=name)
 
 
-def _serving(name: str, found: Json | None) -> Iterator[Finding]:
-    look = f"See `journalctl -u {slots.unit('vllm-serve')}` there."
+def _serving(slot: Slot, name: str, found: Json | None) -> Iterator[Finding]:
+    look = f"See `journalctl -u {slot.unit('vllm-serve')}` there."
     if found is None:
         yield Finding("serving", "skipped", "No model is deployed.", node=name)
     elif found["stopped"]:
@@ -130,12 +130,12 @@ def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[F
     yield from _fabric(name, facts["network"], paths, found["path_faults"])
 
 
-def _rank(name: str, found: Json, passive: bool) -> Iterator[Finding]:
+def _rank(slot: Slot, name: str, found: Json, passive: bool) -> Iterator[Finding]:
     if found["kernels"]:
         yield from release_checks.kernel_findings(name, found["kernels"])
     else:
         yield Finding("kernels", "skipped", "No release is installed.", "`gb10 kernels` can judge a wheel.", name)
-    yield from () if passive else _serving(name, found["serving"])
+    yield from () if passive else _serving(slot, name, found["serving"])
 
 
 def _probe_decides(settings: Settings) -> bool:
@@ -158,10 +158,11 @@ def _examined(seat: Seat, answers: Answers) -> dict[str, Json]:
 def _health(seats: list[Seat], answers: Answers) -> Iterator[Finding]:
     """Yield each node's known faults, as the units of any model show them."""
     for name, examined in answers.examined.items():
-        found = [] if seats else list(health_checks.findings(name, answers.facts[name], examined["health"]))
+        found = [] if seats else list(health_checks.findings(FIRST, name, answers.facts[name], examined["health"]))
         for seat in seats:
-            with slots.using(seat.slot):
-                found += health_checks.findings(name, seat.facts[name], _examined(seat, answers)[name]["health"])
+            found += health_checks.findings(
+                Slot(seat.slot), name, seat.facts[name], _examined(seat, answers)[name]["health"]
+            )
         found = list(dict.fromkeys(found))
         yield from [each for each in found if each.status != "ok"] or found
 
@@ -169,15 +170,17 @@ def _health(seats: list[Seat], answers: Answers) -> Iterator[Finding]:
 def _model(seat: Seat, answers: Answers, plan: Plan | None, passive: bool) -> tuple[list[Finding], drift_report.Report]:
     members = seat.settings.members
     examined = {name: found for name, found in _examined(seat, answers).items() if name in members}
-    with slots.using(seat.slot):
-        found = [each for name, seen in examined.items() for each in _rank(name, seen, passive)]
+    slot = Slot(seat.slot)
+    found = [each for name, seen in examined.items() for each in _rank(slot, name, seen, passive)]
     if not passive and (head := _examined(seat, answers).get(seat.settings.head.name)) and head["serving"]:
-        found += _serving(seat.settings.head.name, head["serving"]) if seat.settings.head.name not in members else ()
-    wanted = {name: rank.deployment for name, rank in plan.models[seat.name].nodes.items()} if plan else {}
-    with slots.using(seat.slot):
-        drift = drift_report.compare(
-            members, seat.facts, {name: seen["software"] for name, seen in examined.items()}, wanted
+        found += (
+            _serving(slot, seat.settings.head.name, head["serving"]) if seat.settings.head.name not in members else ()
         )
+    wanted = {name: rank.deployment for name, rank in plan.models[seat.name].nodes.items()} if plan else {}
+    slot = Slot(seat.slot)
+    drift = drift_report.compare(
+        slot, members, seat.facts, {name: seen["software"] for name, seen in examined.items()}, wanted
+    )
     return found + drift.findings, drift
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ....module_utils._node.engine import failed_proof
-from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import Slot
 from .. import explain
 from ..config.findings import Finding, merged
 from ..config.settings import Settings
@@ -95,8 +95,8 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
     for name in members if replica["state"] == "down" and not logged else ():
         for unit, state in status_report.ranks(cases[name]["status"]).items():
             if state["state"] == "inactive":
-                with slots.using(cases[name]["status"].get("slot", slots.FIRST)):
-                    cause = f"{slots.unit(unit)} was stopped, and its replica cannot work without it."
+                slot = Slot(cases[name]["status"].get("slot", ""))
+                cause = f"{slot.unit(unit)} was stopped, and its replica cannot work without it."
                 return Fault(name, cause, "Run site.yml.")
     restart = _restart(replica["lead"], cases)
     if restart and (restart.time or 0) > story.last_good():

@@ -9,11 +9,11 @@ import yaml
 
 from ....module_utils._node.diagnostics.observe_software import masked
 from ....module_utils._node.drift.drift_lock import normal
-from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.deployments import Deployment, UnitSpec
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding, Status
 from . import drift_table
 from .drift_table import UNKNOWN
@@ -246,7 +246,7 @@ def _arguments(running: Json, planned: UnitSpec | None, has_plan: bool) -> str:
     return (planned and _change(running["stored_argv"] or [], masked(planned["argv"]))) or "as wanted"
 
 
-def _units(report: Report, software: Mapping[str, Json], wanted: Mapping[str, Deployment]) -> None:
+def _units(slot: Slot, report: Report, software: Mapping[str, Json], wanted: Mapping[str, Deployment]) -> None:
     for unit in sorted({unit for each in software.values() for unit in each["units"]}):
         values = {}
         for name, each in software.items():
@@ -254,12 +254,16 @@ def _units(report: Report, software: Mapping[str, Json], wanted: Mapping[str, De
                 plan = wanted.get(name)
                 plan = None if plan and plan["model"]["path"].endswith("/unknown") else plan
                 values[name] = _arguments(each["units"][unit], plan["units"].get(unit) if plan else None, bool(plan))
-        remedy = f"Run site.yml; if the difference stays, look for an override with `systemctl cat {slots.unit(unit)}`."
+        remedy = f"Run site.yml; if the difference stays, look for an override with `systemctl cat {slot.unit(unit)}`."
         report.add(f"arguments of {unit}", values, "warn", remedy, "as wanted")
 
 
 def compare(
-    names: Sequence[str], facts: Mapping[str, Facts], software: Mapping[str, Json], wanted: Mapping[str, Deployment]
+    slot: Slot,
+    names: Sequence[str],
+    facts: Mapping[str, Facts],
+    software: Mapping[str, Json],
+    wanted: Mapping[str, Deployment],
 ) -> Report:
     """Compare the nodes with each other and with `wanted`. One missing from `facts` or `software` is unknown."""
     report = Report(list(names))
@@ -270,7 +274,7 @@ def compare(
     _system(report, facts, software)
     _mtu(report, facts)
     _model(report, facts, wanted)
-    _units(report, software, wanted)
+    _units(slot, report, software, wanted)
     if unknown := [name for name in names if name not in facts or name not in software]:
         values = {name: UNKNOWN if name in unknown else "read" for name in names}
         report.rows.insert(0, {"item": "node", "values": values, "expected": None, "odd": [], "status": UNKNOWN})

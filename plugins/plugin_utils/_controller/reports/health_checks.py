@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from ....module_utils._node.base.store import human
 from ....module_utils._node.diagnostics.observe_health import BUSY_PERCENT, GID_SIGN, SOCKET_SIGNS
-from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding
 from ..maintenance import boot_kernels
 from .gpu_clock import STUCK_MHZ, is_capped_at
@@ -101,11 +102,11 @@ def _links(facts: Facts, health: Json) -> Iterator[Finding]:
                 yield Finding("rdma", "fail", f"{device} has no RoCE v2 GID for {address}.", "Reboot the node.")
 
 
-def _units(facts: Facts, health: Json) -> Iterator[Finding]:
+def _units(slot: Slot, facts: Facts, health: Json) -> Iterator[Finding]:
     deployed = facts["state"]["deployment"] or {}
     for role, found in health["units"].items():
         env = deployed.get("units", {}).get(role, {}).get("env", {}) | deployed.get("owners_env", {})
-        unit = slots.unit(role)
+        unit = slot.unit(role)
         roce = "NCCL_IB_HCA" in env and env.get("NCCL_IB_DISABLE") != "1"
         if found["memlock"] is not None:
             message = f"{unit} may lock only {human(found['memlock'])} of memory, and RDMA needs more."
@@ -136,8 +137,8 @@ def _system(facts: Facts, health: Json) -> Iterator[Finding]:
         yield Finding("host", "fail" if facts["state"]["deployment"] else "warn", message, remedy)
 
 
-def findings(name: str, facts: Facts, health: Json) -> Iterator[Finding]:
-    checks = (_kernel, _driver, _gpu, _adapter, _links, _units, _system)
+def findings(slot: Slot, name: str, facts: Facts, health: Json) -> Iterator[Finding]:
+    checks = (_kernel, _driver, _gpu, _adapter, _links, partial(_units, slot), _system)
     found = [finding for check in checks for finding in check(facts, health)]
     for finding in found or [Finding("host", "ok", "It shows none of the known host faults.")]:
         yield replace(finding, node=name)

@@ -7,8 +7,8 @@ has that model alone. With spark_model there is nothing to join.
 import textwrap
 from collections.abc import Mapping
 
-from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.json_values import Json
+from ....module_utils._node.schema.slots import Slot
 from ..config.settings import Settings
 from ..rollout.leaving import if_gone
 from . import diagnosis, status_report
@@ -44,10 +44,10 @@ def _node(name: str, reports: Mapping[str, Json], found: Json) -> Json:
     running = {model: entry for model, entry in entries.items() if entry["release"] and reports[model]["replicas"]}
     units: Json = {}
     for model, entry in entries.items():
-        with slots.using(found["models"][model]["slot"]):
-            units |= {
-                slots.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] != STANDBY
-            }
+        slot = Slot(found["models"][model]["slot"])
+        units |= {
+            slot.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] != STANDBY
+        }
     first = next(iter(running.values()), None) or status_report.describe_node(found | {"deployment": None})
     return first | {"units": units, "models": list(running)}
 

@@ -12,8 +12,9 @@ from ...base.observe_host import disk
 from ...base.process import attempt, complaint
 from ...base.store import file_sha256, read_json
 from ...drift import drift_lock, package_drift
-from ...schema import paths, slots, unit_names
+from ...schema import paths, unit_names
 from ...schema.json_values import Json
+from ...schema.slots import Slot
 from ...transfer import artifact
 from .. import fp8_fallback
 from . import archive, docker, in_container, run
@@ -63,13 +64,13 @@ def edits(changes: str, sites: Iterable[str]) -> list[Json]:
     ]
 
 
-def _containers(release_id: str) -> list[str]:
-    units = (read_json(slots.own(paths.DEPLOYMENT)) or {}).get("units", {})
-    return [unit_names.container(unit) for unit, spec in units.items() if spec["release"] == release_id]
+def _containers(slot: Slot, release_id: str) -> list[str]:
+    units = (read_json(slot.own(paths.DEPLOYMENT)) or {}).get("units", {})
+    return [unit_names.container(slot.unit(unit)) for unit, spec in units.items() if spec["release"] == release_id]
 
 
 def _running_edits(release_id: str, image: Json) -> list[Json]:
-    names = models.from_all(lambda: _containers(release_id))
+    names = models.from_all(lambda slot: _containers(slot, release_id))
     return edits("".join(docker.ask("diff", name).stdout for name in names), image["sites"])
 
 

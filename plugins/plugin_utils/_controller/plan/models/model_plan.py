@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .....module_utils._node.schema import paths, slots
+from .....module_utils._node.schema import paths
 from .....module_utils._node.schema.deployments import Deployment, ServedModel
 from .....module_utils._node.schema.json_values import Json, digest
+from .....module_utils._node.schema.slots import Slot
 from ...config import model_extras, presets
 from ...config.findings import Finding
 from ...config.lock_files import Locks
@@ -158,7 +159,15 @@ class Planner:
         ranks = {}
         for group in self._groups:
             replica = service_plan.Replica(
-                placed, self._facts, self._fabric, group, self._release.id, served, split, self._seat.number
+                placed,
+                self._facts,
+                self._fabric,
+                group,
+                self._release.id,
+                served,
+                split,
+                self._seat.number,
+                Slot(self._seat.slot),
             )
             for name in group:
                 gate = {
@@ -220,8 +229,7 @@ class Planner:
         if "service" in concerns:
             self.findings += self._service_findings()
         self.findings += presets.findings(settings, self._config)
-        with slots.using(self._seat.slot):
-            ranks = self._ranks_without_needless_restart(split)
+        ranks = self._ranks_without_needless_restart(split)
         first = ranks[settings.members[0]]
         if ring.routes_by_subnet(first.env):
             self.findings += ring.nccl_findings(release_plan.nccl_version(settings, self._release))

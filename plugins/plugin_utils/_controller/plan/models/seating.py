@@ -69,7 +69,7 @@ def _label(facts: AllFacts, slot: str) -> ModelLabel | None:
 
 def _occupied(facts: AllFacts) -> list[str]:
     """Return the slots of which any node has something."""
-    found = [slots.FIRST for node in facts.values() if node["state"]["deployment"]]
+    found = [slots.FIRST.name for node in facts.values() if node["state"]["deployment"]]
     for slot, has in (entry for node in facts.values() for entry in node.get("slots", {}).items()):
         found += [slot] if has["label"] or has["state"]["deployment"] else []
     return list(dict.fromkeys(found))
@@ -79,7 +79,7 @@ def _heir(settings: Settings, facts: AllFacts) -> str | None:
     """Return the model that has the first slot. What spark_model has deployed there goes on without a restart."""
     if not settings.views:
         return ""
-    label, occupied = _label(facts, slots.FIRST), _occupied(facts)
+    label, occupied = _label(facts, slots.FIRST.name), _occupied(facts)
     if label and label["name"] in (view.name for view in settings.views):
         return label["name"]
     document = next((found for node in facts.values() if (found := node["state"]["deployment"])), None)
@@ -92,9 +92,9 @@ def _heir(settings: Settings, facts: AllFacts) -> str | None:
 def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
     """Return a seat for each model of the inventory, and then for each that only the nodes still have."""
     heir = _heir(settings, facts)
-    given = {slots.FIRST if view.name == heir else slots.called_after(view.name): view for view in settings.each}
+    given = {slots.FIRST.name if view.name == heir else slots.called_after(view.name): view for view in settings.each}
     labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
-    numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST: 0}
+    numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST.name: 0}
     found = []
     for slot, label in labels.items():
         numbers.setdefault(slot, next(number for number in itertools.count(1) if number not in numbers.values()))
