@@ -9,7 +9,7 @@ from ..module_utils._node.schema.json_values import Json
 from ..plugin_utils._controller.config import redactions
 from ..plugin_utils._controller.config.findings import Finding, Refusal
 from ..plugin_utils._controller.play.action import ControllerAction
-from ..plugin_utils._controller.reports import bundle, several
+from ..plugin_utils._controller.reports import bundle, merge_model_reports
 
 
 def _checks(result: Json) -> Json:
@@ -28,7 +28,7 @@ class ActionModule(ControllerAction):
         silent = {name: result.get("silent") or result.get("msg", "") for name, result in read.items()}
         silent = scrubber.value({name: why for name, why in silent.items() if name not in cases})
         checks = scrubber.value(_checks(self.given["checked"]))
-        (report, summary), path = several.doctor(settings, cases, silent, checks), None
+        (report, summary), path = merge_model_reports.doctor(settings, cases, silent, checks), None
         files = dict(bundle.contents(report, summary, checks["text"], cases))
         try:
             if not self._task.check_mode:

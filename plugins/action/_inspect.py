@@ -45,7 +45,7 @@ class ActionModule(FollowingAction):
         known, given = task_vars or {}, variables.plain(self._task.args)
         node = str(known["inventory_hostname"])
         settings = saved_settings.load(given.pop("settings"))
-        secrets, given["models"] = redactions.of(settings, node), [view.name for view in settings.views]
+        secrets, given["models"] = redactions.of(settings, node), [view.name for view in settings.models]
         if given["read"] != "logs":
             return {"changed": False, **self._read(given, secrets, known)}
         self._relay(Path(given["spool"]), node, secrets, known)

@@ -19,7 +19,7 @@ def _downloads(handle: str, node: str | None = None, downloader: str | None = No
 
 
 def _owners_envs(handle: str, node: str) -> str:
-    return owners_env.by_model_to_argument({view.name: secrets.env(view.on(node)) for view in load(handle).each})
+    return owners_env.by_model_to_argument({view.name: secrets.env(view.on(node)) for view in load(handle).models})
 
 
 def _certificate(handle: str) -> str | None:

@@ -41,7 +41,7 @@ def _model(slot: Slot) -> Json:
 
 
 def _gateway(names: list[str]) -> Json:
-    needed: dict[Path, object] = {} if names else {paths.DEPLOYMENT: read_json(paths.DEPLOYMENT)}
+    needed: dict[Path, object] = {paths.DEPLOYMENT: read_json(paths.DEPLOYMENT)} if "" in names else {}
     needed |= {routing.PLACES.etc / "settings.json": (public := routing.public())}
     deployed = all(needed.values())
     needed |= {paths.API_KEY: read_text(paths.API_KEY)}

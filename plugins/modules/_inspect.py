@@ -21,13 +21,13 @@ def work(given: Json, check_mode: bool) -> Json:
     serials = [*scrub.machine_serials(Path("/")), *scrub.gpu_serials()] if given["read"] == "case" else []
     scrubber = scrub.on_node([*hidden["secrets"], *serials], hidden["variables"])
     if given["read"] == "status":
-        found = models.by_name(status.observe, given["models"]) | {"others": models.others(given["models"] or [""])}
+        found = models.by_name(status.observe, given["models"]) | {"others": models.others(given["models"])}
         return {"found": scrubber.value(found) | {"deployed_by": program_version.read()}}
     if given["read"] == "logs":
         return {"found": doctor_collect.pack(log_tail.fetch(given["request"], scrubber))}
     return {
         "found": doctor_collect.pack(
-            models.by_name(lambda slot: doctor_collect.collect(slot, scrubber), given["models"])
+            models.by_name(lambda slot: doctor_collect.collect(slot, scrubber), ["", *given["models"]])
         )
     }
 

@@ -9,7 +9,9 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.patience import GaveUp, Patience
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import model_extras, presets, secrets
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
+    Settings,
+)
 
 from .errors import BadInput, Failure
 
@@ -34,7 +36,7 @@ def _give_up(seconds: float, why: str) -> None:
 
 def _described(settings: Settings) -> Found:
     access = model_source.Access(secrets.downloads(settings), True, Patience(_give_up))
-    found = model_source.describe(model_extras.request(settings) | {"files": {}}, access)
+    found = model_source.describe(model_extras.request(settings.models[0]) | {"files": {}}, access)
     assert found is not None
     return Found(json.loads(found["config"]), found["weight_bytes"])
 
@@ -72,7 +74,7 @@ def on_the_hub(settings: Settings, size: int | None) -> Found:
     try:
         found = _described(settings)
     except (NodeError, OSError) as error:
-        if not (preset := presets.catalogue().get(settings.preset or "")):
+        if not (preset := presets.catalogue().get(settings.models[0].preset or "")):
             raise Failure(str(error)) from None
         note = f"Only the preset's size is judged, since the model's configuration could not be read: {error}"
         found = Found({}, preset.size_gb * 10**9, (note,))

@@ -15,7 +15,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, versions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import node_zipapp
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import several
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 from rich.console import Console
 
 from gb10 import status_screen
@@ -65,8 +65,11 @@ def test_a_node_tells_the_version_whose_program_it_has(tmp_path, monkeypatch):
     ],
 )
 def test_status_shows_which_version_deployed_the_cluster(found, whole, shown):
-    nodes = {name: state(name) | {"deployed_by": version} for name, version in zip(CLUSTER.names, found, strict=True)}
-    report = several.status(CLUSTER, nodes, {})
+    nodes = {
+        name: {"models": {"": state(name)}, "deployed_by": version}
+        for name, version in zip(CLUSTER.names, found, strict=True)
+    }
+    report = merge_model_reports.status(CLUSTER, nodes, {})
     assert (report["ok"], report["deployed_by"]) == (True, whole)
     assert tuple(node["deployed_by"] for node in report["nodes"].values()) == found
     status_screen.show(report, console := Console(file=io.StringIO(), width=80))

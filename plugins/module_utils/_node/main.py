@@ -37,7 +37,7 @@ def main() -> int | str:
             case ["job", name] if kind_of(name) in _JOBS:
                 return jobs.execute(name, _JOBS[kind_of(name)])
             case ["router"]:
-                from .router import server  # it needs h11, which only the head of several models has
+                from .router import server  # it needs h11, which only the head of merge_model_reports models has
 
                 return server.run()
             case ["metrics"]:

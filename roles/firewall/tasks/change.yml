@@ -24,10 +24,7 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop:
-    - /etc/systemd/system/gb10-firewall.service
-    - /etc/systemd/system/nftables.service.d/gb10.conf
-  when: item in _preflight_plan.setup[inventory_hostname].writes
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.firewall | default([]) }}"
 
 - name: Load the table at every boot
   ansible.builtin.systemd_service:

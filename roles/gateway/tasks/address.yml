@@ -5,10 +5,7 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop:
-    - /etc/gb10/keepalived.conf
-    - /etc/systemd/system/gb10-address.service
-  when: item in _preflight_plan.setup[inventory_hostname].writes
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.address | default([]) }}"
 
 - name: Have the nodes choose who gets the address
   when: not ansible_check_mode

@@ -22,11 +22,7 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop:
-    - /etc/systemd/system/gb10-gateway.service
-    - /etc/systemd/system/gb10-router.service
-    - /etc/gb10/dashboard.html
-  when: item in _preflight_plan.setup[inventory_hostname].writes
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.gateway | default([]) }}"
 
 - name: Start the router, before HAProxy sends it requests
   ansible.builtin.systemd_service:

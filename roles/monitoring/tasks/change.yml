@@ -31,7 +31,7 @@
         content: "{{ monitoring_setup.writes[item] }}"
         dest: "{{ item }}"
         mode: "0644"
-      loop: "{{ monitoring_setup.writes | select('search', '/(gb10-)?(metrics|node-exporter|prometheus|alertmanager|alerts)[.]') }}"
+      loop: "{{ monitoring_setup.files.monitoring | default([]) }}"
 
     - name: Start the services of monitoring
       ansible.builtin.systemd_service:

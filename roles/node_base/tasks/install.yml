@@ -41,18 +41,9 @@
   when: _preflight_plan.setup[inventory_hostname].program
 
 # The plan renders each file from the template of its name, and lists it only if the node's differs.
-- name: Write the unit that prepares the GPU for a rank
+- name: Write the unit that prepares the GPU for a rank, and which model has which slot
   ansible.builtin.copy:
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop:
-    - /etc/systemd/system/gb10-gpu-device.service
-  when: item in _preflight_plan.setup[inventory_hostname].writes
-
-- name: Write which model has which units and files
-  ansible.builtin.copy:
-    content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
-    dest: "{{ item }}"
-    mode: "0644"
-  loop: "{{ _preflight_plan.setup[inventory_hostname].writes | select('match', '/etc/gb10/model') }}"
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.node_base | default([]) }}"

@@ -6,4 +6,4 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop: "{{ _preflight_plan.setup[inventory_hostname].writes | select('match', '/etc/systemd/system/ray-worker') }}"
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.ray_worker | default([]) }}"

@@ -20,11 +20,7 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop:
-    - /etc/systemd/journald.conf.d/70-gb10.conf
-    - /etc/systemd/system/gb10-earlyoom.service
-    - /etc/systemd/system/gb10-gpu-clock.service
-  when: item in _preflight_plan.setup[inventory_hostname].writes
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.safeguards | default([]) }}"
 
 - name: Move the journal to the disk
   when: "'/etc/systemd/journald.conf.d/70-gb10.conf' in _preflight_plan.setup[inventory_hostname].writes"

@@ -12,7 +12,7 @@
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
-  loop: "{{ _preflight_plan.setup[inventory_hostname].writes | select('match', '/etc/systemd/system/gb10-watchdog|/etc/gb10/watchdog') }}"
+  loop: "{{ _preflight_plan.setup[inventory_hostname].files.watchdog | default([]) }}"
 
 - name: Start the watchdog
   ansible.builtin.systemd_service:

@@ -39,19 +39,19 @@ FORMS = {
 ROLES = {
     "model": (
         {"spark_models": "{NAME: {model: x/y}, z: {model: x/z}}", "spark_serve": "[NAME]", "spark_only": "NAME"},
-        lambda settings: [*(view.name for view in settings.views if view.serves), *settings.only],
+        lambda settings: [*(view.name for view in settings.models if view.serves), *settings.only],
     ),
     "alias": (
         {"spark_models": "{z: {model: x/y, aliases: [NAME]}}", "spark_api_keys": "{k: {models: [NAME]}}"},
-        lambda settings: [*settings.views[0].aliases, *settings.api_keys["k"].models],
+        lambda settings: [*settings.models[0].aliases, *settings.api_keys["k"].models],
     ),
     "adapter and key": (
         {"spark_models": "{z: {model: x/y, adapters: {NAME: x/l}}}", "spark_api_keys": "{NAME: {}}"},
-        lambda settings: [*settings.views[0].adapters, *settings.api_keys],
+        lambda settings: [*settings.models[0].adapters, *settings.api_keys],
     ),
     "served name": (
         {"spark_vllm_args": "{served-model-name: [z, NAME]}", "spark_api_keys": "{k: {models: [z, NAME]}}"},
-        lambda settings: [settings.vllm_args["served-model-name"][1], settings.api_keys["k"].models[1]],
+        lambda settings: [settings.models[0].vllm_args["served-model-name"][1], settings.api_keys["k"].models[1]],
     ),
 }
 
@@ -84,7 +84,7 @@ def test_a_word_whose_text_ansible_loses_is_refused_and_works_in_quotes(tmp_path
     ids=["JSON", "Python in INI", "TOML"],
 )
 def test_a_name_in_a_list_is_found_where_ansible_notes_no_column(tmp_path, files, extra):
-    assert load(tmp_path, files, extra).views[0].aliases == ("7", "3.10", "1e3")
+    assert load(tmp_path, files, extra).models[0].aliases == ("7", "3.10", "1e3")
 
 
 @pytest.mark.parametrize("form", ["hosts.yml", "group_vars", "-e YAML"])
@@ -102,14 +102,14 @@ def test_a_number_that_may_have_been_spelled_in_two_ways_is_refused_as_a_name(tm
 def test_a_models_nodes_are_the_hosts_as_typed(tmp_path):
     hosts = "spark:\n  hosts:\n    '007': {spark_node: 1}\n    '7': {spark_node: 2}\n    '3.10': {spark_node: 3}\n"
     settings = load(tmp_path, hosts + "  vars:\n    spark_models: {z: {model: x/y, nodes: [007, 3.10]}}\n")
-    assert settings.views[0].members == ["007", "3.10"]
+    assert settings.models[0].members == ["007", "3.10"]
 
 
 @pytest.mark.parametrize("name", [*NUMBERS[:4], *WORDS])
 def test_the_choice_of_gb10_use_is_read_back_as_typed(tmp_path, name):
     files = {"hosts.yml": in_hosts_file({"spark_models": f"{{'{name}': {{model: x/y}}, z: {{model: x/z}}}}"})}
     settings = load(tmp_path, files | {"serving.txt": choice.text([name], None)})
-    assert [models.public_names(view) for view in settings.views if view.serves] == [[name]]
+    assert [models.public_names(view) for view in settings.models if view.serves] == [[name]]
 
 
 def test_the_plan_serves_each_model_under_its_name(tmp_path):

@@ -179,7 +179,7 @@ def test_a_slip_is_refused_with_its_file_and_line(tmp_path, files, words):
 )
 def test_an_inventory_that_is_right_works(tmp_path, files):
     settings = load(tmp_path, files)
-    assert (settings.names, settings.model) == (["a", "b"], "x/y")
+    assert (settings.names, settings.models[0].model) == (["a", "b"], "x/y")
 
 
 def test_a_vault_is_read_and_judged_like_any_file(tmp_path):
@@ -197,7 +197,7 @@ def test_a_vault_is_read_and_judged_like_any_file(tmp_path):
 
 def test_the_current_folders_group_vars_count_no_more_than_in_a_run(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {"group_vars/spark.yml": "spark_model: not/used\n"}))
-    assert load(tmp_path / "i", PAIR).model == "x/y"
+    assert load(tmp_path / "i", PAIR).models[0].model == "x/y"
 
 
 ENV = "{A: 12.10, B: 022, C: 12:30, D: 1_000, E: 0x1F, F: 2026-01-01, G: 8, H: 0.5, I: true, J: False, K: 'off'}"
@@ -220,7 +220,7 @@ TYPED |= {"I": "1", "J": "0", "K": "off"}
 )
 def test_the_environment_is_passed_as_typed(tmp_path, monkeypatch, files, extra):
     monkeypatch.chdir(tmp_path)
-    assert load(tmp_path, files, extra).env == TYPED
+    assert load(tmp_path, files, extra).models[0].env == TYPED
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_the_environment_is_passed_as_typed(tmp_path, monkeypatch, files, extra)
     ],
 )
 def test_a_number_keeps_its_zero_in_every_format(tmp_path, files, extra):
-    assert load(tmp_path, files, extra).env == {"A": "12.10"}
+    assert load(tmp_path, files, extra).models[0].env == {"A": "12.10"}
 
 
 def test_serve_options_are_text_and_their_json_has_numbers(tmp_path):
@@ -247,7 +247,7 @@ def test_serve_options_are_text_and_their_json_has_numbers(tmp_path):
     settings = load(
         tmp_path, f"{PAIR}    spark_vllm_args: {given}\n    spark_start_timeout: 0600\n    spark_firewall: no\n"
     )
-    assert settings.vllm_args == {
+    assert settings.models[0].vllm_args == {
         "served-model-name": ["3.10", "007"],
         "gpu-memory-utilization": 0.7,
         "enforce-eager": True,
@@ -263,8 +263,8 @@ def test_a_recipe_is_passed_as_typed(tmp_path):
     recipe = "model: a/b\nmodel_revision: 0123456\ndefaults: {n: 3.10}\nenv: {A: 022, B: off, C: true}\n"
     files = {"hosts.yml": PAIR, "r.yaml": recipe + "command: vllm serve a/b --served-model-name {n}\n"}
     settings = load(tmp_path, files, "spark_recipe=r.yaml")
-    assert settings.env == {"A": "022", "B": "off", "C": "1"}
-    assert (settings.vllm_args["served-model-name"], settings.model_revision) == ("3.10", "0123456")
+    assert settings.models[0].env == {"A": "022", "B": "off", "C": "1"}
+    assert (settings.models[0].vllm_args["served-model-name"], settings.models[0].model_revision) == ("3.10", "0123456")
 
 
 @pytest.mark.parametrize(
@@ -290,7 +290,7 @@ def test_a_value_that_cannot_be_passed_is_refused(tmp_path, line, words):
 
 
 def test_the_longest_variable_that_is_accepted_starts_a_process(tmp_path):
-    env = load(tmp_path, f"{PAIR}    spark_env: {{BIG: {'x' * 131067}}}\n").env
+    env = load(tmp_path, f"{PAIR}    spark_env: {{BIG: {'x' * 131067}}}\n").models[0].env
     subprocess.run([sys.executable, "-c", ""], env=env, check=True)
 
 

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import legs, procedure
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import news
 from click.testing import CliRunner
 from rich.console import Console
@@ -213,7 +214,9 @@ def test_warnings_come_from_results_and_from_ansible_but_not_from_a_nodes_text(g
 
 def test_the_playbooks_declare_the_released_phases():
     files = [file for folder in ("playbooks", "roles") for file in (Path(__file__).parents[3] / folder).rglob("*.yml")]
-    declared = {name for file in files for name in re.findall(r"_gb10_phase: (\w+)", file.read_text())}
+    declared = {name for file in files for name in re.findall(r"phase: (\w+)", file.read_text())}
+    declared |= {each.phase for each in vars(procedure).values() if isinstance(each, legs.StepType)} - {""}
+    declared |= {phases.RETURN}
     released = "Check Clean Compare Fabric Gate Prepare Return Services Stage Start Stop Switch"
     assert declared == {*released.split(), "Plan", "Download", "Update", "Reboot"}
 

@@ -33,7 +33,7 @@ def staged(found, ray="2.61.0"):
     """The facts after a run."""
     facts, first = offline_facts.facts(found), job(make(found), "spark1")
     meta = {
-        "name": found.image,
+        "name": found.models[0].image,
         "tag": "ours:1",
         "pin": {**first["origin"], "reference": "vllm/vllm-openai@sha256:1"},
         "programs": {"ray": ray and "/bin/ray"},
@@ -46,12 +46,19 @@ def staged(found, ray="2.61.0"):
     return facts
 
 
+def amended(settings, **changes):
+    return replace(settings, models=(replace(settings.models[0], **changes),))
+
+
 def test_the_head_pulls_and_the_other_copies_with_no_nccl_build_or_toolkit():
     facts = offline_facts.facts(cluster())
     facts["spark2"]["host"]["nvcc"] = None
     made = make(cluster(), facts)
     assert said(made) == ""
-    assert (job(made, "spark1")["origin"]["name"], job(made, "spark1")["image"]["from"]) == (cluster().image, None)
+    assert (job(made, "spark1")["origin"]["name"], job(made, "spark1")["image"]["from"]) == (
+        cluster().models[0].image,
+        None,
+    )
     assert job(made, "spark2")["image"]["from"]["node"] == "spark1"
     assert "origin" not in job(made, "spark2")
     assert not [node for node in made.nodes.values() if "nccl" in node.jobs]
@@ -69,7 +76,7 @@ def test_units_keep_the_images_path_and_every_container_knows_the_files_that_are
 def test_the_identity_is_the_image_with_its_scripts_and_patches():
     plain = cluster()
     script, diff = {"name": "mod", "command": "true", "files": {}}, {"name": "a", "text": "b"}
-    others = [cluster("other:1"), replace(plain, scripts=(script,)), replace(plain, diffs=(diff,))]
+    others = [cluster("other:1"), amended(plain, scripts=(script,)), amended(plain, diffs=(diff,))]
     assert len({make(each).first.release for each in (plain, *others)}) == 4
     assert (
         make(cluster(spark_vllm_version="0.20.0", spark_executor="native")).first.release == make(plain).first.release
@@ -101,7 +108,7 @@ def test_the_version_is_the_images_and_never_the_inventorys():
 
 
 def test_a_new_mod_keeps_the_content_that_the_tag_first_had():
-    changed = replace(cluster(), scripts=({"name": "mod", "command": "true", "files": {}},))
+    changed = amended(cluster(), scripts=({"name": "mod", "command": "true", "files": {}},))
     assert job(make(changed, staged(cluster())), "spark1")["pin"]["reference"] == "vllm/vllm-openai@sha256:1"
 
 

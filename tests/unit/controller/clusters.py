@@ -21,7 +21,7 @@ def facts_of(cluster, links=None, weights=8 * GIB, config=CONFIG):
         offline_facts.hear(facts, links)
     facts[cluster.head.name]["sources"]["model"] = {
         "id": "model-1",
-        "name": cluster.model,
+        "name": cluster.models[0].model,
         "commit": "c" * 40,
         "folder": None,
         "config": json.dumps(config),

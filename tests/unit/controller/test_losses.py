@@ -94,7 +94,7 @@ class Head:
     def change(self, variables, is_cut_off=False):
         settings = inventory(**variables)
         history.begin(FIRST, "change")
-        self.present = FullDeployment(make(settings).first.nodes["spark1"].deployment, {}, dict(settings.env))
+        self.present = FullDeployment(make(settings).first.nodes["spark1"].deployment, {}, dict(settings.models[0].env))
         if not is_cut_off:
             self._accept()
 
@@ -108,7 +108,9 @@ class Head:
         settings = inventory(**variables)
         facts = facts_of(settings)
         shown = observe.owners_env.shown(self.present.document, self.present.secret_env)
-        facts["spark1"]["state"].update(deployment=shown, rolled_back=observe._rolled_back(FIRST, {"": settings.env}))
+        facts["spark1"]["state"].update(
+            deployment=shown, rolled_back=observe._rolled_back(FIRST, {"": settings.defaults.env})
+        )
         return kinds(settings, facts)
 
 

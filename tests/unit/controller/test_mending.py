@@ -51,7 +51,7 @@ def test_what_may_never_have_been_accepted_is_not_recorded_as_that(facts, doubt)
 def test_damaged_weights_bar_the_way_back_only_from_another_model(facts):
     folder = facts["spark2"]["state"]["deployment"]["model"]["path"]
     spoil(facts["spark2"], f"{folder}/model.safetensors", "staged")
-    facts["spark1"]["state"]["history"][0]["obstacle"] = f"the weights in {folder} are gone"
+    facts["spark1"]["state"]["history"][0] |= {"obstacle": f"the weights in {folder} are gone", "lacks": folder}
     assert said(facts, "rollback") == []
     facts["spark1"]["sources"]["model"]["id"] = "model-2"
     assert f"are gone; spark2: {folder}/model.safetensors is damaged" in said(facts, "rollback")[0]

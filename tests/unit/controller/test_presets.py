@@ -48,8 +48,11 @@ def test_the_moe_backend_takes_the_form_that_the_release_knows(variables, old):
 
 def test_a_presets_own_image_gets_the_old_form():
     found = cluster(spark_model="nemotron-3-nano-nvfp4", spark_runtime="container")
-    assert (found.image, found.env["VLLM_FLASHINFER_MOE_BACKEND"]) == ("avarok/vllm-dgx-spark:v11", "latency")
-    assert "moe-backend" not in found.vllm_args
+    assert (found.models[0].image, found.models[0].env["VLLM_FLASHINFER_MOE_BACKEND"]) == (
+        "avarok/vllm-dgx-spark:v11",
+        "latency",
+    )
+    assert "moe-backend" not in found.models[0].vllm_args
 
 
 @pytest.mark.parametrize("model", ["gemma-4-31b", "someone/gemma-4-tuned"])
@@ -65,13 +68,13 @@ def test_too_few_nodes_and_a_mistyped_name_are_refused():
     assert "needs 2 nodes" in failures(make(cluster(1, spark_model="qwen3.5-122b-a10b-fp8")))[0]
     with pytest.raises(Refusal, match=r"Did you mean qwen3\.5-122b-a10b-fp8"):
         cluster(spark_model="qwen3.5-122b")
-    assert cluster(spark_model="gpt2").model == "gpt2"
+    assert cluster(spark_model="gpt2").models[0].model == "gpt2"
 
 
 @pytest.mark.parametrize("spell", [dict, json.dumps])
 def test_a_draft_that_the_options_name_is_fetched_and_read_from_the_models_folder(spell):
     variables = {"spark_vllm_args": {"speculative-config": spell({"model": "org/draft", "num_speculative_tokens": 3})}}
-    assert cluster(**variables).draft_model == "org/draft"
+    assert cluster(**variables).models[0].draft_model == "org/draft"
     (word,) = [word for word in head(**variables).argv if word.startswith("--speculative")]
     assert json.loads(word.partition("=")[2]) == {"model": f"{FOLDER}/gb10-draft", "num_speculative_tokens": 3}
 
@@ -116,7 +119,10 @@ def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatc
     speculating = {"spark_vllm_args": {"speculative-config": {"num_speculative_tokens": 3}}}
     found = cluster(spark_model=preset.name, **speculating)
     spelled_out = cluster(spark_draft_model="org/draft", spark_model_files=files, **speculating)
-    assert (found.draft_model, found.model_files) == (spelled_out.draft_model, spelled_out.model_files)
+    assert (found.models[0].draft_model, found.models[0].model_files) == (
+        spelled_out.models[0].draft_model,
+        spelled_out.models[0].model_files,
+    )
     own = {"vocab": "/srv/vocab"}
     found = cluster(spark_model=preset.name, spark_draft_model="me/draft", spark_model_files=own, **speculating)
     assert (found.draft_model, found.model_files) == ("me/draft", cluster(spark_model_files=files | own).model_files)
@@ -163,16 +169,16 @@ def test_the_owners_backend_wins_in_each_spelling(options, expected):
 
 def test_an_image_of_unknown_age_gets_neither_a_backend_nor_packages():
     found = cluster(spark_model=OMNI, spark_runtime="container", spark_image="me/vllm:old")
-    assert ("moe-backend" in found.vllm_args, found.extra_packages) == (False, [])
+    assert ("moe-backend" in found.models[0].vllm_args, found.models[0].extra_packages) == (False, [])
 
 
 def test_only_omni_leaves_the_default_release_and_it_resolves_the_audio_extra():
     usual = make(cluster()).first.release
     assert [name for name in presets.catalogue() if make(cluster(spark_model=name)).first.release != usual] == [OMNI]
     assert "vllm[audio]" in make(cluster(spark_model=OMNI)).nodes["spark1"].jobs["release"]["resolve"]["requirements"]
-    assert cluster(spark_model=OMNI, spark_extra_packages=["six"]).extra_packages == ["six", "vllm[audio]"]
-    assert cluster(spark_model=OMNI, spark_extra_packages=["vllm"]).extra_packages == ["vllm"]
-    assert cluster(spark_model=OMNI, spark_vllm_lock="my.lock").extra_packages == []
+    assert cluster(spark_model=OMNI, spark_extra_packages=["six"]).models[0].extra_packages == ["six", "vllm[audio]"]
+    assert cluster(spark_model=OMNI, spark_extra_packages=["vllm"]).models[0].extra_packages == ["vllm"]
+    assert cluster(spark_model=OMNI, spark_vllm_lock="my.lock").models[0].extra_packages == []
 
 
 def test_the_122b_model_takes_a_larger_batch():

@@ -9,10 +9,13 @@ from clusters import inventory
 def test_every_declared_variable_is_a_setting():
     fields = {
         f"spark_{field.name}"
-        for field in dataclasses.fields(settings.Settings)
+        for field in dataclasses.fields(settings.ModelSettings)
         if field.default is field.default_factory
     }
-    assert fields - {"spark_nodes"} == variables.declared().keys() - {"spark_node", "spark_gpu_clock_limit"}
+    assert fields - {"spark_nodes"} | {"spark_models", "spark_serve", "spark_only"} == variables.declared().keys() - {
+        "spark_node",
+        "spark_gpu_clock_limit",
+    }
 
 
 @pytest.mark.parametrize(
@@ -32,7 +35,7 @@ def test_every_declared_variable_is_a_setting():
     ],
 )
 def test_values_are_read_as_meant(name, given, meant):
-    assert getattr(inventory(**{f"spark_{name}": given}), name) == meant
+    assert getattr(inventory(**{f"spark_{name}": given}).defaults, name) == meant
 
 
 @pytest.mark.parametrize(

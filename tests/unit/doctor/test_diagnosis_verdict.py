@@ -34,7 +34,7 @@ class Pair:
 
     def report(self, findings=(), **silent):
         cases = {name: case for name, case in self.cases.items() if name not in silent}
-        report = diagnosis.make(CLUSTER, cases, silent, {"findings": list(findings)})
+        report = diagnosis.make(CLUSTER.models[0], cases, silent, {"findings": list(findings)})
         return report | {"text": diagnosis.text(report)}
 
 

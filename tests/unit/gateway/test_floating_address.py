@@ -135,6 +135,6 @@ def test_status_wants_exactly_one_holder(holders, verdict, note):
     nodes = {name: state(name) | {"gateway": head["gateway"]} for name in PAIR.names}
     for name, node in nodes.items():
         node["network"] = head["network"] | {"floating": {"address": ADDRESS, "is_here": name in holders}}
-    report = status_report.make(PAIR, nodes, {})
+    report = status_report.make(PAIR.models[0], nodes, {})
     assert (report["state"], report["address_on"], report["url"]) == (verdict, holders, f"http://{ADDRESS}:8000/v1")
     assert [note in each for each in report["notes"]] == [True] * bool(note)

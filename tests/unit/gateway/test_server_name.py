@@ -136,8 +136,10 @@ def test_status_endpoint_and_plan_warn_of_a_certificate_that_has_ended(year, has
 
     public, network = {"port": 8000, "tls": True}, {"floating": {"address": FLOATING, "is_here": True}}
     own = certificate.partition("-----BEGIN PRIVATE")[0]
-    head = {**public, "network": network, "certificate": own, "api_key": "k", "model": "m", "kind": "chat"}
-    monkeypatch.setattr(endpoint, "_ask", lambda *_: {"spark1": head | {"serving": {}}})
+    head = {**public, "network": network, "certificate": own, "api_key": "k"}
+    monkeypatch.setattr(
+        endpoint, "_ask", lambda *_: {"spark1": head | {"models": {"": {"model": "m", "kind": "chat", "serving": {}}}}}
+    )
     shown = CliRunner().invoke(endpoint.command, ["-i", str(inventory)], catch_exceptions=False)
     assert "curl https://llm.example:8000/v1/chat/completions" in shown.stdout
     assert (ENDED in shown.stderr, ENDED in shown.stdout) == (has_ended, False)
@@ -147,6 +149,6 @@ def test_status_endpoint_and_plan_warn_of_a_certificate_that_has_ended(year, has
     node = dict.fromkeys(("deployment", "watchdog", "token", "run", "attempt", "memory"))
     node |= {"units": {}, "jobs": {}, "errors": [], "network": network}
     node |= {"gateway": Scrubber([]).value(status._gateway(FIRST))}
-    report = status_report.make(cluster(), {"spark1": node}, {"spark2": "timed out"})
+    report = status_report.make(cluster().models[0], {"spark1": node}, {"spark2": "timed out"})
     assert report["url"] == "https://llm.example:8000/v1"
     assert (f"spark1: the gateway's {ENDED}" in " ".join(report["notes"])) == has_ended

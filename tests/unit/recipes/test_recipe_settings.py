@@ -12,7 +12,7 @@ TP, PP = "tensor-parallel-size", "pipeline-parallel-size"
 
 
 def said(found, status="warn"):
-    return " ".join(str(note) for note in found.notes if note.status == status)
+    return " ".join(str(note) for note in found.models[0].notes if note.status == status)
 
 
 def test_the_recipe_replaces_the_model_and_the_owner_wins_the_rest(tmp_path):
@@ -20,24 +20,30 @@ def test_the_recipe_replaces_the_model_and_the_owner_wins_the_rest(tmp_path):
     path = write(tmp_path, "--seed 1 --enforce-eager -cc.mode 3 --revision abc --port 1 --dtype half", env=env)
     owners = {"seed": 2, "enforce-eager": None, "compilation-config": {"a": 1}}
     found = settings(path, model="gemma-4-31b", vllm_args=owners, env={"B": 2})
-    assert (found.model, found.model_revision, found.preset) == ("birds/Heron-9B", "abc", None)
-    assert (found.vllm_args, found.env) == ({"dtype": "half", **owners}, {"A": "1", "B": "2"})
+    assert (found.models[0].model, found.models[0].model_revision, found.models[0].preset) == (
+        "birds/Heron-9B",
+        "abc",
+        None,
+    )
+    assert (found.models[0].vllm_args, found.models[0].env) == ({"dtype": "half", **owners}, {"A": "1", "B": "2"})
     assert "NCCL_SOCKET_IFNAME" in said(found)
-    assert settings(path, model_revision="v2").model_revision == "v2"
+    assert settings(path, model_revision="v2").models[0].model_revision == "v2"
 
 
 def test_all_of_the_memory_is_refused_unless_the_owner_gives_a_share(tmp_path):
     path = write(tmp_path, "--gpu-memory-utilization 1")
     with pytest.raises(Refusal, match="below 1"):
         settings(path)
-    assert settings(path, vllm_args={"gpu-memory-utilization": 0.8}).vllm_args == {"gpu-memory-utilization": 0.8}
+    assert settings(path, vllm_args={"gpu-memory-utilization": 0.8}).models[0].vllm_args == {
+        "gpu-memory-utilization": 0.8
+    }
 
 
 def test_a_name_without_a_default_never_reaches_vllm(tmp_path):
     path = write(tmp_path, "--seed {seed}")
     with pytest.raises(Refusal, match=r"no default for \{seed\}"):
         settings(path)
-    assert settings(path, recipe_defaults={"seed": 7}).vllm_args == {"seed": "7"}
+    assert settings(path, recipe_defaults={"seed": 7}).models[0].vllm_args == {"seed": "7"}
 
 
 @pytest.mark.parametrize(
@@ -54,24 +60,28 @@ def test_a_name_without_a_default_never_reaches_vllm(tmp_path):
 def test_sizes_hold_where_they_fit_or_are_the_owners(tmp_path, count, variables, expected):
     path = write(tmp_path, "-tp {tensor_parallel} -pp 1", defaults={"tensor_parallel": 2})
     found = settings(path, count, **variables)
-    assert found.vllm_args == expected
+    assert found.models[0].vllm_args == expected
     assert ("the plan's split" in said(found)) == (len(expected) < 2)
 
 
 def test_node_limits(tmp_path):
     solo = write(tmp_path, solo_only=True)
-    assert settings(solo).replica_size == 1 and not said(settings(solo), "fail")
+    assert settings(solo).models[0].replica_size == 1 and not said(settings(solo), "fail")
     assert "at most 1" in said(settings(solo, nodes_per_replica=2), "fail")
     assert "at least 2" in said(settings(write(tmp_path, cluster_only=True), 1), "fail")
 
 
 def test_the_loader_is_added_only_where_the_lock_lacks_it(tmp_path):
     path = write(tmp_path, "--load-format instanttensor")
-    assert settings(path, vllm_version="0.18.0").extra_packages == ["instanttensor"]
-    assert settings(path, vllm_version="0.18.0", extra_packages=["InstantTensor<1"]).extra_packages == [
+    assert settings(path, vllm_version="0.18.0").models[0].extra_packages == ["instanttensor"]
+    assert settings(path, vllm_version="0.18.0", extra_packages=["InstantTensor<1"]).models[0].extra_packages == [
         "InstantTensor<1"
     ]
-    assert settings(path).extra_packages == settings(path, vllm_version="0.18.0", **CONTAINER).extra_packages == []
+    assert (
+        settings(path).models[0].extra_packages
+        == settings(path, vllm_version="0.18.0", **CONTAINER).models[0].extra_packages
+        == []
+    )
     (tmp_path / "lock").write_text("vllm==0.34.0\n")
     with pytest.raises(Refusal, match="spark_vllm_lock lacks"):
         settings(path, vllm_lock=str(tmp_path / "lock"))
@@ -89,14 +99,14 @@ def test_the_loader_is_added_only_where_the_lock_lacks_it(tmp_path):
 )
 def test_the_draft_model(tmp_path, options, draft):
     path = write(tmp_path, options)
-    assert settings(path).draft_model == draft
-    assert settings(path, vllm_args={"speculative-config": None, "spec-model": None}).draft_model is None
+    assert settings(path).models[0].draft_model == draft
+    assert settings(path, vllm_args={"speculative-config": None, "spec-model": None}).models[0].draft_model is None
 
 
 def test_what_a_start_would_download_is_named(tmp_path):
     assert "--tokenizer would be downloaded" in said(settings(write(tmp_path, "--tokenizer birds/Words")))
     assert "beak.jinja" in said(settings(write(tmp_path, "--chat-template beak.jinja")))
-    assert settings(write(tmp_path, "--tokenizer {model}")).vllm_args == {}
+    assert settings(write(tmp_path, "--tokenizer {model}")).models[0].vllm_args == {}
 
 
 @pytest.mark.parametrize("fields", [{"container": "my-build"}, {"container": "vllm-node", "build_args": ["--pr=1"]}])
@@ -104,8 +114,11 @@ def test_an_image_that_was_never_published_needs_spark_image(tmp_path, fields):
     path = write(tmp_path, **fields)
     with pytest.raises(Refusal, match="set spark_image"):
         settings(path, runtime="container")
-    assert settings(path, **CONTAINER).image == "birds/vllm:1"
-    assert settings(write(tmp_path, container="vllm-node"), runtime="container").image == "eugr/spark-vllm:latest"
+    assert settings(path, **CONTAINER).models[0].image == "birds/vllm:1"
+    assert (
+        settings(write(tmp_path, container="vllm-node"), runtime="container").models[0].image
+        == "eugr/spark-vllm:latest"
+    )
 
 
 @pytest.fixture
@@ -128,7 +141,7 @@ def test_scripts_need_consent_and_a_container(tmp_path, variables, step):
 
 def test_hooks_for_after_the_start_are_dropped_and_named(tmp_path):
     found = settings(write(tmp_path, post_exec=["id"], post_commands=["id"]), **CONSENT)
-    assert found.scripts == () and "post_exec" in said(found) and "post_commands" in said(found)
+    assert found.models[0].scripts == () and "post_exec" in said(found) and "post_commands" in said(found)
 
 
 def test_packed_scripts_do_their_work(tmp_path, mod):
@@ -136,7 +149,7 @@ def test_packed_scripts_do_their_work(tmp_path, mod):
     (tmp_path / "recipes/note").write_text("copied")
     hooks = [{"copy": "note", "dest": str(workspace)}, {"command": "echo {model} > named"}]
     found = settings(write(tmp_path / "recipes", mods=["@eugr/beak"], pre_exec=hooks), **CONSENT)
-    for number, script in enumerate(found.scripts):
+    for number, script in enumerate(found.models[0].scripts):
         folder = tmp_path / str(number)
         folder.mkdir()
         for name, content in script["files"].items():

@@ -350,8 +350,8 @@ class Cluster:
 
     def _context(self, entries=None):
         named = {name: entry for name, entry in (entries or {}).items() if name}
-        views = tuple(replace(self.settings, name=name, serves=entry.serves) for name, entry in named.items())
-        return Context(replace(self.settings, views=views), secrets.token_hex(8))
+        views = tuple(replace(self.settings.defaults, name=name, serves=entry.serves) for name, entry in named.items())
+        return Context(replace(self.settings, models=views or self.settings.models), secrets.token_hex(8))
 
     def up(self, entries, fault=None, at=0, units=UNITS):
         """Run site.yml, and return its report. `fault` strikes the call to a node that has the number `at`.

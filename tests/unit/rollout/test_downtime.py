@@ -25,7 +25,7 @@ def report(monkeypatch, routes, after="ab", intent="change"):
         done.record(0, "a", {"paused": 20, "covered": False})
     base = records.Record("1", 1, {"a": {"document": document("ab")}})
     rollout = Mock(base=base, wanted={"a": document(after)}, is_base=False, intent=intent)
-    return of_change(rollout, read, change.Ending(done), inventory())
+    return of_change(rollout, read, change.Ending(done), inventory().defaults)
 
 
 @pytest.mark.parametrize(

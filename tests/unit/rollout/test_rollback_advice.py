@@ -22,4 +22,4 @@ UNDO = "To stay, undo the edit"
 )
 def test_a_rollback_advises_only_edits_that_would_keep_it(given, earlier, advice):
     after = {"version": "0.30.0", "release": "r", "model": {"name": earlier}}
-    assert advice in report.advice_after_rollback(after, replace(inventory(), **given))
+    assert advice in report.advice_after_rollback(after, replace(inventory().defaults, **given))

@@ -66,7 +66,7 @@ def engine(tmp_path):
 def test_traffic_is_sampled_across_a_generation(engine, nodes, moving, halves):
     engine.moving = moving
     nodes["spark1"]["token"] = engine.take()
-    report = status_report.make(CLUSTER, nodes, {})
+    report = status_report.make(CLUSTER.models[0], nodes, {})
     traffic = report["replicas"][0]["roce"]
     assert traffic["halves"] == halves
     assert traffic["bytes"]["enp1s0f0np0"] == {"sent": 1_000_000 if moving else 0, "received": 0}
@@ -77,19 +77,19 @@ def test_traffic_is_sampled_across_a_generation(engine, nodes, moving, halves):
 def test_a_busy_server_is_not_down_and_a_stuck_one_is(engine, nodes, step, found, ok):
     engine.hangs, engine.step = True, step
     nodes["spark1"]["token"] = engine.take()
-    report = status_report.make(CLUSTER, nodes, {})
+    report = status_report.make(CLUSTER.models[0], nodes, {})
     assert (report["replicas"][0]["state"], report["ok"]) == (found, ok)
 
 
 def test_tokens_that_the_gateway_does_not_pass_on_are_not_serving(nodes):
     nodes["spark1"]["gateway"]["replicas"]["spark1"]["up"] = False
-    assert status_report.make(CLUSTER, nodes, {})["state"] == "down"
+    assert status_report.make(CLUSTER.models[0], nodes, {})["state"] == "down"
 
 
 @pytest.mark.parametrize("lost", CLUSTER.names)
 def test_a_silent_node_is_shown_and_never_ok(nodes, lost):
     del nodes[lost]
-    report = status_report.make(CLUSTER, nodes, {lost: "timed out"})
+    report = status_report.make(CLUSTER.models[0], nodes, {lost: "timed out"})
     assert (report["ok"], report["nodes"][lost]["reachable"]) == (False, False)
     assert "unreachable" in screen(report)
 
@@ -105,7 +105,7 @@ def test_the_screen_tells_all_in_80_plain_columns(nodes):
     nodes["spark1"].update(token=None, attempt="change")
     nodes["spark1"]["watchdog"] = {"state": "gave_up", "detail": "5 restarts did not last", "last_restart": last}
     nodes["spark2"]["deployment"]["version"] = "0.33.0"
-    text = screen(status_report.make(CLUSTER, nodes, {}))
+    text = screen(status_report.make(CLUSTER.models[0], nodes, {}))
     for words in ("gave up", "[/bold] died", "unfinished", "asks for vLLM 0.34.0", "20/120 GiB", "192.0.2.1:8000/v1"):
         assert words in text
     assert "0.34.0-0123456789ab" in text
@@ -124,9 +124,10 @@ def test_the_screen_tells_all_in_80_plain_columns(nodes):
 def test_a_node_that_has_answered_is_not_said_not_to(nodes, watchdog, unit, words):
     last = {"time": time.time(), "reason": "no token came, and spark2 does not answer", "evidence": "/x"}
     nodes["spark1"].update(token=None, watchdog={"state": watchdog, "detail": last["reason"], "last_restart": last})
+    nodes["spark1"]["watchdog"]["missing"] = "spark2"
     nodes["spark1"]["units"]["vllm-serve"]["state"] = "inactive"
     nodes["spark2"]["units"]["gb10-watchdog"]["state"] = unit
-    report = status_report.make(CLUSTER, nodes, {})
+    report = status_report.make(CLUSTER.models[0], nodes, {})
     assert words in report["replicas"][0]["detail"]
     assert "does not answer" not in json.dumps(report)
 
@@ -135,11 +136,11 @@ def test_a_watchdog_that_does_not_run_is_not_said_to_recover_anything(nodes):
     nodes["spark1"].update(token=None, watchdog={"state": "recovering", "detail": "Restarting all ranks."})
     for unit in ("vllm-serve", "gb10-watchdog"):
         nodes["spark1"]["units"][unit]["state"] = "inactive"
-    assert status_report.make(CLUSTER, nodes, {})["state"] == "down"
+    assert status_report.make(CLUSTER.models[0], nodes, {})["state"] == "down"
 
 
 def test_a_dead_node_points_to_its_removal(nodes):
     del nodes["spark2"]
     assert "`gb10 remove-node spark2`" in " ".join(
-        screen(status_report.make(CLUSTER, nodes, {"spark2": "No."})).split()
+        screen(status_report.make(CLUSTER.models[0], nodes, {"spark2": "No."})).split()
     )

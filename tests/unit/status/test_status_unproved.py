@@ -14,9 +14,9 @@ def test_tokens_of_an_unproved_release_are_not_serving(routes):
     nodes["spark1"]["gateway"]["replicas"] = routes
     nodes["spark1"].update(run="the watchdog on spark1", cut_off="The watchdog is proving it.")
     nodes["spark2"]["attempt"] = "change"
-    report = status_report.make(CLUSTER, nodes, {})
+    report = status_report.make(CLUSTER.models[0], nodes, {})
     assert (report["ok"], report["state"], report["replicas"][0]["state"]) == (False, "unproved", "unproved")
     (note,) = (note for note in report["notes"] if "unfinished" in note)
     assert note.endswith("The watchdog is proving it.")
     nodes["spark2"]["run"] = "process 7 of me on laptop"
-    assert "unfinished" not in " ".join(status_report.make(CLUSTER, nodes, {})["notes"])
+    assert "unfinished" not in " ".join(status_report.make(CLUSTER.models[0], nodes, {})["notes"])

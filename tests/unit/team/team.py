@@ -28,7 +28,7 @@ def observed(settings, installed=()):
         node["slots"], releases = {}, {}
         node["models"] = {
             view.name: {"sources": node["sources"] | {"model": _described(view)}, "releases": releases}
-            for view in settings.each
+            for view in settings.models
         }
         bare = {"deployment": None, "running": [], "gateway_serves": None}
         node["slots"][""] = {"label": None, "state": bare, "setup": node["setup"], "same_env": []}
@@ -42,7 +42,7 @@ def observed(settings, installed=()):
                 state |= {"gateway_serves": True} if model.wanted and name == made.head else {}
                 state |= {} if model.wanted else {"gated": model.gate_id}
                 label = json.loads(made.setup[made.head].writes[path]) if title else None
-                same = [view.name for view in settings.each]
+                same = [view.name for view in settings.models]
                 node["slots"][model.slot] = {"label": label, "state": state, "setup": node["setup"], "same_env": same}
         node["state"] |= node["slots"][""]["state"]
     for made in installed[:1]:

@@ -12,7 +12,7 @@ def read(folder):
 
 
 def serving(settings):
-    return [view.name for view in settings.views if view.serves]
+    return [view.name for view in settings.models if view.serves]
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,6 @@ def serving(settings):
         (["chat", "embed"], ["chat", "embed"], ["chat", "embed"], False),
         (["chat", "embed"], ["embed"], ["chat", "embed"], False),
         (["chat"], ["coder"], ["chat"], True),
-        ([], [], [], True),
     ],
 )
 @pytest.mark.parametrize("may_write", [True, False])

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Finding
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import several
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 
 from tests.unit.status.states import state
 from tests.unit.team.team import team
@@ -18,12 +18,12 @@ def case(node):
         status["deployment"]["weights"] = f"org/{model}"
         return {"status": status, "journals": [], "files": {}, "previous_boot": None, "changes": changes}
 
-    return about("chat", "") | {"models": {"chat": about("chat", ""), "coder": about("coder", "coder")}}
+    return {"models": {"": about("chat", ""), "chat": about("chat", ""), "coder": about("coder", "coder")}}
 
 
 def doctor(*findings, count=2):
     cases = {node: case(node) for node in ("spark1", "spark2")}
-    return several.doctor(team(MODELS, count), cases, {}, {"findings": [asdict(each) for each in findings]})
+    return merge_model_reports.doctor(team(MODELS, count), cases, {}, {"findings": [asdict(each) for each in findings]})
 
 
 def test_a_warning_about_a_node_stands_once_after_all_models():

@@ -8,13 +8,13 @@ THREE = {"chat": CHAT, "coder": CODER, "embed": EMBED}
 
 
 def serving(settings):
-    return [view.name for view in settings.views if view.serves]
+    return [view.name for view in settings.models if view.serves]
 
 
 def test_an_entry_goes_over_the_clusters_variables():
     own = {"args": {"max_model_len": 99}, "env": {"B": "own"}, "vllm_version": "0.32", "executor": "native"}
     settings = team({"chat": CHAT, "embed": EMBED | own}, vllm_args={"dtype": "half"}, env={"A": "1", "B": "2"})
-    chat, embed = settings.views
+    chat, embed = settings.models
     assert (chat.vllm_args, chat.env, chat.members) == ({"dtype": "half"}, {"A": "1", "B": "2"}, ["spark1", "spark2"])
     assert embed.vllm_args == {"dtype": "half", "max-model-len": 99, "gpu-memory-utilization": 0.1}
     assert (embed.env, embed.vllm_version, embed.executor) == ({"A": "1", "B": "own"}, "0.32.0", "native")
@@ -22,7 +22,7 @@ def test_an_entry_goes_over_the_clusters_variables():
 
 def test_numbers_in_an_entry_are_passed_as_typed():
     models = spelling.load("a: {model: x/y, memory: 0.10, env: {ARCH: 12.10}, aliases: [4.0, 007]}")
-    (view,) = team(models).views
+    (view,) = team(models).models
     assert (view.env, view.aliases, view.vllm_args["gpu-memory-utilization"]) == (
         {"ARCH": "12.10"},
         ("4.0", "007"),
@@ -31,7 +31,7 @@ def test_numbers_in_an_entry_are_passed_as_typed():
 
 
 def test_each_model_has_its_own_preset_or_image():
-    embed, boxed = team({"embed": {"model": "qwen3-embedding-0.6b"}, "boxed": EMBED | {"image": "a/b:1"}}).views
+    embed, boxed = team({"embed": {"model": "qwen3-embedding-0.6b"}, "boxed": EMBED | {"image": "a/b:1"}}).models
     assert (embed.model, embed.replica_size, embed.runtime) == ("Qwen/Qwen3-Embedding-0.6B", 1, "venv")
     assert (boxed.preset, boxed.runtime, boxed.image) == (None, "container", "a/b:1")
 

@@ -1,6 +1,7 @@
 """The slots that are in use on this node, and which model has which."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeVar, cast
 
 from ..schema import paths, slots
@@ -43,10 +44,9 @@ def from_all(read: Callable[[Slot], Iterable[_T]]) -> list[_T]:
 
 
 def by_name(read: Callable[[Slot], Json], names: Iterable[str]) -> Json:
-    """Return what `read` gives for the first slot, and under `models` what it gives for each of these models."""
-    wanted = {name: slot_of(name) for name in names}
-    found = {slot: read(slot) for slot in dict.fromkeys([slots.FIRST, *wanted.values()])}
-    return found[slots.FIRST] | ({"models": {name: found[slot] for name, slot in wanted.items()}} if wanted else {})
+    """Return, under `models`, what `read` gives for each of these models. The empty name stands for the first slot."""
+    read_once = cache(read)
+    return {"models": {name: read_once(slot_of(name)) for name in names}}
 
 
 def others(names: Iterable[str]) -> list[str]:

@@ -23,7 +23,7 @@ from ..schema.metrics_records import Settings as MetricsSettings
 from ..schema.shapes import NUMBER, misfit, shape_of
 from ..schema.slots import Slot
 from ..schema.step_records import Note, SwapNote
-from ..schema.unit_names import SERVICES, UNITS
+from ..schema.unit_names import BY_NAME, SERVICES, UNITS
 
 Check = Callable[[Path, bytes], str]  # what is wrong with this content of this file; empty if nothing
 Reader = Callable[[Path], Json | None]
@@ -140,7 +140,7 @@ TABLE = (
     StoredFile(paths.RUNTIME, _program),
     *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _starts) for unit in UNITS),
     *(StoredFile(paths.UNITS / f"{unit}.service", _starts) for unit in (*SERVICES, "gb10-fabric-undo")),
-    StoredFile(paths.UNITS / "gb10-watchdog-*.service", _starts),
+    *(StoredFile(paths.UNITS / f"{unit}-*.service", _starts) for unit in SERVICES if BY_NAME[unit].per_model),
     # Secrets
     *(StoredFile(path, _key) for path in (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)),
     StoredFile(paths.NAMED_KEYS / "*.key", _key),

@@ -49,9 +49,8 @@ def _serving(slot: Slot) -> Json | None:
 def examine(request: Json) -> Json:
     damaged = damage.find(request["files"])  # first, so that the other parts see what the hashes have shown
     faults = ping.faults(request["paths"], patience=3)
-    return models.by_name(
-        lambda slot: _of_model(slot, request) | {"damage": damaged, "path_faults": faults}, request["models"]
-    )
+    found = models.by_name(lambda slot: _of_model(slot, request), request["models"])
+    return found | {"damage": damaged, "path_faults": faults}
 
 
 def _of_model(slot: Slot, request: Json) -> Json:

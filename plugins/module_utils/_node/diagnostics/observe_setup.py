@@ -16,7 +16,7 @@ from ..schema import paths
 from ..schema.facts import Setup
 from ..schema.json_values import digest
 from ..schema.slots import Slot
-from ..schema.unit_names import SERVICES, UNITS
+from ..schema.unit_names import BY_NAME, SERVICES, UNITS
 from ..teardown import services
 from ..watchdog import places
 
@@ -41,10 +41,9 @@ def observe(slot: Slot, watchdog_port: int) -> Setup:
     users, states = pwd.getpwall(), systemd.show_own(slot, SERVICES)
     groups = {group.gr_name: group.gr_gid for group in grp.getgrall()}
     taken = {*(user.pw_uid for user in users), *groups.values()}
-    files = [*map(unit_file, slot.units((*UNITS, *SERVICES))), *map(slot.own, (paths.WATCHDOG_SETTINGS, paths.MODEL))]
-    files += [paths.JOURNAL_SETTINGS, paths.FIREWALL_RULES, paths.NFTABLES_DROP_IN, paths.ADDRESS_SETTINGS]
-    files += [paths.METRICS_SETTINGS, paths.ALERT_URL, paths.DASHBOARD]
-    files += [paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES, paths.ALERTMANAGER_SETTINGS]
+    files = [*map(unit_file, slot.units(BY_NAME)), slot.own(paths.MODEL), paths.JOURNAL_SETTINGS]
+    for unit in BY_NAME.values():
+        files += [slot.own(path) if unit.per_model else path for path in (*unit.settings, *unit.other_files)]
     port = (read_json(slot.own(paths.WATCHDOG_SETTINGS)) or {}).get("port")
     listening = port == watchdog_port and systemd.alive(states[places.UNIT])
     return Setup(

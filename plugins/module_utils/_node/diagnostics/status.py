@@ -22,7 +22,6 @@ from ..watchdog import places
 from . import damage
 
 _TOKEN_SECONDS = 10
-_SERVICES = ("gb10-gateway", "gb10-router", "gb10-address", "gb10-watchdog", *unit_names.MONITORING)
 _T = TypeVar("_T")
 
 
@@ -54,7 +53,7 @@ def _units(slot: Slot, document: Deployment) -> dict[str, Json]:
             "restarts": int(state.get("NRestarts") or 0),
             "started": modified(deployment.started_file(slot, unit)),
         }
-        for unit, state in systemd.show_own(slot, [*ranks, *_SERVICES]).items()
+        for unit, state in systemd.show_own(slot, [*ranks, *unit_names.SHOWN]).items()
         if unit in ranks or state["LoadState"] != "not-found"
     }
 
@@ -91,7 +90,9 @@ def _jobs() -> dict[str, Json]:
 
 def _watchdog(slot: Slot) -> Json | None:
     found = read_json(slot.own(places.STATUS))
-    return found and {name: found.get(name) for name in ("state", "detail", "restarts", "last_restart")}
+    return found and {
+        name: found.get(name) for name in ("state", "detail", "is_delayed", "missing", "restarts", "last_restart")
+    }
 
 
 def observe(slot: Slot) -> Json:

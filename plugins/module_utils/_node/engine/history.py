@@ -58,11 +58,18 @@ def stored(slot: Slot, record_id: str) -> FullDeployment:
     return FullDeployment(**record["bundle"]) if record else deployment.EMPTY
 
 
+def _lacking(document: Deployment) -> str | None:
+    """Return the deployment's release, or else its weights' folder, if the node no longer has it."""
+    release_id, weights = document["release"], document["model"]["path"]
+    folders = {release_id: paths.RELEASES / release_id, weights: Path(weights)}
+    return next((name for name, folder in folders.items() if not artifact.receipt(folder)), None)
+
+
 def _obstacle(document: Deployment) -> str:
-    if not artifact.receipt(paths.RELEASES / document["release"]):
-        return f"the release {document['release']} is no longer installed"
-    if not artifact.receipt(Path(document["model"]["path"])):
-        return f"the weights in {document['model']['path']} are gone"
+    if (lacking := _lacking(document)) == document["release"]:
+        return f"the release {lacking} is no longer installed"
+    if lacking:
+        return f"the weights in {lacking} are gone"
     if isinstance(origin_of(document), FromImage) and (obstacle := docker.obstacle()):
         return f"it needs Docker: {obstacle.rstrip('.')}"
     needed = {address for unit in document["units"].values() for address in unit["needs"]["addresses"]}
@@ -82,6 +89,7 @@ def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
             "generation": record["generation"],
             "document": deployment.outline(stored.document),
             "obstacle": _obstacle(stored.document),
+            "lacks": _lacking(stored.document),
             "is_present": stored.runs_like(now),
             "is_wanted": wanted is not None and stored.runs_like(wanted),
             "is_renewed": wanted is not None and stored.is_renewed_by(wanted),

@@ -20,7 +20,7 @@ _WORDS = 200
 def _ask(engine: str, server: Server, seconds: float) -> Json:
     status, text = api.call(f"{engine}/health", timeout=seconds)
     if status != 200:
-        return {"state": "down", "detail": f"/health says {status}" if status else text[:200]}
+        return {"state": "down", "detail": f"/health says {status}" if status else text[:200], "listens": bool(status)}
     before, began = api.metrics(engine), time.monotonic()
     status, text = kinds.outcome(server, seconds)
     if status == 200:

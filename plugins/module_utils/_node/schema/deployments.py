@@ -110,6 +110,7 @@ class HistorySummary(TypedDict):
     generation: int
     document: Outline
     obstacle: str  # why it cannot run any more; empty if it can
+    lacks: NotRequired[str | None]  # the release or the weights' folder, if its absence is the obstacle
     is_present: bool
     is_wanted: bool
     is_renewed: NotRequired[bool]

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from . import paths
 from .json_values import digest
-
-OWN_UNITS = ("ray-head", "ray-worker", "vllm-serve", "gb10-watchdog")
+from .unit_names import BY_NAME
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Slot:
 
     def unit(self, name: str) -> str:
         """Return systemd's name for one of our units. One that all models share keeps its name."""
-        return name + self.suffix if name in OWN_UNITS else name
+        return name + self.suffix if name in BY_NAME and BY_NAME[name].per_model else name
 
     def units(self, names: Iterable[str]) -> list[str]:
         return list(map(self.unit, names))

@@ -1,11 +1,45 @@
-"""The names of our services."""
+"""Our systemd units. What is read, checked for damage, shown and removed on a node follows from this table."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import paths
 from .json_values import digest
 
-UNITS = ("ray-head", "ray-worker", "vllm-serve")  # those that run a model
-MONITORING = ("gb10-metrics", "gb10-node-exporter", "gb10-prometheus", "gb10-alertmanager")  # on ports in this order
-_OTHERS = ("gateway", "router", "address", "watchdog", "firewall", "earlyoom", "gpu-clock", "gpu-device")
-SERVICES = (*(f"gb10-{name}" for name in _OTHERS), *MONITORING)
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    settings: tuple[Path, ...] = ()  # the files that its role renders for it, each from the template of its name
+    other_files: tuple[Path, ...] = ()  # that go with it
+    per_model: bool = False
+    has_data: bool = False  # in a state folder of systemd's
+    is_shown: bool = True  # by `gb10 status` and `gb10 logs`
+
+
+_RANKS = tuple(Unit(name, per_model=True) for name in ("ray-head", "ray-worker", "vllm-serve"))
+_MONITORING = (  # on ports in this order
+    Unit("gb10-metrics", (paths.METRICS_SETTINGS,), (paths.ALERT_URL,)),
+    Unit("gb10-node-exporter"),
+    Unit("gb10-prometheus", (paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES), has_data=True),
+    Unit("gb10-alertmanager", (paths.ALERTMANAGER_SETTINGS,), has_data=True),
+)
+_SERVICES = (  # they are removed from the last to the first
+    Unit("gb10-gpu-device", is_shown=False),
+    Unit("gb10-gpu-clock", is_shown=False),
+    Unit("gb10-earlyoom", is_shown=False),
+    Unit("gb10-firewall", (paths.FIREWALL_RULES, paths.NFTABLES_DROP_IN), is_shown=False),
+    Unit("gb10-gateway", (paths.DASHBOARD,)),
+    Unit("gb10-router", other_files=(paths.ETC / "gateway/routes.json",)),
+    Unit("gb10-address", (paths.ADDRESS_SETTINGS,)),
+    Unit("gb10-watchdog", (paths.WATCHDOG_SETTINGS,), per_model=True),
+    *_MONITORING,
+)
+BY_NAME = {unit.name: unit for unit in (*_RANKS, *_SERVICES)}
+UNITS = tuple(unit.name for unit in _RANKS)  # those that run a model
+MONITORING = tuple(unit.name for unit in _MONITORING)
+SERVICES = tuple(unit.name for unit in _SERVICES)
+SHOWN = tuple(unit.name for unit in _SERVICES if unit.is_shown)
 
 
 def monitoring_ports(first: int) -> dict[str, int]:

@@ -11,6 +11,7 @@ from ..host import safeguards
 from ..network import firewall
 from ..schema import paths
 from ..schema.slots import Slot
+from ..schema.unit_names import BY_NAME, SERVICES, Unit
 from ..watchdog import places
 
 
@@ -20,23 +21,20 @@ def remove_watchdog(slot: Slot, check_mode: bool) -> bool:
     return remove_service(unit_file(slot.unit(places.UNIT)), files, check_mode)
 
 
-def _remove_with_data(unit: str, settings: list[Path], check_mode: bool) -> bool:
-    data = [Path(folder, unit) for folder in ("/var/lib", "/var/lib/private")]  # systemd's link, and its target
-    return remove_service(unit_file(unit), [*settings, *data], check_mode)
+def _remove(unit: Unit, check_mode: bool) -> bool:
+    data = [Path(folder, unit.name) for folder in ("/var/lib", "/var/lib/private")]  # systemd's link, and its target
+    return remove_service(unit_file(unit.name), [*unit.settings, *unit.other_files, *data * unit.has_data], check_mode)
 
 
-# The services that all models share. Each takes `check_mode`.
-REMOVE: dict[str, Callable[[bool], bool]] = {
-    "gb10-alertmanager": partial(_remove_with_data, "gb10-alertmanager", [paths.ALERTMANAGER_SETTINGS]),
-    "gb10-prometheus": partial(_remove_with_data, "gb10-prometheus", [paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES]),
-    "gb10-node-exporter": partial(remove_service, unit_file("gb10-node-exporter"), []),
-    "gb10-metrics": partial(remove_service, unit_file("gb10-metrics"), [paths.METRICS_SETTINGS, paths.ALERT_URL]),
+_WITH_MORE_TO_UNDO: dict[str, Callable[[bool], bool]] = {
     "gb10-address": handover.remove,
-    "gb10-router": partial(remove_service, unit_file("gb10-router"), [routing.PLACES.routes]),
     "gb10-gateway": routing.remove,
     "gb10-firewall": firewall.remove,
     "gb10-earlyoom": safeguards.remove_earlyoom,
-    "gb10-gpu-clock": partial(remove_service, unit_file("gb10-gpu-clock"), []),
-    "gb10-gpu-device": partial(remove_service, unit_file("gb10-gpu-device"), []),
-    "journal": safeguards.remove_journal_settings,
 }
+# The services that all models share. Each takes `check_mode`.
+REMOVE: dict[str, Callable[[bool], bool]] = {
+    name: _WITH_MORE_TO_UNDO.get(name) or partial(_remove, BY_NAME[name])
+    for name in reversed(SERVICES)
+    if not BY_NAME[name].per_model
+} | {"journal": safeguards.remove_journal_settings}

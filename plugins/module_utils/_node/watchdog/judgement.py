@@ -8,7 +8,6 @@ from ..schema.hardware import FLASH
 from ..schema.time_limits import LONG_STEP, START_COMPILING, STEP_COMPILING, counted_from
 
 COMPILING = "A rank is compiling kernels."
-QUEUED = "It shares a node, where "
 # vLLM counts a prompt's tokens only once all are computed. Until then only the cache's usage moves, with each chunk.
 _COUNTERS = ("generation_tokens_total", "prompt_tokens_total")
 _PROGRESS = (*_COUNTERS, "kv_cache_usage_perc")
@@ -125,6 +124,8 @@ class Verdict:
     state: Literal["serving", "loading", "recovering", "waiting", "paused", "stopped", "gave_up"]
     detail: str
     action: Literal["probe", "begin", "stop", "start"] | None = None  # "begin" saves the evidence, then stops
+    is_delayed: bool = False  # a rank compiles, or waits for another model to load
+    missing: str | None = None  # the node that does not answer
 
 
 def _progressed(before: Mapping[str, float] | None, sight: Sight) -> bool:
@@ -172,6 +173,10 @@ def _hands_off(sight: Sight) -> Verdict | None:
             if unit.state in ("stopping", "stopped") and not report.parked:
                 return Verdict("stopped", f"{unit.name} on {node} was stopped.")
     return None
+
+
+def _missing(sight: Sight) -> str | None:
+    return next((node for node, report in sight.reports.items() if report is None), None)
 
 
 def _away(sight: Sight) -> str:
@@ -274,7 +279,7 @@ def _go_on(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tupl
         outage = Outage(outage.reason, sight.now)  # a node has rebooted, or its owner has started a unit
         memory = replace(memory, outage=outage, strikes=0)
     if away := _away(sight):
-        return memory, Verdict("waiting", f"The ranks start again when all are there: {away}.")
+        return memory, Verdict("waiting", f"The ranks start again when all are there: {away}.", missing=_missing(sight))
     restarting = Verdict("recovering", f"Restarting all ranks, because {outage.reason}.")
     if not all_parked or any(unit.state != "stopped" for _, unit in sight.units):
         return memory, replace(restarting, action="stop")
@@ -316,7 +321,11 @@ def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict
     compiling = _compiling(memory.server, sight, limits)
     if memory.server.serves_since:
         quiet = now - memory.server.progress_at >= limits.probe_after
-        return memory, Verdict("serving", f"But {away}." if away else compiling, "probe" if quiet else None)
+        return memory, Verdict(
+            "serving", f"But {away}." if away else compiling, "probe" if quiet else None, bool(compiling and not away)
+        )
     action: Literal["probe"] | None = "probe" if memory.server.answers_since else None
-    detail = f"{QUEUED}{ahead} loads first." if ahead else compiling
-    return memory, Verdict("waiting", f"{away}.", action) if away else Verdict("loading", detail, action)
+    detail = f"It shares a node, where {ahead} loads first." if ahead else compiling
+    if not away:
+        return memory, Verdict("loading", detail, action, is_delayed=bool(detail))
+    return memory, Verdict("waiting", f"{away}.", action, missing=_missing(sight))

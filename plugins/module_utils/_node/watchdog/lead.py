@@ -113,6 +113,7 @@ class Lead:
 
     def _publish(self, verdict: Verdict) -> None:
         news: Json = {"state": verdict.state, "detail": verdict.detail}
+        news |= {"is_delayed": verdict.is_delayed, "missing": verdict.missing}
         if verdict.action == "begin" and (outage := self._memory.outage):
             now = time.time()
             folder = self._slot.own(places.EVIDENCE) / evidence.name_at(now)

@@ -9,7 +9,7 @@ from ....module_utils._node.base import secret_names
 from ....module_utils._node.base.owners_env import BLANK
 from ....module_utils._node.base.scrub import TOKEN_SHAPE
 from .findings import Finding
-from .settings import Settings
+from .settings import ModelSettings
 
 
 def looks_secret(name: str, value: str) -> bool:
@@ -48,7 +48,7 @@ def masked(argv: Sequence[str], options: Mapping[str, object]) -> list[str]:
     return shown
 
 
-def findings(settings: Settings) -> Iterator[Finding]:
+def findings(settings: ModelSettings) -> Iterator[Finding]:
     exposed = "seems to hold a credential, which `ps` shows to every user of the nodes, and -v in Ansible's output."
     for name in _holders(settings.vllm_args):
         remedy = "Pass it as a variable in spark_env instead."

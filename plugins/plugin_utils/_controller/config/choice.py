@@ -45,10 +45,10 @@ def _read(path: Path) -> tuple[list[str], list[str] | None, list[str] | None]:
 
 def apply(settings: Settings, sources: Collection[str]) -> Settings:
     """Return the settings with the recorded choice as `serve`."""
-    if not settings.models or not (path := file(sources)) or not path.exists():
+    if not settings.entries or not (path := file(sources)) or not path.exists():
         return settings
     serve, instead_of, before = _read(path)
-    kept = [name for name in serve if name in settings.models]
+    kept = [name for name in serve if name in settings.entries]
     if instead_of == settings.serve and kept:
         return replace(settings, serve=kept, choice=Choice(str(path), instead_of, before))
     why = "its models have left spark_models" if instead_of == settings.serve else "spark_serve has changed since"
@@ -64,11 +64,11 @@ def settled(settings: Settings, routed: Collection[str], may_write: bool) -> Set
     if missing := [name for name in serve if name not in (*before, *routed)]:
         message = f"`gb10 use` was cut off, and {', '.join(missing)} has not come to serve, so its choice is dropped."
         serve, notes = before, (*notes, Finding("serve", "warn", message, "Run that command to try again."))
-    declared = settings.models or () if chosen.instead_of is None else chosen.instead_of
+    declared = settings.entries or () if chosen.instead_of is None else chosen.instead_of
     with contextlib.suppress(OSError):  # the next run decides the same
         if may_write and missing and set(serve) == set(declared):
             path.unlink()
         elif may_write:
             write_bytes(path, text(serve, chosen.instead_of).encode())
-    views = tuple(replace(view, serves=view.name in serve) for view in settings.views)
-    return replace(settings, serve=serve, views=views, notes=notes, choice=chosen if path.exists() else None)
+    views = tuple(replace(view, serves=view.name in serve) for view in settings.models)
+    return replace(settings, serve=serve, models=views, notes=notes, choice=chosen if path.exists() else None)

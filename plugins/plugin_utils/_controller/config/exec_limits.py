@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from . import serve_args
-from .settings import Settings
+from .settings import ModelSettings
 
 MAX_STRING = 32 * 4096 - 1  # MAX_ARG_STRLEN, less the closing NUL
 MAX_TOGETHER = 2**20  # half of what the usual 8 MiB of stack allows, since we and Ray add our own
@@ -14,7 +14,7 @@ def _assignments(variable: str, env: Mapping[str, str | None]) -> list[tuple[str
     return [(f"{name} in {variable}", f"{name}={value}") for name, value in env.items() if value is not None]
 
 
-def _strings(settings: Settings) -> list[tuple[str, str]]:
+def _strings(settings: ModelSettings) -> list[tuple[str, str]]:
     """Return each argument and environment entry that the settings give a process, after its name."""
     recipe = " or the recipe" if settings.recipe else ""
     strings, option = [], ""
@@ -33,7 +33,7 @@ def _strings(settings: Settings) -> list[tuple[str, str]]:
     ]
 
 
-def problems(settings: Settings) -> Iterator[str]:
+def problems(settings: ModelSettings) -> Iterator[str]:
     sizes = [(name, len(text.encode(errors="replace"))) for name, text in _strings(settings)]
     for name, size in sizes:
         if size > MAX_STRING:

@@ -17,6 +17,7 @@ class Finding:
     message: str
     remedy: str = ""
     node: str | None = None
+    model: str = ""  # of spark_models, if it is about one
 
     def __str__(self) -> str:
         return f"{self.node + ': ' if self.node else ''}{self.message} {self.remedy}".strip()

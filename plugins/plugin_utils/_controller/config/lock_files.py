@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import variables
 from .findings import Refusal
-from .settings import Settings
+from .settings import ModelSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,11 @@ class Locks:
     tools: str
 
 
-def read_locks(settings: Settings) -> Locks:
+def read_locks(settings: Settings | ModelSettings) -> Locks:
     roles = variables.COLLECTION / "roles"
-    versions = sorted({view.vllm_version for view in settings.each})
+    versions = sorted(
+        {each.vllm_version for each in (settings.models if isinstance(settings, Settings) else [settings])}
+    )
     shipped = [path for version in versions for path in (roles / "vllm_env/files/locks").glob(f"vllm-{version}-*.txt")]
     try:
         owners = Path(settings.vllm_lock).expanduser().read_text("utf-8-sig") if settings.vllm_lock else None

@@ -11,7 +11,7 @@ from ....module_utils._node.model.model_source import CONSOLIDATED, SHARDS
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.paths import ADAPTERS, DRAFT, EXTRA
 from .findings import Refusal
-from .settings import Settings
+from .settings import ModelSettings
 
 _LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -44,7 +44,7 @@ def _file(name: str, given: Any) -> Json:
     return {"url": place, "sha256": checksum or None}
 
 
-def apply(settings: Settings) -> Settings:
+def apply(settings: ModelSettings) -> ModelSettings:
     draft = settings.draft_model or _named_draft(settings.vllm_args)
     files = {name: _file(name, given) for name, given in settings.model_files.items() if given is not None}
     if not files and MODEL_FILES in json.dumps(
@@ -62,7 +62,7 @@ def _weights(options: Mapping[str, Any]) -> str:
     return CONSOLIDATED if load_format == "mistral" else SHARDS
 
 
-def request(settings: Settings) -> Json:
+def request(settings: ModelSettings) -> Json:
     wanted = {"name": settings.model, "revision": settings.model_revision, "weights": _weights(settings.vllm_args)}
     adapters = {"adapters": dict(settings.adapters)} if settings.adapters else {}
     return wanted | {"draft": settings.draft_model, "files": settings.model_files, **adapters}
@@ -76,7 +76,7 @@ def _filled(value: Any, folder: str) -> Any:
     return value.replace(MODEL_FILES, folder) if isinstance(value, str) else value
 
 
-def _lora_options(settings: Settings, model_path: str, rank: int) -> dict[str, Any]:
+def _lora_options(settings: ModelSettings, model_path: str, rank: int) -> dict[str, Any]:
     """Return the options that serve the adapters. vLLM takes only certain limits for their rank."""
     given = settings.vllm_args.get("lora-modules") or []
     modules = [f"{name}={model_path}/{ADAPTERS}/{name}" for name in settings.adapters]
@@ -93,7 +93,7 @@ def _lora_slots(options: Mapping[str, Any]) -> dict[str, int]:
     return {"max-loras": count} if count > 1 and "max-loras" not in options else {}
 
 
-def placed(settings: Settings, model_path: str, lora_rank: int = 0) -> Settings:
+def placed(settings: ModelSettings, model_path: str, lora_rank: int = 0) -> ModelSettings:
     """Return the options with the nodes' paths of the draft, files and adapters. Each node fills in the variables."""
     options = _filled(settings.vllm_args, f"{model_path}/{EXTRA}")
     if settings.adapters:

@@ -1,4 +1,4 @@
-"""Turn spark_models into settings for each model. Those are a cluster's settings, as if it had that model alone."""
+"""Turn spark_models into settings for each model."""
 
 import difflib
 import itertools
@@ -11,7 +11,7 @@ from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
 from ....module_utils._node.schema import slots
 from . import setting_rules, spelling, variables
 from .findings import Refusal, clipped
-from .settings import Settings
+from .settings import ModelSettings, Settings
 
 MAX_MODELS = 16
 _SHARE = "gpu-memory-utilization"
@@ -73,7 +73,7 @@ def _adapters(given: Any) -> dict[str, str]:
 
 
 def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of `Settings` that an entry sets."""
+    """Return the fields of `ModelSettings` that an entry sets."""
     if unknown := [str(key) for key in entry if key not in _KEYS]:
         close = difflib.get_close_matches(unknown[0].removeprefix("spark_"), _KEYS, 1, 0.5)
         raise ValueError(
@@ -103,21 +103,22 @@ def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _view(settings: Settings, name: str, entry: Any) -> Settings:
+def _view(settings: Settings, name: str, entry: Any) -> ModelSettings:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII):
         raise ValueError("A name has up to 40 letters, digits, dots, dashes and underscores. Put others into aliases.")
     if not isinstance(entry, dict):
         raise ValueError("It must be a mapping, as in {model: Qwen/Qwen3-8B}.")
+    defaults = settings.defaults
     own, nodes = _own_values(entry), _nodes(settings, entry.get("nodes"))
     served = _names("served-model-name", own.get("vllm_args", {}).get("served-model-name"))
     aliases = [_public_name("aliases", each) for each in (*_names("aliases", entry.get("aliases")), *served)]
-    own |= {field: getattr(settings, field) | own[field] for field in _MERGED if field in own}
-    inherited = settings.nodes_per_replica and min(settings.nodes_per_replica, len(nodes or settings.nodes))
+    own |= {field: getattr(defaults, field) | own[field] for field in _MERGED if field in own}
+    inherited = defaults.nodes_per_replica and min(defaults.nodes_per_replica, len(nodes or settings.nodes))
     own.setdefault("nodes_per_replica", inherited)
     return replace(
-        settings,
+        defaults,
         **own,
-        names_executor=settings.names_executor or "executor" in own,
+        names_executor=defaults.names_executor or "executor" in own,
         name=name,
         own_nodes=nodes,
         aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != name),
@@ -126,11 +127,11 @@ def _view(settings: Settings, name: str, entry: Any) -> Settings:
     )
 
 
-def public_names(view: Settings) -> list[str]:
+def public_names(view: ModelSettings) -> list[str]:
     return [view.name, *view.aliases, *view.adapters]
 
 
-def _clashes(views: list[Settings]) -> Iterator[str]:
+def _clashes(views: list[ModelSettings]) -> Iterator[str]:
     for view in views:
         if twice := [name for name in view.adapters if name in (view.name, *view.aliases)]:
             yield f"spark_models: {view.name} has '{twice[0]}' as a name and as an adapter. Rename one."
@@ -147,13 +148,15 @@ def _clashes(views: list[Settings]) -> Iterator[str]:
 def allowed(settings: Settings, key: str) -> list[str]:
     """Return the models of spark_models that a key may use. An alias stands for each model that has it."""
     named = settings.api_keys[key].models if key != MAIN_KEY else None
-    return [view.name for view in settings.views if named is None or {view.name, *view.aliases} & set(named)]
+    return [view.name for view in settings.models if named is None or {view.name, *view.aliases} & set(named)]
 
 
 def _unknown_names(settings: Settings, names: list[str], aliases: list[str]) -> Iterator[str]:
     has = f"spark_models has {', '.join(names)}" if names else "there is no spark_models"
     lists = {"spark_serve": (settings.serve or [], names), "spark_only": (settings.only, names)}
-    single = [] if names else [settings.model, *_names("", settings.vllm_args.get("served-model-name"))]
+    single = (
+        [] if names else [settings.defaults.model, *_names("", settings.defaults.vllm_args.get("served-model-name"))]
+    )
     for name, key in settings.api_keys.items():
         lists[f"The key {name} of spark_api_keys"] = ([*(key.models or ())], [*names, *aliases, *single])
     for variable, (given, known) in lists.items():
@@ -170,8 +173,8 @@ def _shared_keys(settings: Settings) -> Iterator[str]:
 
 def divided(settings: Settings) -> Settings:
     """Return the settings with a view for each entry of spark_models. All problems are reported together."""
-    entries, views, problems = settings.models or {}, [], list(_shared_keys(settings))
-    if settings.models is not None and not 0 < len(entries) <= MAX_MODELS:
+    entries, views, problems = settings.entries or {}, [], list(_shared_keys(settings))
+    if settings.entries is not None and not 0 < len(entries) <= MAX_MODELS:
         raise Refusal(f"spark_models has {len(entries)} models, and takes from 1 to {MAX_MODELS}.")
     for name, entry in entries.items():
         try:
@@ -183,4 +186,4 @@ def divided(settings: Settings) -> Settings:
         problems += [*_unknown_names(settings, list(entries), aliases)] or _clashes(views)
     if problems:
         raise Refusal(*problems)
-    return replace(settings, views=tuple(views))
+    return replace(settings, models=tuple(views) or settings.models)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .findings import Refusal
-from .settings import Settings
+from .settings import ModelSettings
 
 
 def locate(variable: str, given: str, sources: Iterable[str], exists: Callable[[Path], bool] = Path.is_file) -> Path:
@@ -29,6 +29,6 @@ def _text(variable: str, path: Path) -> str:
         raise Refusal(f"{variable} names {path}, which cannot be read as text: {error}") from None
 
 
-def with_diffs(settings: Settings, sources: Iterable[str]) -> Settings:
+def with_diffs(settings: ModelSettings, sources: Iterable[str]) -> ModelSettings:
     found = [locate("spark_patches", name, sources) for name in settings.patches]
     return replace(settings, diffs=tuple({"name": path.name, "text": _text("spark_patches", path)} for path in found))

@@ -14,7 +14,7 @@ from ....module_utils._node.base import lockfile
 from ....module_utils._node.schema.json_values import Json
 from . import memory_budget, serve_args
 from .findings import Finding, Refusal
-from .settings import Settings
+from .settings import ModelSettings
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _SIZES = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
@@ -83,7 +83,7 @@ def _under_owners(given: dict[str, Any], owners: dict[str, Any]) -> dict[str, An
     return {name: value for name, value in given.items() if name not in chosen} | owners
 
 
-def _nodes_per_replica(preset: Preset, settings: Settings) -> int | None:
+def _nodes_per_replica(preset: Preset, settings: ModelSettings) -> int | None:
     """Return the largest group that the model runs on, unless the owner has chosen a group or a parallel size."""
     sized = any(str(settings.vllm_args.get(name) or 1) != "1" for name in _SIZES)
     if settings.nodes_per_replica or sized or not preset.most_nodes:
@@ -91,7 +91,7 @@ def _nodes_per_replica(preset: Preset, settings: Settings) -> int | None:
     return max(size for size in range(1, preset.most_nodes + 1) if not len(settings.members) % size)
 
 
-def _packages(preset: Preset, settings: Settings) -> list[str]:
+def _packages(preset: Preset, settings: ModelSettings) -> list[str]:
     """Add the preset's extras, unless an image, the owner's lock or the owner's own line for vllm decides."""
     decided = settings.vllm_lock or "vllm" in map(lockfile.name_of, settings.extra_packages)
     if not preset.extras or decided or settings.runtime != "venv":
@@ -106,7 +106,7 @@ def _refuse_near_miss(name: str) -> None:
         raise Refusal(f"spark_model is '{name}', and there is no such preset. Did you mean {similar[0]}?")
 
 
-def apply(settings: Settings) -> Settings:
+def apply(settings: ModelSettings) -> ModelSettings:
     """Put the preset that `spark_model` names under the owner's own settings."""
     preset = catalogue().get(settings.model.lower())
     if preset is None:
@@ -132,7 +132,7 @@ def apply(settings: Settings) -> Settings:
     )
 
 
-def findings(settings: Settings, config: Mapping[str, Any]) -> Iterator[Finding]:
+def findings(settings: ModelSettings, config: Mapping[str, Any]) -> Iterator[Finding]:
     """Yield what the preset or the model lacks here. `config` is the model's, if known."""
     named = catalogue().get(settings.preset or "")
     if named and settings.replica_size < named.fewest_nodes:

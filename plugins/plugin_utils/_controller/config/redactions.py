@@ -37,8 +37,8 @@ def of(settings: Settings, node: str) -> Redactions:
     downloads = secrets.downloads(settings) if is_head else secrets.proxies(settings)
     # Ray copies the workers' lines into the head's log.
     hosts = settings.names if is_head else [node]
-    env = [entry for view in settings.each for name in hosts for entry in secrets.env(view.on(name)).items()]
-    named = [*env, *downloads["env"].items(), *(entry for view in settings.each for entry in view.vllm_args.items())]
+    env = [entry for view in settings.models for name in hosts for entry in secrets.env(view.on(name)).items()]
+    named = [*env, *downloads["env"].items(), *(entry for view in settings.models for entry in view.vllm_args.items())]
     found = [settings.api_key, settings.alert_url, *(key.value for key in settings.api_keys.values())]
     found += [each for name, value in named for each in argument_secrets.values(name, value)]
     urls = []

@@ -3,10 +3,10 @@
 from ....module_utils._node.base.owners_env import MODEL_FILES
 from ....module_utils._node.schema.json_values import Json
 from . import presets
-from .settings import Settings
+from .settings import ModelSettings, Settings
 
 
-def env(settings: Settings) -> dict[str, str]:
+def env(settings: ModelSettings) -> dict[str, str]:
     """Return the variables of `spark_env` and of a recipe, without those that a preset of ours sets to that value."""
     preset = presets.catalogue().get(settings.preset or "")
     ours = [preset.env, *(form.get("env", {}) for form in preset.forms)] if preset else []
@@ -23,7 +23,7 @@ def downloads(settings: Settings, weights: bool = True) -> Json:
     A node that fetches no `weights` does not get the Hub's token.
     """
     given = {name: value for name, value in settings.download_env.items() if weights or name != "HF_TOKEN"}
-    in_envs = (view.on(settings.head.name).env.get("HF_TOKEN") for view in settings.each)
+    in_envs = (view.on(settings.head.name).env.get("HF_TOKEN") for view in settings.models)
     token = next(filter(None, (settings.hf_token, given.get("HF_TOKEN"), *in_envs)), None) if weights else None
     build_env = {"vllm": settings.vllm_source.get("env", {}), "triton": settings.triton_source.get("env", {})}
     return {

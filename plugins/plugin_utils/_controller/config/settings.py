@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sized
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ....module_utils._node.schema import slots
@@ -40,9 +40,9 @@ class Choice:
     unproved_after: list[str] | None  # the models that served before, until the swap has succeeded
 
 
-@dataclass(frozen=True)
-class Settings:
-    """One field for each `spark_` variable, without the prefix. `nodes` is in `spark_node` order."""
+@dataclass(frozen=True, kw_only=True)
+class SharedSettings:
+    """The `spark_` variables that hold for all models, without the prefix. `nodes` is in `spark_node` order."""
 
     nodes: tuple[Node, ...]
     skip_checks: list[str]
@@ -60,28 +60,15 @@ class Settings:
     nccl_archive_sha256: str | None
     nccl_make_args: dict[str, str]
     nccl_jobs: int | None
-    vllm_version: str
     vllm_lock: str | None
-    extra_packages: list[str]
     package_overrides: list[str]
     package_index: str | None
     package_extra_indexes: list[str]
-    model: str
-    models: dict[str, Any] | None
-    serve: list[str] | None
-    only: list[str]
-    model_revision: str
     model_store: str
     model_caches: list[str] | None
     hf_token: str | None
-    draft_model: str | None
-    model_files: dict[str, Any]
-    recipe: str | None
-    recipe_defaults: dict[str, Any]
     recipe_consent: bool
     recipe_mods: list[str]
-    runtime: str
-    image: str | None
     vllm_source: dict[str, Any]
     triton_source: dict[str, Any]
     source_jobs: int | None
@@ -90,9 +77,6 @@ class Settings:
     ray_port: int
     ray_object_store_mib: int
     ray_memory_threshold: float
-    executor: str
-    vllm_args: dict[str, Any]
-    env: dict[str, str | None]  # what all hosts share; see `on`
     api_address: str | None
     api_port: int
     api_key: str | None
@@ -100,12 +84,10 @@ class Settings:
     tls_certificate: str | None
     tls_key: str | None
     firewall: bool
-    nodes_per_replica: int | None
     engine_port: int
     start_timeout: int
     drain_timeout: int
     speed_margin: int
-    known_answer: dict[str, str]
     stage_only: bool
     lock_timeout: int
     watchdog: bool
@@ -125,22 +107,8 @@ class Settings:
     keep_models: bool
     update_firmware: bool
     reboot_timeout: int
-    # Not variables. They are filled in from the files and presets that the variables name.
-    names_executor: bool = False  # the inventory does, so a recipe's does not count
-    preset: str | None = None
-    has_presets_share: bool = False  # the share of the memory in `vllm_args` is not the owner's
-    scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
-    diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+    notes: tuple[Finding, ...] = ()  # what the plan has to say about the files and presets that the variables name
     refusals: tuple[str, ...] = ()  # why they cannot be used
-    notes: tuple[Finding, ...] = ()  # what the plan has to say about them
-    choice: Choice | None = None
-    # With spark_models, each model has settings of its own, in `views`. Only those have the other fields.
-    views: tuple[Settings, ...] = ()
-    name: str = ""
-    own_nodes: tuple[str, ...] = ()
-    aliases: tuple[str, ...] = ()
-    adapters: Mapping[str, str] = field(default_factory=dict)
-    serves: bool = True
 
     @property
     def head(self) -> Node:
@@ -156,39 +124,12 @@ class Settings:
         return self.names if self.api_address else [self.head.name]
 
     @property
-    def members(self) -> list[str]:
-        """Return the nodes that run the model."""
-        return [name for name in self.names if name in self.own_nodes or not self.own_nodes]
-
-    @property
     def store(self) -> str | None:
         """Return spark_model_store, unless it is the default."""
         return None if self.model_store == variables.declared()["spark_model_store"]["default"] else self.model_store
 
-    @property
-    def replica_size(self) -> int:
-        return min(self.nodes_per_replica or MAX_NODES, len(self.members))
-
-    @property
-    def each(self) -> tuple[Settings, ...]:
-        """Return the settings of each model."""
-        return self.views or (self,)
-
-    @property
-    def chosen(self) -> list[Settings]:
-        """Return the settings of the models that this run is about."""
-        return [view for view in self.each if view.name in self.only or not self.only]
-
-    def of(self, model: str) -> Settings:
-        """Return a model's settings, or the cluster's for a model that the inventory does not name."""
-        return next((view for view in self.views if view.name == model), self)
-
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)
-
-    def on(self, name: str) -> Settings:
-        """Return the settings with a host's own variables in `env`."""
-        return replace(self, env={**self.env, **own}) if (own := self.node(name).env) else self
 
     def waived(self, finding: Finding) -> Finding:
         """Return a failure as skipped if `spark_skip_checks` names it, or else with a note on how to skip it."""
@@ -197,6 +138,75 @@ class Settings:
         if finding.check in self.skip_checks:
             return replace(finding, status="skipped", remedy="")
         return replace(finding, remedy=f"{finding.remedy} (To waive this: spark_skip_checks: [{finding.check}].)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(SharedSettings):
+    """One model's settings: those of spark_model, or of an entry of spark_models."""
+
+    vllm_version: str
+    extra_packages: list[str]
+    model: str
+    model_revision: str
+    draft_model: str | None
+    model_files: dict[str, Any]
+    recipe: str | None
+    recipe_defaults: dict[str, Any]
+    runtime: str
+    image: str | None
+    executor: str
+    vllm_args: dict[str, Any]
+    env: dict[str, str | None]  # what all hosts share; see `on`
+    nodes_per_replica: int | None
+    known_answer: dict[str, str]
+    name: str = ""  # empty for spark_model
+    own_nodes: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    adapters: Mapping[str, str] = field(default_factory=dict)
+    serves: bool = True
+    names_executor: bool = False  # the inventory does, so a recipe's does not count
+    # These are filled in from the files and presets that the variables name.
+    preset: str | None = None
+    has_presets_share: bool = False  # the share of the memory in `vllm_args` is not the owner's
+    scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
+    diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+
+    @property
+    def members(self) -> list[str]:
+        """Return the nodes that run the model."""
+        return [name for name in self.names if name in self.own_nodes or not self.own_nodes]
+
+    @property
+    def replica_size(self) -> int:
+        return min(self.nodes_per_replica or MAX_NODES, len(self.members))
+
+    def on(self, name: str) -> ModelSettings:
+        """Return the settings with a host's own variables in `env`."""
+        return replace(self, env={**self.env, **own}) if (own := self.node(name).env) else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(SharedSettings):
+    """The whole cluster's settings."""
+
+    models: tuple[ModelSettings, ...]  # at least one
+    defaults: ModelSettings  # what the variables say outside of spark_models
+    entries: dict[str, Any] | None  # spark_models, as it is written
+    serve: list[str] | None
+    only: list[str]
+    choice: Choice | None = None
+
+    @property
+    def chosen(self) -> list[ModelSettings]:
+        """Return the models that this run is about."""
+        return [model for model in self.models if self.is_about(model.name)]
+
+    def is_about(self, model: str) -> bool:
+        return model in self.only or not self.only
+
+    def of(self, name: str) -> ModelSettings:
+        """Return a model's settings, or the defaults for a model that the inventory does not name."""
+        return next((model for model in self.models if model.name == name), self.defaults)
 
 
 def _nodes(hosts: Mapping[str, Mapping[str, Any]], problems: list[str]) -> tuple[Node, ...]:
@@ -293,10 +303,16 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
     own = {host: {key: value for key, value in env.items() if key not in shared} for host, env in envs.items()}
     nodes = tuple(replace(node, env=own[node.name], gpu_clock_limit=limits[node.name]) for node in nodes)
     names_executor = any(entries.get("spark_executor") for entries in hosts.values())
-    return Settings(nodes=nodes, env=shared, names_executor=names_executor, **values)
+    values |= {"nodes": nodes, "env": shared, "names_executor": names_executor, "entries": values.pop("models")}
+
+    def fields_of(kind: type) -> dict[str, Any]:
+        return {each.name: values[each.name] for each in fields(kind) if each.name in values}
+
+    defaults = ModelSettings(**fields_of(ModelSettings))
+    return Settings(**fields_of(Settings), models=(defaults,), defaults=defaults)
 
 
-def conflicts(settings: Settings) -> Iterator[Finding]:
+def conflicts(settings: ModelSettings) -> Iterator[Finding]:
     """Yield a failure for each combination of values that is not allowed."""
     count, size = len(settings.members), settings.nodes_per_replica
     if size and count % size:
@@ -320,7 +336,7 @@ def port_clashes(settings: Settings, numbers: Collection[int] = (0,)) -> Iterato
 
 
 def without_leaver(settings: Settings) -> Settings:
-    """Return the cluster that remove_node.yml leaves."""
+    """Return the cluster that remove_node.yml leaves. This comes before spark_models is read."""
     names = ", ".join(settings.names)
     if not settings.remove:
         raise Refusal(f"Say which node leaves: -e spark_remove=NODE, with one of {names}.")
@@ -331,7 +347,9 @@ def without_leaver(settings: Settings) -> Settings:
         )
     if len(settings.nodes) == 1:
         raise Refusal(f"{settings.remove} is the last node. To take gb10.cluster off it, run uninstall.yml.")
-    return replace(settings, nodes=tuple(node for node in settings.nodes if node.name != settings.remove))
+    nodes = tuple(node for node in settings.nodes if node.name != settings.remove)
+    defaults = replace(settings.defaults, nodes=nodes)
+    return replace(settings, nodes=nodes, models=(defaults,), defaults=defaults)
 
 
 def refuse_placeholders(settings: Settings) -> None:

@@ -66,7 +66,7 @@ def _concerned(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
         if settings.only:
             raise Refusal(f"A {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")
         return [seat for seat in seats if paused(seat) or any(node["state"]["running"] for node in seat.facts.values())]
-    chosen = [seat for seat in seats if seat.wanted and (seat.name in settings.only or not settings.only)]
+    chosen = [seat for seat in seats if seat.wanted and settings.is_about(seat.name)]
     if resting := [seat.name for seat in chosen if settings.only and not seat.settings.serves]:
         raise Refusal(f"{resting[0]} is not among the models that serve. `gb10 use` makes room for it and starts it.")
     return [seat for seat in chosen if seat.settings.serves]

@@ -81,7 +81,7 @@ def by_slot(releases: Needed) -> dict[str, NamedRelease]:
 def stage(settings: Settings, facts: AllFacts, locks: Locks, nodes: Sequence[str], releases: Needed) -> Rebuild:
     """Plan the jobs that build the releases on these nodes."""
     fabric, found = plan.planned_fabric(settings, facts, []), list[Finding]()
-    staging = Staging(settings, facts, fabric, builders=nodes)
+    staging = Staging(settings.defaults, facts, fabric, builders=nodes)
     for seat, release in releases:
         staging.of(seat).add_nccl(release)
         staging.of(seat).add_release(release, locks.tools)

@@ -8,7 +8,7 @@ from ....module_utils._node.schema import time_limits
 from ....module_utils._node.schema.facts import Facts
 from ..config import argument_secrets, memory_budget, secrets
 from ..config.findings import Finding
-from ..config.settings import Settings
+from ..config.settings import ModelSettings
 from . import templates
 from .network import ring
 from .network.fabric_plan import Fabric
@@ -28,7 +28,7 @@ def rdma_devices(name: str, fabric: Fabric, facts: Mapping[str, Facts]) -> list[
 
 
 def render(
-    settings: Settings,
+    settings: ModelSettings,
     name: str,
     replica: Sequence[str],
     fabric: Fabric,
@@ -58,13 +58,13 @@ def render(
     return dict(line.split("=", 1) for line in text.split("\n") if line)
 
 
-def without_owners(settings: Settings, env: Mapping[str, str]) -> dict[str, str]:
+def without_owners(settings: ModelSettings, env: Mapping[str, str]) -> dict[str, str]:
     """Add a preset's variables, and take out those that the owner sets or removes. The node adds the owner's."""
     merged, owners = {**env, **settings.env}, secrets.env(settings)
     return {name: value for name, value in merged.items() if value is not None and name not in owners}
 
 
-def findings(settings: Settings, fabric: Fabric, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+def findings(settings: ModelSettings, fabric: Fabric, facts: Mapping[str, Facts]) -> Iterator[Finding]:
     yield from argument_secrets.findings(settings)
     without = [name for name in settings.members if fabric.halves[name] and not rdma_devices(name, fabric, facts)]
     if without and (settings.replica_size > 1 or not settings.name):
@@ -92,7 +92,7 @@ def findings(settings: Settings, fabric: Fabric, facts: Mapping[str, Facts]) -> 
         yield Finding("serve", "warn", message, "Remove it unless the model needs it.")
 
 
-def replica_findings(settings: Settings, replica: Sequence[str], ray_fraction: float | None) -> Iterator[Finding]:
+def replica_findings(settings: ModelSettings, replica: Sequence[str], ray_fraction: float | None) -> Iterator[Finding]:
     """Yield what endangers a replica's ranks. `ray_fraction` is the model's share of memory, if Ray runs it."""
     envs = [settings.on(name).env for name in replica]
     differing = {name for env in envs for name in env if len({other.get(name, ...) for other in envs}) > 1}

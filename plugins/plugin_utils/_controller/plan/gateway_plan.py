@@ -34,7 +34,7 @@ def _routes(settings: Settings, seats: Sequence[Seat]) -> str:
     routes = [_route(seat) for seat in sorted(seats, key=lambda seat: (not seat.settings.serves, bool(seat.slot)))]
     keys = {MAIN_KEY: [route["name"] for route in routes]}
     for name, key in settings.api_keys.items():
-        keys[name] = models.allowed(settings, name) if key.models and settings.views else keys[MAIN_KEY]
+        keys[name] = models.allowed(settings, name) if key.models and settings.entries else keys[MAIN_KEY]
     return templates.render("gateway", "routes.json", models=routes, keys=keys)
 
 

@@ -8,7 +8,7 @@ from ....module_utils._node.base.memory_holders import shortage
 from ....module_utils._node.schema.facts import Facts, Host, is_in_use
 from ....module_utils._node.schema.json_values import Json
 from ..config.findings import Finding
-from ..config.settings import Settings
+from ..config.settings import Settings, SharedSettings
 
 CAPABILITY = "12.1"
 _CUDA = (13, 0)
@@ -19,7 +19,7 @@ def cuda_version(host: Host) -> str:
 
 
 def _needs_cuda(settings: Settings) -> bool:
-    return any(view.runtime == "venv" for view in settings.each)
+    return any(view.runtime == "venv" for view in settings.models)
 
 
 def _machine(settings: Settings, name: str, host: Host) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ def service(name: str, node: Facts, fraction: float) -> Iterator[Finding]:
         yield Finding("memory", "fail", message, remedy, name)
 
 
-def gpu_target(settings: Settings, host: Host) -> Json:
+def gpu_target(settings: SharedSettings, host: Host) -> Json:
     """Return what a node's release has to run on."""
     gpu = host["gpu"]
     return {

@@ -9,7 +9,7 @@ from ....module_utils._node.release.container.stage import lacks_ray
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import Json, digest
 from ..config.findings import Finding
-from ..config.settings import Settings
+from ..config.settings import ModelSettings
 
 _RAY_WITH_TOKENS = (2, 52)
 
@@ -24,11 +24,11 @@ class Image:
     made: Json | None  # what is known once a node has made it
 
 
-def wanted(settings: Settings) -> bool:
+def wanted(settings: ModelSettings) -> bool:
     return settings.runtime == "container"
 
 
-def name(settings: Settings, facts: Mapping[str, Facts], amend: Json) -> Image:
+def name(settings: ModelSettings, facts: Mapping[str, Facts], amend: Json) -> Image:
     head, given = facts[settings.head.name], settings.image or ""
     archive = head.get("docker", {}).get("archive")
     origin_id = f"pin-{digest([archive['sha256'] if archive else given, head['host']['arch']])}"
@@ -59,7 +59,7 @@ def version(image: Image) -> str:
     return str((image.made or {}).get("packages", {}).get("vllm") or f"from {image.origin['name']}")
 
 
-def findings(settings: Settings, facts: Mapping[str, Facts], image: Image, uses_ray: bool) -> Iterator[Finding]:
+def findings(settings: ModelSettings, facts: Mapping[str, Facts], image: Image, uses_ray: bool) -> Iterator[Finding]:
     if not settings.image:
         yield Finding("release", "fail", "spark_runtime is container, and no image is named.", "Set spark_image.")
     for node, found in facts.items():

@@ -78,7 +78,7 @@ def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelP
         lost = [name for name, node in facts.items() if _lost_history(slot, node)]
         return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
     staged = (model.release, model.model["path"])  # if one of these is missing, the run brings it before anything stops
-    found = [text for text in base.obstacles(list(facts)) if not any(f" {name} " in text for name in staged)]
+    found = base.obstacles(facts, excused=[name for name, each in base.entries.items() if each.get("lacks") in staged])
     found += [text for name, node in facts.items() for text in _unstaged(name, node, model)]
     return found + ["the fabric's addresses change"] * ("after_stop" in plan.fabric_timing.values())
 

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 import yaml
 
 from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
-from ....module_utils._node.schema import paths, slots
+from ....module_utils._node.schema import slots
 from ....module_utils._node.schema.facts import Setup
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.metrics_records import Panel
@@ -18,12 +17,6 @@ from ..config.settings import Settings
 from ..config.variables import COLLECTION
 from . import service_plan
 from .models.seating import Seat
-
-FILES: dict[str, tuple[Path, ...]] = {
-    "gb10-metrics": (paths.METRICS_SETTINGS,),
-    "gb10-prometheus": (paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES),
-    "gb10-alertmanager": (paths.ALERTMANAGER_SETTINGS,),
-}
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import ipaddress
 from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.facts import Disk, Facts, Gpu, Host, Interface, Network, Setup, Sources, State
 from ....module_utils._node.schema.hardware import MEMORY, PORT_OF, PORTS, rdma_name
-from ..config.settings import Node, Settings
+from ..config.settings import ModelSettings, Node, Settings
 from .network import cabling
 
 _LAN = "enP7s7"
@@ -97,12 +97,12 @@ def facts(settings: Settings) -> dict[str, Facts]:
             node["network"]["interfaces"][_LAN]["addresses"] = [f"{host}/24"]
     if (settings.nccl_archive or "").startswith("/"):
         found[settings.head.name]["sources"]["nccl_archive_sha256"] = "unknown"
-    if any((view.image or "").startswith("/") for view in settings.each):
+    if any((view.image or "").startswith("/") for view in settings.models):
         found[settings.head.name]["docker"] = {"archive": {"sha256": "unknown", "size": 0}}
     return found
 
 
-def knows_release(settings: Settings) -> bool:
+def knows_release(settings: ModelSettings) -> bool:
     """Tell whether such Sparks would give the release this id. It can depend on a file that only the head has."""
     if settings.runtime == "container":
         return not (settings.image or "").startswith("/")

@@ -11,7 +11,7 @@ from ....module_utils._node.schema.json_values import Json
 from ..config import model_extras, tls
 from ..config.findings import Finding, Refusal
 from ..config.lock_files import Locks
-from ..config.settings import Settings, port_clashes
+from ..config.settings import ModelSettings, Settings, SharedSettings, port_clashes
 from . import host_checks, image_plan, losses, monitoring_plan, setup_plan, transition
 from .losses import Loss
 from .models import model_plan, seating, sharing, store_plan, turns, weights
@@ -70,7 +70,7 @@ class Plan:
         return asdict(self)
 
 
-def _model_request(settings: Settings, concerns: Collection[str]) -> Json:
+def _model_request(settings: ModelSettings, concerns: Collection[str]) -> Json:
     archive = settings.nccl_archive or ""
     return {
         "vllm_version": settings.vllm_version,
@@ -82,7 +82,7 @@ def _model_request(settings: Settings, concerns: Collection[str]) -> Json:
 
 def request(settings: Settings, concerns: Collection[str]) -> Json:
     """Return what the nodes have to look at."""
-    models = {view.name: _model_request(view, concerns) for view in settings.each}
+    models = {view.name: _model_request(view, concerns) for view in settings.models}
     places: Json = {"store": settings.store, "caches": settings.model_caches}
     places |= {"api_address": settings.api_address} if settings.api_address and "gateway" in concerns else {}
     places |= {"monitoring_ports": monitoring_plan.ports(settings)} if {"monitoring", "firewall"} & {*concerns} else {}
@@ -107,7 +107,7 @@ def _url(address: str, port: int, tls: bool) -> str:
     return f"{'https' if tls else 'http'}://{address}:{port}/v1"
 
 
-def _own_address(settings: Settings, head: Network) -> str:
+def _own_address(settings: SharedSettings, head: Network) -> str:
     """Return the head's address for the controller: where its SSH connection arrived, if that is on the LAN."""
     address, lan = head["ssh_address"], fabric_plan.management(head)
     if not address or address.startswith("127.") or ":" in address or fabric_plan.on_fabric(head, address):
@@ -115,7 +115,7 @@ def _own_address(settings: Settings, head: Network) -> str:
     return address
 
 
-def url(settings: Settings, gateway: Network, port: int, tls: bool) -> str:
+def url(settings: SharedSettings, gateway: Network, port: int, tls: bool) -> str:
     """Return the API's present URL, from the network of a node with a gateway."""
     return _url(gateway["floating"]["address"] if "floating" in gateway else _own_address(settings, gateway), port, tls)
 
@@ -157,7 +157,7 @@ def _concern_findings(
 
 def named(finding: Finding, model: str) -> Finding:
     """Return a finding with the name of its model, if that has one."""
-    return replace(finding, message=f"{model}: {finding.message}") if model else finding
+    return replace(finding, message=f"{model}: {finding.message}", model=model) if model else finding
 
 
 def system_packages(node: Facts, has_gateway: bool) -> list[str]:
@@ -177,9 +177,9 @@ def make(
     seats = seating.seats(settings, {name: facts[name] for name in settings.names})
     prunable = weights.prunable(settings, {name: facts[name] for name in settings.names})
     facts = seating.together({name: facts[name] for name in settings.names}, seats)
-    found = [*(settings.notes if settings.views else ()), *host_checks.machines(settings, facts)]
+    found = [*settings.notes, *host_checks.machines(settings, facts)]
     fabric = planned_fabric(settings, facts, found)
-    staging, models = Staging(settings, facts, fabric), {}
+    staging, models = Staging(settings.defaults, facts, fabric), {}
     for seat in seats:
         if seat.wanted:
             model_planner = model_plan.Planner(settings, seat, fabric, staging, locks)

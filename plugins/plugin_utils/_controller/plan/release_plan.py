@@ -11,7 +11,7 @@ from ....module_utils._node.schema.json_values import Json, digest
 from ..config import variables
 from ..config.findings import Finding
 from ..config.lock_files import Locks
-from ..config.settings import Settings
+from ..config.settings import ModelSettings, SharedSettings
 from . import host_checks, source_plan
 from .host_checks import cuda_version
 
@@ -45,7 +45,7 @@ def _anonymous(url: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "", url)
 
 
-def _nccl(settings: Settings, head: Facts) -> Nccl:
+def _nccl(settings: SharedSettings, head: Facts) -> Nccl:
     archive = settings.nccl_archive
     if archive:
         checksum = settings.nccl_archive_sha256 or head["sources"]["nccl_archive_sha256"]
@@ -62,7 +62,7 @@ def _nccl(settings: Settings, head: Facts) -> Nccl:
     return Nccl(f"{label}-{digest([source_id, make_args, toolchain])}", f"nccl-{source_id}", origin, make_args)
 
 
-def name(settings: Settings, head: Facts, locks: Locks) -> Release:
+def name(settings: ModelSettings, head: Facts, locks: Locks) -> Release:
     version, host = settings.vllm_version, head["host"]
     shipped = locks.shipped.get(f"vllm-{version}-{host['arch']}-py{host['python']}.txt")
     indexes = [_anonymous(url) for url in settings.package_extra_indexes]
@@ -90,14 +90,14 @@ def name(settings: Settings, head: Facts, locks: Locks) -> Release:
     return Release(f"{label}-{digest(inputs)}", packages_id, lock, resolve, nccl, amend)
 
 
-def nccl_version(settings: Settings, release: Release) -> str | None:
+def nccl_version(settings: ModelSettings, release: Release) -> str | None:
     """Return the release's NCCL, if the inputs already tell."""
     if release.nccl:
         return None if settings.nccl_archive else settings.nccl_ref
     return lockfile.nccl_pin(release.lock or "")
 
 
-def findings(settings: Settings, release: Release) -> Iterator[Finding]:
+def findings(settings: ModelSettings, release: Release) -> Iterator[Finding]:
     yield from source_plan.findings(settings)
     archive = settings.nccl_archive if release.nccl else None
     if archive and archive.startswith("/") and release.nccl and not release.nccl.origin["sha256"]:

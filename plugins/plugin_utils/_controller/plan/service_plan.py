@@ -19,7 +19,7 @@ from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import digest
 from ....module_utils._node.schema.slots import Slot
 from ..config import argument_secrets, memory_budget, presets, secrets, serve_args
-from ..config.settings import Settings
+from ..config.settings import ModelSettings
 from . import compile_jobs, environment
 from .models.weights import described
 from .network import ring
@@ -32,7 +32,7 @@ _MEMORY_FRACTION = 0.75
 _RENDEZVOUS_PORTS = range(29600, 29900)
 
 
-def options(settings: Settings) -> dict[str, Any]:
+def options(settings: ModelSettings) -> dict[str, Any]:
     """Return the owner's serve options over ours, before the split and the ranks are known."""
     given = {name: value for name, value in settings.vllm_args.items() if value is not None}
     name = settings.model.rpartition("/")[2] if settings.model.startswith("/") else settings.model
@@ -40,18 +40,18 @@ def options(settings: Settings) -> dict[str, Any]:
     return {"served-model-name": name, **budget, **given}
 
 
-def served_as(settings: Settings) -> str:
+def served_as(settings: ModelSettings) -> str:
     names = options(settings)["served-model-name"]
     return str(names[0] if isinstance(names, list) else names)
 
 
-def groups(settings: Settings, wiring: Cabling) -> list[Sequence[str]]:
+def groups(settings: ModelSettings, wiring: Cabling) -> list[Sequence[str]]:
     """Return the nodes of each replica. They are neighbours, so in a ring each pair has a link of its own."""
     size, order = settings.replica_size, tuple(name for name in wiring.order if name in settings.members)
     return [order[first : first + size] for first in range(0, len(order), size)]
 
 
-def uses_ray(settings: Settings, wiring: Cabling, size: int) -> bool:
+def uses_ray(settings: ModelSettings, wiring: Cabling, size: int) -> bool:
     return settings.executor == "ray" and size > 1 and not ring.is_square(wiring, size)
 
 
@@ -59,7 +59,7 @@ def uses_ray(settings: Settings, wiring: Cabling, size: int) -> bool:
 class Replica:
     """The nodes that serve one copy of the model, in rank order."""
 
-    settings: Settings
+    settings: ModelSettings
     facts: Mapping[str, Facts]
     fabric: Fabric
     nodes: Sequence[str]

@@ -13,15 +13,16 @@ from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import Json, digest
 from ....module_utils._node.schema.slots import Slot
-from ....module_utils._node.schema.unit_names import MONITORING
+from ....module_utils._node.schema.unit_names import BY_NAME, MONITORING
 from ..config.findings import Finding
-from ..config.settings import Settings
+from ..config.settings import ModelSettings, Settings
 from . import gateway_plan, monitoring_plan, templates
 from .models.model_plan import ModelPlan
 from .models.seating import Seat
 from .network import firewall_plan, floating_plan
 
 CONCERNS = ("firewall", "gateway", "safeguards", "watchdog", "monitoring")
+_TEMPLATES_OF = {"address": "gateway"}  # a part that is not named after its role
 
 
 @dataclass
@@ -31,6 +32,7 @@ class NodeSetup:
     folders: list[dict[str, str]]  # to make, each with its `path`, `owner` and `mode`
     program: bool  # whether gb10-node has to be copied
     writes: dict[str, str] = field(default_factory=dict)  # the text of each file that differs, by its path
+    files: dict[str, list[str]] = field(default_factory=dict)  # the same paths, by the part that writes them
     starts: dict[str, str] = field(default_factory=dict)  # for each service, "started", "reloaded" or "restarted"
     removes: list[str] = field(default_factory=list)  # services that are no longer wanted here
     changes: list[str] = field(default_factory=list)  # the concerns that have anything to do
@@ -104,22 +106,21 @@ class Planner:
             # A gateway's helps to end a change that was cut off, wherever the model runs.
             takes_part = model.wanted and (rank or self._name in self._settings.gateways)
             self._watchdog(slot, seat.settings, bool(takes_part or node["state"]["deployment"]))
-            is_chosen = any(view.name == seat.name for view in self._settings.chosen)
-            if model.wanted and is_chosen and not takes_part and node["state"]["deployment"]:
+            if model.wanted and self._settings.is_about(seat.name) and not takes_part and node["state"]["deployment"]:
                 self._setup.settled_watchdogs.append(seat.slot)
 
     def _file(self, role: str, path: Path, **values: object) -> str:
         """Render a file from the role's template, plan to write it if it differs, and return the text."""
-        text = templates.render(role, path.name, **values)
-        return self._write(role, path, text)
+        return self._write(role, path, templates.render(_TEMPLATES_OF.get(role, role), path.name, **values))
 
     def _own_file(self, slot: Slot, role: str, path: Path, **values: object) -> str:
         """Do the same for a file that each model has."""
         return self._write(role, slot.own(path), templates.render(role, path.name, slot=slot, **values))
 
-    def _write(self, role: str, path: Path, text: str) -> str:
-        if self._has["files"].get(str(path)) != digest(text):
+    def _write(self, role: str, path: Path, text: str, in_any_case: bool = False) -> str:
+        if in_any_case or self._has["files"].get(str(path)) != digest(text):
             self._setup.writes[str(path)] = text
+            self._setup.files.setdefault(role, []).append(str(path))
             self._setup.changes.append(role)
         return text
 
@@ -139,12 +140,12 @@ class Planner:
             self._setup.changes.append(role)
 
     def _ranks(self, slot: Slot, units: Collection[str], unfinished: bool) -> None:
-        for unit in units:
-            text = self._own_file(slot, unit.replace("-", "_"), paths.UNITS / f"{unit}.service")
-            if unfinished:  # the watchdog may switch it before we have the lock
-                self._setup.writes[str(unit_file(slot.unit(unit)))] = text
+        for unit in units:  # in an unfinished change, the watchdog may switch them before we have the lock
+            role = unit.replace("-", "_")
+            text = templates.render(role, f"{unit}.service", slot=slot)
+            self._write(role, unit_file(slot.unit(unit)), text, in_any_case=unfinished)
 
-    def _drop_ins(self, slot: Slot, settings: Settings, units: Collection[str], planned: Collection[str]) -> None:
+    def _drop_ins(self, slot: Slot, settings: ModelSettings, units: Collection[str], planned: Collection[str]) -> None:
         """Report the variables that a drop-in sets in vain. A container gets none of a drop-in's but Ray's."""
         contained = settings.runtime == "container"
         for path, names in self._has["drop_ins"].items():
@@ -204,10 +205,10 @@ class Planner:
             return self._remove("gateway", "gb10-address")
         self._need(*ADDRESS_PACKAGES)
         on_fabric = any(cidr.startswith(f"{node['control_address']}/") for cidr in node["addresses"])
-        self._file("gateway", unit_file("gb10-address"), control_address=on_fabric and node["control_address"])
+        self._file("address", unit_file("gb10-address"), control_address=on_fabric and node["control_address"])
         place = {"address": address, "interface": floating_plan.interface(settings, network)}
         number, group = settings.node(self._name).number, floating_plan.MULTICAST_GROUP
-        self._file("gateway", paths.ADDRESS_SETTINGS, **place, number=number, group=group)
+        self._file("address", paths.ADDRESS_SETTINGS, **place, number=number, group=group)
         holders = floating_plan.holders(settings, self._facts)
         restart = str(paths.ADDRESS_SETTINGS) in self._setup.writes or not holders
         self._start("gateway", "gb10-address", restart)
@@ -215,7 +216,7 @@ class Planner:
             self._setup.starts["gb10-address"] = "reloaded"
         self._setup.elects = "gb10-address" in self._setup.starts or len(holders) > 1
 
-    def _watchdog(self, slot: Slot, settings: Settings, needed: bool) -> None:
+    def _watchdog(self, slot: Slot, settings: ModelSettings, needed: bool) -> None:
         if not settings.watchdog or not needed:
             if "gb10-watchdog" in self._has["present"]:
                 self._setup.idle_watchdogs.append(slot.name)
@@ -243,7 +244,7 @@ class Planner:
                 self._remove("monitoring", unit)
                 continue
             self._need(*MONITORING_PACKAGES.get(unit, ()))
-            files = (unit_file(unit), *monitoring_plan.FILES.get(unit, ()))
+            files = (unit_file(unit), *BY_NAME[unit].settings)
             for path in files:
                 self._file("monitoring", path, **values)
             self._start("monitoring", unit, restart=any(str(path) in self._setup.writes for path in files))

@@ -6,19 +6,19 @@ from ....module_utils._node.base import lockfile
 from ....module_utils._node.schema.facts import Host
 from ....module_utils._node.schema.json_values import Json, digest
 from ..config.findings import Finding
-from ..config.settings import Settings
+from ..config.settings import ModelSettings, SharedSettings
 from .host_checks import cuda_version
 
 _UPSTREAM = {"triton": "https://github.com/triton-lang/triton.git", "vllm": "https://github.com/vllm-project/vllm.git"}
 _ENV = {"triton": {}, "vllm": {"TORCH_CUDA_ARCH_LIST": "12.1a", "VLLM_TARGET_DEVICE": "cuda"}}
 
 
-def _wanted(settings: Settings) -> dict[str, Json]:
+def _wanted(settings: SharedSettings) -> dict[str, Json]:
     given = {"triton": settings.triton_source, "vllm": settings.vllm_source}
     return {name: source for name, source in given.items() if source}
 
 
-def builds(settings: Settings, host: Host) -> list[Json]:
+def builds(settings: SharedSettings, host: Host) -> list[Json]:
     """Return what the head has to build. Neither the other packages nor the number of jobs is in a build's `id`.
 
     The owner's variables are in it, but reach the job with the download credentials.
@@ -38,7 +38,7 @@ def builds(settings: Settings, host: Host) -> list[Json]:
     return planned
 
 
-def findings(settings: Settings) -> Iterator[Finding]:
+def findings(settings: ModelSettings) -> Iterator[Finding]:
     overridden = {lockfile.name_of(line) for line in settings.package_overrides}
     for name in _wanted(settings):
         variable = f"spark_{name}_source"

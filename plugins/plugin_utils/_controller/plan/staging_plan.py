@@ -18,7 +18,7 @@ from ....module_utils._node.schema.job_specs import (
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.transfer.caches import is_linked_kind
 from ..config.findings import Finding
-from ..config.settings import MAX_NODES, Settings
+from ..config.settings import MAX_NODES, ModelSettings
 from .image_plan import Image
 from .models import store_plan
 from .models.seating import Seat
@@ -37,7 +37,7 @@ _ABSENT = Stored(digest=None, intact=False, size=0, meta={})
 class Staging:
     """The jobs of each node, and the bytes that they will write by kind of folder."""
 
-    settings: Settings
+    settings: ModelSettings  # `of` gives the staging with another model's
     facts: Mapping[str, Facts]
     fabric: Fabric
     slot: str = ""  # of the model whose jobs are being added; a copy for another model shares the rest

@@ -11,7 +11,7 @@ from ....module_utils._node.schema.facts import Facts
 from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe
 from ..config.findings import Refusal
 from ..config.inventory import inventory_files, inventory_use, origins
-from ..config.settings import GROUP, Settings, check_size, load, without_leaver
+from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_leaver
 
 if TYPE_CHECKING:
     from ansible.inventory.manager import InventoryManager
@@ -38,7 +38,7 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
     return {str(name): origins.as_typed(name, evaluate(given[name]), hosts_file) for name in names}
 
 
-def _completed(settings: Settings, sources: Sequence[str]) -> Settings:
+def _completed(settings: ModelSettings, sources: Sequence[str]) -> ModelSettings:
     """Fill in one model's patches, recipe, preset and extra files, or note why they cannot be used."""
     try:
         settings = model_extras.apply(presets.apply(recipe.apply(owner_files.with_diffs(settings, sources), sources)))
@@ -55,12 +55,9 @@ def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removin
     A node that is being removed goes first, so that they are fitted to the nodes that stay.
     """
     settings = models.divided(choice.apply(without_leaver(load(hosts)) if removing else load(hosts), sources))
-    if not settings.views:
-        return _completed(settings, sources)
-    views = tuple(_completed(replace(view, notes=()), sources) for view in settings.views)
-    return replace(
-        settings, views=views, refusals=tuple(f"{view.name}: {each}" for view in views for each in view.refusals)
-    )
+    completed = tuple(_completed(model, sources) for model in settings.models)
+    refusals = tuple(f"{model.name}: " * bool(model.name) + each for model in completed for each in model.refusals)
+    return replace(settings, models=completed, refusals=refusals)
 
 
 def plannable(settings: Settings) -> Settings:

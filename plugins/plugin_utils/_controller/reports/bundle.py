@@ -30,9 +30,8 @@ def contents(report: Json, summary: str, checks: str, cases: Mapping[str, Json])
     yield "report.json", render({**report, "version": version})
     yield "checks.txt", checks + "\n"
     for node, case in cases.items():
-        yield from _of_node(node, node, case)
-        for model, own in case.get("models", {}).items():
-            yield from _of_node(node, f"{node}/models/{model}", own)
+        for model, own in case["models"].items():  # the first slot's case has the services that all models share
+            yield from _of_node(node, f"{node}/models/{model}" if model else node, own)
 
 
 def _of_node(node: str, folder: str, case: Json) -> Iterator[tuple[str, str]]:

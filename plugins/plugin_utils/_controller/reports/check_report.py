@@ -8,9 +8,9 @@ from netaddr import IPNetwork
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
-from ....module_utils._node.schema.slots import FIRST, Slot
+from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding, merged
-from ..config.settings import Settings
+from ..config.settings import Settings, SharedSettings
 from ..plan import host_checks, mending
 from ..plan.models import seating
 from ..plan.models.seating import Seat
@@ -83,7 +83,7 @@ def requests(settings: Settings, facts: Mapping[str, Facts], passive: bool = Fal
                 "files": settings.check_files,
                 "paths": paths[name],
                 "serving": not passive,
-                "models": [seat.slot for seat in seats if seat.slot],
+                "models": [seat.slot for seat in seats] or [""],
             },
             "probe": probe_report.requests(_on_its_nodes(probed[name]))[name] if name in probed else None,
             "probed_model": probed[name].slot if name in probed else "",
@@ -138,7 +138,7 @@ def _rank(slot: Slot, name: str, found: Json, passive: bool) -> Iterator[Finding
     yield from () if passive else _serving(slot, name, found["serving"])
 
 
-def _probe_decides(settings: Settings) -> bool:
+def _probe_decides(settings: SharedSettings) -> bool:
     return settings.fp8_fallback == "auto"
 
 
@@ -152,18 +152,19 @@ def _gpu(seat: Seat, answers: Answers, is_probed: bool) -> list[Finding]:
 
 
 def _examined(seat: Seat, answers: Answers) -> dict[str, Json]:
-    return {name: found["models"][seat.slot] if seat.slot else found for name, found in answers.examined.items()}
+    return {name: found["models"][seat.slot] for name, found in answers.examined.items()}
 
 
 def _health(seats: list[Seat], answers: Answers) -> Iterator[Finding]:
     """Yield each node's known faults, as the units of any model show them."""
     for name, examined in answers.examined.items():
-        found = [] if seats else list(health_checks.findings(FIRST, name, answers.facts[name], examined["health"]))
-        for seat in seats:
-            found += health_checks.findings(
-                Slot(seat.slot), name, seat.facts[name], _examined(seat, answers)[name]["health"]
-            )
-        found = list(dict.fromkeys(found))
+        facts = {"": answers.facts[name]} | {seat.slot: seat.facts[name] for seat in seats}
+        every = (
+            finding
+            for slot, seen in examined["models"].items()
+            for finding in health_checks.findings(Slot(slot), name, facts[slot], seen["health"])
+        )
+        found = list(dict.fromkeys(every))
         yield from [each for each in found if each.status != "ok"] or found
 
 

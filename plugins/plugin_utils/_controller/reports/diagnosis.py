@@ -9,7 +9,7 @@ from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
 from .. import explain
 from ..config.findings import Finding, merged
-from ..config.settings import Settings
+from ..config.settings import ModelSettings
 from ..plan.network import ring
 from ..rollout.leaving import if_gone
 from . import gateways, status_report, timeline
@@ -132,7 +132,7 @@ def _gateway_fault(node: str, replica: Json, cases: Cases) -> Fault:
 
 
 def _faults(
-    status: Json, settings: Settings, cases: Cases, silent: Mapping[str, str], failures: list[Json]
+    status: Json, settings: ModelSettings, cases: Cases, silent: Mapping[str, str], failures: list[Json]
 ) -> Iterator[Fault]:
     """Yield the cluster's present faults, starting with the one to act on."""
     replicas = [each for each in status["replicas"] if set(each["nodes"]) <= {*cases, *silent}]
@@ -186,7 +186,7 @@ def _undone(replica: Json, cases: Cases) -> Json | None:
     return {**(fault.as_json() if fault else _NO_FAULT), "release": release, "time": stamp(returned)}
 
 
-def make(settings: Settings, cases: Cases, silent: Mapping[str, str], checks: Json) -> Json:
+def make(settings: ModelSettings, cases: Cases, silent: Mapping[str, str], checks: Json) -> Json:
     status = status_report.make(settings, {name: case["status"] for name, case in cases.items()}, silent)
     failures = [finding for finding in checks["findings"] if finding["status"] == "fail"]
     fault = next(_faults(status, settings, cases, silent, failures), None)

@@ -16,10 +16,10 @@ _ABOUT_THE_MODEL = ("parallel", "split", "model_fit", "model")
 
 def judge(settings: Settings, config: Json, weight_bytes: int) -> Json:
     """Plan the model on the settings' nodes, and return what the plan says of it."""
-    facts = offline_facts.facts(settings)
+    facts, (model,) = offline_facts.facts(settings), settings.models
     described: Json = {
         "id": "unknown",
-        "name": settings.model,
+        "name": model.model,
         "commit": None,
         "files": {},
         "weight_bytes": weight_bytes,
@@ -28,7 +28,7 @@ def judge(settings: Settings, config: Json, weight_bytes: int) -> Json:
     made = plan.make(settings, facts, lock_files.read_locks(settings))
     found = [each for each in made.findings if each.check in _ABOUT_THE_MODEL]
     refusals = [str(settings.waived(each)) for each in found if each.status == "fail"]
-    chosen, options = made.first.split, service_plan.options(settings)
+    chosen, options = made.first.split, service_plan.options(model)
     is_split = not any(each.check in ("parallel", "split") for each in found)
     return {
         "nodes": len(settings.nodes),
@@ -37,7 +37,7 @@ def judge(settings: Settings, config: Json, weight_bytes: int) -> Json:
         "pipeline": chosen.pipeline if is_split else None,
         "replicas": len(made.first.replicas),
         "reason": chosen.reason if is_split else None,
-        "weights_on_a_node": round(split.weights_on_a_node(config, weight_bytes, settings.replica_size, options))
+        "weights_on_a_node": round(split.weights_on_a_node(config, weight_bytes, model.replica_size, options))
         if is_split
         else None,
         "budget_on_a_node": round(memory_budget.fraction(options) * MEMORY),

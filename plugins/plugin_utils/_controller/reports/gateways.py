@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._node.schema.json_values import Json
-from ..config.settings import Settings
+from ..config.settings import SharedSettings
 
 
 def _floating(nodes: Mapping[str, Json]) -> dict[str, Json]:
@@ -14,7 +14,7 @@ def holders(nodes: Mapping[str, Json]) -> list[str]:
     return [name for name, found in _floating(nodes).items() if found["is_here"]]
 
 
-def in_front(settings: Settings, nodes: Mapping[str, Json]) -> str:
+def in_front(settings: SharedSettings, nodes: Mapping[str, Json]) -> str:
     """Return the node whose gateway has the clients, or would get them."""
     return [*holders(nodes), *_floating(nodes), settings.head.name][0]
 

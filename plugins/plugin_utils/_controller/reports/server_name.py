@@ -11,7 +11,7 @@ from cryptography import x509
 
 from ..config import tls
 from ..config.findings import Finding, Refusal
-from ..config.settings import Settings
+from ..config.settings import Settings, SharedSettings
 
 _HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 
@@ -51,12 +51,12 @@ def _covers(certificate: x509.Certificate, host: str) -> bool:
     return host in addresses or bool({host.lower(), f"*.{host.lower().partition('.')[2]}"} & {*names})
 
 
-def _node_named(settings: Settings, host: str) -> str | None:
+def _node_named(settings: SharedSettings, host: str) -> str | None:
     """Return the node whose name in the inventory, or whose ansible_host, begins as this host name does."""
     return next((node.name for node in settings.nodes if _label(host) in map(_label, (node.name, node.host))), None)
 
 
-def _candidates(settings: Settings, certificate: x509.Certificate) -> list[str]:
+def _candidates(settings: SharedSettings, certificate: x509.Certificate) -> list[str]:
     """Return the host names that a certificate covers, the likeliest to lead to the gateway first."""
     head, (names, _) = settings.head, _names(certificate)
     known = [name for name in (head.host, head.name) if _covers(certificate, name)]
@@ -79,7 +79,7 @@ def _addresses(host: str) -> set[object]:
         return set()
 
 
-def host(settings: Settings, address: str, pem: str | None) -> str:
+def host(settings: SharedSettings, address: str, pem: str | None) -> str:
     """Return the gateway's address if clients accept the certificate there, and otherwise a name that it covers.
 
     Only a choice between several names asks this machine's resolver. Clients may know a name that it does not.
@@ -93,7 +93,7 @@ def host(settings: Settings, address: str, pem: str | None) -> str:
     return next((name for name in names if _addresses(name) & wanted), names[0])
 
 
-def url(settings: Settings, by_address: str, pem: str | None) -> str:
+def url(settings: SharedSettings, by_address: str, pem: str | None) -> str:
     """Return the API's URL for clients, from the one with the gateway's address."""
     address = urlsplit(by_address).netloc.rpartition(":")[0]
     return by_address.replace(f"//{address}:", f"//{host(settings, address, pem)}:", 1)

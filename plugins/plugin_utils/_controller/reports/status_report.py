@@ -1,6 +1,5 @@
 """What the nodes' states add up to. Pure."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._node.base.run_lock import watchdog_name
@@ -8,9 +7,8 @@ from ....module_utils._node.schema.hardware import PORTS
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.unit_names import UNITS
 from ....module_utils._node.schema.update_records import MAINTENANCE
-from ....module_utils._node.watchdog.judgement import COMPILING, QUEUED
 from ....module_utils._node.watchdog.places import UNIT as WATCHDOG
-from ..config.settings import Settings
+from ..config.settings import ModelSettings, SharedSettings
 from ..plan import plan, service_plan
 from ..plan.network import ring
 from ..rollout.leaving import if_gone
@@ -37,10 +35,10 @@ def _watchdog_says(node: Json, nodes: Mapping[str, Json]) -> Json | None:
     detail = found["detail"] or ""
     if found["state"] != "waiting":
         return {**found, "detail": in_the_past(detail)}
-    for name, other in nodes.items():
-        state = other["units"].get(WATCHDOG, {}).get("state", "not installed")
+    if (name := found.get("missing")) in nodes:
+        state = nodes[name]["units"].get(WATCHDOG, {}).get("state", "not installed")
         why = "cannot be reached by the lead's" if state == "active" else f"is {state}"
-        detail = re.sub(rf"(?<!\S){re.escape(name)} does not answer", f"the watchdog on {name} {why}", detail)
+        detail = detail.replace(f"{name} does not answer", f"the watchdog on {name} {why}")
     return {**found, "detail": detail}
 
 
@@ -71,9 +69,9 @@ def _state(members: list[str], nodes: Mapping[str, Json], routed: bool) -> tuple
         return "recovering", lead["detail"]
     if idle:
         return "down", ", ".join(f"{name} is {state}" for name, state in idle.items())
-    if lead and (lead["detail"] or "").startswith((COMPILING, QUEUED)):
+    if lead and lead.get("is_delayed"):
         return "busy" if lead["state"] == "serving" else "loading", lead["detail"]
-    if token["state"] == "down" and "/health" not in token["detail"]:
+    if token["state"] == "down" and not token.get("listens"):
         restarts = max((state["restarts"] for state in units.values()), default=0)
         return "loading", "no answer yet" + (f", after {restarts} restarts" if restarts else "")
     return token["state"], token["detail"]
@@ -88,7 +86,7 @@ def roce(moved: Mapping[str, Json]) -> Json | None:
     return {"halves": "one" if idle else "both" if moving else "none", "idle": idle, "bytes": dict(moved)}
 
 
-def _replicas(settings: Settings, nodes: Mapping[str, Json]) -> Iterator[Json]:
+def _replicas(settings: SharedSettings, nodes: Mapping[str, Json]) -> Iterator[Json]:
     groups: dict[str, list[str]] = {}
     for node in nodes.values():
         if node["deployment"] and (node["deployment"]["leads"] or node["deployment"]["nodes"][0] not in groups):
@@ -137,11 +135,14 @@ def cut_off(head: str, nodes: Mapping[str, Json]) -> str:
     return f"The last run was cut off. {told}" if told else ""
 
 
-def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) -> Iterator[str]:
+def silences(settings: SharedSettings, silent: Mapping[str, str]) -> list[str]:
+    return [f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}" for name, why in silent.items()]
+
+
+def node_notes(nodes: Mapping[str, Json]) -> Iterator[str]:
+    """Yield the notes that are about a node or the run, and so hold for every model."""
     runs = dict.fromkeys(node["run"] for node in nodes.values() if node["run"])
     yield from (f"A run is under way: {who}." for who in runs)
-    if ending := cut_off(settings.head.name, nodes):
-        yield ending
     yield from (fault for _, fault in gateways.faults(nodes))
     for name, node in nodes.items():
         yield from (f"{name}: {error}" for error in node["errors"])
@@ -150,11 +151,17 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
         for job, found in node["jobs"].items():
             if found["state"] == "running":
                 yield f"{name}: the {job} step is running: {found['step']}."
+        if node["deployment"] and (change := ring.moved(name, node)):
+            yield f"{change}. {ring.MOVED_FIX}"
+
+
+def _model_notes(settings: ModelSettings, nodes: Mapping[str, Json], replicas: list[Json]) -> Iterator[str]:
+    if ending := cut_off(settings.head.name, nodes):
+        yield ending
+    for name, node in nodes.items():
         if not (deployed := node["deployment"]):
             yield from [f"{name}: nothing is deployed. Run site.yml."] * (name in settings.members and settings.serves)
             continue
-        if change := ring.moved(name, node):
-            yield f"{change}. {ring.MOVED_FIX}"
         asked = settings.image if settings.runtime == "container" else settings.vllm_version
         if (has := deployed.get("image", deployed["version"])) != asked:
             yield f"The inventory asks for vLLM {asked}, and {has} is deployed."
@@ -175,14 +182,14 @@ def _notes(settings: Settings, nodes: Mapping[str, Json], replicas: list[Json]) 
             yield f"{replica['lead']}: tokens came without RDMA traffic, so NCCL uses TCP. Run `gb10 check`."
 
 
-def _url(settings: Settings, front: Json) -> str | None:
+def _url(settings: SharedSettings, front: Json) -> str | None:
     if not (gateway := front.get("gateway")) or not front["network"]:
         return None
     by_address = plan.url(settings, front["network"], gateway["port"], gateway["tls"])
     return server_name.url(settings, by_address, gateway.get("certificate"))
 
 
-def make(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
+def make(settings: ModelSettings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     """Make the status report from the `nodes` that answered and the errors of the `silent` ones."""
     concerned = {*settings.gateways, *settings.members, *(name for name, node in nodes.items() if node["deployment"])}
     nodes = {name: nodes[name] for name in settings.names if name in nodes and name in concerned}
@@ -211,10 +218,7 @@ def make(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str
         },
         "replicas": replicas,
         "notes": [
-            *(
-                f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}"
-                for name, why in silent.items()
-            ),
-            *dict.fromkeys(_notes(settings, nodes, replicas)),
+            *silences(settings, silent),
+            *dict.fromkeys([*node_notes(nodes), *_model_notes(settings, nodes, replicas)]),
         ],
     }

@@ -49,7 +49,7 @@ def require_all(playing: Collection[str], names: Collection[str]) -> None:
 
 def model_to_roll_back(settings: Settings) -> str:
     if len(settings.chosen) > 1:
-        names = ", ".join(view.name for view in settings.views)
+        names = ", ".join(view.name for view in settings.models)
         raise Refusal(f"Say which model returns, one of {names}: `gb10 rollback NAME`, or -e spark_only=NAME.")
     if not (view := settings.chosen[0]).serves:
         raise Refusal(f"{view.name} is not among the models that serve, and a rollback would start it. Use it first.")

@@ -11,7 +11,7 @@ from ....module_utils._node.schema.deployments import FromImage, Outline, origin
 from ....module_utils._node.schema.json_values import Json
 from ..config import presets
 from ..config.findings import bullets
-from ..config.settings import Settings
+from ..config.settings import ModelSettings
 from .leaving import if_gone
 
 UNTOUCHED: Json = {"ok": True, "text": ""}
@@ -110,7 +110,7 @@ def _aftermath(rollout: Rollout, ending: Ending) -> str:
     )
 
 
-def advice_after_rollback(after: Outline, settings: Settings) -> str:
+def advice_after_rollback(after: Outline, settings: ModelSettings) -> str:
     """Say how the inventory has to change for a rollback to last."""
     # Unless spark_vllm_version and spark_model alone decide what runs, editing them would not do.
     overruled = settings.runtime != "venv" or settings.recipe or settings.vllm_source or settings.vllm_lock
@@ -153,7 +153,7 @@ def of_staging(rollout: Rollout) -> Json:
     return _summary(rollout, before, [line]) | {"staged_only": True}
 
 
-def of_change(rollout: Rollout, read: Results, ending: Ending, settings: Settings) -> Json:
+def of_change(rollout: Rollout, read: Results, ending: Ending, settings: ModelSettings) -> Json:
     """Report a model's change. `read` has the survey that it began with."""
     (before, after), back, errors = _before_and_after(rollout), ending.back, ending.forward.errors()
     legs = [ending.forward, *(back.legs if back else ())]

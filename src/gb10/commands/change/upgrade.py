@@ -19,10 +19,10 @@ def command(
     from ... import inventory, run_playbook
 
     settings = inventory.load_reachable(target, planning=True)
-    named, reminder = settings.vllm_version, ""
+    named, reminder = settings.defaults.vllm_version, ""
     if to is not None:
         if own := [
-            view.name for view in settings.chosen if (settings.models or {}).get(view.name, {}).get("vllm_version")
+            view.name for view in settings.chosen if (settings.entries or {}).get(view.name, {}).get("vllm_version")
         ]:
             raise BadInput(
                 f"{own[0]} has a vllm_version of its own in spark_models. Change that, or name other models."
@@ -32,8 +32,8 @@ def command(
         if settings.vllm_source:
             raise BadInput("This vLLM is built from source, so --to cannot choose it. Change spark_vllm_source's ref.")
         target = target.setting(spark_vllm_version=to)
-        if (wanted := inventory.load(target).vllm_version) != named:
-            entries = " and ".join(settings.only) if settings.models else ""
+        if (wanted := inventory.load(target).defaults.vllm_version) != named:
+            entries = " and ".join(settings.only) if settings.entries else ""
             edit = f'vllm_version: "{wanted}"'
             edit = f"{edit} for {entries} in spark_models" if entries else f"spark_{edit}"
             reminder = (

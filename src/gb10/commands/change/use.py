@@ -42,7 +42,7 @@ def command(target: options.Target, names: tuple[str, ...], yes: bool, check: bo
     from ... import inventory, run_playbook
 
     settings, path = inventory.load_reachable(target, planning=True), choice.file(target.inventory)
-    known = [view.name for view in settings.views]
+    known = [view.name for view in settings.models]
     if not known or not path:
         raise BadInput("`gb10 use` chooses among the spark_models of an inventory file, and there are none.")
     if unknown := [name for name in names if name not in known]:
@@ -50,11 +50,11 @@ def command(target: options.Target, names: tuple[str, ...], yes: bool, check: bo
     earlier, serve = settings.choice, list(dict.fromkeys(names))
     instead_of = earlier.instead_of if earlier else settings.serve
     before = earlier.unproved_after if earlier else None
-    before = [view.name for view in settings.views if view.serves] if before is None else before
+    before = [view.name for view in settings.models if view.serves] if before is None else before
     with _recorded(path, choice.text(serve, instead_of, before), choice.text(serve, instead_of), check):
         inventory.load(target)
         if (
-            going := [v.name for v in settings.views if (v.serves or v.name in before) and v.name not in names]
+            going := [v.name for v in settings.models if (v.serves or v.name in before) and v.name not in names]
         ) and not check:
             run_playbook.confirmed(target, yes_or_no(f"This stops {', '.join(going)}."), yes)
         reminder = "" if check else f"The choice is in {path}, and `gb10 up` keeps it."

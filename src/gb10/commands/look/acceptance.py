@@ -1,5 +1,7 @@
 """`gb10 acceptance`."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import json
@@ -9,12 +11,15 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from ... import options
 from ...errors import BadInput, Interrupted
+
+if TYPE_CHECKING:
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
 
 
 def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, Any]]:
@@ -40,11 +45,13 @@ def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, 
         return code, {"lines": list(map(json.loads, printed))} if words[0] == "logs" else json.load(printed)
 
 
-def _other_loader(settings: Any, file: IO[str]) -> list[str]:
+def _other_loader(settings: Settings, file: IO[str]) -> list[str]:
     """Return the options that make all models load with instanttensor. Serve options may be secret, hence the file."""
-    if any(view.vllm_args.get("load-format") for view in settings.each):
+    if any(view.vllm_args.get("load-format") for view in settings.models):
         return []
-    file.write(f"spark_vllm_args: !unsafe {json.dumps(settings.vllm_args | {'load-format': 'instanttensor'})}\n")
+    file.write(
+        f"spark_vllm_args: !unsafe {json.dumps(settings.defaults.vllm_args | {'load-format': 'instanttensor'})}\n"
+    )
     file.flush()
     return [f"--extra-vars=@{file.name}"]
 

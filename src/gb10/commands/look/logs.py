@@ -40,12 +40,10 @@ def moment(text: str, now: datetime) -> float:
 
 
 def unit_name(given: str) -> str:
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.unit_names import SHOWN
+
     name = given.removesuffix(".service")
-    name = (
-        f"gb10-{name}"
-        if name in ("gateway", "router", "address", "watchdog", "metrics", "prometheus", "alertmanager")
-        else name
-    )
+    name = f"gb10-{name}" if f"gb10-{name}" in SHOWN else name
     if not re.fullmatch(rf"({'|'.join(_RANKS)})(-[\w-]+)?|gb10-[\w*.-]+", name):
         raise BadInput(f"--unit is '{given}'. The units are {', '.join(_RANKS)} and those named gb10-*.")
     return name

@@ -13,14 +13,16 @@ from ... import options
 from ...errors import Failure
 
 if TYPE_CHECKING:
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
+        Settings,
+    )
 
 _PAUSE_SECONDS = 5
 
 
 def _report(target: options.Target, settings: Settings) -> dict[str, Any]:
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings as limits
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import several
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 
     from ... import runner
 
@@ -38,7 +40,7 @@ def _report(target: options.Target, settings: Settings) -> dict[str, Any]:
             raise
     found = {name: result["found"] for name, result in results.items() if "found" in result}
     silent = {name: result.get("silent") or result["msg"] for name, result in results.items() if name not in found}
-    return several.status(settings, found, silent)
+    return merge_model_reports.status(settings, found, silent)
 
 
 @click.command("status", epilog="Example: gb10 status -i spark-pair")

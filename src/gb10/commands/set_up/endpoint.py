@@ -13,7 +13,10 @@ from ... import options
 from ...errors import BadInput, Failure
 
 if TYPE_CHECKING:
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
+        ModelSettings,
+        Settings,
+    )
 
 Json = dict[str, Any]
 
@@ -28,14 +31,14 @@ def _ask(target: options.Target, settings: Settings) -> dict[str, Json]:
         if event["event"] == "runner_on_ok":
             found.setdefault(event["event_data"]["host"], {}).update(event["event_data"]["res"])
 
-    gateways, names = settings.gateways, [view.name for view in settings.views]
-    hosts = ",".join(dict.fromkeys([*gateways, *(view.members[0] for view in settings.views)]))
+    gateways, names = settings.gateways, [view.name for view in settings.models]
+    hosts = ",".join(dict.fromkeys([*gateways, *(view.members[0] for view in settings.models)]))
     quiet = replace(target, verbose=0)  # Ansible's own output would hold the keys
     runner.play("_endpoint", quiet.setting(_gb10_gateways=gateways, _gb10_models=names), collect, [f"--limit={hosts}"])
     return found
 
 
-def _usable(settings: Settings, routed: list[str], key: str, model: str) -> tuple[list[str], Settings]:
+def _usable(settings: Settings, routed: list[str], key: str, model: str) -> tuple[list[str], ModelSettings]:
     """Return the names that a key can ask for now, and the model to describe."""
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models
 
@@ -61,14 +64,16 @@ def describe(target: options.Target, model: str = "", key_name: str | None = Non
     found = _ask(target, settings)
     if not (answers := [found[name] for name in settings.gateways if "api_key" in found.get(name, {})]):
         raise Failure(f"{', '.join(settings.gateways)} gave no endpoint. `gb10 status` says why.")
-    head = about = answers[0]
+    head = answers[0]
     if not (value := head["api_key"] if key == MAIN_KEY else head["named_keys"].get(key)):
         raise Failure(f"The key {key} has not been made yet. Run `gb10 up`.")
-    names = [str(head.get("model"))]
-    if settings.views:
+    if settings.entries:
         names, view = _usable(settings, head["routed"], key, model)
         known = found.get(view.members[0], {}).get("models", {}).get(view.name)
-        about = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
+        about: Json = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
+    else:  # only its deployment has the name under which spark_model serves
+        about = head["models"][""]
+        names = [about["model"]]
     for warning in server_name.ended(head["certificate"]):
         click.echo(f"Warning: {warning}", err=True)
     by_address = plan.url(settings, head["network"], head["port"], head["tls"])

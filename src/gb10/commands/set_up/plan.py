@@ -15,7 +15,10 @@ from ...errors import BadInput
 
 if TYPE_CHECKING:
     from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.facts import Host
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
+        ModelSettings,
+        Settings,
+    )
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.plan import Plan
 
 _ASSUMED = (
@@ -25,7 +28,7 @@ _ASSUMED = (
 )
 
 
-def _source(settings: Settings) -> str:
+def _source(settings: ModelSettings) -> str:
     return f"the image {settings.image}" if settings.runtime == "container" else f"vLLM {settings.vllm_version}"
 
 
@@ -54,7 +57,7 @@ def _as_json(settings: Settings, made: Plan, host: Host) -> dict[str, Any]:
         "release_assumes": {"arch": host["arch"], "python": host["python"], "cuda": host["nvcc"]},
         "assumed": True,
         "nodes": nodes,
-        **({"models": models} if settings.views else {}),
+        **({"models": models} if settings.entries else {}),
     }
 
 

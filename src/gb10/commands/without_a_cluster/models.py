@@ -42,7 +42,7 @@ def command(target: options.Target, nodes: int | None, as_json: bool) -> None:
 
     version = None
     if target.inventory:
-        settings = inventory.load(target)
+        settings = inventory.load(target).defaults
         nodes = nodes or len(settings.nodes)
         version = settings.vllm_version if settings.runtime == "venv" and not settings.vllm_source else None
     entries = [_entry(preset, nodes, version) for preset in presets.catalogue().values()]

@@ -10,12 +10,12 @@ from .....module_utils._node.schema.json_values import Json
 from .. import lock_files, memory_budget, owner_files, setting_rules
 from .. import variables as inventory
 from ..findings import Finding, Refusal, bullets
-from ..settings import Settings
+from ..settings import ModelSettings
 from . import layout, needs, scripts, variables
 from .reading import Recipe, read
 
 
-def apply(settings: Settings, sources: Iterable[str]) -> Settings:
+def apply(settings: ModelSettings, sources: Iterable[str]) -> ModelSettings:
     if not settings.recipe:
         return settings
     recipe = read(owner_files.locate("spark_recipe", settings.recipe, sources), settings.recipe_defaults)
@@ -34,7 +34,7 @@ def _tidy(name: str, value: Any, remedy: str) -> Any:
         raise ValueError(f"has a value that cannot be used. As a variable: {error} {remedy}") from None
 
 
-def _scripts(recipe: Recipe, settings: Settings, checkouts: list[Path]) -> tuple[Json, ...]:
+def _scripts(recipe: Recipe, settings: ModelSettings, checkouts: list[Path]) -> tuple[Json, ...]:
     listed = bullets([*recipe.mods, *(f"{hook.kind}: {hook.text}" for hook in recipe.hooks if hook.runs)])
     if not listed:
         return ()
@@ -48,7 +48,7 @@ def _scripts(recipe: Recipe, settings: Settings, checkouts: list[Path]) -> tuple
     return scripts.pack(recipe.path, recipe.mods, recipe.hooks, checkouts)
 
 
-def _image(recipe: Recipe, settings: Settings) -> str | None:
+def _image(recipe: Recipe, settings: ModelSettings) -> str | None:
     if settings.image or settings.runtime != "container":
         return settings.image
     if not recipe.container:
@@ -61,7 +61,7 @@ def _image(recipe: Recipe, settings: Settings) -> str | None:
     return recipe.image
 
 
-def _options(recipe: Recipe, settings: Settings, fitted: dict[str, Any], model: str) -> dict[str, Any]:
+def _options(recipe: Recipe, settings: ModelSettings, fitted: dict[str, Any], model: str) -> dict[str, Any]:
     """Return the recipe's options that the owner has not replaced. The owner's `x` also replaces `x.key`."""
     owners = set(settings.vllm_args)
     if owners & (budgets := {memory_budget.FRACTION, memory_budget.GIBIBYTES}):
@@ -75,7 +75,7 @@ def _options(recipe: Recipe, settings: Settings, fitted: dict[str, Any], model: 
     return {name: value for name, value in options.items() if (name, value) != ("tokenizer", model)}
 
 
-def _packages(settings: Settings, options: dict[str, Any]) -> list[str]:
+def _packages(settings: ModelSettings, options: dict[str, Any]) -> list[str]:
     """Return the extra packages with the recipe's loader, unless the lock has it: adding one means a new lock."""
     package = needs.loader(options)
     named = {lockfile.name_of(line) for line in settings.extra_packages}
@@ -90,7 +90,7 @@ def _packages(settings: Settings, options: dict[str, Any]) -> list[str]:
     return sorted([*settings.extra_packages, package])
 
 
-def _remarks(recipe: Recipe, settings: Settings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
+def _remarks(recipe: Recipe, settings: ModelSettings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
     yield from recipe.notes
     yield from needs.unmet(options, bool(settings.scripts))
     if unset:
@@ -104,7 +104,7 @@ def _remarks(recipe: Recipe, settings: Settings, options: dict[str, Any], unset:
         )
 
 
-def _filled(recipe: Recipe, settings: Settings, checkouts: list[Path]) -> Settings:
+def _filled(recipe: Recipe, settings: ModelSettings, checkouts: list[Path]) -> ModelSettings:
     settings = replace(settings, scripts=_scripts(recipe, settings, checkouts))
     model = _tidy("spark_model", recipe.model, "Set model in spark_recipe_defaults")
     fitted, findings = layout.sizes(recipe, settings)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..findings import Finding
-from ..settings import Settings
+from ..settings import ModelSettings
 from .reading import Recipe
 
 # Each size, and the names that recipes give its default.
@@ -18,7 +18,7 @@ _SIZES = {
 }
 
 
-def replicas(recipe: Recipe, settings: Settings) -> Settings:
+def replicas(recipe: Recipe, settings: ModelSettings) -> ModelSettings:
     """Run a recipe for fewer nodes than there are as several replicas, unless the owner chose a size."""
     count, most = len(settings.members), recipe.max_nodes
     if most and most < count and not settings.nodes_per_replica:
@@ -29,7 +29,7 @@ def replicas(recipe: Recipe, settings: Settings) -> Settings:
     return replace(settings, notes=(*settings.notes, *_misfits(recipe, settings)))
 
 
-def _misfits(recipe: Recipe, settings: Settings) -> Iterator[Finding]:
+def _misfits(recipe: Recipe, settings: ModelSettings) -> Iterator[Finding]:
     size, count = settings.replica_size, len(settings.members)
     if size < recipe.min_nodes:
         message = f"The recipe needs at least {recipe.min_nodes} nodes for one copy of the model, and has {size}."
@@ -40,7 +40,7 @@ def _misfits(recipe: Recipe, settings: Settings) -> Iterator[Finding]:
         yield Finding("recipe", "fail", message, "Lower spark_nodes_per_replica, or leave it out.")
 
 
-def sizes(recipe: Recipe, settings: Settings) -> tuple[dict[str, Any], list[Finding]]:
+def sizes(recipe: Recipe, settings: ModelSettings) -> tuple[dict[str, Any], list[Finding]]:
     """Return the recipe's options, without the sizes that neither fit nor come from the owner."""
     options = recipe.vllm_args
     asked = {name: value for name, value in {**options, **settings.vllm_args}.items() if name in _SIZES and value}

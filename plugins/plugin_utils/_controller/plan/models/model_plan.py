@@ -12,7 +12,7 @@ from .....module_utils._node.schema.slots import Slot
 from ...config import model_extras, presets
 from ...config.findings import Finding
 from ...config.lock_files import Locks
-from ...config.settings import Settings, conflicts
+from ...config.settings import ModelSettings, Settings, conflicts
 from .. import environment, host_checks, image_plan, release_plan, service_plan, transition
 from ..network import addressing, ring
 from ..network.fabric_plan import Fabric
@@ -49,7 +49,7 @@ class ModelPlan:
     serves: bool | None  # now
 
 
-def _with_its_executor(seat: Seat) -> Settings:
+def _with_its_executor(seat: Seat) -> ModelSettings:
     """Keep the executor with which a model is deployed, if only its recipe asks for the other."""
     settings = seat.settings
     image = settings.image if settings.runtime == "container" else None
@@ -212,7 +212,7 @@ class Planner:
         derived = sharing.derived(self._cluster, settings, self._memory, weights, partial(self._suits, split))
         kept = next((document.get("derived", {}) for document in self._seat.documents), derived)
         kept = sharing.still_derived(settings, kept)
-        if len(self._cluster.views) < 2:  # without the router, the engine itself has to know its names
+        if len(self._cluster.models) < 2:  # without the router, the engine itself has to know its names
             kept = {key: value for key, value in kept.items() if key != sharing.NAMES}
             kept |= {key: value for key, value in derived.items() if key == sharing.NAMES}
         goes_on = settings.serves and transition.runs(self._facts)
@@ -224,7 +224,7 @@ class Planner:
 
     def plan(self, concerns: Collection[str]) -> ModelPlan:
         settings, split = self._settings, self._split()
-        if any(view.name == settings.name for view in self._cluster.chosen):
+        if self._cluster.is_about(settings.name):
             self.findings += self._stage(concerns)
         if "service" in concerns:
             self.findings += self._service_findings()

@@ -13,7 +13,7 @@ from .....module_utils._node.schema.deployments import ModelLabel
 from .....module_utils._node.schema.facts import Facts, State
 from .....module_utils._node.schema.json_values import Json
 from .....module_utils._node.schema.step_records import HasHistory
-from ...config.settings import Settings
+from ...config.settings import ModelSettings, Settings
 
 AllFacts = Mapping[str, Facts]
 _BARE: Json = {"running": [], "enabled": [], "foreign_units": [], "history": []}
@@ -25,7 +25,7 @@ class Seat:
     name: str  # empty for spark_model
     slot: str
     number: int
-    settings: Settings
+    settings: ModelSettings
     facts: AllFacts
     wanted: bool = True  # False for a model that has left the inventory
 
@@ -77,14 +77,16 @@ def _occupied(facts: AllFacts) -> list[str]:
 
 def _heir(settings: Settings, facts: AllFacts) -> str | None:
     """Return the model that has the first slot. What spark_model has deployed there goes on without a restart."""
-    if not settings.views:
-        return ""
+    if not settings.entries:
+        return ""  # spark_model takes the first slot over from any other
     label, occupied = _label(facts, slots.FIRST.name), _occupied(facts)
-    if label and label["name"] in (view.name for view in settings.views):
+    if label and label["name"] in (view.name for view in settings.models):
         return label["name"]
     document = next((found for node in facts.values() if (found := node["state"]["deployment"])), None)
-    free = [view for view in settings.views if slots.called_after(view.name) not in occupied]
-    same = [view for view in free if document and (view.model == document["model"]["name"] or len(settings.views) == 1)]
+    free = [view for view in settings.models if slots.called_after(view.name) not in occupied]
+    same = [
+        view for view in free if document and (view.model == document["model"]["name"] or len(settings.models) == 1)
+    ]
     same.sort(key=lambda view: (not view.serves, not document or view.members != document["cluster"]))
     return same[0].name if same else None
 
@@ -92,13 +94,13 @@ def _heir(settings: Settings, facts: AllFacts) -> str | None:
 def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
     """Return a seat for each model of the inventory, and then for each that only the nodes still have."""
     heir = _heir(settings, facts)
-    given = {slots.FIRST.name if view.name == heir else slots.called_after(view.name): view for view in settings.each}
+    given = {slots.FIRST.name if view.name == heir else slots.called_after(view.name): view for view in settings.models}
     labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
     numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST.name: 0}
     found = []
     for slot, label in labels.items():
         numbers.setdefault(slot, next(number for number in itertools.count(1) if number not in numbers.values()))
-        view, number = given.get(slot, settings), numbers[slot]
+        view, number = given.get(slot, settings.defaults), numbers[slot]
         name = view.name if slot in given else label["name"] if label else slot
         ports: Json = {
             key: slots.port(getattr(view, key), number) for key in ("engine_port", "ray_port", "watchdog_port")

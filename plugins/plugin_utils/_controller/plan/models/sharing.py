@@ -7,7 +7,7 @@ from .....module_utils._node.schema.facts import Facts
 from .....module_utils._node.schema.json_values import Json
 from ...config import memory_budget, presets
 from ...config.findings import Finding
-from ...config.settings import Settings
+from ...config.settings import ModelSettings, Settings
 from .. import service_plan
 
 NAMES, CACHE, SHARE = "served-model-name", "kv-cache-memory-bytes", memory_budget.FRACTION
@@ -19,12 +19,12 @@ _GIB, _STEP = 2**30, 2**26
 _BESIDE_THE_CACHE = 6 * _GIB  # for activations, CUDA graphs and the CUDA context
 
 
-def share(view: Settings) -> float:
+def share(view: ModelSettings) -> float:
     return memory_budget.fraction(service_plan.options(view))
 
 
 def _shares(settings: Settings, node: str) -> dict[str, float]:
-    return {view.name: share(view) for view in settings.views if view.serves and node in view.members}
+    return {view.name: share(view) for view in settings.models if view.serves and node in view.members}
 
 
 def _total(shares: Mapping[str, float]) -> float:
@@ -54,22 +54,22 @@ def findings(settings: Settings, facts: Mapping[str, Facts], planned: Mapping[st
             yield Finding("shares", "warn", _sum_in_words(taken, memory), remedy, name)
 
 
-def other_names(view: Settings) -> list[str]:
+def other_names(view: ModelSettings) -> list[str]:
     """Return the names that the model would have as spark_model."""
     names = service_plan.options(view)[NAMES]
     return list(map(str, names if isinstance(names, list) else [names]))
 
 
-def _takes_a_bound(view: Settings) -> bool:
+def _takes_a_bound(view: ModelSettings) -> bool:
     is_old = view.runtime == "venv" and not view.vllm_source and presets.version_numbers(view.vllm_version) < (0, 11)
     return not is_old and not view.vllm_args.keys() & {CACHE, "num-gpu-blocks-override"}
 
 
-def _has_default_share(view: Settings) -> bool:
+def _has_default_share(view: ModelSettings) -> bool:
     return view.has_presets_share or not memory_budget.fraction(view.vllm_args)
 
 
-def _excess(settings: Settings, view: Settings) -> float:
+def _excess(settings: Settings, view: ModelSettings) -> float:
     """Return how much a model has to give up for its neighbours, on the nodes where it is the largest."""
     on_nodes = (_shares(settings, node) for node in view.members)
     led = (_total(each) for each in on_nodes if len(each) > 1 and max(each, key=each.__getitem__) == view.name)
@@ -77,7 +77,7 @@ def _excess(settings: Settings, view: Settings) -> float:
 
 
 def derived(
-    settings: Settings, view: Settings, memory: int, weights: float | None, suits: Callable[[Json], bool]
+    settings: Settings, view: ModelSettings, memory: int, weights: float | None, suits: Callable[[Json], bool]
 ) -> Json:
     """Return a named model's own serve options. `weights` is what one node holds of them, if that is known.
 
@@ -88,7 +88,7 @@ def derived(
     if not view.name:
         return {}
     names: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
-    others = (other for other in settings.views if other.serves and other.name != view.name)
+    others = (other for other in settings.models if other.serves and other.name != view.name)
     is_bounded = _takes_a_bound(view) and any({*other.members} & {*view.members} for other in others)
 
     def room(fraction: float) -> float:
@@ -106,13 +106,13 @@ def derived(
     return names | cache(share(view))
 
 
-def still_derived(view: Settings, earlier: Json) -> Json:
+def still_derived(view: ModelSettings, earlier: Json) -> Json:
     """Return the options that a running model got from its neighbours, without those that the owner has set since."""
     is_owners = {CACHE: CACHE in view.vllm_args, SHARE: not _has_default_share(view)}
     return {name: value for name, value in earlier.items() if not is_owners.get(name)}
 
 
-def put_off(view: Settings, kept: Json, wanted: Json) -> Iterator[str]:
+def put_off(view: ModelSettings, kept: Json, wanted: Json) -> Iterator[str]:
     """Say what a running model that keeps its derived options does not yet do for its neighbours."""
     now, later = (options.get(SHARE, share(view)) for options in (kept, wanted))
     if CACHE in wanted and CACHE not in kept:

@@ -34,7 +34,7 @@ def _described(settings: Settings, seat: Seat, model: ModelPlan | None) -> swap.
         title=seat.title,
         watchdog_port=seat.settings.watchdog_port,
         in_inventory=seat.wanted,
-        is_chosen=seat.name in settings.only or not settings.only,
+        is_chosen=settings.is_about(seat.name),
         should_serve=seat.wanted and seat.settings.serves,
         nodes_now=_nodes_now(seat),
         nodes_deployed=[name for name, node in seat.facts.items() if node["state"]["deployment"]],

@@ -50,7 +50,7 @@ def findings(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric) -> 
     if fabric.cabling.topology != "ring":
         return
     straight = [link for link in fabric.cabling.links if not cabling.is_crossed(link)]
-    if straight and any(view.replica_size > 1 for view in settings.each):
+    if straight and any(view.replica_size > 1 for view in settings.models):
         cables = "; ".join(" to ".join(f"{node} port {port}" for node, port in link.items()) for link in straight)
         yield Finding(
             "ring",
@@ -65,7 +65,7 @@ def findings(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric) -> 
         and found.get("leased")
         and control.address != (facts[name]["state"]["deployment"] or {}).get("addresses", {}).get(name)
     ]
-    if leased and any(view.replica_size > 1 for view in settings.each):
+    if leased and any(view.replica_size > 1 for view in settings.models):
         message = "The nodes of a ring meet at their LAN addresses, and serving stops when DHCP changes one."
         yield Finding("addresses", "warn", message, f"In your router, reserve {', '.join(leased)}.")
 

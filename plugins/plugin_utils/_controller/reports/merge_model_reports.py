@@ -1,7 +1,6 @@
-"""Join the reports on each model of spark_models into the cluster's. Pure.
+"""Merge the reports on each model into the cluster's. Pure.
 
-A node answers for its first slot, and under `models` for each model by name. Each report is made as for a cluster that
-has that model alone. With spark_model there is nothing to join.
+A node answers under `models` for each model by name. With spark_model, that model's report is the cluster's.
 """
 
 import textwrap
@@ -9,8 +8,7 @@ from collections.abc import Mapping
 
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
-from ..config.settings import Settings
-from ..rollout.leaving import if_gone
+from ..config.settings import ModelSettings, Settings
 from . import diagnosis, status_report
 
 STANDBY = "standby"  # the state of a model outside spark_serve
@@ -18,7 +16,7 @@ STANDBY = "standby"  # the state of a model outside spark_serve
 
 def answers_on(model: str, answers: Mapping[str, Json]) -> dict[str, Json]:
     """Return each node's answer about one model."""
-    return {node: answer["models"][model] if model else answer for node, answer in answers.items()}
+    return {node: answer["models"][model] for node, answer in answers.items()}
 
 
 def _strays(nodes: Mapping[str, Json]) -> list[str]:
@@ -26,7 +24,7 @@ def _strays(nodes: Mapping[str, Json]) -> list[str]:
     return [f"{other} is deployed, and is not in the inventory. site.yml replaces or removes it." for other in others]
 
 
-def _resting(view: Settings, report: Json) -> Json:
+def _resting(view: ModelSettings, report: Json) -> Json:
     """Count a model that is not to serve as well, unless it runs all the same."""
     if view.serves:
         return report
@@ -48,7 +46,8 @@ def _node(name: str, reports: Mapping[str, Json], found: Json) -> Json:
         units |= {
             slot.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] != STANDBY
         }
-    first = next(iter(running.values()), None) or status_report.describe_node(found | {"deployment": None})
+    any_model = next(iter(found["models"].values()))
+    first = next(iter(running.values()), None) or status_report.describe_node(any_model | {"deployment": None})
     return first | {"units": units, "models": list(running)}
 
 
@@ -58,15 +57,10 @@ def _joined(
     states = {report["state"] for report in reports.values()} - {STANDBY} or {"stopped"}
     state = states.pop() if len(states) == 1 else "degraded" if states & {"serving", "degraded"} else "down"
     state = "degraded" if state == "serving" and (silent or not all(each["ok"] for each in reports.values())) else state
-    # A note that begins with a node's name, or with the run, is the same for every model.
-    common = ("A run is", *(f"{name}{sign}" for name in settings.names for sign in (" ", ": the ", ": /", "'s")))
-    shared = [note for report in reports.values() for note in report["notes"] if note.startswith(common)]
-    notes = [
-        f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}" for name, why in silent.items()
-    ]
-    notes += shared + [
-        f"{model}: {note}" for model, each in reports.items() for note in each["notes"] if note not in shared
-    ]
+    notes = status_report.silences(settings, silent)
+    shared = {*notes, *(note for model in reports for note in status_report.node_notes(answers_on(model, nodes)))}
+    notes += [note for report in reports.values() for note in report["notes"] if note in shared]
+    notes += [f"{model}: {note}" for model, each in reports.items() for note in each["notes"] if note not in shared]
     notes += _strays(nodes)
     first = min(reports.items(), key=lambda entry: entry[1]["state"] != "serving")
     return {
@@ -98,35 +92,31 @@ def _with_versions(report: Json, nodes: Mapping[str, Json]) -> Json:
 
 def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     """Make the status report on the chosen models."""
-    if not settings.views:
-        report = status_report.make(settings, nodes, silent)
-        return _with_versions(report | {"notes": report["notes"] + _strays(nodes)}, nodes)
     reports = {
         view.name: _resting(view, status_report.make(view, answers_on(view.name, nodes), silent))
         for view in settings.chosen
     }
+    if only := reports.get(""):
+        return _with_versions(only | {"notes": only["notes"] + _strays(nodes)}, nodes)
     concerned = {name for report in reports.values() for name in report["nodes"]}
     missed = {name: why for name, why in silent.items() if name in concerned or not settings.only}
     return _with_versions(_joined(settings, reports, nodes, missed), nodes)
 
 
 def _statuses(case: Json) -> Json:
-    return {**case["status"], "models": {name: each["status"] for name, each in case["models"].items()}}
+    return {"models": {name: each["status"] for name, each in case["models"].items()}}
 
 
 def doctor(settings: Settings, cases: Mapping[str, Json], silent: Mapping[str, str], checks: Json) -> tuple[Json, str]:
     """Return the doctor's report and its text. Its top is the verdict on the first model that is in trouble."""
-    if not settings.views:
-        report = diagnosis.make(settings, cases, silent, checks)
+    if not settings.entries:
+        report = diagnosis.make(settings.of(""), answers_on("", cases), silent, checks)
         return report, diagnosis.text(report)
     reports = {}
     for view in [view for view in settings.chosen if view.serves] or settings.chosen:
         nodes = {*settings.gateways, *view.members}
-        others = tuple(f"{other.name}: " for other in settings.views if other.name != view.name)
         findings = [
-            each
-            for each in checks["findings"]
-            if each["node"] in (None, *nodes) and not each["message"].startswith(others)
+            each for each in checks["findings"] if each["node"] in (None, *nodes) and each["model"] in ("", view.name)
         ]
         seen = {name: case for name, case in answers_on(view.name, cases).items() if name in nodes}
         reports[view.name] = diagnosis.make(
