@@ -11,8 +11,7 @@ from .owner import Owner
 
 # The tasks at which tests step in. Ansible names a task when its first node has finished it.
 TASKS = {
-    "lock": "Lock the first node",
-    "locked": "Lock the other nodes",
+    "lock": "Keep other runs out",
     "stage": "Start installing the release",
     "survey": "Compare what runs",
     "plan the change": "Decide which nodes change together",

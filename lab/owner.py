@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 
 import yaml
 
-from . import shortcuts
 from .cluster import Lab
 from .host import LabError
 
@@ -40,7 +39,7 @@ def eventually(condition: Callable[[], _T], seconds: float = 60) -> _T:
 def environment() -> dict[str, str]:
     """Return the variables for an owner's program, without those of a Molecule run around it."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
-    return kept | shortcuts.controller_environment()
+    return kept
 
 
 @dataclass(frozen=True)

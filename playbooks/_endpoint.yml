@@ -12,8 +12,9 @@
         tasks_from: route
 
     - name: Read the endpoint
-      gb10.cluster._endpoint:
-        models: "{{ _gb10_models }}"
+      gb10.cluster._node:
+        call: endpoint.read
+        names: "{{ _gb10_models }}"
         has_gateway: "{{ inventory_hostname in _gb10_gateways }}"
       # Of several gateways, any one will do.
       register: _gb10_read

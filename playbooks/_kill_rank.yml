@@ -12,6 +12,7 @@
         tasks_from: route
 
     - name: Kill the processes of this node's last unit
-      gb10.cluster._deployment:
+      gb10.cluster._node:
+        call: step.take
         step: kill
         request: {}

@@ -26,10 +26,12 @@
           when: _gb10_prune | length > 0
 
         - name: Read each node
-          gb10.cluster._observe:
+          gb10.cluster._node:
+            call: read.facts
             request: "{{ _preflight_inventory.request }}"
             downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname) }}"
             owners_env: "{{ _preflight_inventory.settings | gb10.cluster._owners_envs(inventory_hostname) }}"
+            keys: "{{ _preflight_inventory.settings | gb10.cluster._inventory_keys }}"
             is_head: "{{ inventory_hostname == _preflight_inventory.head }}"
           ignore_unreachable: true
           register: _weights_observed
@@ -43,8 +45,8 @@
           register: _weights_listed
 
         - name: Delete the others
-          gb10.cluster._weights:
-            action: prune
+          gb10.cluster._node:
+            call: weights.prune
             folders: "{{ _weights_listed.going }}"
           throttle: 1  # the nodes may share one store
           when: _weights_listed.going | length > 0

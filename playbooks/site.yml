@@ -1,5 +1,4 @@
 ---
-# `gb10` shows each node's progress by _gb10_phase. A task without one goes on with the phase before it.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
@@ -9,190 +8,87 @@
   become: true
   gather_facts: false
   any_errors_fatal: true
+  vars:
+    # The order of all work. `gb10` shows each node's progress by the phase, which lasts until the next one is named.
+    _gb10_order:
+      - {work: consent, role: node_base, tasks: consent}
+      - {work: lock, role: node_base, tasks: lock}
+      - {work: prepare, role: node_base, tasks: prepare, phase: Prepare}
+      - {work: firewall, role: firewall, tasks: apply, phase: Prepare}
+      - {work: stop_for_fabric, role: qsfp_network, tasks: stop_models}
+      - {work: fabric, role: qsfp_network, tasks: apply, phase: Fabric}
+      - {work: ping, role: qsfp_network, tasks: ping, phase: Fabric}
+      - {work: store, role: model, tasks: move, phase: Stage}
+      - {work: nccl, role: nccl, tasks: start, phase: Stage}
+      - {work: release, role: vllm_env, tasks: start, phase: Stage}
+      - {work: model, role: model, tasks: start, phase: Stage}
+      - {work: staging, role: node_base, tasks: await_staging, phase: Stage}
+      - {work: keys, role: node_base, tasks: credentials, phase: Services}
+      - {work: ray_head, role: ray_head, tasks: unit, phase: Services}
+      - {work: ray_worker, role: ray_worker, tasks: unit, phase: Services}
+      - {work: vllm_serve, role: vllm_serve, tasks: unit, phase: Services}
+      - {work: gateway, role: gateway, tasks: apply, phase: Services}
+      - {work: gateway_settings, role: gateway, tasks: configure, phase: Services}
+      - {work: safeguards, role: safeguards, tasks: apply, phase: Services}
+      - {work: watchdog, role: watchdog, tasks: apply, phase: Services}
+      - {work: monitoring, role: monitoring, tasks: apply, phase: Services}
+      # Where nothing has served yet, the services are set up while the nodes download and build.
+      - {work: first_staging, role: node_base, tasks: await_staging, phase: Stage}
+      - {work: rollout, role: rollout, tasks: main}
+      - {work: firewall_cleanup, role: firewall, tasks: settle}
+      - {work: gateway_cleanup, role: gateway, tasks: settle}
+      - {work: address, role: gateway, tasks: address}
+      - {work: watchdog_cleanup, role: watchdog, tasks: settle}
   tasks:
-    - name: See which parts the tags select
-      gb10.cluster._selection:
+    - name: Offer the parts' tags to --list-tags
+      ansible.builtin.meta: noop
+      tags: [never, fabric, firewall, gateway, model, monitoring, nccl, qsfp_network, release, safeguards, service, vllm_env, vllm_serve, watchdog]
+
+    - name: Check the inventory, and see which parts the tags select
+      gb10.cluster._inventory:
+        removing: "{{ _gb10_removing | default(false) }}"
+        by_tags: true
+      vars: {_gb10_phase: Check}
       run_once: true  # noqa: run-once[task]
-      register: _gb10_selected
+      register: _preflight_inventory
       tags: [always]
 
-    - name: Read the nodes and make the plan
-      ansible.builtin.import_role:
-        name: gb10.cluster.preflight
-      vars:
-        _gb10_phase: Check
-        preflight_concerns: "{{ _gb10_selected.concerns }}"
-        _preflight_parts: "{{ _gb10_selected.parts }}"
-      when: _gb10_selected.parts | length > 0
-      tags: [always]
-
-    - name: Carry the plan out
-      when: _gb10_selected.parts | length > 0
+    - name: Plan and carry out those parts
+      when: _preflight_inventory.parts | length > 0
+      tags: [always]  # the plan has only the work of those parts
       block:
-        - name: Prepare the nodes
+        - name: Read the nodes
           ansible.builtin.import_role:
-            name: gb10.cluster.node_base
-          vars: {_gb10_phase: Prepare}
-          tags: [always]
+            name: gb10.cluster.preflight
+            tasks_from: read
+          vars: {_gb10_phase: Check}
 
-        - name: Close our ports to the LAN
+        - name: Make the plan
           ansible.builtin.import_role:
-            name: gb10.cluster.firewall
-            tasks_from: apply
-          vars: {_gb10_phase: Prepare}
-          when: not _preflight_plan.stage_only
-          tags: [firewall, service, vllm_serve]
+            name: gb10.cluster.preflight
+            tasks_from: plan
 
-        - name: Stop the model, because addresses that it uses have to change
-          gb10.cluster._deployment:
-            step: stop
-            request: {units: [ray-head, ray-worker, vllm-serve], every_model: true}
-          when: "'after_stop' in _preflight_plan.fabric_timing.values()"
-          tags: [fabric, qsfp_network]
-
-        - name: Set up the fabric
-          ansible.builtin.import_role:
-            name: gb10.cluster.qsfp_network
-            tasks_from: apply
-          vars: {_gb10_phase: Fabric}
-          tags: [fabric, qsfp_network]
-
-        - name: Move the weights' store
-          ansible.builtin.include_role:
-            name: gb10.cluster.model
-            tasks_from: store
-            apply: {tags: [model]}
-          vars: {_gb10_phase: Stage}
-          when: _preflight_plan.nodes[inventory_hostname].store_move is not none
-          tags: [model]
-
-        - name: Build NCCL
-          ansible.builtin.import_role:
-            name: gb10.cluster.nccl
-            tasks_from: start
-          vars: {_gb10_phase: Stage}
-          tags: [nccl, release, vllm_env]
-
-        - name: Install the release
-          ansible.builtin.import_role:
-            name: gb10.cluster.vllm_env
-            tasks_from: start
-          vars: {_gb10_phase: Stage}
-          tags: [release, vllm_env]
-
-        - name: Fetch the model
-          ansible.builtin.import_role:
-            name: gb10.cluster.model
-            tasks_from: start
-          vars: {_gb10_phase: Stage}
-          tags: [model]
-
-        - name: Wait for all three
-          ansible.builtin.import_role:
-            name: gb10.cluster.node_base
-            tasks_from: await_staging
-          vars: {_gb10_phase: Stage}
-          tags: [always]
-
-        - name: Install the services
-          vars: {_gb10_phase: Services}
-          when: not _preflight_plan.stage_only
+        - name: Carry the plan out
           block:
-            - name: Hand out the secrets
+            - name: Do the work that the plan has
+              ansible.builtin.include_role:
+                name: gb10.cluster.{{ _gb10_part.role }}
+                tasks_from: "{{ _gb10_part.tasks }}"
+                rolespec_validate: false
+              loop: "{{ _gb10_order | selectattr('work', 'in', _preflight_plan.work) }}"
+              loop_control:
+                loop_var: _gb10_part
+                label: "{{ _gb10_part.work }}"
+
+            - name: Show the endpoint
+              gb10.cluster._show_endpoint:
+                plan: "{{ _preflight_plan }}"
+                kinds: "{{ _rollout_next.report.kinds }}"
+              run_once: true  # noqa: run-once[task]
+              when: "'rollout' in _preflight_plan.work and not ansible_check_mode and not _preflight_plan.stage_only"
+
+          always:
+            - name: Unlock
               ansible.builtin.import_role:
                 name: gb10.cluster.node_base
-                tasks_from: credentials
-              tags: [gateway, service, vllm_serve]
-
-            - name: Install Ray's head
-              ansible.builtin.import_role:
-                name: gb10.cluster.ray_head
-                tasks_from: unit
-              tags: [service, vllm_serve]
-
-            - name: Install Ray's workers
-              ansible.builtin.import_role:
-                name: gb10.cluster.ray_worker
-                tasks_from: unit
-              tags: [service, vllm_serve]
-
-            - name: Install the server
-              ansible.builtin.import_role:
-                name: gb10.cluster.vllm_serve
-                tasks_from: unit
-              tags: [service, vllm_serve]
-
-            - name: Run the gateway
-              ansible.builtin.import_role:
-                name: gb10.cluster.gateway
-                tasks_from: apply
-              tags: [gateway, service, vllm_serve]
-
-            - name: Set up the safeguards
-              ansible.builtin.import_role:
-                name: gb10.cluster.safeguards
-                tasks_from: apply
-              tags: [safeguards]
-
-            - name: Run the watchdog
-              ansible.builtin.import_role:
-                name: gb10.cluster.watchdog
-                tasks_from: apply
-              tags: [watchdog]
-
-            - name: Run the metrics service, and monitoring
-              ansible.builtin.import_role:
-                name: gb10.cluster.monitoring
-                tasks_from: apply
-              tags: [monitoring]
-
-        - name: Serve
-          ansible.builtin.import_role:
-            name: gb10.cluster.rollout
-          vars:
-            rollout_units: [ray-head, ray-worker, vllm-serve]
-          tags: [service, vllm_serve]
-
-        - name: Close what only the old deployment needed
-          ansible.builtin.import_role:
-            name: gb10.cluster.firewall
-            tasks_from: settle
-          when: not _preflight_plan.stage_only
-          tags: [service, vllm_serve]
-
-        - name: Drop what only the removed models needed of the gateway
-          ansible.builtin.import_role:
-            name: gb10.cluster.gateway
-            tasks_from: settle
-          when: not _preflight_plan.stage_only
-          tags: [service, vllm_serve]
-
-        - name: Give the API its floating address
-          ansible.builtin.include_role:
-            name: gb10.cluster.gateway
-            tasks_from: address
-            apply: {tags: [gateway, service, vllm_serve]}
-          when: not _preflight_plan.stage_only and _preflight_plan.setup.values() | map(attribute='elects') is any
-          tags: [gateway, service, vllm_serve]
-
-        - name: Stop watching what has moved away
-          ansible.builtin.import_role:
-            name: gb10.cluster.watchdog
-            tasks_from: settle
-          when: not _preflight_plan.stage_only
-          tags: [service, vllm_serve]
-
-        - name: Show the endpoint
-          gb10.cluster._show_endpoint:
-            plan: "{{ _preflight_plan }}"
-            kinds: "{{ _rollout_next.report.kinds }}"
-          run_once: true  # noqa: run-once[task]
-          when: not ansible_check_mode and not _preflight_plan.stage_only
-          tags: [service, vllm_serve]
-
-      always:
-        - name: Unlock
-          ansible.builtin.import_role:
-            name: gb10.cluster.node_base
-            tasks_from: unlock
-          tags: [always]
+                tasks_from: unlock

@@ -6,7 +6,6 @@ ansible:
     defaults:
       internal_poll_interval: 0.01
   env:
-    ANSIBLE_CALLBACK_PLUGINS: ${MOLECULE_PROJECT_DIRECTORY}/lab/shortcuts/callbacks
     GB10_LAB: ${MOLECULE_SCENARIO_NAME}
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/collections
   executor:

@@ -3,6 +3,7 @@
 ansible:
   env:
     LAB_UP: --nodes 2 --engine fake
+    GB10_LAB_NO_SHORTCUTS: "1"
   playbooks:
     side_effect: add_node.yml
 scenario:

@@ -9,16 +9,16 @@ from ..module_utils._node.base.scrub import Scrubber
 from ..module_utils._node.diagnostics import doctor_collect
 from ..plugin_utils._controller.config import redactions, variables
 from ..plugin_utils._controller.play import log_relay, saved_settings
-from ..plugin_utils._controller.play.following import FollowingAction, Result
+from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 
 _WAIT_SECONDS = 20
 _RETRY_SECONDS = 2
 
 
-class ActionModule(FollowingAction):
-    def _read(self, arguments: Result, secrets: redactions.Redactions, task_vars: Result) -> Result:
+class ActionModule(NodeAction):
+    def _read(self, what: str, arguments: Result, secrets: redactions.Redactions, task_vars: Result) -> Result:
         whole = {**arguments, "hidden": json.dumps(secrets)}
-        result = self.call("gb10.cluster._inspect", whole, task_vars, 0)
+        result = self.call(f"inspect.{what}", whole, task_vars)
         if "found" in result:
             return {"found": variables.plain(result["found"])}
         why = " ".join(str(result.get("msg") or "It gave no answer.").split())
@@ -31,7 +31,7 @@ class ActionModule(FollowingAction):
         if node not in request["nodes"]:
             return
         while os.getppid() == controller and folder.exists():
-            result = self._read({"read": "logs", "request": request}, secrets, task_vars)
+            result = self._read("logs", {"request": request}, secrets, task_vars)
             batch = doctor_collect.unpack(result["found"]) if "found" in result else result
             request["place"] = batch.pop("place", request["place"])
             log_relay.put(folder, {"node": node, **batch})
@@ -45,8 +45,8 @@ class ActionModule(FollowingAction):
         known, given = task_vars or {}, variables.plain(self._task.args)
         node = str(known["inventory_hostname"])
         settings = saved_settings.load(given.pop("settings"))
-        secrets, given["models"] = redactions.of(settings, node), [view.name for view in settings.models]
+        secrets, models = redactions.of(settings, node), [model.name for model in settings.models]
         if given["read"] != "logs":
-            return {"changed": False, **self._read(given, secrets, known)}
+            return {"changed": False, **self._read(given["read"], {"models": models}, secrets, known)}
         self._relay(Path(given["spool"]), node, secrets, known)
         return {"changed": False}

@@ -7,21 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from ..plugin_utils._controller.config.findings import Refusal
-from ..plugin_utils._controller.play import saved_settings, strategy
+from ..plugin_utils._controller.play import command_line, saved_settings, strategy
 from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
 if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
     from ..plugin_utils._controller.config import settings, variables
-    from ..plugin_utils._controller.plan import plan
+    from ..plugin_utils._controller.plan import plan, selection
     from ..plugin_utils._controller.play import from_ansible
 
     variables.declared()
 
 
 class ActionModule(ControllerAction):
+    def _selected_parts(self, task_vars: dict[str, Any]) -> list[str]:
+        """Return the parts of site.yml that the command line's tags select, and name the others."""
+        inherited = {str(tag) for tag in self._task.tags} - {"always"}
+        parts = command_line.parts(task_vars["ansible_run_tags"], task_vars["ansible_skip_tags"], inherited)
+        if left_out := [part for part in command_line.PARTS if part not in parts]:
+            self.say(f"The tags select {', '.join(parts) or 'no part'}. Left as it is: {', '.join(left_out)}.")
+        return parts
+
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         strategy.require_linear(self._templar.template(self._task.get_play().strategy))
+        parts = self._selected_parts(task_vars) if self.given.get("by_tags") else None
+        if parts == []:
+            return {"parts": parts}
         if not _HAS_NETADDR:
             raise Refusal(
                 f"gb10.cluster needs netaddr in Ansible's own Python: {sys.executable} -m pip install netaddr"
@@ -39,7 +50,7 @@ class ActionModule(ControllerAction):
             "drain_timeout": found.drain_timeout,
             "settings": saved_settings.save(found),
         }
-        if (concerns := self.given.get("concerns")) is None:
+        if (concerns := selection.concerns(parts) if parts else self.given.get("concerns")) is None:
             return result
         from_ansible.plannable(found)
         playing = set(task_vars["ansible_play_batch"])
@@ -50,6 +61,8 @@ class ActionModule(ControllerAction):
                 "are already right are left as they are."
             )
         return result | {
+            "parts": parts,
+            "concerns": concerns,
             "firmware": found.update_firmware,
             "run": secrets.token_hex(8),
             "request": plan.request(found, concerns),

@@ -1,43 +1,76 @@
 """Private: take or give back a node's lock, and tell a dead holder from a live one."""
 
 import os
-from typing import Any
+import time
+from pathlib import Path
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible import constants
 
+from ..module_utils._node.base.store import read_text, write_bytes
 from ..module_utils._node.diagnostics import damage
-from ..plugin_utils._controller.play import this_run
-from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.play import news, saved_settings, this_run
+from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 from ..plugin_utils._controller.rollout import leaving
 
+_RECONNECT_SECONDS = 180  # during a flash
 
-class ActionModule(ControllerAction):
-    _requires_connection = True
 
-    def _tell(self, node: str, result: dict[str, Any]) -> None:
+def _first(known: Result) -> str:
+    """Return the node that is locked first. Of two runs that begin at the same moment, the one that gets it goes on."""
+    return str(min(known["ansible_play_batch"][: known["ansible_forks"]]))  # the others could keep it from a worker
+
+
+class ActionModule(NodeAction):
+    def _tell(self, node: str, result: Result) -> None:
         """Say what the node has mended, and name the damage unless a plan has."""
-        mended = result.get("mended", [])
-        for found in () if self.given.get("damage_is_named") else mended + result.get("damaged", []):
+        mended = result["mended"]
+        for found in () if self._task.args.get("damage_is_named") else mended + result["damaged"]:
             remedy = "" if found in mended else f" {damage.remedy(found)}"
             self._display.warning(f"{node}: {damage.describe(found)}{remedy}")
         if mended:
-            self.say(f"Mended on {node}: {', '.join(found['path'] for found in mended)}")
+            news.tell("note", f"Mended on {node}: {', '.join(found['path'] for found in mended)}")
 
-    def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        node, action = task_vars["inventory_hostname"], self.given["action"]
-        timeout = self.settings.lock_timeout if action == "take" else None
-        arguments = {"action": action, "run": this_run.describe(os.getppid()), "timeout": timeout}
-        try:
-            result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
-        except AnsibleConnectionFailure as error:
-            advice = "" if self._task.ignore_unreachable else leaving.if_gone(node, self.settings.names)
-            return {"unreachable": True, "msg": f"{error}\n{advice.strip()}".strip()}
+    def _take(self, node: str, known: Result) -> Result:
+        settings = saved_settings.load(self._task.args["settings"])
+        arguments = {"run": this_run.describe(os.getppid()), "timeout": settings.lock_timeout}
+        result = self.call("lock.take", arguments, known)
         if (holder := result.get("holder")) and this_run.has_ended(holder["run"]):
-            result = self._execute_module(module_args=arguments | {"dead": holder["run"]["id"]}, task_vars=task_vars)
-        if not (holder := result.get("holder")):
+            result = self.call("lock.take", arguments | {"dead": holder["run"]["id"]}, known)
+        if result.get("unreachable") and not self._task.ignore_unreachable:
+            result["msg"] = f"{result['msg']}\n{leaving.if_gone(node, settings.names).strip()}".strip()
+        if holder := result.get("holder"):
+            message = f"Another run is changing this cluster: {holder['run']['who']}. Wait until it has ended."
+            if not this_run.is_here(holder["run"]):
+                message += f" If it was killed, its lock runs out in {holder['timeout'] - holder['idle']:.0f} s."
+            return {"failed": True, "msg": message}
+        return result
+
+    def _take_in_order(self, node: str, known: Result) -> Result:
+        """Take the first node's lock before the others. A file in the run's scratch folder tells how that went."""
+        file, controller = Path(constants.DEFAULT_LOCAL_TMP, f"gb10-locked-{self._task._uuid}"), os.getppid()
+        if node == _first(known):
+            result: Result = {"failed": True}
+            try:
+                return (result := self._take(node, known))
+            finally:
+                write_bytes(file, b"failed" if result.get("failed") else b"done")
+        while (first := read_text(file)) is None and os.getppid() == controller:
+            time.sleep(0.01)
+        return self._take(node, known) if first == "done" else {"skipped": True}
+
+    def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
+        super().run(tmp, task_vars)
+        known = task_vars or {}
+        if self._task.check_mode:
+            return {"changed": False}
+        if self._task.args["action"] == "give_back":
+            return self.call("lock.give_back", {"run": this_run.describe(os.getppid())}, known)
+        result = self._take_in_order(node := str(known["inventory_hostname"]), known)
+        if "mended" in result:
             self._tell(node, result)
-            return result
-        message = f"Another run is changing this cluster: {holder['run']['who']}. Wait until it has ended."
-        if not this_run.is_here(holder["run"]):
-            message += f" If it was killed, its lock runs out in {holder['timeout'] - holder['idle']:.0f} s."
-        return {"failed": True, "msg": message}
+        if result.get("is_flashing") and self._task.args.get("waits_for_flash", True):
+            wait = self.follow(
+                node, lambda last: self.call("maintain.wait", last.get("next", {}), known, _RECONNECT_SECONDS)
+            )
+            return wait if wait.get("failed") or wait.get("unreachable") else result
+        return result

@@ -1,6 +1,5 @@
 """Private: make the plan from the nodes' facts, show it, and stop the run if anything forbids it."""
 
-import hashlib
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,7 +23,7 @@ class ActionModule(ControllerAction):
             settings = choice.settled(settings, routed, may_write=not self._task.check_mode)
             saved_settings.save(settings, self.given["settings"])
         certificate = tls.certificate(settings)
-        program = hashlib.sha256(node_zipapp.build()).hexdigest()
+        program = node_zipapp.of_this_run().sha256
         made = plan.make(settings, facts, lock_files.read_locks(settings), concerns, program)
         unsafe = selection.findings(parts, made, facts) if parts else ()
         self.judge(
@@ -35,7 +34,12 @@ class ActionModule(ControllerAction):
             self.say(f"{settings.choice.path} chooses the models that serve.")
         self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
         url = self._url_for_clients(made.url, certificate) if "gateway" in concerns else made.url
-        return made.as_json() | {"url": url, "recalled": mending.recalled(settings, facts)}
+        recalled = mending.recalled(settings, facts)
+        return made.as_json() | {
+            "url": url,
+            "recalled": recalled,
+            "work": selection.work(parts or (), made, facts, recalled),
+        }
 
     def _url_for_clients(self, by_address: str, certificate: str | None) -> str:
         """Return the URL that clients accept, and say what they need for it."""

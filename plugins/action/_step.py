@@ -5,12 +5,11 @@ from typing import cast
 
 from ansible import constants
 
-from ..module_utils._node.base import owners_env
 from ..module_utils._node.rollout.procedure import FABRIC
 from ..module_utils._node.schema.step_records import Outcome
 from ..plugin_utils._controller.config import secrets, variables
 from ..plugin_utils._controller.play import news, saved_settings, this_run
-from ..plugin_utils._controller.play.following import FollowingAction, Result
+from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 from ..plugin_utils._controller.rollout.journal import Journal
 
 _RECONNECT_SECONDS = 30
@@ -19,7 +18,7 @@ _RECONNECT_SECONDS = 30
 def _outcome(result: Result) -> Outcome:
     """Turn a module's result into a step's outcome."""
     if not (result.get("failed") or result.get("unreachable")):
-        return cast(Outcome, {key: value for key, value in variables.plain(result).items() if key != "invocation"})
+        return cast(Outcome, variables.plain(result))
     error = "It stopped answering. " * bool(result.get("unreachable")) + str(result.get("msg", "")).strip()
     return {
         "error": error or "It gave no reason.",
@@ -27,7 +26,7 @@ def _outcome(result: Result) -> Outcome:
     }
 
 
-class ActionModule(FollowingAction):
+class ActionModule(NodeAction):
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
         super().run(tmp, task_vars)
         known, journal = task_vars or {}, Journal(constants.DEFAULT_LOCAL_TMP)
@@ -42,13 +41,13 @@ class ActionModule(FollowingAction):
         arguments = {"step": step.name, "lock": lock, "model": results.leg.slot}
         if "env_of" in step.requests[node]:
             env = secrets.env(settings.of(step.requests[node]["env_of"]).on(node))
-            arguments["owners_env"] = owners_env.to_argument(env)
+            arguments["owners_env"] = env
         outcome: Outcome = {}
 
         def call(_: Result) -> Result:
             nonlocal outcome
             request, patience = results.request(index, node, outcome), _RECONNECT_SECONDS * (not journal.has_lost(node))
-            result = self.call("gb10.cluster._deployment", arguments | {"request": request}, known, patience)
+            result = self.call("step.take", arguments | {"request": request}, known, patience)
             results.record(index, node, outcome := _outcome(result))
             return result
 

@@ -22,7 +22,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_playbook_on_task_start(self, task: Task, is_conditional: bool) -> None:
         # These are the variables of the task and of the blocks and imports around it, and never the inventory's.
         known = task.get_vars()
-        phase = known.get("rollout_step", {}).get("phase") or known.get("_gb10_phase")
+        step, part = (known.get(loop_var, {}).get("phase") for loop_var in ("rollout_step", "_gb10_part"))
+        phase = step or known.get("_gb10_phase") or part
         if phase != self._phase:
             self._phase = phase
             news.tell("phase", detail=phase or "")

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 
-from ..module_utils._node.base import owners_env
-from ..plugin_utils._controller.config import secrets, tls, variables
+from ..plugin_utils._controller.config import secrets, tls
 from ..plugin_utils._controller.plan import keys
 from ..plugin_utils._controller.play.saved_settings import load
 
@@ -19,7 +17,11 @@ def _downloads(handle: str, node: str | None = None, downloader: str | None = No
 
 
 def _owners_envs(handle: str, node: str) -> str:
-    return owners_env.by_model_to_argument({view.name: secrets.env(view.on(node)) for view in load(handle).models})
+    return json.dumps({view.name: secrets.env(view.on(node)) for view in load(handle).models})
+
+
+def _inventory_keys(handle: str) -> str:
+    return json.dumps(keys.of_inventory(load(handle)))
 
 
 def _certificate(handle: str) -> str | None:
@@ -30,11 +32,7 @@ def _alert_url(handle: str) -> str | None:
     return load(handle).alert_url
 
 
-def _chosen_keys(handle: str, held: Any, departed: list[str]) -> str:
-    return json.dumps(keys.choose(load(handle), variables.plain(held), departed).for_nodes())
-
-
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., str | None]]:
-        filters = (_downloads, _owners_envs, _certificate, _alert_url, _chosen_keys)
+        filters = (_downloads, _owners_envs, _inventory_keys, _certificate, _alert_url)
         return {each.__name__: each for each in filters}

@@ -7,17 +7,13 @@ description: Gives the path of gb10-node on the controller.
 author: The gb10.cluster contributors
 """
 
-from pathlib import Path
 from typing import Any
 
-from ansible import constants
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._node.base.store import write_bytes
 from ..plugin_utils._controller.play import node_zipapp
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[str], variables: dict[str, Any], **_: Any) -> list[str]:
-        write_bytes(path := Path(constants.DEFAULT_LOCAL_TMP, "gb10-node"), node_zipapp.build())
-        return [str(path)]
+        return [str(node_zipapp.of_this_run().path)]

@@ -14,7 +14,6 @@ _ANSIBLES_WARNING = re.compile(r"\[WARNING\]: (.*(?:\n(?!Origin: ).+)*)")
 # These actions run once on the controller, in some node's name.
 _FOR_ALL = {
     "_inventory",
-    "_selection",
     "_plan",
     "_rollout",
     "_show_endpoint",

@@ -24,7 +24,7 @@ LITTER = (
     "gb10-doctor-1.tar.gz",
     "inventories/spark-pair/gb10-doctor-2.tar.gz",
     "my-cluster/hosts.yml",
-    "plugins/modules/__pycache__/_job.cpython-311.pyc",
+    "plugins/modules/__pycache__/_node.cpython-311.pyc",
     "roles/.ruff_cache/CACHEDIR.TAG",
     "vault-password.txt",
 )

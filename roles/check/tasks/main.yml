@@ -18,8 +18,8 @@
       register: _check_asked
 
     - name: Examine kernels, packages, host and paths
-      gb10.cluster._examine:
-        action: node
+      gb10.cluster._node:
+        call: examine.node
         request: "{{ _check_asked.nodes[inventory_hostname].examine }}"
       when: inventory_hostname in _check_asked.nodes
       failed_when: false
@@ -29,36 +29,36 @@
       when: _check_asked.nodes[inventory_hostname].probe | default(none) is not none
       block:
         - name: Start the GPU probe
-          gb10.cluster._examine:
-            action: start_probe
+          gb10.cluster._node:
+            call: examine.start_probe
             slot: "{{ _check_asked.nodes[inventory_hostname].probed_model }}"
             request: "{{ _check_asked.nodes[inventory_hostname].probe }}"
             script: "{{ lookup('ansible.builtin.file', 'gpu_probe.py') }}"
 
         - name: Collect the GPU probe's results
-          gb10.cluster._examine:
-            action: collect_probe
+          gb10.cluster._node:
+            call: examine.collect_probe
           register: _check_probed
 
     - name: Measure the links
       when: _check_asked.nodes[inventory_hostname].bandwidth | default(none) is not none
       block:
         - name: Start the bandwidth servers
-          gb10.cluster._examine:
-            action: serve_bandwidth
+          gb10.cluster._node:
+            call: examine.serve_bandwidth
             request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
 
         - name: Measure each half
-          gb10.cluster._examine:
-            action: measure_bandwidth
+          gb10.cluster._node:
+            call: examine.measure_bandwidth
             request: "{{ _check_asked.nodes[inventory_hostname].bandwidth }}"
           throttle: 1
           register: _check_measured
 
       always:
         - name: Stop the bandwidth servers
-          gb10.cluster._examine:
-            action: stop_bandwidth
+          gb10.cluster._node:
+            call: examine.stop_bandwidth
 
 - name: Report
   gb10.cluster._check:
@@ -73,8 +73,8 @@
   register: _check_reported
 
 - name: Note for the next site.yml which releases need the CUTLASS FP8 fallback
-  gb10.cluster._examine:
-    action: note_failed_probes
+  gb10.cluster._node:
+    call: examine.note_failed_probes
     request:
       releases: "{{ _check_reported.report.needs_fp8_fallback }}"
   ignore_unreachable: true

@@ -38,8 +38,8 @@
       register: _doctor_asked
 
     - name: Examine kernels, packages, host and paths
-      gb10.cluster._examine:
-        action: node
+      gb10.cluster._node:
+        call: examine.node
         request: "{{ _doctor_asked.nodes[inventory_hostname].examine }}"
       when: inventory_hostname in _doctor_asked.nodes
       register: _doctor_examined

@@ -19,7 +19,8 @@
       when: "'gb10-address' in _preflight_plan.setup[inventory_hostname].starts"
 
     - name: See who gets the address
-      gb10.cluster._address:
+      gb10.cluster._node:
+        call: gateway.address
         action: await_election
       register: _gateway_elected
 

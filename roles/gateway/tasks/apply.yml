@@ -1,7 +1,7 @@
 ---
 - name: Remove the floating address, and the gateway from a node that is to have none
-  gb10.cluster._teardown:
-    action: remove_service
+  gb10.cluster._node:
+    call: teardown.remove_service
     service: "{{ item }}"
   loop: "{{ ['gb10-address', 'gb10-gateway'] | select('in', _preflight_plan.setup[inventory_hostname].removes) }}"
 

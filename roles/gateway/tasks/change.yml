@@ -34,10 +34,8 @@
     - "'gb10-router' in _preflight_plan.setup[inventory_hostname].starts"
     - not ansible_check_mode or '/etc/systemd/system/gb10-router.service' not in _preflight_plan.setup[inventory_hostname].writes
 
-- name: Validate and load haproxy.cfg.j2 and routes.json.j2, with this node's keys and replicas
-  gb10.cluster._gateway:
-    wanted: "{{ _preflight_plan.setup[inventory_hostname].gateway }}"
-    certificate: "{{ _preflight_inventory.settings | gb10.cluster._certificate }}"
+- name: Configure the gateway
+  ansible.builtin.import_tasks: configure.yml
 
 - name: Start the gateway
   ansible.builtin.systemd_service:

@@ -1,7 +1,8 @@
 ---
 # Moves spark_api_address off the nodes in gateway_leaving, if another can take it. No connection is cut.
 - name: Keep the nodes that leave from taking the API's address
-  gb10.cluster._address:
+  gb10.cluster._node:
+    call: gateway.address
     action: withdraw
   when: inventory_hostname in gateway_leaving
   register: _gateway_withdrawn
@@ -14,7 +15,8 @@
   when: gateway_moves | length > 0
   block:
     - name: Pass open connections on to the node that has them
-      gb10.cluster._address:
+      gb10.cluster._node:
+        call: gateway.address
         action: relay
         request:
           rules: "{{ lookup('ansible.builtin.template', 'relay.nft.j2') }}"
@@ -22,7 +24,8 @@
       register: _gateway_heir
 
     - name: Give the API's address up, and let its connections finish
-      gb10.cluster._address:
+      gb10.cluster._node:
+        call: gateway.address
         action: give_up
         request:
           rules: "{{ lookup('ansible.builtin.template', 'silence.nft.j2') }}"
@@ -39,5 +42,6 @@
       when: _gateway_given_up.cut | default(0) > 0
 
 - name: Stand by for the address again
-  gb10.cluster._address:
+  gb10.cluster._node:
+    call: gateway.address
     action: stand_by

@@ -1,7 +1,7 @@
 ---
 - name: Start apt in a unit that outlives the connection
-  gb10.cluster._job:
-    action: start
+  gb10.cluster._node:
+    call: job.start
     name: update-install
     spec: "{{ _maintenance_decided.jobs[inventory_hostname] | combine({'install': true}) }}"
     downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads }}"
@@ -9,8 +9,8 @@
   when: inventory_hostname in maintenance_group.nodes and inventory_hostname in _maintenance_decided.jobs
 
 - name: Wait for apt
-  gb10.cluster._job:
-    action: wait
+  gb10.cluster._node:
+    call: job.wait
     names: [update-install]
   when: inventory_hostname in maintenance_group.nodes and inventory_hostname in _maintenance_decided.jobs
   register: _maintenance_installed

@@ -1,7 +1,7 @@
 ---
 - name: Ping over the fabric, and hold the releases' kernels against the driver
-  gb10.cluster._maintain:
-    action: examine
+  gb10.cluster._node:
+    call: maintain.examine
     request: "{{ maintenance_requests[inventory_hostname] }}"
   when: inventory_hostname in maintenance_group.nodes
   register: _maintenance_examined

@@ -14,9 +14,10 @@
         tasks_from: lock
 
     - name: See what is left to do, and simulate the update
-      gb10.cluster._maintain:
-        action: standing
-        request: {simulate: "{{ maintenance_kind == 'update' }}", firmware: "{{ _preflight_inventory.firmware }}"}
+      gb10.cluster._node:
+        call: maintain.status
+        simulate: "{{ maintenance_kind == 'update' }}"
+        firmware: "{{ _preflight_inventory.firmware }}"
         downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads }}"
       vars: {_gb10_phase: Plan}
       register: _maintenance_standing

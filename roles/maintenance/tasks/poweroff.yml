@@ -31,17 +31,11 @@
       gb10.cluster._lock:
         action: take
         settings: "{{ _preflight_inventory.settings }}"
-      register: _maintenance_locked
-
-    - name: Wait for the ConnectX-7's firmware to be flashed
-      gb10.cluster._maintain:
-        action: wait
-      when: _maintenance_locked.is_flashing | default(false)
 
     - name: Let the requests in flight finish, and close the gateway
-      gb10.cluster._maintain:
-        action: close_gateway
-        request: {timeout: "{{ _preflight_inventory.drain_timeout }}"}
+      gb10.cluster._node:
+        call: maintain.close_gateway
+        timeout: "{{ _preflight_inventory.drain_timeout }}"
       when: ansible_play_hosts | length == ansible_play_hosts_all | length
 
     - name: Leave all nodes on if one has refused
@@ -50,9 +44,9 @@
       when: ansible_play_hosts | length < ansible_play_hosts_all | length
 
     - name: Schedule the power-off, for when this run has ended
-      gb10.cluster._maintain:
-        action: schedule
-        request: {verb: poweroff}
+      gb10.cluster._node:
+        call: maintain.schedule
+        verb: poweroff
       register: _maintenance_scheduled
 
   always:

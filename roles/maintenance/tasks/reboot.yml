@@ -1,7 +1,7 @@
 ---
 - name: Wait for the ConnectX-7's firmware to be flashed
-  gb10.cluster._maintain:
-    action: wait
+  gb10.cluster._node:
+    call: maintain.wait
   vars: {_gb10_phase: Reboot}
   when: inventory_hostname in maintenance_group.nodes
   register: _maintenance_flashed
@@ -19,9 +19,8 @@
   run_once: true  # noqa: run-once[task]
 
 - name: See whether the packages ask for a reboot
-  gb10.cluster._maintain:
-    action: standing
-    request: {simulate: false}
+  gb10.cluster._node:
+    call: maintain.status
   when: inventory_hostname in maintenance_group.nodes
   register: _maintenance_updated
 
@@ -39,9 +38,9 @@
   when: _maintenance_reboots.farewell | length > 0
   block:
     - name: Schedule the reboot
-      gb10.cluster._maintain:
-        action: schedule
-        request: {verb: reboot}
+      gb10.cluster._node:
+        call: maintain.schedule
+        verb: reboot
       when: inventory_hostname in _maintenance_reboots.nodes
 
     - name: End the run, which is not finished
@@ -53,9 +52,9 @@
   when: _maintenance_reboots.nodes | length > 0
   block:
     - name: Keep the lock meanwhile
-      gb10.cluster._maintain:
-        action: keep_lock
-        request: {seconds: "{{ _maintenance_decided.reboot_timeout + 300 }}"}
+      gb10.cluster._node:
+        call: maintain.keep_lock
+        seconds: "{{ _maintenance_decided.reboot_timeout + 300 }}"
 
     - name: Reboot
       ansible.builtin.reboot:

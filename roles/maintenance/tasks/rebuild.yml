@@ -25,8 +25,8 @@
 
     # Only a node with the new Python can choose wheels for it, so one of the group downloads in the head's place.
     - name: Start building NCCL and installing the releases
-      gb10.cluster._job:
-        action: start
+      gb10.cluster._node:
+        call: job.start
         name: "{{ item }}"
         spec: "{{ _maintenance_rebuild.nodes[inventory_hostname].jobs[item] }}"
         downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname, _maintenance_rebuild.downloader) }}"

@@ -12,8 +12,7 @@
         name: gb10.cluster.node_base
 
     - name: Move the store
-      ansible.builtin.include_tasks: store.yml
-      when: _preflight_plan.nodes[inventory_hostname].store_move is not none
+      ansible.builtin.import_tasks: move.yml
 
     - name: Start the download
       ansible.builtin.import_tasks: start.yml

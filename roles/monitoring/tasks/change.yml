@@ -5,8 +5,8 @@
     monitoring_units: [gb10-metrics, gb10-node-exporter, gb10-alertmanager, gb10-prometheus]
   block:
     - name: Remove the services that are no longer wanted, with their data
-      gb10.cluster._teardown:
-        action: remove_service
+      gb10.cluster._node:
+        call: teardown.remove_service
         service: "{{ item }}"
       loop: "{{ monitoring_units | select('in', monitoring_setup.removes) }}"
 

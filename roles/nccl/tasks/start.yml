@@ -1,7 +1,7 @@
 ---
 - name: Start building NCCL
-  gb10.cluster._job:
-    action: start
+  gb10.cluster._node:
+    call: job.start
     name: nccl
     spec: "{{ _preflight_plan.nodes[inventory_hostname].jobs.nccl }}"
     downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads(inventory_hostname) }}"

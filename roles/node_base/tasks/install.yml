@@ -19,17 +19,10 @@
   when: "'gb10' in _preflight_plan.setup[inventory_hostname].users"
 
 - name: Make the folders that are missing
-  ansible.builtin.file:
-    path: "{{ item.path }}"
-    state: directory
-    owner: "{{ item.owner }}"
-    group: "{{ item.owner }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ _preflight_plan.setup[inventory_hostname].folders }}"
-  loop_control:
-    label: "{{ item.path }}"
-  diff: false
-  changed_when: not item.path.startswith('/run/')  # every boot empties /run
+  gb10.cluster._node:
+    call: folders.make
+    missing: "{{ _preflight_plan.setup[inventory_hostname].folders }}"
+  when: _preflight_plan.setup[inventory_hostname].folders | length > 0
 
 - name: Copy gb10-node, the program behind our units and jobs
   ansible.builtin.copy:

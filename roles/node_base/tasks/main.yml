@@ -1,27 +1,9 @@
 ---
 - name: Ask before anything is lost
-  gb10.cluster._leaving:
-    step: confirm_losses
-    settings: "{{ _preflight_inventory.settings }}"
-    losses: "{{ _preflight_plan.losses }}"
-    caller: "{{ _gb10_caller | default('') }}"
-  run_once: true  # noqa: run-once[task]
-  when: _preflight_plan.losses | length > 0
+  ansible.builtin.import_tasks: consent.yml
 
 - name: Keep other runs out
   ansible.builtin.import_tasks: lock.yml
 
-- name: Install the service's user, our folders and gb10-node
-  ansible.builtin.include_tasks: install.yml
-  when: "'node_base' in _preflight_plan.setup[inventory_hostname].changes"
-
-- name: Restore a lost history from what the peers remember
-  gb10.cluster._deployment:
-    step: accept
-    model: "{{ item.slot }}"
-    request: "{{ item.record }}"
-  loop: "{{ _preflight_plan.recalled[inventory_hostname] }}"
-
-- name: Install the system packages that are missing
-  ansible.builtin.include_tasks: packages.yml
-  when: _preflight_plan.nodes[inventory_hostname].system_packages | length > 0
+- name: Give the nodes what every role needs
+  ansible.builtin.import_tasks: prepare.yml

@@ -1,7 +1,7 @@
 ---
 - name: Start apt
-  gb10.cluster._job:
-    action: start
+  gb10.cluster._node:
+    call: job.start
     name: system
     spec:
       packages: "{{ _preflight_plan.nodes[inventory_hostname].system_packages }}"
@@ -9,6 +9,6 @@
     downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads }}"
 
 - name: Wait for apt
-  gb10.cluster._job:
-    action: wait
+  gb10.cluster._node:
+    call: job.wait
     names: [system]

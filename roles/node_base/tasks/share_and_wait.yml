@@ -8,17 +8,17 @@
       no_log: true
 
     - name: Let the nodes copy from each other over the fabric
-      gb10.cluster._job:
-        action: share
+      gb10.cluster._node:
+        call: job.share
         spec: "{{ _preflight_plan.nodes[inventory_hostname].share }}"
         secret: "{{ _node_base_secret }}"
 
     - name: Wait for downloads, copies, builds and installs
-      gb10.cluster._job:
-        action: wait
+      gb10.cluster._node:
+        call: job.wait
         names: "{{ _preflight_plan.nodes[inventory_hostname].jobs | list }}"
 
   always:
     - name: Withdraw the secret for copying
-      gb10.cluster._job:
-        action: unshare
+      gb10.cluster._node:
+        call: job.unshare

@@ -3,4 +3,3 @@
   gb10.cluster._lock:
     action: give_back
   ignore_unreachable: true
-  when: not ansible_check_mode

@@ -7,16 +7,12 @@
     - name: Find the node's address on the LAN
       gb10.cluster._route:
       timeout: 120
-      ignore_errors: true  # a frozen node stays in the play, whose next task says what that means
+      ignore_errors: true  # only a frozen node stays in the play, whose next task says what that means
       register: _preflight_route
-
-    - name: Stop at any other failure than a frozen node
-      ansible.builtin.fail:
-        msg: "The address of {{ inventory_hostname }} on the LAN could not be found: {{ _preflight_route.msg }}"
-      when: _preflight_route is failed and _preflight_route is not timedout
 
     - name: Keep to that address
       ansible.builtin.set_fact:  # noqa: var-naming[no-role-prefix]
         ansible_ssh_args: "{{ _preflight_route.ssh_args | default(omit) }}"
         ansible_control_path: "{{ _preflight_route.control_path | default(omit) }}"
         _preflight_over_fabric: "{{ _preflight_route.over_fabric | default(false) }}"
+      failed_when: _preflight_route is failed and _preflight_route is not timedout

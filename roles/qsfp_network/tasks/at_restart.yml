@@ -5,7 +5,5 @@
     qsfp_network_change: "{{ _preflight_plan.nodes[inventory_hostname].fabric_change }}"
   when: _preflight_plan.fabric_timing[inventory_hostname] | default('') == 'at_restart'
 
-- name: Send a full-size packet over every path again
-  gb10.cluster._fabric:
-    action: ping
-    paths: "{{ _preflight_plan.nodes[inventory_hostname].paths }}"
+- name: Prove the fabric again
+  ansible.builtin.import_tasks: ping.yml

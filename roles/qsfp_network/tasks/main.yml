@@ -14,6 +14,9 @@
     - name: Set up the fabric
       ansible.builtin.import_tasks: apply.yml
 
+    - name: Prove the fabric
+      ansible.builtin.import_tasks: ping.yml
+
   always:
     - name: Unlock
       ansible.builtin.import_role:

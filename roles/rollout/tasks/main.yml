@@ -6,7 +6,7 @@
     - name: Begin the rollout
       gb10.cluster._rollout:
         begin: "{{ rollout_procedure | default('serve') }}"
-        inputs: "{{ rollout_inputs | default({'plan': _preflight_plan, 'units': rollout_units}) }}"
+        inputs: "{{ rollout_inputs | default({'plan': _preflight_plan, 'units': rollout_units | default(['ray-head', 'ray-worker', 'vllm-serve'])}) }}"
         settings: "{{ _preflight_inventory.settings }}"
       run_once: true  # noqa: run-once[task]
       register: _rollout_next

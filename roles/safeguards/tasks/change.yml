@@ -1,7 +1,7 @@
 ---
 - name: Remove earlyoom or the clock cap, if no longer wanted
-  gb10.cluster._teardown:
-    action: remove_service
+  gb10.cluster._node:
+    call: teardown.remove_service
     service: "{{ item }}"
   loop: [gb10-earlyoom, gb10-gpu-clock]
   when: item in _preflight_plan.setup[inventory_hostname].removes
@@ -64,8 +64,8 @@
       register: _safeguards_refusal
 
     - name: Remove the cap
-      gb10.cluster._teardown:
-        action: remove_service
+      gb10.cluster._node:
+        call: teardown.remove_service
         service: gb10-gpu-clock
 
     - name: Report the refusal

@@ -4,8 +4,8 @@
   when: _teardown_halted is reachable
   block:
     - name: End our jobs and see what the network needs
-      gb10.cluster._teardown:
-        action: prepare
+      gb10.cluster._node:
+        call: teardown.prepare
         confirm_timeout: "{{ _teardown_decided.confirm_timeout }}"
       register: _teardown_prepared
 
@@ -27,8 +27,8 @@
       when: _teardown_prepared.change is not none
 
     - name: Remove the units, the folders and the user
-      gb10.cluster._teardown:
-        action: remove
+      gb10.cluster._node:
+        call: teardown.remove
         store: "{{ _teardown_decided.store }}"
         keep_models: "{{ _teardown_decided.keep_models }}"
         others_stay: "{{ _teardown_decided.others_stay }}"

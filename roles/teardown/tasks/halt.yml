@@ -4,8 +4,8 @@
   gb10.cluster._lock:
     action: take
     settings: "{{ _preflight_inventory.settings }}"
+    waits_for_flash: false
   ignore_unreachable: true
-  when: not ansible_check_mode
 
 - name: Leave all nodes alone if one could not be locked
   ansible.builtin.fail:
@@ -14,8 +14,8 @@
 
 # A node that does not answer stays in the play, so that the last task can say what that means.
 - name: Stop and disable the ranks, and wait until their processes are gone
-  gb10.cluster._teardown:
-    action: halt
+  gb10.cluster._node:
+    call: teardown.halt
     staying: "{{ _teardown_staying.machines | default({}) }}"
     only: "{{ _preflight_inventory.only }}"
   ignore_unreachable: true

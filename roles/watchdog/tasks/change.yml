@@ -1,8 +1,8 @@
 ---
 # Each model has a watchdog: gb10-watchdog, or gb10-watchdog-NAME.
 - name: Remove the watchdog
-  gb10.cluster._teardown:
-    action: remove_watchdog
+  gb10.cluster._node:
+    call: teardown.remove_watchdog
     slot: "{{ item }}"
   loop: "{{ _preflight_plan.setup[inventory_hostname].idle_watchdogs }}"
 

@@ -4,8 +4,15 @@ import json
 
 import pytest
 
+from lab import shortcuts
 from lab.owner import eventually
 from lab.starts import STAGED_PAIR
+
+
+@pytest.fixture(autouse=True)
+def without_shortcuts(lab, owner):
+    for node in lab.nodes:
+        owner.sh(node, shortcuts.REMOVAL)
 
 
 def each_run_is_killed_one_phase_later_than_the_last(owner, background):

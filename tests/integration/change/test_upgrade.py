@@ -28,7 +28,7 @@ def a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, backgroun
     owner.set(spark_env={"FAKE_VLLM_START_SECONDS": "0"})
     lab.mirror.offline()
     first = background(playbook="upgrade.yml")
-    first.reach("locked")
+    first.reach("lock")
     first.process.send_signal(signal.SIGSTOP)
     refused = [owner.play(playbook, fails=True).text for playbook in ("rollback.yml", "stop.yml", "site.yml")]
     first.process.send_signal(signal.SIGCONT)

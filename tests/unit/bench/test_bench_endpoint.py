@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from ansible_collections.gb10.cluster.plugins.modules import _endpoint
+from ansible_collections.gb10.cluster.plugins.module_utils._node.calls import endpoint
 
 
 def pem(kind, body):
@@ -12,13 +12,13 @@ def pem(kind, body):
 def test_only_the_gateways_own_certificate_leaves_the_head(tmp_path, monkeypatch):
     blocks = pem("CERTIFICATE", "b3du"), pem("CERTIFICATE", "aXNzdWVy"), pem("PRIVATE KEY", "a2V5")
     (tmp_path / "tls.pem").write_text("\n".join(blocks))
-    monkeypatch.setattr(_endpoint.routing, "PLACES", SimpleNamespace(etc=tmp_path))
-    monkeypatch.setattr(_endpoint.routing, "settings", lambda: {"certificate": "tls.pem"})
-    assert _endpoint.routing.certificate() == blocks[0]
+    monkeypatch.setattr(endpoint.routing, "PLACES", SimpleNamespace(etc=tmp_path))
+    monkeypatch.setattr(endpoint.routing, "settings", lambda: {"certificate": "tls.pem"})
+    assert endpoint.routing.certificate() == blocks[0]
 
 
 def test_the_serve_arguments_come_without_secrets(monkeypatch):
-    monkeypatch.setattr(_endpoint.scrub, "on_node", lambda: _endpoint.scrub.Scrubber([], ["known-to-the-node"]))
+    monkeypatch.setattr(endpoint.scrub, "on_node", lambda: endpoint.scrub.Scrubber([], ["known-to-the-node"]))
     options = ["--max-num-batched-tokens=131072", "--hf-token=abcdefgh", "--note=known-to-the-node"]
     deployment = {
         "release": "r",
@@ -27,4 +27,4 @@ def test_the_serve_arguments_come_without_secrets(monkeypatch):
         "nodes": ["a"],
         "units": {"vllm-serve": {"argv": ["vllm", "serve", "/model", *options]}},
     }
-    assert _endpoint._serving(deployment)["arguments"] == [options[0], "--hf-token=********", "--note=********"]
+    assert endpoint._serving(deployment)["arguments"] == [options[0], "--hf-token=********", "--note=********"]

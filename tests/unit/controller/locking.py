@@ -14,6 +14,7 @@ ENTRIES = [
     for path in FILES
     if path.parent.name == "playbooks" or (path.name == "main.yml" and path.parts[-3] not in ("node_base", "rollout"))
 ]
+ORDER = TASKS[ROOT / "playbooks/site.yml"][-1]["vars"]["_gb10_order"]
 _LISTS = ("pre_tasks", "tasks", "post_tasks", "block", "rescue", "always")
 
 
@@ -26,7 +27,9 @@ def _included(task, path):
     for role in task.get("roles", ()):
         yield _of_role(role if isinstance(role, str) else role["role"])
     for key, value in task.items():
-        if re.search(r"(import|include)_role$", key):
+        if "_gb10_order" in str(task.get("loop")) and key.endswith("include_role"):
+            yield from (_of_role(each["role"], each["tasks"]) for each in ORDER)
+        elif re.search(r"(import|include)_role$", key):
             yield _of_role(value["name"], value.get("tasks_from", "main"))
         elif re.search(r"(import|include)_(tasks|playbook)$", key):
             name = value if isinstance(value, str) else value["file"]

@@ -125,7 +125,10 @@ def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatc
     )
     own = {"vocab": "/srv/vocab"}
     found = cluster(spark_model=preset.name, spark_draft_model="me/draft", spark_model_files=own, **speculating)
-    assert (found.draft_model, found.model_files) == ("me/draft", cluster(spark_model_files=files | own).model_files)
+    assert (found.models[0].draft_model, found.models[0].model_files) == (
+        "me/draft",
+        cluster(spark_model_files=files | own).model_files,
+    )
 
 
 def warnings(**variables):

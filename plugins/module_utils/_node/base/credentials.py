@@ -4,11 +4,12 @@ A key's lineage is the digest of each value that it has had, oldest first. It sh
 has missed a change.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
 from ..schema import paths
-from ..schema.json_values import Json
+from ..schema.json_values import Json, digest
 from ..schema.slots import Slot
 from . import models
 from .errors import NodeError
@@ -64,6 +65,20 @@ def held() -> dict[str, Held]:
 
 def _request(name: str) -> Path:
     return _place(name).with_suffix(".rotate")
+
+
+def settled_id(wanted: Mapping[str, str | None]) -> str | None:
+    """Return an id of all keys and their lineage, or None if a run has to change any of them on this node.
+
+    `wanted` has the inventory's keys, and the values that it gives.
+    """
+    found = held()
+    is_whole = all(key["value"] and key["lineage"][-1:] == [digest(key["value"])] for key in found.values())
+    if not is_whole or found.keys() != {*_FILES, *wanted} or to_rotate():
+        return None
+    if any(value and value != found[name]["value"] for name, value in wanted.items()):
+        return None
+    return digest({name: [key["value"], key["lineage"]] for name, key in found.items()})
 
 
 def to_rotate() -> list[str]:

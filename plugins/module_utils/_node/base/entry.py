@@ -1,4 +1,4 @@
-"""What every module does around its one call into this package."""
+"""What a public module does around its one call into this package."""
 
 from collections.abc import Callable
 

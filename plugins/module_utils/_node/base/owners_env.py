@@ -4,7 +4,6 @@ They reach a module in an argument of their own, and are stored beside the deplo
 names the variables that we chose. One without that list has the owner's among ours, so all of its values are hidden.
 """
 
-import json
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
@@ -18,23 +17,6 @@ BLANK = "********"
 MODEL_FILES = "{model_files}"
 _SWITCHES = ("0", "1")
 _Spec = TypeVar("_Spec", UnitSpec, RehearsalRequest)
-
-
-def to_argument(env: Mapping[str, str]) -> str:
-    """Wrap the variables in one text, since Ansible masks each value of a no_log mapping, even "1", in the result."""
-    return json.dumps({"spark_env": dict(env)})
-
-
-def from_argument(text: str) -> dict[str, str]:
-    return dict(json.loads(text)["spark_env"])
-
-
-def by_model_to_argument(envs: Mapping[str, Mapping[str, str]]) -> str:
-    return json.dumps({"spark_models": envs})
-
-
-def by_model_from_argument(text: str) -> dict[str, dict[str, str]]:
-    return dict(json.loads(text)["spark_models"])
 
 
 def filled(env: Mapping[str, str], model_path: str) -> dict[str, str]:

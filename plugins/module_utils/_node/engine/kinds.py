@@ -158,10 +158,12 @@ def probe(server: Server, timeout: float, likely: Kind | None = None) -> Kind:
     raise refusal
 
 
-def identify(server: Server, timeout: float) -> Kind:
-    """Make the model compute something, and return its kind."""
+def identify(server: Server, timeout: float, known: Kind | None = None) -> Kind:
+    """Make the model compute something, and return its kind. A chat template is not tried if it is `known` to work."""
     kind = probe(server, timeout)
     if chat := _WITH_TEMPLATE.get(kind.name):
+        if chat == known:
+            return chat
         try:
             ask(server, chat, timeout)
         except RequestError as error:

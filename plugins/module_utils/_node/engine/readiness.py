@@ -68,7 +68,9 @@ def _ask(slot: Slot, document: Deployment, demands: Demands | None, timeout: flo
     if not document["leads"]:
         kinds.probe(asked, timeout)
         return {}
-    kind = kinds.identify(asked, timeout)
+    # Weights that keep their speed are the same, and so of the same kind. Clients may be waiting for this.
+    known = kinds.noted(asked.model) if demands and demands["compare_with"] else None
+    kind = kinds.identify(asked, timeout, known)
     proved: ProveResult = proof.prove(slot, asked, kind, document["known_answer"], demands, timeout) if demands else {}
     kinds.note(asked.model, kind)
     return {"kind": kind.name, **proved}

@@ -48,7 +48,7 @@ class Simulation(TypedDict):
     failed_sources: NotRequired[dict[str, str]]  # apt's reason, by address; the simulation is without them
 
 
-class Standing(TypedDict):
+class UpdateStatus(TypedDict):
     needs_reboot: bool
     has_rebooted: bool  # since a replica here was stopped for maintenance
     next_kernel: NextKernel | None

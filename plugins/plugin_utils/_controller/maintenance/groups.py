@@ -8,7 +8,7 @@ from ....module_utils._node.rollout import records
 from ....module_utils._node.rollout.batches import connected
 from ....module_utils._node.rollout.records import Record
 from ....module_utils._node.rollout.swap import Turn
-from ....module_utils._node.schema.update_records import MAINTENANCE, Standing
+from ....module_utils._node.schema.update_records import MAINTENANCE, UpdateStatus
 from ..config.findings import Refusal
 from ..config.settings import Settings
 from ..plan.models import seating, sharing
@@ -72,12 +72,12 @@ def _concerned(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
     return [seat for seat in chosen if seat.settings.serves]
 
 
-def _has_work(standing: Standing) -> bool:
+def _has_work(standing: UpdateStatus) -> bool:
     return standing["needs_reboot"] or bool(standing["simulation"] and packages.has_work(standing["simulation"]))
 
 
 def plan(
-    kind: Kind, settings: Settings, facts: AllFacts, standings: Mapping[str, Standing], controller: str | None
+    kind: Kind, settings: Settings, facts: AllFacts, standings: Mapping[str, UpdateStatus], controller: str | None
 ) -> list[Group]:
     """Return the groups with work left: first any that a run left stopped, and last the head's or the controller's."""
     seats = sorted(_concerned(kind, settings, facts), key=lambda seat: -sharing.share(seat.settings))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....module_utils._node.base.credentials import NAMED, Held
+from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import Json, digest
 from ..config.settings import Settings
 
@@ -113,11 +114,22 @@ def _choose(copies: Sequence[Copy], fresh: str, wanted: str | None, why: str) ->
     )
 
 
+def of_inventory(settings: Settings) -> dict[str, str | None]:
+    """Return the keys that the inventory names, each with its value if it gives one."""
+    return {"api_key": settings.api_key} | {NAMED + name: key.value for name, key in settings.api_keys.items()}
+
+
+def are_settled(facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
+    """Tell whether all nodes have the same keys, and nothing asks for another."""
+    first, *others = {node["setup"].get("keys_id") for node in facts.values()}
+    return bool(first) and not others and not departed
+
+
 def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str] = ()) -> Keys:
     """Choose the keys that all nodes get. `found` has what each node holds, and what it would generate."""
     found = {name: found[name] for name in settings.names}  # the head first
     choices, fresh = {}, dict(next(iter(found.values()))["fresh"])
-    given = {"api_key": settings.api_key} | {NAMED + name: key.value for name, key in settings.api_keys.items()}
+    given = of_inventory(settings)
     # Every node's task has to come to the same new key.
     fresh |= {
         name: f"gb10-{hmac.digest(fresh['seed'].encode(), name.encode(), 'sha256').hex()[:48]}"

@@ -1,10 +1,12 @@
 """What has to be planned for a selection of site.yml's parts, and whether the nodes can do without the others."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sized
 
+from ....module_utils._node.gateway.haproxy_config import USER as GATEWAY_USER
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.job_specs import kind_of
 from ..config.findings import Finding
+from . import keys
 from .models import seating
 from .plan import CONCERNS, Plan
 
@@ -46,3 +48,51 @@ def findings(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) 
     if plan.stage_only and not {*selected} & {*_STAGED, "fabric", "service"}:
         message = "spark_stage_only leaves out all that the tags select."
         yield Finding("tags", "fail", message, "Run without one of them.")
+
+
+def work(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]) -> list[str]:
+    """Return the entries of site.yml's order that are selected and have anything to do on any node."""
+    nodes, setups = plan.nodes.values(), plan.setup.values()
+    jobs = {kind_of(job) for node in nodes for job in node.jobs}
+    changes = {part for setup in setups for part in setup.changes}
+    removes = {unit for setup in setups for unit in setup.removes}
+    packages = any(node.system_packages for node in nodes)
+    is_bare = not any(
+        node["state"]["deployment"] or "gb10-gateway" in node["setup"]["present"]
+        for node in seating.together(facts).values()
+    )
+    in_any_run = {
+        "consent": plan.losses,
+        "lock": True,
+        "prepare": "node_base" in changes or packages or any(recalled.values()),
+        "first_staging" if is_bare else "staging": plan.stages,
+    }
+    staging: dict[str, Mapping[str, object]] = {
+        "fabric": {
+            "stop_for_fabric": "after_stop" in plan.fabric_timing.values(),
+            "fabric": plan.changes_fabric,
+            "ping": True,
+        },
+        "nccl": {"nccl": "nccl" in jobs},
+        "release": {"release": "release" in jobs},
+        "model": {"store": any(node.store_move for node in nodes), "model": "model" in jobs},
+        "service": {"rollout": True},
+    }
+    sets_gateway_up = "gateway" in changes or any(setup.gateway and GATEWAY_USER in setup.users for setup in setups)
+    serving: dict[str, Mapping[str, object]] = {
+        "gateway": {
+            "keys": not keys.are_settled(facts, plan.departed),
+            "gateway": sets_gateway_up,
+            "gateway_settings": not sets_gateway_up,
+            "address": any(setup.elects for setup in setups),
+        },
+        "service": {
+            **{role: role in changes for role in ("ray_head", "ray_worker", "vllm_serve")},
+            "firewall_cleanup": any(setup.settled_rules for setup in setups),
+            "gateway_cleanup": "gb10-router" in removes or any(setup.settled_gateway for setup in setups),
+            "watchdog_cleanup": any(setup.settled_watchdogs for setup in setups),
+        },
+        **{part: {part: part in changes} for part in ("firewall", "safeguards", "watchdog", "monitoring")},
+    }
+    tables = [table.get(part, {}) for table in [staging, *[serving] * (not plan.stage_only)] for part in selected]
+    return [name for table in (in_any_run, *tables) for name, has_work in table.items() if has_work]

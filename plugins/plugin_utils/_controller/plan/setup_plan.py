@@ -29,7 +29,7 @@ _TEMPLATES_OF = {"address": "gateway"}  # a part that is not named after its rol
 class NodeSetup:
     users: list[str]  # to add
     user_id: int
-    folders: list[dict[str, str]]  # to make, each with its `path`, `owner` and `mode`
+    folders: list[str]  # to make
     program: bool  # whether gb10-node has to be copied
     writes: dict[str, str] = field(default_factory=dict)  # the text of each file that differs, by its path
     files: dict[str, list[str]] = field(default_factory=dict)  # the same paths, by the part that writes them
@@ -58,11 +58,7 @@ class Planner:
         self._setup = NodeSetup(
             users=has["missing_users"],
             user_id=has["free_id"],
-            folders=[
-                {"path": str(path), "owner": owner, "mode": mode}
-                for path, (owner, mode) in paths.FOLDERS.items()
-                if str(path) in has["missing_folders"]
-            ],
+            folders=has["missing_folders"],
             program=has["program"] != program,
         )
         if self._setup.folders or self._setup.program or paths.USER in self._setup.users:

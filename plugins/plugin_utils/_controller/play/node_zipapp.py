@@ -2,7 +2,12 @@
 
 import io
 import zipfile
+from pathlib import Path
+from typing import NamedTuple
 
+from ansible import constants
+
+from ....module_utils._node.base.store import exclusive, file_sha256, write_bytes
 from ..config import versions
 from ..config.variables import COLLECTION
 
@@ -22,3 +27,17 @@ def build() -> bytes:
         for name, data in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
+
+
+class Program(NamedTuple):
+    path: Path
+    sha256: str
+
+
+def of_this_run() -> Program:
+    """Return the program in the run's scratch folder, where the first task that needs it builds it."""
+    (folder := Path(constants.DEFAULT_LOCAL_TMP, "gb10-program")).mkdir(exist_ok=True)
+    with exclusive(folder):
+        if not (path := folder / "gb10-node").exists():
+            write_bytes(path, build())
+    return Program(path, file_sha256(path))

@@ -1,25 +1,17 @@
-from __future__ import annotations
-
-DOCUMENTATION = """
-module: _endpoint
-short_description: Read the API's address, keys and models, and what serves them
-description: Private to the gb10 command; its result may change in any release.
-author: The gb10.cluster contributors
-"""
+"""Read the API's address, keys and models, and what serves them."""
 
 from pathlib import Path
 
-from ..module_utils._node.base import credentials, models, scrub
-from ..module_utils._node.base.entry import run_module
-from ..module_utils._node.base.errors import NodeError
-from ..module_utils._node.base.store import read_json, read_text
-from ..module_utils._node.diagnostics import damage
-from ..module_utils._node.engine import kinds
-from ..module_utils._node.gateway import routing
-from ..module_utils._node.network import observe_network
-from ..module_utils._node.schema import paths
-from ..module_utils._node.schema.json_values import Json
-from ..module_utils._node.schema.slots import Slot
+from ..base import credentials, models, scrub
+from ..base.errors import NodeError
+from ..base.store import read_json, read_text
+from ..diagnostics import damage
+from ..engine import kinds
+from ..gateway import routing
+from ..network import observe_network
+from ..schema import paths
+from ..schema.json_values import Json
+from ..schema.slots import Slot
 
 
 def _serving(deployment: Json) -> Json:
@@ -60,10 +52,5 @@ def _gateway(names: list[str]) -> Json:
     }
 
 
-def work(given: Json, check_mode: bool) -> Json:
-    names = given["models"]
-    return (_gateway(names) if given["has_gateway"] else {}) | models.by_name(_model, names)
-
-
-if __name__ == "__main__":
-    run_module(work, models={"type": "list", "default": []}, has_gateway={"type": "bool", "default": True})
+def read(_: bool, names: list[str], has_gateway: bool) -> Json:
+    return (_gateway(names) if has_gateway else {}) | models.by_name(_model, names)

@@ -1,26 +1,49 @@
-"""Call a waiting module until it has finished, show its progress, and ride out a lost connection."""
+"""Call a function on a node, repeat it until it has finished, show its progress, and ride out a lost connection."""
 
+import base64
+import json
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from . import news
+from ....module_utils._node.schema.json_values import digest
+from . import news, node_zipapp
 
 Result = dict[str, Any]
 _REPEAT_SECONDS = 60
 
 
-class FollowingAction(ActionBase):  # type: ignore[misc]
-    def call(self, module: str, arguments: Result, task_vars: Result, patience: float) -> Result:
-        """Run a module. If the connection is lost, run it again for up to `patience` seconds."""
+class NodeAction(ActionBase):  # type: ignore[misc]
+    def _call_once(self, name: str, arguments: Result, task_vars: Result) -> Result:
+        """Run the module, and send gb10-node along if the node lacks it, or has lacked it in this run's last call."""
+        program = node_zipapp.of_this_run()
+        lacking = Path(constants.DEFAULT_LOCAL_TMP, f"gb10-lacks-{digest(str(task_vars['inventory_hostname']))}")
+        # Ansible replaces some words in the module's text, which by then holds the arguments. They are never shown.
+        given = {"call": name, "arguments": base64.b64encode(json.dumps(arguments).encode()).decode()}
+        given["sha256"] = program.sha256
+        result: Result = {"needs_program": True}
+        if not lacking.exists():
+            result = self._execute_module("gb10.cluster._node", given, task_vars=task_vars)
+        if result.get("needs_program"):
+            lacking.touch()
+            given["program"] = base64.b64encode(program.path.read_bytes()).decode()
+            result = self._execute_module("gb10.cluster._node", given, task_vars=task_vars)
+        if result.pop("has_program", False):
+            lacking.unlink(missing_ok=True)
+        return result
+
+    def call(self, name: str, arguments: Result, task_vars: Result, patience: float = 0) -> Result:
+        """Call a function of `_node/calls`. If the connection is lost, call again for up to `patience` seconds."""
         deadline = None
         while True:
             try:
-                result: Result = self._execute_module(module, arguments, task_vars=task_vars)
+                result = self._call_once(name, arguments, task_vars)
                 # A module whose connection was cut ends by a signal or with no answer at all.
                 if "module_stdout" not in result or "Traceback" in result.get("module_stderr", ""):
                     return result
@@ -34,7 +57,11 @@ class FollowingAction(ActionBase):  # type: ignore[misc]
             time.sleep(3)
 
     def follow(
-        self, host: str, call: Callable[[Result], Result], alarm: Callable[[], bool], kind: news.Kind = "progress"
+        self,
+        host: str,
+        call: Callable[[Result], Result],
+        alarm: Callable[[], bool] = bool,
+        kind: news.Kind = "progress",
     ) -> Result:
         """Repeat `call` with its last result until that is finished, or until `alarm` says that waiting is in vain."""
         started = shown_at = time.monotonic()

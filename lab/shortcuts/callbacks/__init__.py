@@ -1,1 +1,0 @@
-"""Callback plugins for the lab's runs."""

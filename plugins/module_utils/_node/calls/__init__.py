@@ -1,0 +1,16 @@
+"""What the module `_node` can call: `job.start` is the function `start` in job.py. Each takes `check_mode` first."""
+
+import importlib
+
+from ..base.errors import NodeError, describe
+from ..schema.json_values import Json
+
+
+def run(call: str, arguments: Json, check_mode: bool) -> Json:
+    """Return a call's result, or its error in plain words."""
+    file, _, function = call.partition(".")
+    work = getattr(importlib.import_module(f"{__name__}.{file}"), function)
+    try:
+        return {"changed": False, **work(check_mode, **arguments)}
+    except (NodeError, OSError) as error:
+        return {"failed": True, "msg": describe(error)}

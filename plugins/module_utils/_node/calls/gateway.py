@@ -1,0 +1,24 @@
+"""Give HAProxy its configuration, and take a node's part in giving spark_api_address to one gateway."""
+
+from collections.abc import Callable
+
+from ..base import run_lock
+from ..gateway import gateway_setup, handover
+from ..schema.json_values import Json
+
+_HANDOVER: dict[str, Callable[..., Json]] = {
+    step.__name__: step
+    for step in (handover.await_election, handover.withdraw, handover.relay, handover.give_up, handover.stand_by)
+}
+
+
+def configure(check_mode: bool, wanted: Json, certificate: str | None) -> Json:
+    config, port, replicas, routes = (wanted[key] for key in ("config", "port", "replicas", "routes"))
+    return gateway_setup.apply(config, port, certificate, check_mode, replicas, routes, wanted.get("node"))
+
+
+def address(check_mode: bool, action: str, request: Json | None = None) -> Json:
+    if check_mode:
+        return {}
+    with run_lock.renewing():
+        return _HANDOVER[action](**request or {})

@@ -1,0 +1,21 @@
+"""Take or give back the lock that allows one run at a time, and look after the stored files."""
+
+from ..base import run_lock
+from ..diagnostics import damage
+from ..host import connectx_flash, install
+from ..schema.json_values import Json
+
+
+def take(_: bool, run: Json, timeout: int, dead: str | None = None) -> Json:
+    if holder := run_lock.take(run, timeout, dead):
+        return {"holder": holder}
+    mended, left = damage.mend()
+    changed = install.close_old_files() or bool(mended)
+    return {"changed": changed, "mended": mended, "damaged": left, "is_flashing": bool(connectx_flash.running())}
+
+
+def give_back(_: bool, run: Json) -> Json:
+    if (run_lock.holder() or {"run": run})["run"]["id"] == run["id"]:
+        damage.renew_spares()
+    run_lock.give_back(run)
+    return {}

@@ -1,0 +1,19 @@
+"""Read a node for the plan."""
+
+import json
+
+from ..base import credentials
+from ..diagnostics import observe
+from ..schema.json_values import Json
+
+
+def facts(
+    _: bool, request: Json, downloads: str, owners_env: str, keys: str, is_head: bool, waiting: Json | None = None
+) -> Json:
+    envs = json.loads(owners_env)
+    try:
+        found = observe.observe(request, json.loads(downloads), is_head, waiting, envs)
+    except observe.Postponed as pause:
+        return {"finished": False, "progress": str(pause), "next": {"waiting": pause.waiting}}
+    found["setup"]["keys_id"] = credentials.settled_id(json.loads(keys))
+    return {"facts": found}
