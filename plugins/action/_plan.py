@@ -35,10 +35,11 @@ class ActionModule(ControllerAction):
         self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
         url = self._url_for_clients(made.url, certificate) if "gateway" in concerns else made.url
         recalled = mending.recalled(settings, facts)
+        work = [name for name, is_due in selection.work(parts or (), made, facts, recalled).items() if is_due]
         return made.as_json() | {
             "url": url,
             "recalled": recalled,
-            "work": selection.work(parts or (), made, facts, recalled),
+            "work": work,
         }
 
     def _url_for_clients(self, by_address: str, certificate: str | None) -> str:

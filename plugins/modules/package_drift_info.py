@@ -106,8 +106,8 @@ from pathlib import Path
 from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.base.errors import NodeError
 from ..module_utils._node.base.lockfile import canonical
-from ..module_utils._node.diagnostics import observe_software
 from ..module_utils._node.drift import drift_lock, package_drift
+from ..module_utils._node.release import release_drift
 from ..module_utils._node.schema import paths
 from ..module_utils._node.schema.json_values import Json
 from ..module_utils._node.transfer import artifact
@@ -131,7 +131,7 @@ def work(given: Json, check_mode: bool) -> Json:
     venv = Path(given["venv"] or paths.RELEASES / "current/venv").resolve()
     lock = _lock(given["lock"]) if given["lock"] else None
     if venv.name == "venv" and artifact.receipt(venv.parent):
-        result = observe_software.release_drift(venv.parent, given["files"], lock)
+        result = release_drift.compare(venv.parent, given["files"], lock)
     elif given["venv"]:
         result = package_drift.inspect(venv, lock, given["files"])
     else:

@@ -17,6 +17,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.release import 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release.container import (
     archive,
     build,
+    image_drift,
     inspect,
     run,
     stage,
@@ -155,7 +156,10 @@ def test_our_account_replaces_one_with_its_name_or_number():
 
 def test_only_changed_packages_are_drift():
     changes = "C /s\nC /s/vllm\nC /s/vllm/envs.py\nC /s/ray\nA /s/ray/__pycache__\nA /tmp/x\nD /s/old-1.dist-info\n"
-    assert [(each["package"], each["count"]) for each in inspect.edits(changes, ["/s"])] == [("old", 1), ("vllm", 1)]
+    assert [(each["package"], each["count"]) for each in image_drift.edits(changes, ["/s"])] == [
+        ("old", 1),
+        ("vllm", 1),
+    ]
 
 
 def test_the_rehearsal_does_not_blame_the_owner_for_the_images_variables():

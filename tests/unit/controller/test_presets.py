@@ -127,7 +127,7 @@ def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatc
     found = cluster(spark_model=preset.name, spark_draft_model="me/draft", spark_model_files=own, **speculating)
     assert (found.models[0].draft_model, found.models[0].model_files) == (
         "me/draft",
-        cluster(spark_model_files=files | own).model_files,
+        cluster(spark_model_files=files | own).models[0].model_files,
     )
 
 

@@ -19,19 +19,24 @@ ROOT = Path(__file__).parents[3]
 PLAYBOOKS = sorted(path.stem for path in ROOT.glob("playbooks/[a-z]*.yml"))
 
 
-def steps(tasks, inherited=()):
-    for task in tasks:
-        tags = {*inherited, *task.get("tags", ())}
-        if "block" in task:
-            yield from steps([*task["block"], *task.get("always", ())], tags)
-        else:
-            yield task, tags
-
-
-def test_each_step_of_site_belongs_to_one_part_or_to_all():
+def test_site_offers_each_tag_and_has_a_place_for_all_work():
     play = yaml.safe_load((ROOT / "playbooks/site.yml").read_text())[-1]
-    found = {frozenset(tags) for _, tags in steps(play["tasks"])}
-    assert found == {frozenset(tags) for tags in (*PARTS.values(), ["always"])}
+    assert {*play["tasks"][0]["tags"]} == {"never", *(tag for tags in PARTS.values() for tag in tags)}
+    made = make(cluster := inventory())
+    assert {entry["work"] for entry in play["vars"]["_gb10_order"]} == {
+        *selection.work(PARTS, made, facts_of(cluster), {})
+    }
+
+
+def due(parts, **variables):
+    made = make(cluster := inventory(**variables))
+    return {name for name, has_work in selection.work(parts, made, facts_of(cluster), {}).items() if has_work}
+
+
+def test_the_tags_and_stage_only_leave_the_other_work_out():
+    in_any_run = {"lock", "prepare", "first_staging"}
+    assert due(["gateway"]) - in_any_run == {"keys", "gateway"}
+    assert due(PARTS, spark_stage_only=True) - in_any_run == {"fabric", "ping", "nccl", "release", "model", "rollout"}
 
 
 def relative(path):

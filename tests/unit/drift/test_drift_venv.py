@@ -127,7 +127,7 @@ def test_the_module_reads_the_current_release_with_its_receipt(venv, tmp_path, m
         ask()
     install(venv, "nccl", "1", {"libnccl.so": b"wheel"})
     store.link(venv / SITE / "libnccl.so", tmp_path / "build")
-    (venv.parent / observe_software.packages.LOCK).write_text("nccl==1\n")
+    (venv.parent / observe_software.paths.PACKAGE_LOCK).write_text("nccl==1\n")
     store.write_json(venv.parent / paths.RECEIPT, {"replaced": [f"{SITE}/libnccl.so"]})
     (tmp_path / "current").symlink_to("r1")
     assert ask(files=True)["ok"]

@@ -77,7 +77,7 @@ class Head:
         downloads = {"index": (self.root / "index").as_uri(), "extra_indexes": extra, "env": env}
         packages.download(jobs.Job("release", spec, downloads), {"kind": "packages", "id": name}, self.root / "none")
         folder = self.root / "packages" / name
-        lock = (folder / packages.LOCK).read_text()
+        lock = (folder / paths.PACKAGE_LOCK).read_text()
         wheels = [entry["sha256"] for file, entry in artifact.receipt(folder)["files"].items() if file.endswith(".whl")]
         assert sorted(wheels) == sorted(lockfile.hashes(lock))
         return lock

@@ -97,7 +97,7 @@ def start(monkeypatch, clock):
     monkeypatch.setattr(kinds, "note", lambda *_: None)
 
     def follow(compiles, healthy, answers):
-        def identify(_, timeout):
+        def identify(_, timeout, known):
             clock.sleep(max(0, min(timeout, began + answers - clock.now)))
             if clock.now < began + answers:
                 raise SilenceError(0, "no token")

@@ -10,7 +10,7 @@ from ..base.unit_files import unit_file
 from ..engine import deployment, kinds
 from ..gateway.haproxy_config import UNIT as GATEWAY
 from ..network import ping
-from ..release import packages, release, release_folders
+from ..release import release, release_folders
 from ..release.container import archive, inspect, run
 from ..schema import paths
 from ..schema.json_values import Json
@@ -70,7 +70,7 @@ def examine_release(release_id: str, target: Json) -> Json:
     folder = release_folders.staged(release_id)
     receipt = release.require_receipt(folder)
     image = receipt.get("image")  # its layers are compared with the receipt's whenever it is run
-    pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / packages.LOCK) or "")
+    pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / paths.PACKAGE_LOCK) or "")
     return {
         "kernels": _kernels(folder, target),
         "differences": [] if image else release.differences(folder, receipt),

@@ -9,9 +9,8 @@ from ..base import secret_names, systemd
 from ..base.errors import NodeError
 from ..base.process import attempt
 from ..base.store import file_sha256, read_text, sound
-from ..drift import drift_lock, package_drift
 from ..engine import deployment
-from ..release import nccl, packages
+from ..release import nccl, release_drift
 from ..release.container import inspect
 from ..schema import paths, unit_names
 from ..schema.deployments import Container, runtime_of
@@ -26,33 +25,15 @@ _PER_MACHINE = re.compile(
 )
 
 
-def release_drift(folder: Path, files: bool, lock: str | None = None) -> Json:
-    """Compare a release with its receipt and, by default, its own lock."""
-    receipt = artifact.receipt(folder)
-    if not receipt:
-        raise NodeError(f"{folder} is not an installed release. Run site.yml.")
-    if "image" in receipt:
-        return inspect.release_drift(folder, receipt["image"], files, lock)
-    since_ns = artifact.sealed_at(folder)
-    if lock is None:
-        lock = drift_lock.decode(sound(folder / packages.LOCK).read_bytes())
-    found = package_drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
-    if files:  # the first pass stays: knowing when the release was sealed, it is stricter about what came later
-        everything = package_drift.inspect(folder / "venv", lock, True, None, receipt["replaced"])
-        merged = {(each["package"], each["kind"]): each for each in found["differences"] + everything["differences"]}
-        found |= {"differences": [merged[key] for key in sorted(merged)], "ok": not merged}
-    return found
-
-
 def _release(folder: Path, files: bool) -> Json | None:
     if not os.path.lexists(folder):
         return None
     found: Json = {"id": folder.resolve().name, "lock_sha256": None, "lock_intact": True, "drift": None, "error": ""}
     try:
-        found["drift"] = release_drift(folder, files)
+        found["drift"] = release_drift.compare(folder, files)
         receipt = artifact.receipt(folder) or {}
         found["image"] = "image" in receipt
-        lock = sound(folder / packages.LOCK)
+        lock = sound(folder / paths.PACKAGE_LOCK)
         found["lock_sha256"] = receipt["lock_sha256"] if found["image"] else file_sha256(lock)
         found["lock_intact"] = found["lock_sha256"] == receipt.get("lock_sha256")
     except (NodeError, OSError) as error:

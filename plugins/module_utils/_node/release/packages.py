@@ -23,7 +23,6 @@ from ..transfer import artifact, fetching
 from . import source_build
 from .source_build import Wheel
 
-LOCK = "requirements.txt"
 _RESOLVED = "resolved.txt"
 _MOST_PIPS, _WHEELS_FOR_A_PIP = 8, 3
 _PREBUILT_KERNELS = ("flashinfer-cubin", "flashinfer-jit-cache")
@@ -56,7 +55,7 @@ def _system_pip() -> Path:
 def _tools(job: Job[PackagesJob]) -> Path:
     """Return the `bin` folder of a small environment with the pinned uv and pip."""
     folder = paths.TOOLS / digest([job.spec["tools"], sys.version_info[:2]])
-    if not (folder / LOCK).exists():
+    if not (folder / paths.PACKAGE_LOCK).exists():
         job.step("installing uv")
         remove(folder)
         stream([sys.executable, "-m", "venv", "--without-pip", folder], "Could not make a Python environment.", job.log)
@@ -78,7 +77,7 @@ def _tools(job: Job[PackagesJob]) -> Path:
         )
         for path in filter(Path.is_file, folder.rglob("*")):
             flush(path)
-        (folder / "wanted.txt").rename(folder / LOCK)
+        (folder / "wanted.txt").rename(folder / paths.PACKAGE_LOCK)
     return folder / "bin"
 
 
@@ -209,11 +208,11 @@ def download(job: Job[PackagesJob], step: Folder, installed_lock: Path) -> None:
     _fetch_wheels(job, tools / "pip", lockfile.without(lock, ours), wheels)
     names = sorted(path.name for path in wheels.glob("*.whl"))
     lock = _by_version(lock, names)
-    write_bytes(folder / LOCK, lock.encode())
+    write_bytes(folder / paths.PACKAGE_LOCK, lock.encode())
     remove(folder / "uv")
     shutil.copy(tools / "uv", folder / "uv")
-    files = artifact.measure(folder, [LOCK, "uv", *(f"wheels/{name}" for name in names)])
-    artifact.seal(folder, files, {"lock_sha256": files[LOCK]["sha256"]})
+    files = artifact.measure(folder, [paths.PACKAGE_LOCK, "uv", *(f"wheels/{name}" for name in names)])
+    artifact.seal(folder, files, {"lock_sha256": files[paths.PACKAGE_LOCK]["sha256"]})
 
 
 def keep_only_lock(folder: Path) -> None:
@@ -221,7 +220,7 @@ def keep_only_lock(folder: Path) -> None:
     if not folder.is_dir():
         return
     artifact.unseal(folder)
-    if (folder / LOCK).exists() and not (folder / _RESOLVED).exists():
-        (folder / LOCK).rename(folder / _RESOLVED)
+    if (folder / paths.PACKAGE_LOCK).exists() and not (folder / _RESOLVED).exists():
+        (folder / paths.PACKAGE_LOCK).rename(folder / _RESOLVED)
     for name in ("wheels", "uv"):
         remove(folder / name)

@@ -45,7 +45,7 @@ def built_with(release_id: str) -> Toolchain:
 
 def differences(folder: Path, receipt: Json) -> list[str]:
     """List how a release has changed since its receipt was written."""
-    venv, lock = folder / "venv", sound(folder / packages.LOCK)
+    venv, lock = folder / "venv", sound(folder / paths.PACKAGE_LOCK)
     if not (venv / "bin/python").exists() or not lock.is_file() or file_sha256(lock) != receipt["lock_sha256"]:
         return [f"{folder} has lost its Python or its lock."]
     sealed = artifact.sealed_at(folder)
@@ -102,7 +102,7 @@ def _use_nccl(job: Job, venv: Path, library: Path) -> list[str]:
 def _install(job: Job, source: Path, folder: Path) -> None:
     remove(folder)
     folder.mkdir()
-    shutil.copy(source / packages.LOCK, folder)
+    shutil.copy(source / paths.PACKAGE_LOCK, folder)
     # The cache lies beside the environment and goes away, so installing is linking and no file stays shared.
     env = {"UV_NO_CONFIG": "1", "UV_OFFLINE": "1", "UV_CACHE_DIR": str(folder / "cache"), "UV_LINK_MODE": "hardlink"}
     uv, venv = source / "uv", folder / "venv"
@@ -110,7 +110,7 @@ def _install(job: Job, source: Path, folder: Path) -> None:
     job.step("installing")
     stream([uv, "venv", "--relocatable", "--no-project", f"--python={sys.executable}", venv], failure, job.log, env)
     options = ["--require-hashes", "--no-index", f"--find-links={source}/wheels", f"--python={venv}/bin/python"]
-    stream([uv, "pip", "sync", *options, folder / packages.LOCK], failure, job.log, env)
+    stream([uv, "pip", "sync", *options, folder / paths.PACKAGE_LOCK], failure, job.log, env)
     remove(folder / "cache")
 
 
@@ -137,18 +137,18 @@ def stage(job: Job[PackagesJob]) -> None:
             peer_copy.copy(job, step)
         else:
             with exclusive(paths.TOOLS):  # the releases of several models share uv, and source builds
-                packages.download(job, step, final / packages.LOCK)
+                packages.download(job, step, final / paths.PACKAGE_LOCK)
     if not spec["install"]:
         return
     folder = replacement(final)
     try:
         _install(job, artifact.folder_of(step), folder)
-        lock = (folder / packages.LOCK).read_text()
+        lock = (folder / paths.PACKAGE_LOCK).read_text()
         receipt: Json = {
             "id": spec["id"],
             "vllm": lockfile.pins(lock).get("vllm"),
             "packages": step["id"],
-            "lock_sha256": file_sha256(folder / packages.LOCK),
+            "lock_sha256": file_sha256(folder / paths.PACKAGE_LOCK),
             "nccl": None,
             "replaced": [],
             "created": time.time(),

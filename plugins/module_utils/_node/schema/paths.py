@@ -66,6 +66,7 @@ NFTABLES_DROP_IN = UNITS / "nftables.service.d/gb10.conf"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 RECEIPT = "gb10-receipt.json"
+PACKAGE_LOCK = "requirements.txt"  # in a release, and beside its wheels
 PIN = "gb10-model.json"  # the description that a download started from; it pins the commit
 FOLDER_LOCK = ".gb10-lock"
 DRAFT, EXTRA, ADAPTERS = "gb10-draft", "gb10-files", "gb10-adapters"  # folders inside a model's

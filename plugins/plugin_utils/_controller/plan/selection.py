@@ -50,8 +50,10 @@ def findings(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) 
         yield Finding("tags", "fail", message, "Run without one of them.")
 
 
-def work(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]) -> list[str]:
-    """Return the entries of site.yml's order that are selected and have anything to do on any node."""
+def work(
+    selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]
+) -> dict[str, bool]:
+    """Tell for each selected entry of site.yml's order whether it has anything to do on any node."""
     nodes, setups = plan.nodes.values(), plan.setup.values()
     jobs = {kind_of(job) for node in nodes for job in node.jobs}
     changes = {part for setup in setups for part in setup.changes}
@@ -65,7 +67,8 @@ def work(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], reca
         "consent": plan.losses,
         "lock": True,
         "prepare": "node_base" in changes or packages or any(recalled.values()),
-        "first_staging" if is_bare else "staging": plan.stages,
+        "staging": plan.stages and not is_bare,
+        "first_staging": plan.stages and is_bare,
     }
     staging: dict[str, Mapping[str, object]] = {
         "fabric": {
@@ -95,4 +98,4 @@ def work(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], reca
         **{part: {part: part in changes} for part in ("firewall", "safeguards", "watchdog", "monitoring")},
     }
     tables = [table.get(part, {}) for table in [staging, *[serving] * (not plan.stage_only)] for part in selected]
-    return [name for table in (in_any_run, *tables) for name, has_work in table.items() if has_work]
+    return {name: bool(has_work) for table in (in_any_run, *tables) for name, has_work in table.items()}

@@ -18,7 +18,7 @@ from ...base.process import complaint, stream
 from ...schema import paths, unit_names
 from ...schema.job_specs import ImageJob
 from ...schema.json_values import Json
-from . import docker, in_container, run
+from . import docker, questions, run
 
 UNIT = "gb10-job-image"
 _NAME = unit_names.container(UNIT)
@@ -130,11 +130,11 @@ def derive(job: Job[ImageJob], source: str, target: str) -> Json:
         python = _python(name, execute, config)
         job.step(f"finishing {name}")
         _put({_PROGRAM: paths.RUNTIME.read_bytes()})
-        command = in_container.command(python, f"/{_PROGRAM}", "finish")
+        command = questions.command(python, f"/{_PROGRAM}", "finish")
         target_seen = run.seen_from_inside(spec["amend"]["target"], run.forward_driver(source, python, env, "0:0"))
         request = json.dumps(spec["amend"] | {"target": target_seen})
         done = docker.ask(*execute, "--interactive", _NAME, *command, timeout=None, stdin=request)
-        if not (found := in_container.answer(done.stdout)):
+        if not (found := questions.answer(done.stdout)):
             raise NodeError(f"The Python of {name} could not describe it:\n{complaint(done)}")
         if not found["programs"]["vllm"]:
             raise NodeError(f"{name} has vLLM's package and no `vllm` command. Set spark_image to one that has both.")

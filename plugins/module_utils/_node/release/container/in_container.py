@@ -19,8 +19,8 @@ from ...base.lockfile import canonical
 from ...base.store import read_text
 from ...schema.json_values import Json
 from .. import fp8_fallback, post_install
+from . import MARK
 
-MARK = "gb10-answer: "
 _NCCL = """
 import ctypes, torch
 path, = {line.split()[-1] for line in open("/proc/self/maps") if "/libnccl.so" in line}
@@ -100,22 +100,6 @@ def check_kernels(request: Json) -> Json:
 
 def list_packages(request: Json) -> Json:
     return {"packages": _packages()}
-
-
-def command(python: str, program: Path | str, step: str) -> list[str]:
-    """Return how to run a step, which reads its request from standard input."""
-    module = "gb10_node.release.container.in_container"
-    start = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main(sys.argv[2])"
-    return [python, "-B", "-P", "-c", start, str(program), step]
-
-
-def answer(output: str) -> Json | None:
-    """Return what a step returned, among whatever the image's Python prints."""
-    _, marked, rest = output.rpartition(MARK)
-    found = dict(json.loads(rest.partition("\n")[0])) if marked else None
-    if found and "error" in found:
-        raise NodeError(found["error"])
-    return found
 
 
 def main(step: str) -> None:

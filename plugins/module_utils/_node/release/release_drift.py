@@ -1,0 +1,29 @@
+"""Compare an installed release with its receipt and a lock."""
+
+from pathlib import Path
+
+from ..base.errors import NodeError
+from ..base.store import sound
+from ..drift import drift_lock, package_drift
+from ..schema import paths
+from ..schema.json_values import Json
+from ..transfer import artifact
+from .container import image_drift
+
+
+def compare(folder: Path, files: bool, lock: str | None = None) -> Json:
+    """Compare a release with its receipt and, by default, its own lock."""
+    receipt = artifact.receipt(folder)
+    if not receipt:
+        raise NodeError(f"{folder} is not an installed release. Run site.yml.")
+    if "image" in receipt:
+        return image_drift.compare(folder, receipt["image"], files, lock)
+    since_ns = artifact.sealed_at(folder)
+    if lock is None:
+        lock = drift_lock.decode(sound(folder / paths.PACKAGE_LOCK).read_bytes())
+    found = package_drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
+    if files:  # the first pass stays: knowing when the release was sealed, it is stricter about what came later
+        everything = package_drift.inspect(folder / "venv", lock, True, None, receipt["replaced"])
+        merged = {(each["package"], each["kind"]): each for each in found["differences"] + everything["differences"]}
+        found |= {"differences": [merged[key] for key in sorted(merged)], "ok": not merged}
+    return found
