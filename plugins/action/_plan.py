@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from ..plugin_utils._controller.config import choice, lock_files, tls
 from ..plugin_utils._controller.config.findings import Refusal
 from ..plugin_utils._controller.plan import mending, plan, selection
-from ..plugin_utils._controller.plan.models import seating
+from ..plugin_utils._controller.plan.models import slot_assignment
 from ..plugin_utils._controller.play import from_ansible, node_zipapp, saved_settings
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.reports import plan_text, server_name
@@ -19,7 +19,7 @@ class ActionModule(ControllerAction):
         if silent := [name for name in settings.names if name not in facts]:
             raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
         if settings.choice and not self.given["is_choosing"]:
-            routed = [seat.name for seat in seating.seats(settings, facts) if seat.has_route]
+            routed = [seat.name for seat in slot_assignment.seats(settings, facts) if seat.has_route]
             settings = choice.settled(settings, routed, may_write=not self._task.check_mode)
             saved_settings.save(settings, self.given["settings"])
         certificate = tls.certificate(settings)

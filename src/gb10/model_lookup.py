@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.base.patience import GaveUp, Patience
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.retries import GaveUp, RetryPolicy
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import model_extras, presets, secrets
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
@@ -35,7 +35,7 @@ def _give_up(seconds: float, why: str) -> None:
 
 
 def _described(settings: Settings) -> Found:
-    access = model_source.Access(secrets.downloads(settings), True, Patience(_give_up))
+    access = model_source.Access(secrets.downloads(settings), True, RetryPolicy(_give_up))
     found = model_source.describe(model_extras.request(settings.models[0]) | {"files": {}}, access)
     assert found is not None
     return Found(json.loads(found["config"]), found["weight_bytes"])

@@ -10,7 +10,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.metrics import (
     cluster,
     exposition,
-    lookout,
+    fallback_alerts,
     reading,
     webhook,
 )
@@ -149,8 +149,8 @@ def test_the_second_node_tells_of_a_silent_head_unless_a_run_is_at_work(hook, mo
         def is_silent(self, node):
             return self.silent
 
-    watch = lookout.Lookout(SETTINGS | {"node": "b"}, peers := Peers())
-    monkeypatch.setattr(lookout, "_SILENCE", 0)
+    watch = fallback_alerts.FallbackAlerts(SETTINGS | {"node": "b"}, peers := Peers())
+    monkeypatch.setattr(fallback_alerts, "_SILENCE", 0)
     monkeypatch.setattr(reading, "is_new", lambda: False)
     for has_run, peers.silent, posts in (
         (True, True, []),

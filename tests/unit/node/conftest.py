@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.module_utils._node.base import jobs, patience
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import jobs, retries
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import caches, fetching
@@ -31,7 +31,7 @@ def clock(monkeypatch):
         clock.now += seconds
 
     clock.sleep, clock.monotonic = sleep, lambda: clock.now
-    for module in (fetching, jobs, observe, patience):
+    for module in (fetching, jobs, observe, retries):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

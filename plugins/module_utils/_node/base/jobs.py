@@ -16,8 +16,8 @@ from ..schema.job_specs import JobStatus, Offer, kind_of
 from ..schema.json_values import Json, digest
 from . import memory_limit, systemd
 from .errors import NodeError, describe
-from .patience import Patience
 from .process import redact
+from .retries import RetryPolicy
 from .store import human, read_json, tree_size, write_json
 
 # Staging runs beside a serving model: it yields the processor and the disk, and is the first to go without memory.
@@ -131,7 +131,7 @@ class Job(Generic[_Spec]):
     def __init__(self, name: str, spec: _Spec, downloads: Json) -> None:
         self.name, self.spec, self.downloads = name, spec, downloads
         self._log = os.fdopen(os.open(log_path(name), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "wb", 0)
-        self.patience = Patience(self._pause)
+        self.retry_policy = RetryPolicy(self._pause)
         self._step = "starting"
         self._waits: list[str] = []  # one for each thread that pauses
         self._showing = threading.Lock()

@@ -10,8 +10,8 @@ from typing import cast
 
 from ..base import credentials, models, observe_host, owners_env, unit_files
 from ..base.errors import NodeError
-from ..base.patience import Patience
 from ..base.process import redact
+from ..base.retries import RetryPolicy
 from ..base.store import file_sha256, read_json
 from ..engine import deployment, history
 from ..gateway import routing
@@ -40,18 +40,20 @@ class Postponed(Exception):
         self.waiting = waiting
 
 
-def _patience(waiting: Json | None) -> Patience:
+def _retry_policy(waiting: Json | None) -> RetryPolicy:
     """Wait for the pause that the last call announced, and return what is left of its time for retries."""
 
     def pause(seconds: float, why: str) -> None:
         if seconds > _UNSHOWN_SECONDS:
-            raise Postponed(why, {"seconds": seconds, "answered": sorted(patience.answered), "since": patience.since})
+            raise Postponed(
+                why, {"seconds": seconds, "answered": sorted(retry_policy.answered), "since": retry_policy.since}
+            )
         time.sleep(seconds)
 
     if waiting:
         time.sleep(waiting["seconds"])
-    patience = Patience(pause, waiting["answered"], waiting["since"]) if waiting else Patience(pause)
-    return patience
+    retry_policy = RetryPolicy(pause, waiting["answered"], waiting["since"]) if waiting else RetryPolicy(pause)
+    return retry_policy
 
 
 def _sources(request: Json, access: Access, cache_folders: list[str]) -> Sources:
@@ -133,7 +135,7 @@ def observe(
 ) -> Facts:
     """Read the node's facts for the plan. `envs` has the owner's variables for each model of the inventory."""
     store, cache_folders = request["store"], caches.folders(request["caches"])
-    access = Access(downloads, is_head, _patience(waiting), weight_store.places(store))
+    access = Access(downloads, is_head, _retry_policy(waiting), weight_store.places(store))
     wanted = {name: _of_model(each, access, cache_folders) for name, each in request["models"].items()}
     chosen = dict.fromkeys([*models.slots_in_use(), *(Slot(slots.called_after(name)) for name in wanted)])
     found = {slot.name: _of_slot(slot, request["watchdog_port"], envs or {"": {}}) for slot in chosen}

@@ -9,7 +9,7 @@ from ..base.store import read_json
 from ..schema import paths
 from ..schema.metrics_records import Settings
 from ..watchdog import channel, member
-from .lookout import Lookout
+from .fallback_alerts import FallbackAlerts
 from .peers import Peers
 from .request_counts import RequestCounts
 from .server import Server
@@ -28,7 +28,7 @@ def run() -> int:
         raise NodeError(f"{paths.METRICS_SETTINGS} is missing. Run site.yml.")
     counts = RequestCounts(settings["keys"], settings["models"].values())
     peers = Peers(settings, counts)
-    lookout, server = Lookout(settings, peers), Server(settings, peers)
+    fallback_alerts, server = FallbackAlerts(settings, peers), Server(settings, peers)
     if len(settings["nodes"]) > 1:
         channel.Listener((settings["nodes"][settings["node"]], settings["port"]), member.key, peers.answer)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -37,7 +37,7 @@ def run() -> int:
     while _stamps() == started_with:
         try:
             if paths.ALERT_URL.exists():
-                lookout.round()
+                fallback_alerts.round()
             said = ""
         except (NodeError, OSError) as error:
             if said != (said := str(error)):

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from ..base.errors import NodeError
-from ..base.patience import Patience
+from ..base.retries import RetryPolicy
 from ..schema.json_values import Json
 from ..transfer.web import Client, Refused, host_of
 from . import checksums
@@ -23,10 +23,10 @@ def endpoint(downloads: Json) -> str:
 
 
 class Hub:
-    def __init__(self, downloads: Json, patience: Patience) -> None:
+    def __init__(self, downloads: Json, retry_policy: RetryPolicy) -> None:
         self._endpoint = endpoint(downloads)
         self._has_token = bool(downloads["hf_token"])
-        self.client = Client(downloads["env"], downloads["hf_token"], patience)
+        self.client = Client(downloads["env"], downloads["hf_token"], retry_policy)
 
     def url(self, name: str, commit: str, file: str) -> str:
         return f"{self._endpoint}/{name}/resolve/{commit}/{urllib.parse.quote(file)}"

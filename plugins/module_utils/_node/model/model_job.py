@@ -20,7 +20,7 @@ from .model_filling import ModelFilling
 
 
 def _download(filling: Filling, connections: Executor, name: str, entry: Json) -> None:
-    hub, (model, commit, file) = Hub(filling.job.downloads, filling.job.patience), entry["hub"]
+    hub, (model, commit, file) = Hub(filling.job.downloads, filling.job.retry_policy), entry["hub"]
     for _ in range(2):
         try:
             download(hub.client, hub.url(model, commit, file), filling.folder / name, entry["size"], connections)
@@ -53,7 +53,7 @@ def _obtain(filling: Filling, connections: Executor, name: str, entry: Json) -> 
         return _download(filling, connections, name, entry)
     job, target = filling.job, filling.folder / name
     # The Hub's token is for the Hub alone.
-    client = Client(job.downloads["env"], patience=job.patience)
+    client = Client(job.downloads["env"], retry_policy=job.retry_policy)
     checksum = _import(Path(entry["path"]), target) if "path" in entry else _fetch(client, entry, target)
     if entry.get("sha256", checksum) != checksum:
         raise NodeError(f"{target.name} has the SHA-256 {checksum}, and spark_model_files expects {entry['sha256']}.")
@@ -75,7 +75,7 @@ def _pin(job: Job[ModelJob], folder: Path, model: Json) -> None:
                 discard(folder / name)
         write_json(folder / PIN, model)
         if not job.spec.get("is_offline"):  # the description is new, so its hosts have just answered the preflight
-            job.patience.answered |= {_host(job, entry) for entry in model["files"].values() if "path" not in entry}
+            job.retry_policy.answered |= {_host(job, entry) for entry in model["files"].values() if "path" not in entry}
 
 
 def _gather(filling: ModelFilling, model: Json) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from ..base.errors import NodeError
-from ..base.patience import Patience
+from ..base.retries import RetryPolicy
 from ..base.store import read_json
 from ..schema import paths
 from ..schema.json_values import Json, digest
@@ -41,7 +41,7 @@ class Access:
 
     downloads: Json
     is_head: bool
-    patience: Patience = field(default_factory=Patience)
+    retry_policy: RetryPolicy = field(default_factory=RetryPolicy)
     stores: Sequence[Path] = ()
     caches: Sequence[str] | None = None  # if given, they are asked in place of the Hub
     trusts_every_pin: bool = False  # the last resort, if neither the Hub nor a cache can confirm a pin
@@ -208,7 +208,7 @@ def _model(name: str, revision: str, weights: str, access: Access) -> Json | Non
             return _from_snapshot(name, revision, weights, snapshot)
     if access.caches is not None or not access.is_head:
         return None
-    return _from_hub(name, revision, weights, wanted, begun, Hub(access.downloads, access.patience))
+    return _from_hub(name, revision, weights, wanted, begun, Hub(access.downloads, access.retry_policy))
 
 
 def _folder(wanted: Json) -> Json:
@@ -252,7 +252,7 @@ def _file(wanted: Json, access: Access) -> Json | None:
     if (pinned := access.pinned(digest(wanted))) or not is_head:
         return pinned
     try:
-        client = Client(access.downloads["env"], patience=access.patience)
+        client = Client(access.downloads["env"], retry_policy=access.retry_policy)
         size = int(client.headers(place).get("content-length", 0))
     except Refused as refusal:
         if refusal.status not in (403, 405):  # some servers answer only GET

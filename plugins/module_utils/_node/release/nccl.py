@@ -65,7 +65,7 @@ def _fetch_source(job: Job, step: Folder, origin: Json) -> None:
     elif location.startswith("/"):
         shutil.copyfile(location, target)
     else:
-        download(Client(job.downloads["env"], patience=job.patience), location, target)
+        download(Client(job.downloads["env"], retry_policy=job.retry_policy), location, target)
     if origin["sha256"] not in (None, file_sha256(target)):
         raise NodeError(f"The NCCL archive has SHA-256 {file_sha256(target)}, not {origin['sha256']}.")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -22,7 +22,7 @@ from ..schema.slots import Slot
 from . import catalogue, model_field
 from .catalogue import Model, Refused
 from .exchange import Exchange
-from .knowledge import Knowledge
+from .routes import Routes
 
 SOCKET = Path("/run/gb10-router/router.sock")
 _SEARCHES = 2  # of large bodies at once
@@ -30,7 +30,7 @@ _SEARCHES = 2  # of large bodies at once
 
 class Router:
     def __init__(self) -> None:
-        self._known, self._searches = Knowledge(), asyncio.Semaphore(_SEARCHES)
+        self._known, self._searches = Routes(), asyncio.Semaphore(_SEARCHES)
         self.open: set[asyncio.Task[None]] = set()
 
     async def _listing(self, exchange: Exchange, models: Iterable[Model]) -> dict[str, Json]:

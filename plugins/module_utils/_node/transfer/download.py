@@ -106,10 +106,10 @@ class _Ranges:
             finally:
                 if span[0] > furthest:
                     furthest = span[0]
-                    self._client.patience.progressed(host_of(self._url))
+                    self._client.retry_policy.progressed(host_of(self._url))
 
         try:
-            self._client.insist(self._url, attempt)
+            self._client.retry(self._url, attempt)
         except BaseException:
             self._is_ending = True
             raise
@@ -143,7 +143,7 @@ def _whole(client: Client, url: str, target: Path) -> None:
             if answer.length:
                 raise ConnectionError("the connection ended early")
 
-    client.insist(url, attempt)
+    client.retry(url, attempt)
 
 
 def download(client: Client, url: str, target: Path, size: int | None = None, pool: Executor | None = None) -> None:

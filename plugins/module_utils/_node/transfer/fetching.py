@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base import process
 from ..base.errors import NodeError
 from ..base.jobs import Job
-from ..base.patience import GaveUp, Setback
+from ..base.retries import GaveUp, Setback
 from .web import Client, host_of
 
 _RATE_LIMIT = re.compile(r"too ?many ?requests|(?:error|status|http)\W{1,3}429\b", re.IGNORECASE)
@@ -54,36 +54,36 @@ def stream(
     The programs say neither whether a host has answered nor how long it wants us to wait, so we ask it ourselves.
     Where we cannot, `answer` is the text by which the program shows that it was answered.
     """
-    patience, urls = job.patience, list(addresses)
-    client, host = Client(job.downloads.get("env", {}), patience=patience), ", ".join(map(host_of, urls))
+    retry_policy, urls = job.retry_policy, list(addresses)
+    client, host = Client(job.downloads.get("env", {}), retry_policy=retry_policy), ", ".join(map(host_of, urls))
     host = host or "the package index"
 
     def ask() -> Setback | None:
-        found = [client.knock(url) for url in urls if not answer and url.startswith(("http://", "https://"))]
-        if {host_of(url) for url in urls} <= patience.answered:
-            patience.answered.add(host)
+        found = [client.probe(url) for url in urls if not answer and url.startswith(("http://", "https://"))]
+        if {host_of(url) for url in urls} <= retry_policy.answered:
+            retry_policy.answered.add(host)
         return next((each for each in found if each and each.kind == "rate limit"), None)
 
     def on_line(line: str) -> None:
         job.log(line)
         if answer and answer in line:
-            patience.answered.add(host)
+            retry_policy.answered.add(host)
 
-    if host not in patience.answered:
+    if host not in retry_policy.answered:
         ask()
     long_tries = 0
     while True:
         started = time.monotonic()
         try:
             process.stream(command, failure, on_line, env, cwd)
-            return patience.progressed(host)
+            return retry_policy.progressed(host)
         except NodeError as error:
             if time.monotonic() - started > _LONG_TRY_SECONDS and (long_tries := long_tries + 1) <= _LONG_TRIES:
-                patience.progressed(host)
+                retry_policy.progressed(host)
             output = str(error).removeprefix(failure)
             if not (setback := ask() or _setback(output)):
                 raise
             try:
-                patience.wait(host, setback)
+                retry_policy.wait(host, setback)
             except GaveUp as reason:
                 raise GaveUp(f"{failure} No download from {host} got through: {reason}.{output}") from None

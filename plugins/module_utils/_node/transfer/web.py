@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from ..base.errors import NodeError
-from ..base.patience import GaveUp, Patience, Setback, asked_seconds
 from ..base.process import redact
+from ..base.retries import GaveUp, RetryPolicy, Setback, asked_seconds
 
 _TRANSIENT = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError, ssl.SSLError)
 # A connection that is under way reports a lost network with a plain OSError, as a file reports a full disk.
@@ -72,8 +72,10 @@ def _setback(error: Exception) -> Setback | None:
 
 
 class Client:
-    def __init__(self, env: Mapping[str, str], token: str | None = None, patience: Patience | None = None) -> None:
-        self.patience = patience or Patience()
+    def __init__(
+        self, env: Mapping[str, str], token: str | None = None, retry_policy: RetryPolicy | None = None
+    ) -> None:
+        self.retry_policy = retry_policy or RetryPolicy()
         self._token = token and token.strip()
         self._proxies = {
             name.lower().removesuffix("_proxy"): value for name, value in env.items() if name.lower().endswith("_proxy")
@@ -104,7 +106,7 @@ class Client:
                 headers["Range"] = f"bytes={span}"
             try:
                 opened = self._open(urllib.request.Request(url, headers=headers, method=method))
-                self.patience.answered.add(first)
+                self.retry_policy.answered.add(first)
                 return opened
             except http.client.InvalidURL:  # its text, like the address, may show a password that `redact` cannot find
                 raise NodeError(
@@ -114,7 +116,7 @@ class Client:
             except urllib.error.HTTPError as answer:
                 if answer.code in (408, 429) or answer.code >= 500:
                     raise
-                self.patience.answered.add(first)
+                self.retry_policy.answered.add(first)
                 code = answer.headers.get("X-Error-Code", "")
                 if answer.code in (403, 410) and method == "GET" and host_of(url) != first and not code:
                     raise _Denied(f"it sends us on to {host_of(url)}, which answers with {answer.code}") from None
@@ -125,7 +127,7 @@ class Client:
                 url = urllib.parse.urljoin(url, answer.headers["Location"])
         raise NodeError(f"{redact(url)} redirects in a circle.")
 
-    def insist(self, url: str, attempt: Callable[[], T]) -> T:
+    def retry(self, url: str, attempt: Callable[[], T]) -> T:
         """Retry an attempt after each passing failure, until the time for retries is used up."""
         while True:
             try:
@@ -136,11 +138,11 @@ class Client:
                 try:
                     if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
                         raise GaveUp(setback.reason)
-                    self.patience.wait(host_of(url), setback)
+                    self.retry_policy.wait(host_of(url), setback)
                 except GaveUp as reason:
                     raise GaveUp(f"Could not fetch {redact(url)}: {reason}. {_REMEDIES[setback.kind]}") from None
 
-    def knock(self, url: str) -> Setback | None:
+    def probe(self, url: str) -> Setback | None:
         """Make one request, to learn whether the host answers, or why not."""
         try:
             self.request(url, "HEAD").close()
@@ -153,11 +155,11 @@ class Client:
             with self.request(url) as answer:
                 return bytes(answer.read())
 
-        return self.insist(url, attempt)
+        return self.retry(url, attempt)
 
     def headers(self, url: str, stop_at: Collection[str] = ()) -> Mapping[str, str]:
         def attempt() -> Mapping[str, str]:
             with self.request(url, "HEAD", stop_at=stop_at) as answer:
                 return {name.lower(): value for name, value in answer.headers.items()}
 
-        return self.insist(url, attempt)
+        return self.retry(url, attempt)

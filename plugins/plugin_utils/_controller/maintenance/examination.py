@@ -7,8 +7,8 @@ from ....module_utils._node.schema.json_values import Json
 from ..config.findings import Finding
 from ..config.settings import Settings
 from ..plan import host_checks
-from ..plan.models import seating
-from ..plan.models.seating import AllFacts
+from ..plan.models import slot_assignment
+from ..plan.models.slot_assignment import AllFacts
 from ..plan.plan import Plan
 from ..rollout import release_checks
 from . import groups
@@ -16,7 +16,7 @@ from . import groups
 
 def accepted_releases(settings: Settings, facts: AllFacts, slots: Collection[str], node: str) -> list[str]:
     """Return the releases from which the models in `slots` start on a node."""
-    records = [groups.accepted(seat) for seat in seating.seats(settings, facts) if seat.slot in slots]
+    records = [groups.accepted(seat) for seat in slot_assignment.seats(settings, facts) if seat.slot in slots]
     return [record.documents[node]["release"] for record in records if record and node in record.entries]
 
 
@@ -37,7 +37,7 @@ def findings(settings: Settings, facts: AllFacts, examined: Mapping[str, Json]) 
 
 def outdated(settings: Settings, facts: AllFacts, plan: Plan) -> Collection[str]:
     """Return the models for which the inventory now means another release, such as one that was stopped."""
-    seats = (seat for seat in seating.seats(settings, facts) if seat.name in plan.models)
+    seats = (seat for seat in slot_assignment.seats(settings, facts) if seat.name in plan.models)
     return [
         seat.title
         for seat in seats

@@ -11,8 +11,8 @@ from ....module_utils._node.rollout.swap import Turn
 from ....module_utils._node.schema.update_records import MAINTENANCE, UpdateStatus
 from ..config.findings import Refusal
 from ..config.settings import Settings
-from ..plan.models import seating, sharing
-from ..plan.models.seating import AllFacts, Seat
+from ..plan.models import sharing, slot_assignment
+from ..plan.models.slot_assignment import AllFacts, Seat
 from . import packages
 
 Kind = Literal["update", "reboot", "restart", "start"]
@@ -37,7 +37,7 @@ def _is_down(seat: Seat, nodes: Collection[str]) -> bool:
 
 
 def accepted(seat: Seat) -> Record | None:
-    return records.last_accepted(seating.histories(seat.facts))
+    return records.last_accepted(slot_assignment.histories(seat.facts))
 
 
 def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
@@ -61,7 +61,7 @@ def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
 
 def _concerned(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
     """Return the models that stop and start. One that its owner has stopped stays so, unless it is to start."""
-    seats = seating.seats(settings, facts)
+    seats = slot_assignment.seats(settings, facts)
     if kind in ("update", "reboot"):
         if settings.only:
             raise Refusal(f"A {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")

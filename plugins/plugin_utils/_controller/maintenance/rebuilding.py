@@ -15,8 +15,8 @@ from ..config.findings import Finding
 from ..config.lock_files import Locks
 from ..config.settings import Settings
 from ..plan import plan, release_plan
-from ..plan.models import seating, weights
-from ..plan.models.seating import AllFacts, Seat
+from ..plan.models import slot_assignment, weights
+from ..plan.models.slot_assignment import AllFacts, Seat
 from ..plan.release_plan import Release
 from ..plan.staging_plan import Staging
 from . import groups
@@ -60,14 +60,14 @@ def _follows_the_inventory(seat: Seat, locks: Locks) -> bool:
 def edited(settings: Settings, facts: AllFacts, locks: Locks, planned: Sequence[Json]) -> dict[str, str]:
     """Return by slot the titles of those groups' models for which the inventory asks for another release."""
     slots = {turn["slot"] for group in planned for turn in group["turns"]}
-    seats = [seat for seat in seating.seats(settings, facts) if seat.slot in slots and _from_packages(seat)]
+    seats = [seat for seat in slot_assignment.seats(settings, facts) if seat.slot in slots and _from_packages(seat)]
     return {seat.slot: seat.title for seat in seats if not _follows_the_inventory(seat, locks)}
 
 
 def needed(settings: Settings, facts: AllFacts, locks: Locks, nodes: Sequence[str], slots: Collection[str]) -> Needed:
     """Return those of the models in `slots` that now need another release on these nodes, with that release."""
     found = []
-    for seat in (seat for seat in seating.seats(settings, facts) if seat.slot in slots):
+    for seat in (seat for seat in slot_assignment.seats(settings, facts) if seat.slot in slots):
         release = _release(seat, facts[nodes[0]]["host"], locks)
         if {each["document"]["release"] for name, each in _from_packages(seat).items() if name in nodes} - {release.id}:
             found.append((seat, release))

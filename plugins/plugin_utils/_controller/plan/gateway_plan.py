@@ -13,7 +13,7 @@ from ..config.settings import Settings
 from . import service_plan, templates
 from .models import sharing
 from .models.model_plan import ModelPlan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 
 
 def _route(seat: Seat) -> Json:

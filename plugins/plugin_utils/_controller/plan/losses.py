@@ -12,7 +12,7 @@ from ....module_utils._node.schema.facts import Facts
 from ..config.settings import Settings
 from . import transition
 from .models.model_plan import ModelPlan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 from .setup_plan import NodeSetup
 
 Document = Mapping[str, Any]  # a deployment

@@ -11,7 +11,7 @@ from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding
 from ..config.settings import Settings
-from .models import seating
+from .models import slot_assignment
 from .models.model_plan import ModelPlan
 from .plan import Plan, named
 from .transition import deployment_of
@@ -44,7 +44,7 @@ def _runs(node: Facts, record: records.Record) -> bool:
 def _recalled(slot: Slot, facts: Mapping[str, Facts]) -> dict[str, Json]:
     """Return, for each node whose history is lost, the peers' name for the accepted deployment that it still has."""
     lost = [name for name, node in facts.items() if _lost_history(slot, node)]
-    peers = {name: found for name, found in seating.histories(facts).items() if name not in lost}
+    peers = {name: found for name, found in slot_assignment.histories(facts).items() if name not in lost}
     newest = records.last_accepted(peers)
     if not newest or not all(entry["is_present"] for entry in newest.entries.values()):
         return {}
@@ -54,7 +54,7 @@ def _recalled(slot: Slot, facts: Mapping[str, Facts]) -> dict[str, Json]:
 def recalled(settings: Settings, facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
     """Return, for each node, the `slot` and the `record` of each history that its peers can restore."""
     found: dict[str, list[Json]] = {name: [] for name in facts}
-    for seat in seating.seats(settings, facts):
+    for seat in slot_assignment.seats(settings, facts):
         slot = Slot(seat.slot)
         for name, record in _recalled(slot, seat.facts).items():
             found[name].append({"slot": seat.slot, "record": record | {"base": None, "speed": None, "prune": False}})
@@ -73,7 +73,7 @@ def _unstaged(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
 def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list[str]:
     """List why a failed change could not return to the accepted deployment."""
     mended = _recalled(slot, facts)
-    base = records.last_accepted({n: found for n, found in seating.histories(facts).items() if n not in mended})
+    base = records.last_accepted({n: found for n, found in slot_assignment.histories(facts).items() if n not in mended})
     if not base:
         lost = [name for name, node in facts.items() if _lost_history(slot, node)]
         return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
@@ -83,7 +83,7 @@ def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelP
     return found + ["the fabric's addresses change"] * ("after_stop" in plan.fabric_timing.values())
 
 
-def _remedy(name: str, found: Damage, seats: list[seating.Seat]) -> str:
+def _remedy(name: str, found: Damage, seats: list[slot_assignment.Seat]) -> str:
     for seat in seats:
         slot = Slot(seat.slot)
         if found["path"] == str(slot.own(paths.HISTORY)) and _lost_history(slot, seat.facts[name]):
@@ -95,7 +95,7 @@ def _remedy(name: str, found: Damage, seats: list[seating.Seat]) -> str:
 
 def findings(settings: Settings, facts: Mapping[str, Facts], plan: Plan) -> Iterator[Finding]:
     """Yield what a run has to say before it changes anything."""
-    seats = seating.seats(settings, facts)
+    seats = slot_assignment.seats(settings, facts)
     for name, node in facts.items():
         for found in (each for each in _damage(node) if each["mending"] != "mount"):  # the plan judges the store
             blocks = found["mending"] == "lost" and plan.nodes[name].fabric_change

@@ -16,7 +16,7 @@ from ..config.findings import Finding
 from ..config.settings import Settings
 from ..config.variables import COLLECTION
 from . import service_plan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 
 
 @functools.cache

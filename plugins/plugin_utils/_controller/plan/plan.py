@@ -14,9 +14,9 @@ from ..config.lock_files import Locks
 from ..config.settings import ModelSettings, Settings, SharedSettings, port_clashes
 from . import host_checks, image_plan, losses, monitoring_plan, setup_plan, transition
 from .losses import Loss
-from .models import model_plan, seating, sharing, store_plan, turns, weights
+from .models import model_plan, sharing, slot_assignment, store_plan, turns, weights
 from .models.model_plan import ModelPlan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 from .network import cabling, fabric_plan, floating_plan, ring
 from .network.fabric_plan import Fabric
 from .setup_plan import NodeSetup
@@ -174,9 +174,9 @@ def make(
     program: str = "",
 ) -> Plan:
     """Return the plan, which must not be carried out if a finding fails. `program` is gb10-node's SHA-256."""
-    seats = seating.seats(settings, {name: facts[name] for name in settings.names})
+    seats = slot_assignment.seats(settings, {name: facts[name] for name in settings.names})
     prunable = weights.prunable(settings, {name: facts[name] for name in settings.names})
-    facts = seating.together({name: facts[name] for name in settings.names}, seats)
+    facts = slot_assignment.together({name: facts[name] for name in settings.names}, seats)
     found = [*settings.notes, *host_checks.machines(settings, facts)]
     fabric = planned_fabric(settings, facts, found)
     staging, models = Staging(settings.defaults, facts, fabric), {}

@@ -7,7 +7,7 @@ from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.job_specs import kind_of
 from ..config.findings import Finding
 from . import keys
-from .models import seating
+from .models import slot_assignment
 from .plan import CONCERNS, Plan
 
 _STAGED = ("nccl", "release", "model")
@@ -21,7 +21,9 @@ def concerns(selected: Collection[str]) -> list[str]:
 
 def _needed(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) -> Iterator[tuple[str, str]]:
     """Yield each part that the selected ones depend on, with the reason."""
-    clusters = [{*(node["state"]["deployment"] or {}).get("cluster", ())} for node in seating.together(facts).values()]
+    clusters = [
+        {*(node["state"]["deployment"] or {}).get("cluster", ())} for node in slot_assignment.together(facts).values()
+    ]
     if "service" in selected:
         yield "gateway", "the service's keys and routes are the gateway's too"
         yield "firewall", "the service's ports would be open, or closed to its own ranks"
@@ -61,7 +63,7 @@ def work(
     packages = any(node.system_packages for node in nodes)
     is_bare = not any(
         node["state"]["deployment"] or "gb10-gateway" in node["setup"]["present"]
-        for node in seating.together(facts).values()
+        for node in slot_assignment.together(facts).values()
     )
     in_any_run = {
         "consent": plan.losses,

@@ -18,7 +18,7 @@ from ..config.findings import Finding
 from ..config.settings import ModelSettings, Settings
 from . import gateway_plan, monitoring_plan, templates
 from .models.model_plan import ModelPlan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 from .network import firewall_plan, floating_plan
 
 CONCERNS = ("firewall", "gateway", "safeguards", "watchdog", "monitoring")

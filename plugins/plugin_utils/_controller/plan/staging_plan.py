@@ -21,7 +21,7 @@ from ..config.findings import Finding
 from ..config.settings import MAX_NODES, ModelSettings
 from .image_plan import Image
 from .models import store_plan
-from .models.seating import Seat
+from .models.slot_assignment import Seat
 from .network import addressing
 from .network.fabric_plan import Fabric
 from .release_plan import Release

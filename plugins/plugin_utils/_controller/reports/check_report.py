@@ -12,8 +12,8 @@ from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding, merged
 from ..config.settings import Settings, SharedSettings
 from ..plan import host_checks, mending
-from ..plan.models import seating
-from ..plan.models.seating import Seat
+from ..plan.models import slot_assignment
+from ..plan.models.slot_assignment import Seat
 from ..plan.network import addressing, fabric_plan
 from ..plan.network.addressing import Half
 from ..plan.plan import Plan, named
@@ -53,7 +53,7 @@ def _paths(facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
 
 def _seats(settings: Settings, facts: Mapping[str, Facts]) -> list[Seat]:
     """Return the models to check: those that are named, or else those that are to serve."""
-    seats = [seat for seat in seating.seats(settings, facts) if seat.wanted]
+    seats = [seat for seat in slot_assignment.seats(settings, facts) if seat.wanted]
     return [seat for seat in seats if (seat.name in settings.only if settings.only else seat.settings.serves)]
 
 
@@ -209,7 +209,7 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         found += bandwidth_report.findings(answers.measured)
     found = sorted((settings.waived(each) for each in found), key=lambda each: _ORDER.index(each.status))
     stock = {name: stock_list.of(node) for name, node in answers.facts.items()}
-    bare = not all(node["state"]["deployment"] for node in seating.together(answers.facts).values())
+    bare = not all(node["state"]["deployment"] for node in slot_assignment.together(answers.facts).values())
     lines = stock_list.lines(stock) if bare else []
     lines += [f"{each.status.upper():8}{each.check:11}{each}" for each in merged(found)]
     return {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...base.errors import NodeError
 from ...base.jobs import Job
-from ...base.patience import GaveUp
+from ...base.retries import GaveUp
 from ...schema import paths
 from ...schema.job_specs import ImageJob
 from ...schema.json_values import Json

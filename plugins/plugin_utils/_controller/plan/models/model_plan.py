@@ -19,7 +19,7 @@ from ..network.fabric_plan import Fabric
 from ..split import Split, Unsuited, choose_split, weights_on_a_node
 from ..staging_plan import Staging
 from . import sharing
-from .seating import Seat
+from .slot_assignment import Seat
 from .weights import described
 
 

@@ -8,7 +8,7 @@ from .....module_utils._node.schema.step_records import SwapNote
 from ...config.settings import Settings
 from .. import transition
 from .model_plan import ModelPlan
-from .seating import AllFacts, Seat
+from .slot_assignment import AllFacts, Seat
 
 
 def _nodes_now(seat: Seat) -> list[str]:

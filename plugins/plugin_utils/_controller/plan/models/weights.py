@@ -11,8 +11,8 @@ from .....module_utils._node.schema import paths
 from .....module_utils._node.schema.facts import Facts, StoredWeights
 from .....module_utils._node.schema.json_values import Json
 from ...config.settings import Settings
-from . import seating
-from .seating import AllFacts, Seat
+from . import slot_assignment
+from .slot_assignment import AllFacts, Seat
 
 _RECORDS = (paths.DEPLOYMENT.stem, paths.HISTORY.stem)
 
@@ -56,7 +56,7 @@ def _uses(seat: Seat) -> Iterator[tuple[str, str]]:
     deployed = {_folder(document) for document in seat.documents}
     for folder in deployed:
         yield folder, ("serves" if any(state["running"] for state in states) else "is deployed, and stopped") + suffix
-    histories = seating.histories(seat.facts)
+    histories = slot_assignment.histories(seat.facts)
     # A rollback leads to the second record, or after a change that was cut off to the first.
     oldest = min((record.generation for record in records.accepted(histories)[:2]), default=0)
     earlier = {_folder(cast(Json, each.document)) for each in records.known(histories) if each.generation >= oldest}
@@ -78,7 +78,7 @@ def _doubts(facts: AllFacts) -> Iterator[str]:
 def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
     """List the weights of the nodes in `facts`. What any of them needs is kept on all, since they may share a store."""
     reasons: dict[str, list[str]] = defaultdict(list)
-    for folder, reason in (use for seat in seating.seats(settings, facts) for use in _uses(seat)):
+    for folder, reason in (use for seat in slot_assignment.seats(settings, facts) for use in _uses(seat)):
         reasons[folder].append(reason)
     doubts = [
         *_doubts(facts),

@@ -120,7 +120,7 @@ def preflight(url):
     waiting, shown = None, []
     while True:
         try:
-            return observe._sources(request, observe.Access(downloads, True, observe._patience(waiting)), []), shown
+            return observe._sources(request, observe.Access(downloads, True, observe._retry_policy(waiting)), []), shown
         except observe.Postponed as pause:
             waiting = json.loads(json.dumps(pause.waiting))
             shown.append(str(pause))

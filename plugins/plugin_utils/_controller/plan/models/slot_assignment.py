@@ -75,7 +75,7 @@ def _occupied(facts: AllFacts) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _heir(settings: Settings, facts: AllFacts) -> str | None:
+def _model_in_first_slot(settings: Settings, facts: AllFacts) -> str | None:
     """Return the model that has the first slot. What spark_model has deployed there goes on without a restart."""
     if not settings.entries:
         return ""  # spark_model takes the first slot over from any other
@@ -93,7 +93,7 @@ def _heir(settings: Settings, facts: AllFacts) -> str | None:
 
 def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
     """Return a seat for each model of the inventory, and then for each that only the nodes still have."""
-    heir = _heir(settings, facts)
+    heir = _model_in_first_slot(settings, facts)
     given = {slots.FIRST.name if view.name == heir else slots.called_after(view.name): view for view in settings.models}
     labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
     numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST.name: 0}

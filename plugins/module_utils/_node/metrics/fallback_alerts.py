@@ -16,7 +16,7 @@ from .webhook import Alert
 _SILENCE = 60
 
 
-class Lookout:
+class FallbackAlerts:
     def __init__(self, settings: Settings, peers: Peers) -> None:
         self._settings, self._peers, self._heard = settings, peers, time.monotonic()
 

@@ -42,7 +42,7 @@ def _ask(address: str, authorization: str) -> Cards | None:
         connection.close()
 
 
-class Knowledge:
+class Routes:
     """An engine's names change only in a rollout, which ends by writing the gateway's holds."""
 
     def __init__(self) -> None:

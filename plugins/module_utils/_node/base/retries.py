@@ -55,7 +55,7 @@ def _sleep(seconds: float, why: str) -> None:
     time.sleep(seconds)
 
 
-class Patience:
+class RetryPolicy:
     """`pause(seconds, why)` does the waiting. `since` holds when each host's setbacks of a kind began."""
 
     def __init__(
