@@ -1,4 +1,4 @@
-"""What a lock or the output of `pip freeze` asks of one environment."""
+"""Read which packages a lock, or the output of `pip freeze`, requires of one environment."""
 
 import codecs
 import operator
@@ -19,18 +19,18 @@ _SPELLINGS = {"alpha": "a", "beta": "b", "c": "rc", "pre": "rc", "preview": "rc"
 
 @dataclass
 class Wanted:
-    versions: dict[str, str | None] = field(default_factory=dict)  # None: named by address, so any version
-    optional: set[str] = field(default_factory=set)  # behind a marker that cannot be judged from here
+    versions: dict[str, str | None] = field(default_factory=dict)  # None: given by URL, so any version matches
+    optional: set[str] = field(default_factory=set)  # packages whose marker cannot be evaluated here
     hashed: bool = False
 
 
 def decode(data: bytes) -> str:
-    """PowerShell writes UTF-16 when `pip freeze` is sent to a file."""
+    """Decode a lock as UTF-8 or UTF-16. PowerShell writes UTF-16 when `pip freeze` is sent to a file."""
     return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig", "replace")
 
 
 def normal(version: str) -> str:
-    """One spelling for equal versions: 1.0.0-RC1 and 1.0rc1 give the same."""
+    """Return a version in normalized form, so that 1.0.0-RC1 equals 1.0rc1."""
     public, plus, local = version.strip().lower().partition("+")
     if found := _VERSION.fullmatch(public):
         release = re.sub(r"(\.0)+$", "", ".".join(str(int(part)) for part in found[1].split(".")))
@@ -39,7 +39,7 @@ def normal(version: str) -> str:
     return public + plus + re.sub(r"[-_]", ".", local)
 
 
-def _holds(left: str, sign: str, right: str) -> bool:
+def _evaluate_comparison(left: str, sign: str, right: str) -> bool:
     if sign.endswith("in"):
         return (left in right) == (sign == "in")
     if sign in ("==", "===", "!="):
@@ -51,8 +51,8 @@ def _holds(left: str, sign: str, right: str) -> bool:
     return bool(_ORDER[sign](ours, theirs))
 
 
-def _marker(tokens: list[str], values: Mapping[str, str]) -> bool:
-    """Consume an expression, up to its closing bracket."""
+def _evaluate_marker(tokens: list[str], values: Mapping[str, str]) -> bool:
+    """Evaluate an environment marker, consuming its tokens up to the closing bracket."""
 
     def value() -> str:
         token = tokens.pop(0)
@@ -62,9 +62,9 @@ def _marker(tokens: list[str], values: Mapping[str, str]) -> bool:
     while True:
         if tokens[0] == "(":
             tokens.pop(0)
-            alternatives[-1] &= _marker(tokens, values)
+            alternatives[-1] &= _evaluate_marker(tokens, values)
         else:
-            alternatives[-1] &= _holds(value(), tokens.pop(0), value())
+            alternatives[-1] &= _evaluate_comparison(value(), tokens.pop(0), value())
         joint = tokens.pop(0) if tokens else ")"
         if joint == ")":
             return any(alternatives)
@@ -87,7 +87,7 @@ def _applies(marker: str, python: str) -> bool | None:
         values["python_version"] = ".".join(python.split(".")[:2])
         values["python_full_version"] = values["implementation_version"] = python
     try:
-        return _marker(_TOKEN.findall(marker), values)
+        return _evaluate_marker(_TOKEN.findall(marker), values)
     except LookupError:
         return None
 

@@ -1,4 +1,4 @@
-"""How a Python environment differs from its lock and from its own records. None of its code is run."""
+"""Find how a Python environment differs from its lock and its RECORD files, without running any of its code."""
 
 import base64
 import csv
@@ -65,7 +65,7 @@ def _installed(site: Path) -> Iterator[_Installed]:
 
 
 def _layout(venv: Path) -> tuple[str, list[Path], list[Path]]:
-    """Python's version, the environment's own package folders, and those of the system that it also sees."""
+    """Return Python's version, the environment's own package folders, and the system's that it also sees."""
     config = dict(re.findall(r"^([\w-]+)[ \t]*=[ \t]*(.*?)\s*$", read_text(venv / "pyvenv.cfg") or "", re.MULTILINE))
     python = ".".join((config.get("version_info") or config.get("version") or "").split(".")[:3])
     short = ".".join(python.split(".")[:2])
@@ -82,7 +82,7 @@ def _layout(venv: Path) -> tuple[str, list[Path], list[Path]]:
     return python or folder.removeprefix("python"), own, system
 
 
-def _metadata(by_name: Mapping[str, list[_Installed]]) -> Iterator[Json]:
+def _metadata_differences(by_name: Mapping[str, list[_Installed]]) -> Iterator[Json]:
     for name, copies in by_name.items():
         places = [copy.path.name for copy in copies]
         if len(copies) > 1:
@@ -95,7 +95,7 @@ def _metadata(by_name: Mapping[str, list[_Installed]]) -> Iterator[Json]:
 
 
 def compare(packages: Mapping[str, str], expected: Mapping[str, str | None], source: str) -> list[Json]:
-    """The differences between two lists of packages. `source` names the second, as in "the lock"."""
+    """Return the differences between two lists of packages. `source` names the second, as in "the lock"."""
     found = []
     for name in sorted({*packages, *expected}):
         have, want = packages.get(name), expected.get(name)
@@ -111,7 +111,7 @@ def compare(packages: Mapping[str, str], expected: Mapping[str, str | None], sou
     return found
 
 
-def _against_lock(
+def _lock_differences(
     wanted: drift_lock.Wanted, visible: Mapping[str, _Installed], own: Collection[str], since_ns: int | None
 ) -> Iterator[Json]:
     packages = {name: each.version or "unknown" for name, each in visible.items()}
@@ -122,7 +122,7 @@ def _against_lock(
             if unlisted or name not in own or name in wanted.optional or visible[name].editable:
                 continue
         elif found["kind"] == "changed" and wanted.hashed:
-            # ==2.9.0 admits 2.9.0+cu130, and the lock's hashes chose the build, unless another came later.
+            # ==2.9.0 matches 2.9.0+cu130. The lock's hashes chose that build, unless it was installed later.
             original = since_ns is None or visible[name].path.stat().st_mtime_ns <= since_ns
             if original and normal(found["found"].partition("+")[0]) == normal(found["expected"]):
                 continue
@@ -130,7 +130,7 @@ def _against_lock(
 
 
 def _record(package: _Installed) -> Iterator[tuple[str, str, str]]:
-    """Each file, its hash and its size. Python rewrites bytecode, so that is left out."""
+    """Yield the path, hash and size of each file in RECORD, except bytecode, which Python rewrites."""
     site = str(package.path.parent)
     for row in csv.reader((package.path / "RECORD").read_text("utf-8", "surrogateescape").splitlines()):
         if len(row) == 3 and row[1].partition("=")[0] in _ALGORITHMS and not row[0].endswith(".pyc"):
@@ -161,8 +161,8 @@ def _fault(path: str, hashes: Collection[str], since_ns: int | None, swapped: bo
         return "unreadable"
 
 
-def _shipped_so(path: str, size: str, package: _Installed) -> bool:
-    """Some wheels patch a library after writing RECORD. It is then larger than recorded, and older than the install."""
+def _was_patched_in_wheel(path: str, size: str, package: _Installed) -> bool:
+    """Tell whether a library was patched after its wheel's RECORD was made: it is larger, and predates the install."""
     if not re.search(r"\.so(\.[\d.]*)?$", path) or not size.isdecimal():
         return False
     state = os.lstat(path)
@@ -183,7 +183,7 @@ def _files(venv: Path, packages: list[_Installed], since_ns: int | None, replace
     faults: dict[tuple[str, str], list[str]] = {}
     for path, (package, size, hashes) in owners.items():
         kind = _fault(path, hashes, since_ns, path in swapped)
-        if kind and not (kind == "edited" and since_ns is None and _shipped_so(path, size, package)):
+        if kind and not (kind == "edited" and since_ns is None and _was_patched_in_wheel(path, size, package)):
             faults.setdefault((package.name, kind), []).append(os.path.relpath(path, venv))
     for (name, kind), paths in faults.items():
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
@@ -199,7 +199,10 @@ def inspect(
     since_ns: int | None = None,
     replaced: Collection[str] = (),
 ) -> Json:
-    """`files` hashes every recorded file; `since_ns`, with or without it, only those touched from then on."""
+    """Return a venv's packages and its drift.
+
+    `files` hashes every recorded file. `since_ns`, with or without `files`, hashes only those changed from then on.
+    """
     venv = venv.resolve()
     python, own, system = _layout(venv)
     installed = [package for site in own for package in _installed(site)]
@@ -210,9 +213,9 @@ def inspect(
     # Of several records, the newest readable one describes the files.
     for name, copies in by_name.items():
         visible[name] = max(copies, key=lambda copy: (bool(copy.version), copy.path.lstat().st_mtime_ns))
-    differences = list(_metadata(by_name))
+    differences = list(_metadata_differences(by_name))
     if lock is not None:
-        differences += _against_lock(drift_lock.read(lock, python), visible, by_name, since_ns)
+        differences += _lock_differences(drift_lock.read(lock, python), visible, by_name, since_ns)
     if files or since_ns is not None:
         differences += _files(venv, installed, since_ns, replaced)
     return {

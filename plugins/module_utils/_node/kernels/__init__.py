@@ -20,7 +20,7 @@ def inspect(
     machine: str = "aarch64",
     cuda_home: Path | None = None,
 ) -> dict[str, Any]:
-    """Judge venvs, folders, libraries and wheels. Bad arguments raise NodeError; a bad file is a problem."""
+    """Check venvs, folders, libraries and wheels. Bad arguments raise NodeError; a bad file is listed as a problem."""
     if machine not in MACHINES:
         raise NodeError(f"The processor is {machine!r}. Give one of {', '.join(MACHINES)}.")
     gpu, driver = parse_version(capability, "capability"), parse_version(driver_cuda, "driver's CUDA version")

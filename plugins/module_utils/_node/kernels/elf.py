@@ -1,4 +1,4 @@
-"""The processor, needed libraries and GPU code section of an ELF file."""
+"""Read the processor, the needed libraries and the GPU code section of an ELF file."""
 
 import struct
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What the CUTLASS FP8 fallback means for a verdict."""
+"""Adjust the kernel check's findings for a release that has the CUTLASS FP8 fallback."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from ..base.store import read_json
 from .library import Library
 from .verdict import Finding
 
-NOTE = "vllm/gb10-fp8-fallback.json"  # lies among the packages of a release that has the fallback
+NOTE = "vllm/gb10-fp8-fallback.json"  # in site-packages, if the release has the fallback
 KIND = "fp8_fallback"
 _REASONS = {
     "kernels": "its CUTLASS FP8 kernels do not load on this GPU",
@@ -23,7 +23,7 @@ def _reason(libraries: Sequence[Library]) -> str | None:
 
 
 def allowed_for(findings: Sequence[Finding], libraries: Sequence[Library]) -> Iterator[Finding]:
-    """In a release with the fallback, the kernels that it avoids give one warning instead of problems."""
+    """Yield the findings. If the fallback is on, one warning replaces the problems that it avoids."""
     reason = _reason(libraries)
     yield from (finding for finding in findings if not (reason and finding.avoidable))
     if reason:

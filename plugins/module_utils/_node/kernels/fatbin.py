@@ -1,4 +1,4 @@
-"""The headers in a `.nv_fatbin` section. A fatbin holds one source file's kernels, once for each target."""
+"""Read the headers in a `.nv_fatbin` section. A fatbin holds one source file's kernels, once for each target."""
 
 import struct
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Name what a fatbin is for, in an owner's words, from the symbols in its payload."""
+"""Name the features that a fatbin serves, such as FP8 or MoE, from the symbols in its payload."""
 
 import ctypes
 import re
@@ -33,12 +33,12 @@ def is_cutlass_fp8(symbols: str) -> bool:
 
 
 def is_special(symbols: str) -> bool:
-    """Whether only some quantized models would call these kernels: CUTLASS's own, and those that feed them."""
+    """Tell whether only some quantized models call these kernels: CUTLASS's own, and those that feed them."""
     return not symbols or bool(re.search(f"{_CUTLASS}|{_WORDS['FP4']}|compute_problem_sizes", symbols.lower()))
 
 
 def symbols_of(binary: Binary, entry: Entry) -> str:
-    """A payload that cannot be unpacked names nothing."""
+    """Return the kernel names in a fatbin entry; empty if its payload cannot be unpacked."""
     data = binary.read(entry.start, min(entry.size, MAX_PAYLOAD), "GPU code")
     if entry.compression:
         data = _lz4(data) if entry.compression == "lz4" else _zstd(data)
@@ -77,7 +77,7 @@ class _Buffer(ctypes.Structure):
 
 @cache
 def _libzstd() -> ctypes.CDLL | None:
-    """Python has zstd only from 3.14; every Ubuntu has this library, since apt needs it."""
+    """Load the system's libzstd. Python has zstd only from 3.14; every Ubuntu has this library, since apt needs it."""
     for name in ("libzstd.so.1", "libzstd.1.dylib", "/opt/homebrew/lib/libzstd.1.dylib"):
         try:
             library = ctypes.CDLL(name)

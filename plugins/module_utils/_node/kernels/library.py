@@ -1,4 +1,4 @@
-"""What one library holds, and how much of it runs on a given machine."""
+"""Read which GPU code one library holds, and how much of it runs on a given machine."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Gap:
     targets: set[Target] = field(default_factory=set)
     affects: set[str] = field(default_factory=set)
     cutlass_fp8: int = 0
-    special: int = 0  # those that a plain model never calls
+    special: int = 0  # fatbins that an unquantized model never calls
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Library:
 
     @property
     def lacks_general_kernels(self) -> bool:
-        """The fatbins built for the most GPUs are the ones that every model needs."""
+        """Tell whether this GPU lacks most general fatbins: those built for the most GPUs, which every model needs."""
         width = max(self.widths, default=0)
         return 2 * self.foreign_widths[width] > self.widths[width]
 
@@ -101,11 +101,11 @@ def read(binary: Binary, path: str, name: str, platform: Platform) -> Library:
         if len(library.targets) > MAX_TARGETS:
             raise Unreadable(f"it names more than {MAX_TARGETS} GPU targets")
         if loadable := [entry for entry in entries if entry.target.kind != rules.LTO]:
-            _add(library, binary, loadable, platform)
+            _add_fatbin(library, binary, loadable, platform)
     return library
 
 
-def _add(library: Library, binary: Binary, entries: list[fatbin.Entry], platform: Platform) -> None:
+def _add_fatbin(library: Library, binary: Binary, entries: list[fatbin.Entry], platform: Platform) -> None:
     targets = {entry.target for entry in entries}
     fit = rules.best_fit(targets, platform.capability, platform.driver)
     width = len({target.arch for target in targets if not target.suffix})

@@ -1,4 +1,4 @@
-"""Which GPU code a driver loads on which GPU. Pure rules, with no file access."""
+"""Decide which GPU code a driver loads on which GPU. These are pure functions, with no file access."""
 
 import re
 from collections.abc import Iterable
@@ -37,19 +37,19 @@ def dotted(version: Version) -> str:
 
 
 def newest_isa(driver: Version) -> Version:
-    """The newest PTX that a driver of this CUDA version compiles. CUDA 12.6 brought no new ISA."""
+    """Return the newest PTX ISA that a driver of this CUDA version compiles. CUDA 12.6 brought no new ISA."""
     major, minor = driver
     return major - 4, (minor - 1 if major == 12 and minor >= 6 else minor)
 
 
 def driver_for(isa: Version) -> Version:
-    """The oldest CUDA version whose driver compiles this PTX."""
+    """Return the oldest CUDA version whose driver compiles this PTX ISA."""
     major, minor = isa
     return major + 4, (minor + 1 if major == 8 and minor >= 6 else minor)
 
 
 def suits(target: Target, capability: Version) -> bool:
-    """Whether the GPU could run this code, given a driver that is new enough."""
+    """Tell whether the GPU could run this code, given a driver that is new enough."""
     built = divmod(target.arch, 10)
     if target.kind == LTO:  # input for a linker; the driver does not load it
         return False
@@ -61,7 +61,7 @@ def suits(target: Target, capability: Version) -> bool:
 
 
 def fit(target: Target, capability: Version, driver: Version) -> str:
-    """How one target runs: `exact`, `compatible`, `jit` or `missing`."""
+    """Return how one target runs: `exact`, `compatible`, `jit` or `missing`."""
     if not suits(target, capability):
         return MISSING
     if target.kind == PTX:
@@ -70,11 +70,11 @@ def fit(target: Target, capability: Version, driver: Version) -> str:
 
 
 def best_fit(targets: Iterable[Target], capability: Version, driver: Version) -> str:
-    """How a fatbin runs: the driver needs only one of its entries."""
+    """Return the best fit among a fatbin's targets, since the driver needs only one of them."""
     return min((fit(target, capability, driver) for target in targets), key=FITS.index, default=MISSING)
 
 
 def just_misses(target: Target, capability: Version) -> bool:
-    """Whether the code is locked to an earlier GPU of this family, as sm_120a is on 12.1."""
+    """Tell whether the code is locked to an earlier GPU of this family, as sm_120a is on 12.1."""
     built = divmod(target.arch, 10)
     return target.suffix == "a" and built[0] == capability[0] and built < capability

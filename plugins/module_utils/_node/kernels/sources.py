@@ -16,7 +16,7 @@ from .library import Library, Platform
 MAX_WHEEL = 8 << 30
 MAX_DIRECTORY = 32 << 20  # a wheel's list of files, which zipfile holds in memory
 MAX_LIBRARY = 4 << 30  # unpacked from a wheel
-MAX_EXPANSION = 50  # a wheel's libraries, unpacked, against the wheel
+MAX_EXPANSION = 50  # the unpacked size of a wheel's libraries, as a multiple of the wheel's size
 FREE_EXPANSION = 64 << 20
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _PACKAGE = re.compile(r".*(?:^|/)(?:site-packages|dist-packages|[^/]+\.data/(?:platlib|purelib))/")
@@ -59,7 +59,7 @@ def _file(path: str, name: str, platform: Platform) -> Library:
 
 
 def _folder(root: Path, platform: Platform) -> Iterator[Library]:
-    """Follow links to files, and links to folders that lead outside `root`; enter each folder once."""
+    """Yield the libraries under `root`. Follow links to files and to folders outside it; enter each folder once."""
     base = root.parent if os.path.isfile(root / "__init__.py") else root
     inside = os.path.join(os.path.realpath(root), "")
     pending, followed = [str(root)], set()
@@ -122,7 +122,7 @@ def _file_count(path: Path, size: int) -> int:
 
 
 def _member(wheel: zipfile.ZipFile, member: zipfile.ZipInfo, where: str, name: str, platform: Platform) -> Library:
-    """Unpack to a nameless file: ELF needs seeks, and reading to the end checks the CRC."""
+    """Read a wheel's library through a temporary file: ELF needs seeks, and unpacking to the end checks the CRC."""
     if member.file_size > MAX_LIBRARY:
         raise Unreadable(f"it unpacks to more than the limit of {MAX_LIBRARY >> 30} GiB")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile bounds only these

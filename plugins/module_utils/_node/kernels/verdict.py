@@ -56,8 +56,12 @@ class Judge:
         for library in self.native:
             yield from self._kernels(library, nothing_runs)
 
-    def _matters(self, library: Library) -> bool:
-        """Beside the engine, other packages are optional. Alone, all counts but builds for another CUDA major."""
+    def _is_required(self, library: Library) -> bool:
+        """Tell whether a library has to work.
+
+        If the input has the engine, only the engine's libraries do; otherwise all do. A build for another CUDA major
+        version never does, if the same library is also there for the driver's version.
+        """
         if variant := _CUDA_VARIANT.search(library.name):
             twin = library.name.replace(variant[0], variant[0][:-2] + str(self.platform.driver[0]))
             if twin != library.name and any(other.name == twin for other in self.native):
@@ -71,7 +75,7 @@ class Judge:
                 yield Finding(True, "unreadable", [library], message, "Download or install it again.")
 
     def _processors(self) -> Iterator[Finding]:
-        """A package may carry helpers for other processors, beside its own code or beside plain Python."""
+        """Report libraries built for another processor. A package may ship some beside native code or Python."""
         served = {library.package for library in self.native}
         twins = {library.file.partition(".")[0] for library in self.native}
         groups: dict[tuple[bool, str], list[Library]] = defaultdict(list)
@@ -80,10 +84,10 @@ class Judge:
                 continue
             essential = bool(_CORE.match(library.name) or _EXTENSION.search(library.name))
             if library.package in served:
-                fatal = self._matters(library) and library.file.partition(".")[0] not in twins
+                fatal = self._is_required(library) and library.file.partition(".")[0] not in twins
                 fatal = fatal and (essential or bool(library.fits) or self.has_engine)
             else:
-                fatal = self._matters(library) or (essential and library.name.count("/") <= 1)
+                fatal = self._is_required(library) or (essential and library.name.count("/") <= 1)
             groups[fatal, library.machine].append(library)
         for (fatal, machine), group in groups.items():
             message = f"Built for {machine}, so not loadable on {self.platform.machine}: {_names(group)}."
@@ -106,7 +110,7 @@ class Judge:
         for library in self.native:
             for need in library.needs:
                 if found := _CUDART.match(need):
-                    groups[self._matters(library), need, int(found[1])].append(library)
+                    groups[self._is_required(library), need, int(found[1])].append(library)
         major = self.platform.driver[0]
         for (fatal, need, wanted), group in groups.items():
             remedy = f"Use a release built for CUDA {major}."
@@ -123,13 +127,16 @@ class Judge:
             yield Finding(fatal, "cudart", group, message, remedy)
 
     def _toolkit_has(self, need: str, major: int) -> bool:
-        """With no toolkit to look at, assume one of the driver's major version."""
+        """Tell whether the CUDA toolkit has a library. Without `cuda_home`, assume the driver's major version."""
         if (home := self.platform.cuda_home) is None:
             return major == self.platform.driver[0]
         return any(file.exists() for lib in ("lib64", "lib", "targets/*/lib") for file in home.glob(f"{lib}/{need}"))
 
     def _avoidable(self, library: Library) -> bool:
-        """vLLM can do without CUTLASS's kernels, which its build locks to one GPU together, but not without others."""
+        """Tell whether the FP8 fallback avoids a library's missing kernels.
+
+        vLLM can do without CUTLASS's kernels, which its build locks to one GPU together, but not without others.
+        """
         missing, locked = library.fits[rules.MISSING], library.locked
         lacks_more = library.lacks_general_kernels and (missing > locked.count or missing == library.fits.total())
         if library.package != "vllm" or locked.special < locked.count or (lacks_more and _CORE.match(library.name)):
@@ -137,7 +144,7 @@ class Judge:
         return any(other.locked.cutlass_fp8 for other in self.native if other.package == "vllm")
 
     def _kernels(self, library: Library, nothing_runs: bool) -> Iterator[Finding]:
-        matters = self._matters(library)
+        matters = self._is_required(library)
         arch = "{}{}".format(*self.platform.capability)
         rebuild = f"Use a release built for sm_{arch} or its family (sm_{arch[:-1]}0f), or build it from source."
         if (gap := library.too_new).count:
@@ -146,19 +153,21 @@ class Judge:
             newest = dotted(rules.newest_isa(self.platform.driver))
             why = f"run on {self.gpu} only as PTX ISA {dotted(isa)}; a CUDA {driver} driver stops at {newest}"
             remedy = f"Use a release built with CUDA {driver}, or a driver for CUDA {needed} or newer."
-            yield _gap(matters, "ptx_too_new", library, gap, why, remedy)
+            yield _gap_finding(matters, "ptx_too_new", library, gap, why, remedy)
         if library.locked.count:
             built = ", ".join(sorted({target.name for target in library.locked.targets}))
             why = f"are built for {built}, which does not load on {self.gpu}, and hold nothing else that does"
-            finding = _gap(matters, "arch_locked", library, library.locked, why, rebuild)
+            finding = _gap_finding(matters, "arch_locked", library, library.locked, why, rebuild)
             yield finding._replace(avoidable=self._avoidable(library))
         elif library.lacks_general_kernels and matters and (nothing_runs or _CORE.match(library.name)):
             built = ", ".join(dict.fromkeys(target.name for target in sorted(library.targets)))
             gap = Gap(library.fits[rules.MISSING])
-            yield _gap(True, "no_kernels", library, gap, f"hold nothing for {self.gpu} (built for {built})", rebuild)
+            yield _gap_finding(
+                True, "no_kernels", library, gap, f"hold nothing for {self.gpu} (built for {built})", rebuild
+            )
 
 
-def _gap(fatal: bool, kind: str, library: Library, gap: Gap, why: str, remedy: str) -> Finding:
+def _gap_finding(fatal: bool, kind: str, library: Library, gap: Gap, why: str, remedy: str) -> Finding:
     affects = sorted(gap.affects | features.of_file(library.name))
     message = f"{library.name}: {gap.count} of {library.fits.total()} kernel groups {why}."
     if affects:

@@ -4,7 +4,7 @@ An entry has a file's `size`, and one of these:
 
     sha256  the SHA-256 of its content
     blob    the id that git has for it, in either object format
-    xet     its Xet hash. A node cannot compute that, so it names the file, and `sha256` is added on arrival.
+    xet     its Xet hash. A node cannot compute that, so it only identifies the file; `sha256` is added on download.
 """
 
 from ..schema.json_values import Json

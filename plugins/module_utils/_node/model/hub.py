@@ -15,7 +15,7 @@ from ..schema.json_values import Json
 from ..transfer.web import Client, Refused, host_of
 from . import checksums
 
-_SMALL = 100_000  # bytes, up to which the Hub keeps even a binary file in git
+_SMALL_FILE_BYTES = 100_000  # bytes, up to which the Hub keeps even a binary file in git
 
 
 def endpoint(downloads: Json) -> str:
@@ -52,7 +52,7 @@ class Hub:
         return refusal
 
     def listing(self, name: str, revision: str) -> tuple[str, dict[str, Json]]:
-        """The commit that a revision names, and what the Hub says of each file."""
+        """Return the commit that a revision names, and the Hub's entry for each file."""
         url = f"{self._endpoint}/api/models/{name}/revision/{urllib.parse.quote(revision, safe='')}?blobs=true"
         try:
             info = json.loads(self.client.read(url))
@@ -61,7 +61,7 @@ class Hub:
             raise NodeError(f"The Hub's answer about {name} is not a model description. Check HF_ENDPOINT.") from None
 
     def _ask(self, name: str, commit: str, file: str, size: int | None, blob: str | None) -> Json | None:
-        """Describe a file by the headers of its download. A gated model refuses here, if it has masked its hashes."""
+        """Describe a file by its download headers. A gated model that masks its hashes refuses this request."""
         url = self.url(name, commit, file)
         headers = self.client.headers(url, stop_at=("X-Linked-Etag", "X-Xet-Hash"))
         xet = headers.get("x-xet-hash")
@@ -82,7 +82,7 @@ class Hub:
             entry = listing.get(file, {})
             size, blob, lfs, xet = (entry.get(key) for key in ("size", "blobId", "lfs", "xetHash"))
             # A Xet V2 repository lists its large files as if git held them, and a mirror may list names only.
-            is_clear = lfs or xet or (has_lfs and (size or 0) <= _SMALL)
+            is_clear = lfs or xet or (has_lfs and (size or 0) <= _SMALL_FILE_BYTES)
             blob = None if lfs else blob
             found = checksums.from_listing(size, blob, (lfs or {}).get("sha256"), xet) if is_clear else None
             if not (found := found or self._ask(name, commit, file, size, blob)):

@@ -1,7 +1,7 @@
-"""What the owner had in /var/lib/gb10/models, while that path is our link to another store.
+"""Keep the owner's files from /var/lib/gb10/models while that path is our link to another store.
 
 The folder is renamed to `models-kept`, and links in the store let the old paths work. It gets its name back when our
-link goes.
+link is removed.
 """
 
 import contextlib
@@ -48,7 +48,7 @@ def is_our_link(path: Path) -> bool:
 
 
 def link_into(store: Path) -> None:
-    """Let each of the owner's entries be found in the store, unless its name is taken or could be a model's."""
+    """Link each of the owner's entries into the store, unless its name is taken or could be a model's."""
     for entry in (entry for folder in present() if folder.is_dir() for entry in folder.iterdir()):
         if not is_generated(entry.name) and not is_our_link(entry):
             with contextlib.suppress(OSError):  # also, not every file system has links

@@ -1,4 +1,4 @@
-"""Fill a model's folder without writing over anything of the owner's. What is in the way is set aside."""
+"""Fill a model's folder without overwriting the owner's files. Whatever is in the way is renamed or moved."""
 
 import contextlib
 import functools
@@ -27,18 +27,18 @@ def _free_path(path: Path) -> Path:
 
 
 def set_aside(path: Path) -> None:
-    """Rename a link or a folder of the owner's that is in our way. It stays in its folder, so relative links hold."""
+    """Rename an owner's link or folder that is in our way. It stays in its folder, so relative links still work."""
     path.rename(_free_path(path))
 
 
-def _is_beginning(part: Path, whole: Path) -> bool:
-    """Tell whether a file has nothing but the first bytes of another."""
+def _is_prefix_of(part: Path, whole: Path) -> bool:
+    """Tell whether the content of `part` is a prefix of the content of `whole`."""
     with artifact.reading(part) as short, artifact.reading(whole) as full:
         return all(block == full.read(len(block)) for block in iter(lambda: short.read(2**20), b""))
 
 
 class ModelFilling(Filling):
-    """It lists each file in the folder's record before it writes that, so an unfinished folder can be deleted too."""
+    """Fills a model's folder. Each file is recorded before it is written, so an unfinished folder can be deleted."""
 
     def __init__(self, job: Job, step: Folder, places: Sequence[str] = (), folder: Path | None = None) -> None:
         super().__init__(job, step, places, folder)
@@ -46,13 +46,13 @@ class ModelFilling(Filling):
         self._kept: list[str] = []
 
     @functools.cached_property
-    def _changed(self) -> Path:
+    def _changed_folder(self) -> Path:
         """Return the folder beside ours for the files that someone else has written."""
         return _free_path(self.folder)
 
-    def _keep(self, name: str, size: int) -> None:
-        """Move a file out of the folder. A short one may be ours, cut off, so the download goes on from a copy."""
-        path, kept = self.folder / name, self._changed / name
+    def _move_out(self, name: str, size: int) -> None:
+        """Move a file out of the folder. A short one may be our partial download, so a copy stays to resume from."""
+        path, kept = self.folder / name, self._changed_folder / name
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept = Path(shutil.move(path, _free_path(kept) if kept.exists() else kept))
         self._kept.append(name)
@@ -66,7 +66,7 @@ class ModelFilling(Filling):
             if obstacle := model_folder.obstacle(self.folder, name):
                 set_aside(obstacle)
 
-    def _expect(self, files: Mapping[str, Json]) -> None:
+    def _record_expected(self, files: Mapping[str, Json]) -> None:
         write_json(self.folder / model_folder.EXPECTED, {"id": self.step["id"], "files": files})
 
     @contextlib.contextmanager
@@ -78,19 +78,19 @@ class ModelFilling(Filling):
             yield unfinished
 
     def unseal(self) -> None:
-        """Set aside what differs from the receipt. Without that, a shorter file would pass for a partial one."""
+        """Set aside files that differ from the receipt, or a shorter one would look like a partial download."""
         files, is_sealed = model_folder.record(self.folder)
         if is_sealed:
             self._clear_obstacles(files)
             for name in files.keys() - model_folder.our_files(self.folder):
                 if (self.folder / name).exists():
-                    self._keep(name, files[name]["size"])
-        self._expect(files)
+                    self._move_out(name, files[name]["size"])
+        self._record_expected(files)
         super().unseal()
 
     def claim(self, wanted: Mapping[str, Json]) -> None:
-        """Clear the places of these files, and put them on record."""
-        # An import's file can be judged only on the node that has the original. The others hear its hash later.
+        """Move aside whatever is not ours at these files' paths, and record the files as expected."""
+        # An imported file can be checked only on the node that has the original. The others get its hash later.
         new = {
             name: entry
             for name, entry in wanted.items()
@@ -108,9 +108,9 @@ class ModelFilling(Filling):
         with ThreadPoolExecutor(8) as pool:
             for name, ours in zip(new, list(pool.map(is_ours, new)), strict=True):
                 if not ours:
-                    self._keep(name, new[name]["size"])
+                    self._move_out(name, new[name]["size"])
         if new:
-            self._expect(earlier | new)
+            self._record_expected(earlier | new)
             self._claimed |= new
 
     def gather(self, wanted: Mapping[str, Json]) -> dict[str, Json]:
@@ -118,15 +118,15 @@ class ModelFilling(Filling):
         return super().gather(wanted)
 
     def lends(self, neighbour: Path) -> bool:
-        """Take only our own models: a file that is linked from the owner's copy would change with their training."""
+        """Tell whether to link files from a folder. Only ours qualify: training may change the owner's copy."""
         return model_folder.is_ours(neighbour)
 
     def seal(self, files: Mapping[str, Json], meta: Json) -> None:
         super().seal(files, meta)
         (self.folder / model_folder.EXPECTED).unlink(missing_ok=True)
         for name in files.keys() & self._kept:
-            if _is_beginning(kept := self._changed / name, self.folder / name):  # it was ours, and cut short
+            if _is_prefix_of(kept := self._changed_folder / name, self.folder / name):  # it was ours, and cut short
                 kept.unlink()
                 for parent in Path(name).parents:
                     with contextlib.suppress(OSError):
-                        (self._changed / parent).rmdir()
+                        (self._changed_folder / parent).rmdir()

@@ -1,4 +1,4 @@
-"""Which folders in a store are our models, and which files in such a folder are ours.
+"""Tell which folders in a store are our models, and which files in such a folder are ours.
 
 A folder is ours only under the name that we gave it. A file in it is ours only if our record lists it, and it still has
 that content. The record is the receipt or, while the folder is being filled, the list of the files that are expected.
@@ -27,7 +27,7 @@ _SCRATCH = re.compile(r"\..+\.gb10-ranges(\.\w{8})?|\.\.?gb10-(model|expected|re
 
 
 class Record(NamedTuple):
-    """The files that we wrote into a folder or, unless it `is_sealed`, have begun to write."""
+    """The files that we wrote into a folder. Unless `is_sealed` is set, some may be unfinished."""
 
     files: dict[str, Json]
     is_sealed: bool
@@ -55,7 +55,7 @@ def is_ours(folder: Path) -> bool:
 
 
 def obstacle(folder: Path, name: str) -> Path | None:
-    """Return what stands at a file's place, or on the way there, and is no plain file or folder: a link, say."""
+    """Return the first part of a file's path that exists with the wrong type, such as a link."""
     path = folder
     for part in Path(name).parts:
         path /= part
@@ -66,7 +66,7 @@ def obstacle(folder: Path, name: str) -> Path | None:
 
 
 def has_content(path: Path, entry: Json) -> bool:
-    """Tell whether a file has an entry's hash or, for want of one, the bytes of the file that it is imported from."""
+    """Tell whether a file matches an entry's hash or, if there is no hash, the file that it is imported from."""
     try:
         if path.stat().st_size != entry["size"]:
             return False
@@ -87,7 +87,7 @@ def _present(folder: Path, files: Mapping[str, Json]) -> list[str]:
 
 
 def our_files(folder: Path) -> set[str]:
-    """Return the names of the files that are as we wrote them. It reads them all, since a date can be kept or set."""
+    """Return the names of the files that are as we wrote them. All are read, since timestamps can be kept or set."""
     files, is_sealed = record(folder)
 
     def is_as_written(name: str) -> bool:
@@ -112,7 +112,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _entries(folder: Path) -> Iterator[Path]:
-    """Yield all that is in a folder and in our subfolders of it, except for those."""
+    """Yield the entries of a folder and of our subfolders in it, but not those subfolders themselves."""
     subfolders = _subfolders(folder)
     return (path for parent in (folder, *subfolders) for path in sorted(parent.iterdir()) if path not in subfolders)
 

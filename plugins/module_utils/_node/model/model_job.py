@@ -38,7 +38,7 @@ def _fetch(client: Client, entry: Json, target: Path) -> str:
 
 
 def _import(source: Path, target: Path) -> str:
-    """Copy the data, not a link: the service cannot read a home folder, and the owner may edit the original."""
+    """Copy a local file, not link it: the service cannot read a home folder, and the owner may edit the original."""
     checksum = file_sha256(source)
     if not target.exists() or file_sha256(target) != checksum:
         target.unlink(missing_ok=True)
@@ -70,7 +70,7 @@ def _without_checksum(model: Json) -> list[str]:
 
 def _pin(job: Job[ModelJob], folder: Path, model: Json) -> None:
     if (before := read_json(folder / PIN) or {}) != model | {"format": FORMAT}:
-        for name in _without_checksum(model):  # nothing else would tell it from another commit's file of its size
+        for name in _without_checksum(model):  # it could be another commit's file of the same size
             if before.get("files", {}).get(name) != model["files"][name]:
                 discard(folder / name)
         write_json(folder / PIN, model)
@@ -79,7 +79,7 @@ def _pin(job: Job[ModelJob], folder: Path, model: Json) -> None:
 
 
 def _gather(filling: ModelFilling, model: Json) -> None:
-    """Take what this node has of the model, and what its lenders have."""
+    """Collect the model's files that are already on this node or in its peers' caches."""
     job, files = filling.job, model["files"]
     with filling.writing() as unfinished, job.filling("looking for files that are here already", filling.folder):
         if unfinished:
@@ -97,7 +97,7 @@ def _gather(filling: ModelFilling, model: Json) -> None:
 
 
 def _complete(filling: Filling, model: Json) -> None:
-    """Get the rest from outside. Files take the connections in turn, so peers can copy one while the next arrives."""
+    """Fetch the missing files. They get the connections in turn, so peers can copy one while the next arrives."""
     job, folder, total = filling.job, filling.folder, total_of(model["files"])
     lacking = filling.lacking(model["files"])
     artifact.require_space(folder, total)

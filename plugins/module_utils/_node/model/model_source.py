@@ -21,14 +21,14 @@ from . import snapshots
 from .hub import Hub
 
 _ADAPTER_CONFIG = "adapter_config.json"
-_MOST_FILES = 10_000  # in a folder of spark_model_files
+_MAX_FILES = 10_000  # in a folder of spark_model_files
 _UNUSED = ("onnx/*", "openvino/*", "coreml/*", "metal/*", "original/*", "runs/*", "*.onnx", "*.gguf", "*.tflite")
 _OTHER_FRAMEWORKS = ("tf_model*", "flax_model*", "rust_model*", "training_args.bin")
 _PICKLES = ("pytorch_model*.bin", "pytorch_model*.index.json", "consolidated*.pth", "consolidated*.pt")
 _WEIGHTS = ("consolidated*.safetensors", "*.safetensors", "*.bin", "*.pt", "*.pth")
 # Mistral's models ship their weights twice. The files of each set, the weights first:
 CONSOLIDATED, SHARDS = "consolidated", "shards"
-_SETS = {
+_WEIGHT_SETS = {
     CONSOLIDATED: ("consolidated*.safetensors", "consolidated.safetensors.index.json"),
     SHARDS: ("model*.safetensors", "model.safetensors.index.json"),
 }
@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Access:
-    """Where a node may look. Only the head looks outside, and only for a part that none of the `stores` has pinned."""
+    """Where a node may look for a model. Only the head looks outside, and only for parts not pinned in `stores`."""
 
     downloads: Json
     is_head: bool
@@ -52,9 +52,9 @@ class Access:
         )
 
     def pinned(self, key: str, only_sure: bool = False) -> Json | None:
-        """Return a part as it was first described, in whichever folder it came.
+        """Return the pinned description of a part, from whichever model's folder has it.
 
-        Its hashes are sure if they are the Hub's, or a receipt shows that files had them. A cache's may be misread.
+        `only_sure` requires hashes that came from the Hub or that a receipt confirms. A cache's hashes may be misread.
         """
         for folder, pin in self.pins():
             part: Json | None = pin.get("parts", {}).get(key)
@@ -78,19 +78,19 @@ def select(names: Iterable[str]) -> list[str]:
 
 
 def _has(names: Iterable[str], weights: str) -> bool:
-    return any("/" not in name and fnmatch(name, _SETS[weights][0]) for name in names)
+    return any("/" not in name and fnmatch(name, _WEIGHT_SETS[weights][0]) for name in names)
 
 
 def _one_set(files: Mapping[str, T], weights: str) -> dict[str, T]:
     """Leave out the other set of weights, if the model has the wanted one."""
-    other = _SETS[SHARDS if weights == CONSOLIDATED else CONSOLIDATED]
-    if not all(_has(files, each) for each in _SETS):
+    other = _WEIGHT_SETS[SHARDS if weights == CONSOLIDATED else CONSOLIDATED]
+    if not all(_has(files, each) for each in _WEIGHT_SETS):
         return dict(files)
     return {name: entry for name, entry in files.items() if "/" in name or not any(fnmatch(name, p) for p in other)}
 
 
 def _weight_bytes(files: Mapping[str, Json]) -> int:
-    """The size of the one set of weights that gets loaded; some models ship two."""
+    """Return the size of the set of weights that gets loaded; some models ship two."""
     for pattern in _WEIGHTS:
         size = sum(entry["size"] for name, entry in files.items() if "/" not in name and fnmatch(name, pattern))
         if size:
@@ -99,7 +99,7 @@ def _weight_bytes(files: Mapping[str, Json]) -> int:
 
 
 def _lora_rank(config: Json) -> int | None:
-    """Return an adapter's largest rank. `rank_pattern` gives single modules another one than `r`."""
+    """Return an adapter's largest rank. `rank_pattern` overrides `r` for individual modules."""
     ranks = [config.get("r"), *(config.get("rank_pattern") or {}).values()]
     return max((rank for rank in ranks if isinstance(rank, int)), default=None)
 
@@ -191,7 +191,7 @@ def _from_snapshot(name: str, revision: str, weights: str, snapshot: snapshots.S
 def _model(name: str, revision: str, weights: str, access: Access) -> Json | None:
     """Describe one model. If it has two sets of weights, each has a folder, and both are of the first pinned commit.
 
-    A pin whose hashes are not sure keeps its commit, its folder and its choice of files, and gets its hashes anew.
+    A pin with unconfirmed hashes keeps its commit, its folder and its choice of files, and gets new hashes.
     """
     if name.startswith("/"):
         return _from_folder(name, weights, access) if access.is_head else None
@@ -199,10 +199,12 @@ def _model(name: str, revision: str, weights: str, access: Access) -> Json | Non
     if sure := next(filter(None, (access.pinned(key, not access.trusts_every_pin) for key in keys)), None):
         return sure
     begun = next(filter(None, map(access.pinned, keys)), None)
-    first = begun or next(filter(None, (access.pinned(folder_name(name, [revision, each])) for each in _SETS)), None)
+    first = begun or next(
+        filter(None, (access.pinned(folder_name(name, [revision, each])) for each in _WEIGHT_SETS)), None
+    )
     wanted = first["commit"] if first else revision
     for snapshot in snapshots.find(name, wanted, access.caches or ()):
-        with contextlib.suppress(NodeError, KeyError):  # it is not whole
+        with contextlib.suppress(NodeError, KeyError):  # the snapshot is incomplete
             if begun:
                 return begun | {"files": {file: snapshot.files[file] for file in begun["files"]}}
             return _from_snapshot(name, revision, weights, snapshot)
@@ -220,15 +222,15 @@ def _folder(wanted: Json) -> Json:
     for parent, folders, files in os.walk(root, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]
         found |= {str(Path(parent, name).relative_to(root)): Path(parent, name) for name in files if name[0] != "."}
-        if len(found) > _MOST_FILES:
-            raise NodeError(f"spark_model_files names {root}, which has more than {_MOST_FILES:,} files.")
+        if len(found) > _MAX_FILES:
+            raise NodeError(f"spark_model_files names {root}, which has more than {_MAX_FILES:,} files.")
     if not (stamps := _stamps(found)):
         raise NodeError(f"spark_model_files names {root}, which has no files.")
     files_in = {name: {"size": size} for name, (size, _) in stamps.items()}
     return {"id": digest([wanted, stamps]), "folder": str(root), "files": files_in}
 
 
-def _adapter(place: str, access: Access) -> Json | None:
+def _describe_adapter(place: str, access: Access) -> Json | None:
     """Describe a LoRA adapter, without the checkpoints that a trainer leaves in its subfolders."""
     if not (found := _model(place, "main", SHARDS, access)):
         return None
@@ -262,7 +264,7 @@ def _file(wanted: Json, access: Access) -> Json | None:
 
 
 def _files(model: Json, prefix: str) -> dict[str, Json]:
-    """Each file with where it comes from."""
+    """Return a model's files, each with its origin: a local path or the Hub."""
     return {
         prefix + name: entry
         | (
@@ -275,7 +277,7 @@ def _files(model: Json, prefix: str) -> dict[str, Json]:
 
 
 def _with_known_checksums(files: dict[str, Json], access: Access) -> dict[str, Json]:
-    """Give each file that has only a Xet hash the SHA-256 with which it has arrived before."""
+    """Add to each file that has only a Xet hash the SHA-256 from an earlier download of it."""
     pinned = (entry for _, pin in access.pins() for entry in pin.get("files", {}).values())
     known = {entry["xet"]: {"sha256": entry["sha256"]} for entry in pinned if {"xet", "sha256"} <= entry.keys()}
     return {name: entry | known.get(entry.get("xet"), {}) for name, entry in files.items()}
@@ -292,7 +294,7 @@ def describe(wanted: Json, access: Access) -> Json | None:
     draft = _model(wanted["draft"], "main", weights, access) if wanted["draft"] else None
     extra = {name: found for name, file in wanted["files"].items() if (found := _file(file, access))}
     places = wanted.get("adapters", {})
-    adapters = {name: found for name, place in places.items() if (found := _adapter(place, access))}
+    adapters = {name: found for name, place in places.items() if (found := _describe_adapter(place, access))}
     complete = extra.keys() == wanted["files"].keys() and adapters.keys() == places.keys()
     if not main or (wanted["draft"] and not draft) or not complete:
         return None

@@ -31,11 +31,11 @@ def _listing(root: Path, commit: str) -> dict[str, Json | None]:
 
 
 def _entry(path: Path, commit: str, listed: Json | None) -> Json | None:
-    """Describe a whole file by the listing, or else by the blob that it links to, whose name is its ETag."""
+    """Describe a complete file by the listing, or else by the blob that it links to, whose name is its ETag."""
     if not path.is_file():
         return None
     size, stored = path.stat().st_size, path.resolve()
-    if listed:  # only its name can tell that a file is the one with a Xet hash
+    if listed:  # a Xet hash can be checked only against the blob's file name
         return listed if listed["size"] == size and listed.get("xet") in (None, stored.name) else None
     return checksums.from_etag(size, path.readlink().name, xet_hash_of(stored), commit) if path.is_symlink() else None
 

@@ -1,4 +1,4 @@
-"""The store job: bring the weights to another place. Nothing is deleted until every node has them there."""
+"""The store job: move the weights to another folder. Nothing is deleted until every node has them there."""
 
 import os
 import tempfile
@@ -17,20 +17,20 @@ from .model_filling import ModelFilling, set_aside
 from .weight_store import MARK
 
 
-def _is_same(store: Path, other: Path) -> bool:
-    """Tell whether two paths lead to one folder. With a share that is mounted twice, only a trial shows it."""
+def _is_same_folder(store: Path, other: Path) -> bool:
+    """Tell whether two paths lead to one folder. For a share that is mounted twice, only a test file shows it."""
     with tempfile.NamedTemporaryFile(dir=store, prefix=".gb10-trial-") as trial:
         return (other / Path(trial.name).name).exists()
 
 
-def _earlier(store: Path) -> list[Path]:
+def _earlier_stores(store: Path) -> list[Path]:
     """List the other places in which we have kept weights."""
     found = dict.fromkeys([weight_store.default().resolve(), *weight_store.earlier_places()])
-    return [place for place in found if place.is_dir() and not _is_same(store, place)]
+    return [place for place in found if place.is_dir() and not _is_same_folder(store, place)]
 
 
-def _bring_unfinished(filling: ModelFilling, source: Path) -> None:
-    """Copy what is ours of an unfinished or damaged model, for the model job to complete."""
+def _copy_unfinished_model(filling: ModelFilling, source: Path) -> None:
+    """Copy our files of an unfinished or damaged model, for the model job to complete."""
     recorded, ours = model_folder.record(source).files, model_folder.our_files(source)
     filling.claim({name: recorded[name] for name in ours})
     for name in (*ours, paths.PIN):
@@ -41,8 +41,8 @@ def _bring_unfinished(filling: ModelFilling, source: Path) -> None:
             caches.place(path, target.with_name(path.name))
 
 
-def _bring(job: Job[StoreJob], source: Path, target: Path) -> None:
-    """Bring our files of one model."""
+def _copy_model(job: Job[StoreJob], source: Path, target: Path) -> None:
+    """Copy our files of one model to the new store."""
     found = artifact.receipt(source)
     whole = found if found and artifact.intact(source, found) else None
     step = Folder(kind="models", id=source.name, digest=whole["digest"] if whole else None)
@@ -58,7 +58,7 @@ def _bring(job: Job[StoreJob], source: Path, target: Path) -> None:
             for_each(filling.gather(whole["files"]), take)
             filling.seal(whole["files"], whole["meta"])
         elif unfinished:
-            _bring_unfinished(filling, source)
+            _copy_unfinished_model(filling, source)
 
 
 def stage(job: Job[StoreJob]) -> None:
@@ -67,18 +67,18 @@ def stage(job: Job[StoreJob]) -> None:
     kept_folders.reveal()
     store = Path(wanted) if wanted else kept_folders.first() if is_linked else default
     store.mkdir(exist_ok=True)
-    earlier = _earlier(store)
+    earlier = _earlier_stores(store)
     for source in (folder for place in earlier for folder in weight_store.folders(place)):
         target = store / source.name
         if target.is_symlink() and target.resolve() == source.resolve() and not source.is_symlink():
             set_aside(target)  # the owner's link to the folder that is about to go
         if target.resolve() != source.resolve():
             with artifact.locked(source, lambda: job.step("waiting for an earlier download")):
-                _bring(job, source, target)
+                _copy_model(job, source, target)
     if wanted:
         (store / MARK).touch()
     flush(store)
-    old = [str(store), *map(str, earlier)]  # with the new one, in case the inventory turns back after an interruption
+    old = [str(store), *map(str, earlier)]  # include the new store, in case an interrupted move is reverted
     write_json(paths.STORE, {"path": weight_store.chosen(), "old": old})
     if wanted:
         if os.path.lexists(default) and not is_linked:
@@ -93,10 +93,10 @@ def stage(job: Job[StoreJob]) -> None:
 
 
 def settle() -> None:
-    """Delete the models that have been moved from their earlier places."""
+    """Delete the old copies of the models that have been moved."""
     store = weight_store.default()
     with weight_store.mounted():
-        for place in _earlier(store):
+        for place in _earlier_stores(store):
             for folder in weight_store.folders(place):
                 moved = store / folder.name
                 is_moved = model_folder.has_our_name(moved) and moved.resolve() != folder.resolve()

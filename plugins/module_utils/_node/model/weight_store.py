@@ -1,6 +1,7 @@
-"""The place of the weights. Deployments always name /var/lib/gb10/models, which is a link to spark_model_store.
+"""Manage the store of weights. Deployments always name /var/lib/gb10/models, a link to spark_model_store.
 
-So a move changes no deployment, and a rollback follows it. A mark in the store tells it from an empty mount point.
+So moving the store changes no deployment, and a rollback uses the new location. A marker file distinguishes the store
+from an empty mount point.
 """
 
 import contextlib
@@ -34,7 +35,7 @@ def chosen() -> str | None:
 
 
 def absence() -> str:
-    """Say why the store cannot be reached; empty if it can."""
+    """Return why the store cannot be reached; empty if it can."""
     if not (place := chosen()):
         return ""
     try:
@@ -51,7 +52,7 @@ MOUNT_IT = f"Mount it and run again. If it is a new and empty disk, create a fil
 
 @contextlib.contextmanager
 def mounted() -> Iterator[None]:
-    """Do some work only if the store is there, and blame a failure on the store if it has gone since."""
+    """Run the block only if the store is there. If the block fails and the store has gone, report that as the cause."""
     try:
         if absent := absence():
             raise NodeError(absent)
@@ -84,24 +85,26 @@ def other_files(root: Path) -> list[Path]:
 
 
 def all_other_files() -> list[str]:
-    """List what we did not write in the store, and in the folders that have given up the default place."""
+    """List the files that we did not write, in the store and in the renamed former default folders."""
     roots = (Path(chosen() or default()), *kept_folders.present())
     return [str(path) for root in roots for path in other_files(root)]
 
 
-def _noted() -> list[str]:
-    """Return the places of an unfinished move, beginning with its goal."""
+def _unfinished_move_paths() -> list[str]:
+    """Return the folders of an unfinished move, the destination first."""
     return list((read_json(paths.STORE) or {}).get("old", []))
 
 
 def earlier_places() -> list[Path]:
     """List the folders in which we have kept weights. The present store may be among them."""
-    return [*map(Path, _noted()), *kept_folders.present()]
+    return [*map(Path, _unfinished_move_paths()), *kept_folders.present()]
 
 
 def is_our_link(wanted: str | None) -> bool:
     """Tell whether the default place is a link that we made. The owner may have one of their own there."""
-    return default().is_symlink() and (bool(chosen()) or str(default().readlink()) in (wanted, *_noted()[:1]))
+    return default().is_symlink() and (
+        bool(chosen()) or str(default().readlink()) in (wanted, *_unfinished_move_paths()[:1])
+    )
 
 
 def places(wanted: str | None) -> list[Path]:
@@ -138,7 +141,7 @@ def contents(wanted: str | None) -> dict[str, StoredWeights]:
 
 
 def _unmounted(place: Path) -> str | None:
-    """Return a mount point of /etc/fstab on the way to a folder, if nothing is mounted there."""
+    """Return a mount point from /etc/fstab that is at or above a folder and is not mounted."""
 
     def targets(*options: str) -> set[Path]:
         listed = attempt(["findmnt", "--list", "--json", "--output=TARGET", *options]).stdout
@@ -153,10 +156,10 @@ def is_away(place: Path) -> bool:
     return not os.path.isdir(place) or bool(_unmounted(place))
 
 
-def _unfit(wanted: str) -> str:
-    """Say why a folder cannot become the store."""
+def _why_unusable(wanted: str) -> str:
+    """Return why a folder cannot become the store; empty if it can."""
     place = Path(os.path.realpath(wanted))
-    nearest = place if os.path.exists(f"{place}/.") else place.parent  # asking also sets off an automount
+    nearest = place if os.path.exists(f"{place}/.") else place.parent  # the check also triggers an automount
     if point := _unmounted(place):
         return f"{point} is in /etc/fstab, and is not mounted. Mount it and run again."
     if not os.path.isdir(nearest):
@@ -175,7 +178,7 @@ def observe(wanted: str | None) -> StoreFacts:
     place, is_new = record.get("path"), wanted != record.get("path")
     is_linked = default().is_symlink() and str(default().readlink()) == wanted
     fault = f"{absent} {MOUNT_IT}" if not is_new and (absent := absence()) else ""
-    if wanted and is_new and (unfit := _unfit(wanted)):
+    if wanted and is_new and (unfit := _why_unusable(wanted)):
         fault = f"spark_model_store is {wanted}, and {unfit}"
     goal = target(wanted)
     copied = is_new and disk(goal)["mount"] != disk(default())["mount"]

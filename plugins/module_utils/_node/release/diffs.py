@@ -1,4 +1,4 @@
-"""Split a unified diff into one part for each file. Mail headers, commit messages and statistics are passed over."""
+"""Split a unified diff into one part for each file. Mail headers, commit messages and statistics are skipped."""
 
 import codecs
 import re
@@ -29,7 +29,7 @@ def _unquoted(name: str) -> str:
     return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="surrogateescape")
 
 
-def _side(line: str) -> str | None:
+def _header_path(line: str) -> str | None:
     name = _unquoted(line[4:].partition("\t")[0].rstrip())
     return None if name == "/dev/null" or _EPOCH.search(line) else name
 
@@ -40,8 +40,8 @@ def _git_names(text: str) -> tuple[str, str]:
     return text[: len(text) // 2], text[len(text) // 2 + 1 :]  # with spaces in it, the name is the same twice
 
 
-def _hunk(lines: list[str], start: int, part: Part) -> int:
-    """Add the hunk that begins at `start`, and say where it ends."""
+def _read_hunk(lines: list[str], start: int, part: Part) -> int:
+    """Add the hunk that begins at `start` to `part`, and return the index of the line after it."""
     counts = _HUNK.match(lines[start])
     damaged = NodeError(
         f"hunk {len(part.hunks) + 1} of {part.new or part.old} (line {start + 1}) does not have the lines that its "
@@ -76,7 +76,7 @@ def _git_header(lines: list[str], at: int) -> tuple[Part, int]:
     return part, at
 
 
-def _names_follow(lines: list[str], at: int) -> bool:
+def _has_file_headers(lines: list[str], at: int) -> bool:
     return [line[:4] for line in lines[at : at + 2]] == ["--- ", "+++ "]
 
 
@@ -86,9 +86,9 @@ def split(text: str) -> list[Part]:
     while at < len(lines):
         if lines[at].startswith("diff --git "):
             part, at = _git_header(lines, at)
-            at += 2 * _names_follow(lines, at)
-        elif _names_follow(lines, at):
-            part, at = Part(_side(lines[at]), _side(lines[at + 1])), at + 2
+            at += 2 * _has_file_headers(lines, at)
+        elif _has_file_headers(lines, at):
+            part, at = Part(_header_path(lines[at]), _header_path(lines[at + 1])), at + 2
         elif found := re.fullmatch(r"Binary files (.+) and (.+) differ", lines[at]):
             part, at = Part(found[1], found[2], binary=True), at + 1
         elif _HUNK.match(lines[at]):
@@ -97,7 +97,7 @@ def split(text: str) -> list[Part]:
             at += 1
             continue
         while at < len(lines) and lines[at].startswith("@@"):
-            at = _hunk(lines, at, part)
+            at = _read_hunk(lines, at, part)
         if not (part.old or part.new) or not (part.hunks or part.headers.keys() - {"index"} or part.binary):
             raise NodeError(f"the part for {part.new or part.old} has no hunk. Download or make the diff again.")
         parts.append(part)

@@ -1,4 +1,4 @@
-"""Keep vLLM away from CUTLASS's FP8 kernels, in the form that the release's own source needs."""
+"""Stop vLLM from using CUTLASS's FP8 kernels, by the method that the release's source supports."""
 
 import ast
 import re
@@ -17,26 +17,26 @@ _FUNCTIONS = ("cutlass_fp8_supported", "cutlass_block_fp8_supported")
 _CONSTANTS = ("CUTLASS_FP8_SUPPORTED", "CUTLASS_BLOCK_FP8_SUPPORTED")
 
 
-def _unfit(why: str) -> NodeError:
+def _unsupported_error(why: str) -> NodeError:
     return NodeError(
         f"The CUTLASS FP8 fallback fits this vLLM in neither of its forms: {why}. Choose another release, or set "
         'spark_fp8_fallback to "no" and turn those kernels off with a patch of your own.'
     )
 
 
-def _classes(edit: SiteEdit) -> set[str]:
-    """Return the kernel classes in the release, with the patches so far."""
+def _kernel_classes(edit: SiteEdit) -> set[str]:
+    """Return the CUTLASS FP8 kernel classes that the release defines, counting the patches applied so far."""
     names = {str(path.relative_to(edit.site)) for path in edit.site.glob("vllm/model_executor/**/*cutlass*.py")}
     names |= {name for name in edit.contents if name.startswith("vllm/model_executor/")}
     source = b"\n".join(edit.read(name) or b"" for name in names).decode(errors="replace")
     return set(re.findall(rf"^class ({PLAIN}|{BLOCK})\b", source, re.MULTILINE))
 
 
-def _switched_off(source: bytes) -> bytes:
+def _with_fp8_disabled(source: bytes) -> bytes:
     try:
         statements = ast.parse(source).body
     except (SyntaxError, ValueError) as error:
-        raise _unfit(f"{SWITCHES} is not valid Python ({error})") from None
+        raise _unsupported_error(f"{SWITCHES} is not valid Python ({error})") from None
     lines, missing = source.splitlines(keepends=True), set(_FUNCTIONS)
     for node in reversed(statements):
         if isinstance(node, ast.FunctionDef) and node.name in _FUNCTIONS:
@@ -49,30 +49,32 @@ def _switched_off(source: bytes) -> bytes:
         start = lines[first.lineno - 1][: first.col_offset]
         lines[first.lineno - 1 : node.end_lineno] = [start + text + b"  # gb10.cluster: CUTLASS FP8 fallback\n"]
     if missing:
-        raise _unfit(f"{VARIABLE} cannot name {BLOCK}, and {SWITCHES} has no {' or '.join(sorted(missing))}")
+        raise _unsupported_error(
+            f"{VARIABLE} cannot name {BLOCK}, and {SWITCHES} has no {' or '.join(sorted(missing))}"
+        )
     return b"".join(lines)
 
 
 def switch_on(edit: SiteEdit, reason: str) -> Json:
-    """Turn CUTLASS FP8 off: by the variable if it can name both kernels, else also by editing two functions."""
-    classes = _classes(edit)
+    """Turn CUTLASS FP8 off with VLLM_DISABLED_KERNELS. If that cannot name both kernels, also edit two functions."""
+    classes = _kernel_classes(edit)
     if classes and VARIABLE.encode() not in (edit.read("vllm/envs.py") or b""):
-        raise _unfit(f"it has {' and '.join(sorted(classes))}, and does not read {VARIABLE}")
+        raise _unsupported_error(f"it has {' and '.join(sorted(classes))}, and does not read {VARIABLE}")
     edited = [] if classes == {PLAIN, BLOCK} else [SWITCHES]
     if edited:
-        edit.write(SWITCHES, _switched_off(edit.read(SWITCHES) or b""))
+        edit.write(SWITCHES, _with_fp8_disabled(edit.read(SWITCHES) or b""))
     done = {"reason": reason, "disabled": [PLAIN, *classes & {BLOCK}], "edited": edited}
     edit.write(NOTE, render(done).encode())
     return done
 
 
 def reason_noted(edit: SiteEdit) -> str | None:
-    """Return why the fallback is on already."""
+    """Return the recorded reason if the fallback is already on, or else None."""
     return (read_json(edit.site / NOTE) or {}).get("reason")
 
 
 def failed_probes() -> list[str]:
-    """Return the releases whose CUTLASS FP8 product failed the GPU probe somewhere in the cluster."""
+    """Return the releases whose CUTLASS FP8 matrix multiplication failed the GPU probe on any node."""
     return list((read_json(paths.FP8_PROBE) or {}).get("releases", []))
 
 

@@ -95,7 +95,7 @@ def _work_tree(folder: Path) -> Path:
 
 def _build(job: Job[NcclJob], source: Path, folder: Path) -> None:
     spec, compiled = job.spec, 0
-    # The tree stays after a failure, so that make goes on. After a power cut it may hold torn objects that look new.
+    # Keep the tree after a failure so that make resumes, but not after a reboot: a power cut can corrupt object files.
     work = _work_tree(folder)
     boot = work / f"boot-{paths.BOOT_ID.read_text().strip()}"
     if not boot.exists():

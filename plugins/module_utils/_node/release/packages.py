@@ -24,7 +24,7 @@ from . import source_build
 from .source_build import Wheel
 
 _RESOLVED = "resolved.txt"
-_MOST_PIPS, _WHEELS_FOR_A_PIP = 8, 3
+_MAX_PIP_PROCESSES, _WHEELS_PER_PIP_PROCESS = 8, 3
 _PREBUILT_KERNELS = ("flashinfer-cubin", "flashinfer-jit-cache")
 
 
@@ -45,7 +45,7 @@ def _index_environment(downloads: Json) -> dict[str, str]:
 
 
 def _system_pip() -> Path:
-    """Return the pip inside python3-venv's wheel. It runs from there, which saves installing it."""
+    """Return the path of pip inside python3-venv's wheel. pip runs from there without being installed."""
     wheels = sorted(Path("/usr/share/python-wheels").glob("pip-*.whl"))
     if not wheels:
         raise NodeError("/usr/share/python-wheels has no pip. Reinstall the package python3-pip-whl.")
@@ -81,19 +81,19 @@ def _tools(job: Job[PackagesJob]) -> Path:
     return folder / "bin"
 
 
-def _with_built(request: Json, built: Sequence[Wheel]) -> Json:
+def _with_built_wheels(request: Json, built: Sequence[Wheel]) -> Json:
     """Return the request with our wheels in place of the index's, and with the torch that they were built against."""
     requirements, overrides = list(request["requirements"]), list(request["overrides"])
     for wheel in built:
         ours = f"{wheel.name} @ {wheel.path.as_uri()}"
         requirements += [ours, *wheel.requirements, *([f"torch=={wheel.torch}"] if wheel.torch else [])]
-        if wheel.name == "triton":  # torch pins another
+        if wheel.name == "triton":  # torch pins a different Triton version
             overrides.append(ours)
     return {**request, "requirements": requirements, "overrides": overrides}
 
 
-def _enter(lock: str, built: Sequence[Wheel]) -> str:
-    """Name each built wheel by its version and its own hash alone: the index may have the same version."""
+def _pin_built_wheels(lock: str, built: Sequence[Wheel]) -> str:
+    """Pin each built wheel in the lock to its version and only its own hash: the index may have the same version."""
     torch = lockfile.pins(lock).get("torch")
     for wheel in built:
         if wheel.torch not in (None, torch):
@@ -126,7 +126,7 @@ def _compile(job: Job[PackagesJob], uv: Path, request: Json, prefer: str, suspec
 
 
 def _matching_kernels(lock: str) -> list[str]:
-    """Return the pins that FlashInfer's prebuilt kernels need, if they differ: it loads only its own version's."""
+    """Return pins that match the prebuilt kernels to FlashInfer's version, since it loads no other version."""
     pins = {name: version.partition("+")[0] for name, version in lockfile.pins(lock).items()}
     wanted = pins.get("flashinfer-python")
     return [f"{name}=={wanted}" for name in _PREBUILT_KERNELS if wanted and pins.get(name, wanted) != wanted]
@@ -134,12 +134,12 @@ def _matching_kernels(lock: str) -> list[str]:
 
 def _resolve(job: Job[PackagesJob], uv: Path, built: Sequence[Wheel], earlier: str | None) -> str:
     job.step("resolving the lock")
-    request = _with_built(job.spec["resolve"] or {}, built)
+    request = _with_built_wheels(job.spec["resolve"] or {}, built)
     suspects = ", ".join(f"spark_{wheel.name}_source" for wheel in built) or "spark_vllm_version"
     lock = _compile(job, uv, request, earlier or request["prefer"], suspects)
     if pins := _matching_kernels(lock):
         lock = _compile(job, uv, {**request, "requirements": [*request["requirements"], *pins]}, lock, suspects)
-    return lockfile.HEADER + _enter(lock, built)
+    return lockfile.HEADER + _pin_built_wheels(lock, built)
 
 
 def _lock(job: Job[PackagesJob], uv: Path, earlier: str | None) -> tuple[str, list[Path]]:
@@ -148,14 +148,14 @@ def _lock(job: Job[PackagesJob], uv: Path, earlier: str | None) -> tuple[str, li
         return job.spec["lock"], []
     sources = (job.spec["resolve"] or {})["sources"]
     built = [source_build.wheel(job, source, uv, _index_environment(job.downloads)) for source in sources]
-    # A build that was lost, as with a new head, comes out with another hash. All else then keeps its version.
+    # A wheel that was rebuilt, as on a new head, has another hash. Resolve again, keeping all other versions.
     if not earlier or not {wheel.sha256 for wheel in built} <= lockfile.hashes(earlier):
         earlier = _resolve(job, uv, built, earlier)
     return earlier, [wheel.path for wheel in built]
 
 
-def _by_version(lock: str, wheels: list[str]) -> str:
-    """Name wheels that were given by URL by their version, so that the lock installs with no network."""
+def _urls_to_versions(lock: str, wheels: list[str]) -> str:
+    """Replace the lock's wheel URLs with versions, so that it installs with no network."""
     versions = {lockfile.canonical(wheel.split("-")[0]): wheel.split("-")[1] for wheel in wheels}
     return re.sub(
         r"^([\w.-]+)(?:\[[^\]]*\])? @ \S+",
@@ -166,7 +166,7 @@ def _by_version(lock: str, wheels: list[str]) -> str:
 
 
 def _fetch_wheels(job: Job[PackagesJob], pip: Path, lock: str, wheels: Path) -> None:
-    """Download a lock's wheels with several pips at once, since each takes them one by one."""
+    """Download a lock's wheels with several pip processes, since each downloads one wheel at a time."""
     scratch = wheels.with_name(".download")
     remove(scratch)
     scratch.mkdir()
@@ -181,8 +181,8 @@ def _fetch_wheels(job: Job[PackagesJob], pip: Path, lock: str, wheels: Path) -> 
             {**_index_environment(job.downloads), "TMPDIR": str(scratch)},
         )
 
-    parts = lockfile.divided(lock, min(_MOST_PIPS, 1 + len(lockfile.pins(lock)) // _WHEELS_FOR_A_PIP))
-    with job.filling("downloading wheels", wheels.parent), ThreadPoolExecutor(_MOST_PIPS) as pool:
+    parts = lockfile.divided(lock, min(_MAX_PIP_PROCESSES, 1 + len(lockfile.pins(lock)) // _WHEELS_PER_PIP_PROCESS))
+    with job.filling("downloading wheels", wheels.parent), ThreadPoolExecutor(_MAX_PIP_PROCESSES) as pool:
         list(pool.map(fetch, range(len(parts)), parts))
     remove(scratch)
 
@@ -207,7 +207,7 @@ def download(job: Job[PackagesJob], step: Folder, installed_lock: Path) -> None:
         shutil.copyfile(path, wheels / path.name)
     _fetch_wheels(job, tools / "pip", lockfile.without(lock, ours), wheels)
     names = sorted(path.name for path in wheels.glob("*.whl"))
-    lock = _by_version(lock, names)
+    lock = _urls_to_versions(lock, names)
     write_bytes(folder / paths.PACKAGE_LOCK, lock.encode())
     remove(folder / "uv")
     shutil.copy(tools / "uv", folder / "uv")
@@ -216,7 +216,7 @@ def download(job: Job[PackagesJob], step: Folder, installed_lock: Path) -> None:
 
 
 def keep_only_lock(folder: Path) -> None:
-    """Free the wheels' room. A later download takes the same ones again."""
+    """Delete the wheels and uv but keep the lock, so that a later download gets the same wheels."""
     if not folder.is_dir():
         return
     artifact.unseal(folder)

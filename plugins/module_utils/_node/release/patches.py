@@ -1,4 +1,4 @@
-"""Apply an owner's diff to installed packages. git applies the hunks, to a copy of each file."""
+"""Apply an owner's diff to installed packages. git applies the hunks to a temporary copy of each file."""
 
 import os
 import re
@@ -13,14 +13,14 @@ from ..schema.json_values import Json
 from . import diffs
 from .site_edit import SiteEdit
 
-# The top of vLLM's source tree, apart from the package itself.
+# Top-level paths of vLLM's source tree that are outside the Python package.
 _COMPILED = re.compile(r"(csrc|cmake|rust)/|CMakeLists\.txt$")
 _NOT_INSTALLED = re.compile(
     r"(tests?|docs?|examples|benchmarks|tools|scripts|docker|requirements|\.[\w-]+)/"
     r"|(\.[^/]+|[^/]+\.(md|rst|txt|toml|ya?ml|in|cfg|sh)|setup\.py|use_existing_torch\.py|LICENSE|DCO|Dockerfile[^/]*)$"
     r"|.*__pycache__/"
 )
-_GIT_ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+_NO_GIT_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
 
 
 def _patched(data: bytes, hunks: Sequence[str], reverse: bool = False) -> bytes | None:
@@ -36,7 +36,7 @@ def _patched(data: bytes, hunks: Sequence[str], reverse: bool = False) -> bytes 
             command = ["git", "-C", scratch, "apply", "--whitespace=nowarn", str(diff)]
         else:  # some images have no git
             command = ["patch", "--force", "--fuzz=0", "-p1", f"--directory={scratch}", f"--input={diff}"]
-        status = attempt([*command, *["--reverse"] * reverse], _GIT_ALONE).returncode
+        status = attempt([*command, *["--reverse"] * reverse], _NO_GIT_CONFIG).returncode
         if status == 127:
             raise NodeError("neither git nor patch is installed. Install one, or choose an image that has one.")
         if status:
@@ -44,8 +44,8 @@ def _patched(data: bytes, hunks: Sequence[str], reverse: bool = False) -> bytes 
         return file.read_bytes().replace(b"\n", b"\r\n") if windows else file.read_bytes()
 
 
-def _place(edit: SiteEdit, *names: str | None) -> str:
-    """Return the path from the packages' folder that a diff means by its names for one file."""
+def _resolve_path(edit: SiteEdit, *names: str | None) -> str:
+    """Return a file's path relative to site-packages, given the names that a diff uses for it."""
     given = [re.sub(r"^(.*/)?(site|dist)-packages/|^(\./)+", "", name) for name in names if name]
     for name in given:
         if ".." in name.split("/"):
@@ -61,7 +61,7 @@ def _place(edit: SiteEdit, *names: str | None) -> str:
     return [*known, *plain][0]
 
 
-def _misfit(name: str, data: bytes, hunks: Sequence[str]) -> NodeError:
+def _hunk_error(name: str, data: bytes, hunks: Sequence[str]) -> NodeError:
     at = next(index for index in range(len(hunks)) if _patched(data, hunks[: index + 1]) is None)
     hunk = f"hunk {at + 1} ({hunks[at].partition(' @@')[0]} @@) of {name}"
     if _patched(data, hunks[at : at + 1], reverse=True) is not None:
@@ -69,7 +69,7 @@ def _misfit(name: str, data: bytes, hunks: Sequence[str]) -> NodeError:
     return NodeError(f"{hunk} does not apply. Make the diff against this release's version of the file.")
 
 
-def _change(edit: SiteEdit, part: diffs.Part, source: str, target: str) -> None:
+def _apply_part(edit: SiteEdit, part: diffs.Part, source: str, target: str) -> None:
     mode = part.headers.get("new file mode") or part.headers.get("new mode") or ""
     if part.binary or not re.fullmatch(r"(100[0-7]{3})?", mode):
         raise NodeError(f"{target} is a binary file, a link or a submodule. Only text files can be patched.")
@@ -83,7 +83,7 @@ def _change(edit: SiteEdit, part: diffs.Part, source: str, target: str) -> None:
         )
     after = _patched(before, part.hunks)
     if after is None:
-        raise _misfit(source, before, part.hunks)
+        raise _hunk_error(source, before, part.hunks)
     if (not part.old or source != target) and (present := edit.read(target)) is not None:
         how = "is already applied" if present == after else "does not apply"
         raise NodeError(f"the part that creates {target} {how}: the file exists. Take that part out.")
@@ -100,9 +100,9 @@ def _change(edit: SiteEdit, part: diffs.Part, source: str, target: str) -> None:
 def _apply(edit: SiteEdit, text: str) -> tuple[list[str], list[str]]:
     files, left_out = [], []
     for part in diffs.split(text):
-        source = target = _place(edit, part.new, part.old)
+        source = target = _resolve_path(edit, part.new, part.old)
         if part.headers.keys() & {"rename from", "copy from"}:
-            source, target = _place(edit, part.old), _place(edit, part.new)
+            source, target = _resolve_path(edit, part.old), _resolve_path(edit, part.new)
         if _COMPILED.match(target):
             raise NodeError(
                 f"{target} has to be compiled, and patches change installed files. Build a commit that has this "
@@ -111,7 +111,7 @@ def _apply(edit: SiteEdit, text: str) -> tuple[list[str], list[str]]:
         if _NOT_INSTALLED.match(target) and _NOT_INSTALLED.match(source):
             left_out.append(target)
         else:
-            _change(edit, part, source, target)
+            _apply_part(edit, part, source, target)
             files += [source, target]
     if left_out and not files:
         raise NodeError(f"it changes only files that no wheel has ({', '.join(left_out)}). Remove it.")
@@ -121,7 +121,7 @@ def _apply(edit: SiteEdit, text: str) -> tuple[list[str], list[str]]:
 
 
 def apply(edit: SiteEdit, diff: Json) -> Json:
-    """Add one diff's changes to `edit`, and say which files it changed and which it left out."""
+    """Add one diff's changes to `edit`, and return which files it changed and which it left out."""
     try:
         files, left_out = _apply(edit, diff["text"])
     except NodeError as error:

@@ -1,4 +1,4 @@
-"""What changes in a release between its installation and its receipt: the owner's patches, then the FP8 fallback."""
+"""Change a release after installation, before its receipt is written: the owner's patches, then the FP8 fallback."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,12 +11,12 @@ from .site_edit import SiteEdit
 
 
 def with_probe(release_id: str, amend: Json) -> Json:
-    """Return the request for `apply`, with this node's note of the GPU probe. For an image, the plan has it."""
+    """Return the request for `apply`, adding whether the GPU probe failed. For an image, the plan adds that."""
     return {**amend, "probe_failed": release_id in fp8_fallback.failed_probes()}
 
 
 def outdated(receipt: Json) -> bool:
-    """Tell whether the probe has called for the fallback since this release was built."""
+    """Tell whether a release needs the FP8 fallback because its GPU probe failed after it was built."""
     amended = receipt.get("amended") or {}
     undecided = amended.get("setting", "auto") == "auto" and not amended.get("fp8_fallback")
     return undecided and receipt["id"] in fp8_fallback.failed_probes()
@@ -31,7 +31,7 @@ def _reason(edit: SiteEdit, amend: Json, kernels: Json) -> str | None:
 
 
 def apply(site_packages: Path, amend: Json, kernels: Json) -> Json:
-    """Change the files, or none if any step fails. The result belongs in the receipt, under `amended`."""
+    """Apply the patches and the fallback, or nothing if a step fails. Return the receipt's `amended` entry."""
     edit = SiteEdit(site_packages)
     applied = [patches.apply(edit, diff) for diff in amend["diffs"]]
     reason = _reason(edit, amend, kernels)

@@ -1,7 +1,7 @@
 """Remove the releases that are neither current nor previous for any model, with their caches, wheels and images.
 
-Locks stay, so that a version means the same packages for good. So do NCCL builds, which are small and slow to make,
-and the weights, which only `gb10 weights --prune` deletes. A release's copy under another name is the owner's.
+Locks stay, so that a version always means the same packages. So do NCCL builds, which are small and slow to make,
+and the weights, which only `gb10 weights --prune` deletes. A renamed copy of a release is the owner's, and stays too.
 """
 
 from collections.abc import Collection
@@ -29,7 +29,7 @@ def remove_unused(wanted: Collection[str] = ()) -> list[str]:
         if found["packages"] and found["packages"] not in needed:
             packages.keep_only_lock(paths.ARTIFACTS["packages"] / found["packages"])
         remove(paths.CACHE / folder.name)
-        folder.rename(paths.RELEASES / f".{folder.name}.old")  # half a release must never keep its receipt
+        folder.rename(paths.RELEASES / f".{folder.name}.old")  # a half-deleted release must not look installed
     for folder in paths.RELEASES.glob(".*.old"):
         if is_generated(folder.name):
             remove(folder)

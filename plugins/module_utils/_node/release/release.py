@@ -1,4 +1,4 @@
-"""The release job: one lock and one NCCL, installed once into a folder that is never changed again."""
+"""The release job: install one lock and one NCCL build into a folder that is never changed again."""
 
 import os
 import platform
@@ -34,6 +34,7 @@ def require_receipt(folder: Path) -> Json:
 
 
 def built_with(release_id: str) -> Toolchain:
+    """Return the Python and nvcc versions that a release was built with."""
     folder, found = paths.RELEASES / release_id, Toolchain()
     for packages_folder in folder.glob("venv/lib/python3.*/site-packages"):
         found["python"] = packages_folder.parent.name.removeprefix("python")
@@ -57,7 +58,7 @@ def differences(folder: Path, receipt: Json) -> list[str]:
 
 
 def installed(version: str) -> dict[str, Json]:
-    """Return the receipts of the releases of one vLLM version. Looking for drift in each takes a second."""
+    """Return the receipts of the releases of one vLLM version. The drift check takes a second for each."""
     receipts = {folder: artifact.receipt(folder) for folder in paths.RELEASES.glob(f"{version.replace('+', '_')}-*/")}
     return {
         folder.name: {**found, "drifted": bool(differences(folder, found)) or post_install.outdated(found)}
@@ -67,7 +68,7 @@ def installed(version: str) -> dict[str, Json]:
 
 
 def _await_nccl(job: Job, build: NcclBuild, lock: str) -> Json:
-    """Wait for the NCCL build, and return its receipt. Too old a version is refused once its source is here."""
+    """Wait for the NCCL build and return its receipt. Refuse too old a version as soon as its source is here."""
     job.step("waiting for NCCL")
     while True:
         building = jobs.outcome("nccl")
@@ -83,7 +84,7 @@ def _await_nccl(job: Job, build: NcclBuild, lock: str) -> Json:
 
 
 def _use_nccl(job: Job, venv: Path, library: Path) -> list[str]:
-    """Put the build where the wheel's copy was: torch finds that through DT_RPATH, which beats LD_LIBRARY_PATH."""
+    """Link our NCCL build over the wheel's copy. torch finds that path by DT_RPATH, which beats LD_LIBRARY_PATH."""
     job.step("checking that torch loads the NCCL build")
     copies = list(venv.glob(f"lib/python*/site-packages/nvidia/nccl/{nccl.LIBRARY}"))
     for copy in copies:
@@ -103,7 +104,7 @@ def _install(job: Job, source: Path, folder: Path) -> None:
     remove(folder)
     folder.mkdir()
     shutil.copy(source / paths.PACKAGE_LOCK, folder)
-    # The cache lies beside the environment and goes away, so installing is linking and no file stays shared.
+    # uv hard-links from a cache beside the venv. The cache is deleted afterwards, so no file stays shared.
     env = {"UV_NO_CONFIG": "1", "UV_OFFLINE": "1", "UV_CACHE_DIR": str(folder / "cache"), "UV_LINK_MODE": "hardlink"}
     uv, venv = source / "uv", folder / "venv"
     failure = "Could not install the release."
@@ -114,7 +115,7 @@ def _install(job: Job, source: Path, folder: Path) -> None:
     remove(folder / "cache")
 
 
-def _amend(job: Job[PackagesJob], venv: Path) -> Json:
+def _run_post_install(job: Job[PackagesJob], venv: Path) -> Json:
     wanted = post_install.with_probe(job.spec["id"], job.spec["amend"])
     target, report = wanted["target"], {}
     if wanted["fp8_fallback"] == "auto":
@@ -130,6 +131,7 @@ def _amend(job: Job[PackagesJob], venv: Path) -> Json:
 
 
 def stage(job: Job[PackagesJob]) -> None:
+    """Download or copy a release's wheels, and install them if the job asks for that."""
     spec = job.spec
     step, final = spec["packages"], paths.RELEASES / spec["id"]
     if not artifact.is_ready(step):
@@ -157,7 +159,7 @@ def stage(job: Job[PackagesJob]) -> None:
             built = _await_nccl(job, spec["nccl"], lock)
             receipt["nccl"] = {"id": spec["nccl"]["id"], "version": built["meta"]["version"]}
             receipt["replaced"] = _use_nccl(job, folder / "venv", artifact.folder_of(spec["nccl"]) / nccl.LIBRARY)
-        receipt["amended"] = _amend(job, folder / "venv")
+        receipt["amended"] = _run_post_install(job, folder / "venv")
         attempt(["sync", "--file-system", folder], timeout=None)
         write_json(folder / paths.RECEIPT, receipt)
     except (NodeError, OSError):
@@ -182,11 +184,12 @@ def linked(slot: Slot, name: str) -> str | None:
 
 
 def linked_anywhere(name: str) -> set[str | None]:
-    """Return the same for all slots."""
+    """Return the releases that the link `name` (`current` or `previous`) points at, across all slots."""
     return {linked(slot, name) for slot in models.slots_in_use()}
 
 
 def point(slot: Slot, name: str, release_id: str) -> None:
+    """Point a slot's `current` or `previous` link at a release."""
     if linked(slot, name) != release_id:
         link(slot.own(paths.RELEASES / name), release_id)
     if not (short := slot.own(paths.OPT / name)).is_symlink():

@@ -22,7 +22,7 @@ def compare(folder: Path, files: bool, lock: str | None = None) -> Json:
     if lock is None:
         lock = drift_lock.decode(sound(folder / paths.PACKAGE_LOCK).read_bytes())
     found = package_drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
-    if files:  # the first pass stays: knowing when the release was sealed, it is stricter about what came later
+    if files:  # keep the first pass's results too: it is stricter about files changed after the release was sealed
         everything = package_drift.inspect(folder / "venv", lock, True, None, receipt["replaced"])
         merged = {(each["package"], each["kind"]): each for each in found["differences"] + everything["differences"]}
         found |= {"differences": [merged[key] for key in sorted(merged)], "ok": not merged}

@@ -1,4 +1,4 @@
-"""Which folder holds a release."""
+"""Find the folder that holds a release."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from ..transfer import artifact
 
 
 def replacement(folder: Path) -> Path:
-    """Where a release is built. If the one of that name is in use, the new one waits here for the next switch."""
+    """Return the folder to build a release in. If that release is in use, the build waits there for the next switch."""
     return folder.with_name(f".{folder.name}.new")
 
 

@@ -1,4 +1,4 @@
-"""Change installed packages so that their RECORD files still describe them: a later edit is drift, and ours is not."""
+"""Edit installed packages and update their RECORD files, so that only later edits count as drift."""
 
 import base64
 import csv
@@ -11,7 +11,7 @@ from ..base.errors import NodeError
 from ..base.store import write_bytes
 
 
-def _row(name: str, data: bytes) -> list[str]:
+def _record_row(name: str, data: bytes) -> list[str]:
     return [
         name,
         f"sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')}",
@@ -21,7 +21,7 @@ def _row(name: str, data: bytes) -> list[str]:
 
 @dataclass
 class SiteEdit:
-    """Collects changes, by path from the packages' folder. Nothing is written before `commit`."""
+    """Collects file changes, by path relative to site-packages. Nothing is written before `commit`."""
 
     site: Path
     contents: dict[str, bytes | None] = field(default_factory=dict)  # None: deleted
@@ -61,9 +61,9 @@ class SiteEdit:
                 folder.chmod(0o755)
             write_bytes(path, data, self.modes[name])  # a new inode: other hard links keep the old content
         if self.contents:
-            self._record()
+            self._update_records()
 
-    def _record(self) -> None:
+    def _update_records(self) -> None:
         records = {
             path: [row for row in csv.reader(path.read_text("utf-8", "surrogateescape").splitlines()) if row]
             for path in sorted(self.site.glob("*.dist-info/RECORD"))
@@ -79,7 +79,7 @@ class SiteEdit:
                 owners = [found] if (found := next(near, None)) else engine[:1]
             for path in owners:
                 kept = [row for row in records[path] if row[0] != name]
-                records[path] = kept if data is None else [*kept, _row(name, data)]
+                records[path] = kept if data is None else [*kept, _record_row(name, data)]
                 touched.add(path)
         for path in touched:
             text = io.StringIO()

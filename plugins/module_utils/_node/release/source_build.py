@@ -1,4 +1,4 @@
-"""Build vLLM or Triton into a wheel, once. The wheel is kept for good, because locks name its hash.
+"""Build vLLM or Triton into a wheel, once. The wheel is kept permanently, because locks name its hash.
 
 Root fetches the tree and installs wheels, which runs none of their code. The tree's code runs as the service's user.
 """
@@ -35,7 +35,7 @@ class Wheel:
     path: Path
     sha256: str
     torch: str | None  # the version that it was built against
-    requirements: list[str]  # what it needs and does not say
+    requirements: list[str]  # dependencies that its metadata omits
 
     @property
     def version(self) -> str:
@@ -72,7 +72,7 @@ def _installed_torch(python: Path, env: Mapping[str, str]) -> str:
     return version
 
 
-def _keep_torch(job: Job, work: Path, env: Mapping[str, str]) -> None:
+def _use_existing_torch(job: Job, work: Path, env: Mapping[str, str]) -> None:
     tree, user = work / "tree", _unprivileged()
     for script in filter(Path.is_file, (tree / "use_existing_torch.py", tree / "tools/use_existing_torch.py")):
         stream([*user, work / "venv/bin/python", script], f"{script.name} failed.", job.log, env, tree)
@@ -85,7 +85,7 @@ def _prepare(job: Job, source: Json, work: Path, uv: Path, index_env: Mapping[st
     """Make the source tree and its build environment, or keep those of an unfinished build."""
     name, tree, python = source["name"], work / "tree", work / "venv/bin/python"
     work.mkdir(exist_ok=True)
-    # After a power cut, the tree may hold torn objects that look new.
+    # After a power cut, the tree may hold corrupt object files that look up to date.
     state = [paths.BOOT_ID.read_text(), trees.tip(source, trees.git_environment(job, source["repo"], work))]
     if (earlier := read_json(work / _PREPARED)) and earlier["state"] == state:
         return earlier
@@ -113,14 +113,14 @@ def _prepare(job: Job, source: Json, work: Path, uv: Path, index_env: Mapping[st
     if name == "vllm":
         env = _environment(job, source, work)
         prepared["torch"] = _installed_torch(python, env)
-        _keep_torch(job, work, env)
+        _use_existing_torch(job, work, env)
     write_json(work / _PREPARED, prepared)
     return prepared
 
 
 def _compile(job: Job, source: Json, work: Path, uv: Path) -> Path:
     name, output = source["name"], work / "home/dist"
-    while systemd.is_alive(jobs.unit("nccl")):  # it has counted on the same memory
+    while systemd.is_alive(jobs.unit("nccl")):  # the NCCL build was sized to use the same memory
         job.step("waiting for NCCL")
         time.sleep(1)
     count = memory_limit.compilers(
@@ -129,13 +129,13 @@ def _compile(job: Job, source: Json, work: Path, uv: Path) -> Path:
     job.log(f"Building {name} with {count} parallel jobs")
     job.step(f"building {name}")
 
-    errors: list[str] = []  # the log ends in tracebacks, far below what the compiler said
+    errors: list[str] = []  # the log ends in tracebacks, far below the compiler's errors
 
     def on_line(line: str) -> None:
         job.log(line)
         if len(errors) < 6 and _ERROR.search(line):
             errors.append(line[:400])
-        if progress := re.match(r"\[(\d+)/(\d+)\]", line):  # ninja's
+        if progress := re.match(r"\[(\d+)/(\d+)\]", line):  # ninja's progress counter
             job.step(f"building {name}, step {progress[1]} of {progress[2]}")
 
     remove(output)
@@ -156,7 +156,7 @@ def _compile(job: Job, source: Json, work: Path, uv: Path) -> Path:
 
 
 def wheel(job: Job, source: Json, uv: Path, index_env: Mapping[str, str]) -> Wheel:
-    """Return the wheel of these inputs, built now unless this node has it."""
+    """Return the wheel for a source, building it unless this node already has it."""
     step = Folder(kind="sources", id=source["id"])
     folder = artifact.folder_of(step)
     if not artifact.is_ready(step):

@@ -1,4 +1,4 @@
-"""Get a git tree of vLLM or Triton, read what it needs, and mend what is known to be wrong in it."""
+"""Clone vLLM or Triton, read its requirements, and fix known faults in its source."""
 
 import re
 import tomllib
@@ -35,7 +35,7 @@ def tip(source: Json, env: dict[str, str]) -> str:
 
 
 def clone(job: Job, source: Json, tree: Path, env: dict[str, str]) -> str:
-    """Check the ref out and return its commit. History and tags come along: vLLM takes its version from them."""
+    """Check the ref out and return its commit. History and tags are fetched too: vLLM takes its version from them."""
     ref, git = source["ref"], ["git", "-C", str(tree)]
     failure = f"Could not fetch '{ref}' from {source['repo']}. Check spark_{source['name']}_source."
 
@@ -63,13 +63,13 @@ def project(tree: Path) -> Path:
     raise NodeError("The source has no setup.py or pyproject.toml. Check its repo and ref.")
 
 
-def _listed(tree: Path, *names: str) -> list[str]:
+def _read_requirements(tree: Path, *names: str) -> list[str]:
     """Return the requirements in some files of `requirements/`, with their comments."""
     lines = [line.strip() for name in names for line in (read_text(tree / "requirements" / name) or "").splitlines()]
     return [line for line in lines if name_of(line)]
 
 
-def _bare(line: str) -> str:
+def _without_comment(line: str) -> str:
     return re.sub(r"\s+#.*", "", line)
 
 
@@ -78,16 +78,18 @@ def build_requirements(tree: Path) -> list[str]:
         declared = tomllib.loads(read_text(project(tree) / "pyproject.toml") or "").get("build-system", {})
     except tomllib.TOMLDecodeError as error:
         raise NodeError(f"The source's pyproject.toml cannot be read: {error}") from None
-    listed = map(_bare, _listed(tree, "build.txt", "build/cuda.txt"))
+    listed = map(_without_comment, _read_requirements(tree, "build.txt", "build/cuda.txt"))
     return [line for line in (*declared.get("requires", ["setuptools"]), *listed) if name_of(line) != "torch"]
 
 
 def torch_requirements(tree: Path, wanted: str | None) -> tuple[str, list[str]]:
-    """Return the torch to build against, and what else use_existing_torch.py is going to take out of vLLM's needs.
+    """Return the torch to build against, and the other requirements that use_existing_torch.py will remove.
 
-    That script drops each line that mentions torch, be it in a comment.
+    That script drops each line that mentions torch, even in a comment.
     """
-    lines = [_bare(line) for line in _listed(tree, "common.txt", "cuda.txt") if "torch" in line.lower()]
+    lines = [
+        _without_comment(line) for line in _read_requirements(tree, "common.txt", "cuda.txt") if "torch" in line.lower()
+    ]
     pinned = next((line for line in lines if name_of(line) == "torch"), "torch")
     others = [line for line in lines if name_of(line) != "torch"]
     if wanted and pinned.replace(" ", "") != f"torch=={wanted.partition('+')[0]}":
@@ -96,7 +98,7 @@ def torch_requirements(tree: Path, wanted: str | None) -> tuple[str, list[str]]:
 
 
 def with_sm100_kernels(cmake: str) -> str:
-    """Edit CMakeLists.txt so that a 12.x build compiles the SM100 kernels, if the tree calls them from one.
+    """Return CMakeLists.txt edited so that a 12.x build compiles the SM100 kernels, if such a build calls them.
 
     Before 0.11.2, blocks whose list has 12.0f define ENABLE_CUTLASS_MOE_SM100, while the kernel behind it is only
     compiled for 10.0f and 11.0f, so the library has an undefined symbol. Later trees define it for those two alone.

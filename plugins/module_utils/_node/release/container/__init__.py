@@ -1,3 +1,3 @@
 """Releases that are container images."""
 
-MARK = "gb10-answer: "  # before what `in_container` prints for `questions`
+MARK = "gb10-answer: "  # prefixes the result that `in_container` prints for `questions` to read

@@ -1,4 +1,4 @@
-"""Images outside Docker: an owner's archive, and our folder of layers, which nodes copy from each other."""
+"""Handle images outside Docker: an owner's archive, and our folder of layers, which nodes copy from each other."""
 
 import contextlib
 import fcntl
@@ -25,10 +25,10 @@ from ...transfer import artifact
 from . import docker
 
 _MANIFEST = "manifest.json"
-_NAMING = ("index.json", "oci-layout", "repositories")  # loading these would move the owner's tags
+_TAG_FILES = ("index.json", "oci-layout", "repositories")  # loading these would move the owner's tags
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _CHUNK = 4 * 2**20
-_REMAKE = "Make it with `docker save`, for one image."
+_REMAKE_ADVICE = "Make it with `docker save`, for one image."
 
 
 def _add_manifest(tar: tarfile.TarFile, entry: Json, tag: str) -> None:
@@ -42,9 +42,11 @@ def _only_image(manifest: bytes | None, where: object) -> Json:
     try:
         entries = [{"Config": each["Config"], "Layers": each["Layers"]} for each in json.loads(manifest or b"")]
     except (ValueError, LookupError, TypeError):
-        raise NodeError(f"{where} is not an archive of an image: it has no readable {_MANIFEST}. {_REMAKE}") from None
+        raise NodeError(
+            f"{where} is not an archive of an image: it has no readable {_MANIFEST}. {_REMAKE_ADVICE}"
+        ) from None
     if len(entries) != 1:
-        raise NodeError(f"{where} holds {len(entries)} images. {_REMAKE}")
+        raise NodeError(f"{where} holds {len(entries)} images. {_REMAKE_ADVICE}")
     return entries[0]
 
 
@@ -54,19 +56,19 @@ def _link_target(member: tarfile.TarInfo) -> str:
 
 
 def _parts(entry: Json, files: Container[str], links: Mapping[str, str], where: object) -> list[str]:
-    """Return the files that hold an image's configuration and its layers. All have to be there."""
+    """Return the files that hold an image's configuration and layers. Raise an error if one is missing."""
     layers = entry["Layers"]
     if not layers or not isinstance(layers, list):
-        raise NodeError(f"{where} lists no layers. {_REMAKE}")
+        raise NodeError(f"{where} lists no layers. {_REMAKE_ADVICE}")
     names = [posixpath.normpath(str(name)) for name in (entry["Config"], *layers)]
     parts = [links.get(name, name) for name in names]
     if missing := [name for name in parts[1:] if name not in files]:
         raise NodeError(
             f"{where} lacks {len(missing)} of the image's {len(layers)} layers, such as {missing[0]}. Docker saves "
-            f"only the layers that it holds: pull the whole image, for the nodes' processor. {_REMAKE}"
+            f"only the layers that it holds: pull the whole image, for the nodes' processor. {_REMAKE_ADVICE}"
         )
     if parts[0] not in files:
-        raise NodeError(f"{where} lacks the image's configuration, {parts[0]}. {_REMAKE}")
+        raise NodeError(f"{where} lacks the image's configuration, {parts[0]}. {_REMAKE_ADVICE}")
     return parts
 
 
@@ -87,17 +89,17 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def retag(path: Path, target: IO[bytes], tag: str) -> None:
-    """Write an archive again with `tag` as its only name."""
+    """Copy an archive to `target`, with `tag` as the image's only name."""
     manifest, files, links = None, set(), {}
     try:
         with _opened(path) as file, tarfile.open(fileobj=file, mode="r|*") as source:
-            out = tarfile.open(fileobj=target, mode="w|")  # noqa: SIM115 - half an archive must not get an ending
+            out = tarfile.open(fileobj=target, mode="w|")  # noqa: SIM115 - a partial archive must get no end marker
             for member in source:
                 content = source.extractfile(member) if member.isfile() else None
                 name = posixpath.normpath(member.name)
                 if name == _MANIFEST and content:
                     manifest = content.read()
-                elif name not in _NAMING:
+                elif name not in _TAG_FILES:
                     out.addfile(member, content)
                 if content:
                     files.add(name)
@@ -108,11 +110,11 @@ def retag(path: Path, target: IO[bytes], tag: str) -> None:
             _add_manifest(out, entry, tag)
             out.close()
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise NodeError(f"{path} is not a whole archive of an image ({error}). {_REMAKE}") from None
+        raise NodeError(f"{path} is not a whole archive of an image ({error}). {_REMAKE_ADVICE}") from None
 
 
-def _store(content: IO[bytes], folder: Path, known: dict[str, Path]) -> tuple[str, int]:
-    """Keep a file under its hash. One that another image has is shared with it."""
+def _store_by_hash(content: IO[bytes], folder: Path, known: dict[str, Path]) -> tuple[str, int]:
+    """Store a file under its hash. If another image has the same file, hard-link to that one."""
     partial, checksum = folder / ".partial", hashlib.sha256()
     with partial.open("wb") as file:
         while chunk := content.read(_CHUNK):
@@ -129,7 +131,7 @@ def _store(content: IO[bytes], folder: Path, known: dict[str, Path]) -> tuple[st
 
 
 def split(saved: IO[bytes], folder: Path) -> tuple[dict[str, Json], Json]:
-    """Keep the configuration and the layers from `docker save`. Returns the files, and which of them is which."""
+    """Store the configuration and layers from `docker save` in `folder`. Return the files and their manifest."""
     known, manifest = artifact.known_files(folder.parent), None
     stored: dict[str, tuple[str, int]] = {}
     links = {}  # before Docker 25, a layer that occurs twice is a link
@@ -141,7 +143,7 @@ def split(saved: IO[bytes], folder: Path) -> tuple[dict[str, Json], Json]:
             elif content and member.name == _MANIFEST:
                 manifest = content.read()
             elif content:
-                stored[member.name] = _store(content, folder, known)
+                stored[member.name] = _store_by_hash(content, folder, known)
     where = "What `docker save` wrote"
     config, *layers = parts = [stored[name] for name in _parts(_only_image(manifest, where), stored, links, where)]
     files = {name: {"size": size, "sha256": name} for name, size in parts}
@@ -173,7 +175,7 @@ def is_loaded(image: Json) -> bool:
 
 
 def ensure_loaded(image: Json) -> None:
-    """Give Docker a release's image, again if it was pruned. `image` is from the receipt."""
+    """Load a release's image into Docker if it is missing, as after a prune. `image` is from the receipt."""
     if is_loaded(image):
         return
     if obstacle := docker.obstacle():

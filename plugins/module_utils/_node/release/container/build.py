@@ -1,4 +1,4 @@
-"""Make a release's image from the owner's: run the recipe's scripts in it, amend it, and find out how to start it."""
+"""Make a release's image from the owner's: run the recipe's scripts in it, patch it, and find out how to start it."""
 
 import base64
 import contextlib
@@ -25,10 +25,24 @@ _NAME = unit_names.container(UNIT)
 _SCRIPTS = "opt/gb10-scripts"
 _PROGRAM = "tmp/gb10-node"
 _OPTIONS = ("--rm", "--pull=never", f"--name={_NAME}", "--user=0:0", "--no-healthcheck", "--log-driver=none")
-_BESIDE_A_MODEL = (f"--cgroup-parent={memory_limit.SLICE}", "--oom-score-adj=1000", "--env=NVIDIA_VISIBLE_DEVICES=void")
+_STAGING_OPTIONS = (
+    f"--cgroup-parent={memory_limit.SLICE}",
+    "--oom-score-adj=1000",
+    "--env=NVIDIA_VISIBLE_DEVICES=void",
+)
 _MARK = "gb10-environment"
-# What a shell, or NVIDIA's entry point on finding no GPU, sets by itself.
-_INCIDENTAL = ("_", "HOME", "HOSTNAME", "OLDPWD", "PWD", "SHLVL", "TERM", "NVIDIA_CPU_ONLY", "NVIDIA_VISIBLE_DEVICES")
+# Variables that a shell sets by itself, or that NVIDIA's entry point sets when it finds no GPU.
+_IGNORED_VARIABLES = (
+    "_",
+    "HOME",
+    "HOSTNAME",
+    "OLDPWD",
+    "PWD",
+    "SHLVL",
+    "TERM",
+    "NVIDIA_CPU_ONLY",
+    "NVIDIA_VISIBLE_DEVICES",
+)
 _FIND_PYTHON = r"""
 finds='import importlib.util, sys; assert importlib.util.find_spec("vllm")
 print(sys.executable, *sys.version_info[:2])'
@@ -62,16 +76,20 @@ def script_files(number: int, script: Json) -> tuple[str, dict[str, bytes]]:
     return f"/{folder}", {f"{folder}/{name}": data for name, data in files.items()}
 
 
-def _put(files: Mapping[str, bytes]) -> None:
+def _copy_into_container(files: Mapping[str, bytes]) -> None:
     with docker.piped("Could not copy files into the image.", "cp", "-", f"{_NAME}:/", writing=True) as pipe:
         pipe.write(files_as_tar(files))
 
 
 def added_variables(output: str, declared: list[str]) -> dict[str, str]:
-    """Return what an entry point has set, from the `env -0` that it ran."""
+    """Return the variables that an entry point has set, given the output of `env -0`."""
     entries = output.partition(_MARK)[2].split("\0")[:-1]
     pairs = (entry.partition("=") for entry in entries if entry not in declared)
-    return {name: value for name, _, value in pairs if name not in _INCIDENTAL and not name.startswith("_CUDA_COMPAT")}
+    return {
+        name: value
+        for name, _, value in pairs
+        if name not in _IGNORED_VARIABLES and not name.startswith("_CUDA_COMPAT")
+    }
 
 
 def _entry_environment(tag: str, config: Json) -> dict[str, str]:
@@ -79,7 +97,7 @@ def _entry_environment(tag: str, config: Json) -> dict[str, str]:
     entry = config.get("Entrypoint") or []
     if not entry or any(posixpath.basename(word).partition(".")[0] == "vllm" for word in entry):
         return {}
-    options = [*_OPTIONS, *_BESIDE_A_MODEL, "--network=none"]
+    options = [*_OPTIONS, *_STAGING_OPTIONS, "--network=none"]
     done = docker.ask("run", *options, tag, "/bin/sh", "-c", f"printf {_MARK} && env -0", timeout=60)
     docker.discard(UNIT)
     return added_variables(done.stdout, config.get("Env") or [])
@@ -88,7 +106,7 @@ def _entry_environment(tag: str, config: Json) -> dict[str, str]:
 @contextlib.contextmanager
 def _container(name: str, tag: str) -> Iterator[None]:
     """Run a container for the block. It waits on a pipe from this process, so it ends if the job is killed."""
-    command = ["docker", "run", *_OPTIONS, *_BESIDE_A_MODEL, "--interactive", "--entrypoint=/bin/sh", tag]
+    command = ["docker", "run", *_OPTIONS, *_STAGING_OPTIONS, "--interactive", "--entrypoint=/bin/sh", tag]
     pipe = subprocess.PIPE
     with subprocess.Popen(
         [*command, "-c", "echo; read line"], env=docker.ENVIRONMENT, stdin=pipe, stdout=pipe, stderr=pipe
@@ -111,7 +129,7 @@ def _python(name: str, execute: list[str], config: Json) -> str:
 
 
 def derive(job: Job[ImageJob], source: str, target: str) -> Json:
-    """Commit the image `target`. Returns what `inside.finish` found."""
+    """Build the image `target` from `source`, and return what `in_container.finish` found."""
     spec, name = job.spec, job.spec["origin"]["name"]
     config = (docker.inspect(source) or {}).get("Config") or {}
     workdir = config.get("WorkingDir") or "/"
@@ -123,13 +141,13 @@ def derive(job: Job[ImageJob], source: str, target: str) -> Json:
         for number, script in enumerate(spec["scripts"], 1):
             job.step(f"running {script['name']}")
             folder, files = script_files(number, script)
-            _put(files)
+            _copy_into_container(files)
             place = [f"--workdir={folder}", f"--env=WORKSPACE_DIR={workdir}"]
             failure = f"The recipe's {script['name']} failed in {name}."
             stream(["docker", *execute, *place, _NAME, "bash", ".gb10-command"], failure, job.log, docker.ENVIRONMENT)
         python = _python(name, execute, config)
         job.step(f"finishing {name}")
-        _put({_PROGRAM: paths.RUNTIME.read_bytes()})
+        _copy_into_container({_PROGRAM: paths.RUNTIME.read_bytes()})
         command = questions.command(python, f"/{_PROGRAM}", "finish")
         target_seen = run.seen_from_inside(spec["amend"]["target"], run.forward_driver(source, python, env, "0:0"))
         request = json.dumps(spec["amend"] | {"target": target_seen})

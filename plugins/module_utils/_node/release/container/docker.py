@@ -1,4 +1,4 @@
-"""The node's own Docker, through its command. We neither install nor configure it."""
+"""Use the node's Docker through the `docker` command. We neither install nor configure Docker."""
 
 import contextlib
 import json
@@ -17,13 +17,14 @@ from ...base.store import read_text
 from ...schema.json_values import Json
 from ...schema.unit_names import container, slice_of
 
-# No registry can have this name, so every image under it is one that we brought.
+# No registry can have this name, so every image under it is ours.
 REPOSITORY = "gb10.invalid/vllm"
 # Root's own settings may name another daemon, or put proxies and their passwords into each container.
 ENVIRONMENT = {"PATH": SYSTEM_PATH, "DOCKER_HOST": "unix:///run/docker.sock", "DOCKER_CONFIG": "/etc/gb10/no-docker"}
 
 
 def ask(*arguments: str, timeout: float | None = 120, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    """Run a `docker` command and return its result, whether or not it succeeds."""
     return attempt(["docker", *arguments], ENVIRONMENT, timeout, stdin)
 
 
@@ -33,7 +34,7 @@ def failure(what: str, said: str) -> NodeError:
 
 
 def do(what: str, *arguments: str, timeout: float | None = 120) -> str:
-    """Run a command that has to succeed, and return its output; `what` says what failed otherwise."""
+    """Run a `docker` command and return its output. If it fails, raise an error that begins with `what`."""
     done = ask(*arguments, timeout=timeout)
     if done.returncode:
         raise failure(what, complaint(done))
@@ -42,7 +43,7 @@ def do(what: str, *arguments: str, timeout: float | None = 120) -> str:
 
 @contextlib.contextmanager
 def piped(what: str, *arguments: str, writing: bool) -> Iterator[IO[bytes]]:
-    """Yield a command's input or output as a stream. If the command fails, its complaint is the error."""
+    """Yield a `docker` command's input or output as a stream. If the command fails, raise its error output."""
     with tempfile.TemporaryFile() as said:
         child = subprocess.Popen(
             ["docker", *arguments],
@@ -114,7 +115,7 @@ def processes(unit: str) -> list[int]:
 
 
 def discard(unit: str) -> None:
-    """Remove a unit's container. Its processes are ended first, since the daemon may be down."""
+    """Remove a unit's container. Its processes are killed first, since the daemon may be down."""
     for pid in processes(unit):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

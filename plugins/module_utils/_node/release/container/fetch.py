@@ -1,4 +1,4 @@
-"""Get the owner's image into Docker, once, under a name of ours."""
+"""Pull or load the owner's image into Docker, once, and give it our own tag."""
 
 import platform
 import pwd
@@ -53,7 +53,7 @@ def _from_registry(job: Job[ImageJob], name: str, tag: str, pin: Json | None) ->
     digests = (docker.inspect(reference) or {}).get("RepoDigests") or []
     docker.do(f"Could not name {reference}.", "tag", "--", reference, tag)
     if not owners:
-        docker.ask("rmi", "--", reference)  # with our name as its only one, it goes when we prune it
+        docker.ask("rmi", "--", reference)  # leave only our tag, so that pruning removes the image
     repository = name.partition("@")[0].rpartition("/")[2].partition(":")[0]
     return next((each for each in digests if each.partition("@")[0].rpartition("/")[2] == repository), None)
 
@@ -83,7 +83,7 @@ def _refusal(name: str, found: Json, pin: Json | None) -> str:
 
 
 def obtain(job: Job[ImageJob]) -> Json:
-    """Get the image, and return its pin: what the name first stood for, and the `tag` that it now has."""
+    """Get the image and return its pin: the layers that its name had at first use, and our `tag` for it."""
     origin = job.spec["origin"]
     folder, tag, name = paths.ARTIFACTS["images"] / origin["id"], docker.tag(origin["id"]), origin["name"]
     pin = job.spec["pin"] or (artifact.receipt(folder) or {}).get("meta", {}).get("pin")

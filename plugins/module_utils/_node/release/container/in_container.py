@@ -1,4 +1,4 @@
-"""What we do within a container. The image's own Python runs this, from a copy of gb10-node."""
+"""Steps that run inside a container, under the image's own Python, from a copy of gb10-node."""
 
 from __future__ import annotations
 
@@ -41,8 +41,8 @@ def _vllm() -> Path:
     return found
 
 
-def _sites() -> list[Path]:
-    """Return the folders of packages, and vLLM's own if it is an editable install."""
+def _site_folders() -> list[Path]:
+    """Return the site-packages folders, and vLLM's own folder if it is an editable install."""
     found = [Path(entry).resolve() for entry in sys.path if entry.endswith("-packages") and os.path.isdir(entry)]
     return list(dict.fromkeys([*found, *([] if _vllm().resolve().parent in found else [_vllm()])]))
 
@@ -58,7 +58,7 @@ def _program(name: str) -> str | None:
 
 def _kernels(target: Json) -> Json:
     home = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
-    return kernels.inspect(_sites(), target["capability"], target["driver_cuda"], platform.machine(), home)
+    return kernels.inspect(_site_folders(), target["capability"], target["driver_cuda"], platform.machine(), home)
 
 
 def _let_everyone_reach(path: Path) -> None:
@@ -69,22 +69,22 @@ def _let_everyone_reach(path: Path) -> None:
 
 
 def finish(request: Json) -> Json:
-    """Amend the image as `request` says, and return what a start needs to know about it."""
+    """Apply the patches and the FP8 fallback to the image, and return the facts needed to start it."""
     report = _kernels(request["target"]) if request["fp8_fallback"] == "auto" else {}
     amended = post_install.apply(_vllm().parent, request, report)
-    if amended["fp8_fallback"]:  # the units' variable takes the place of the image's
+    if amended["fp8_fallback"]:  # the units override the image's variable, so record its value
         amended["fp8_fallback"] |= {"inherited": os.environ.get(fp8_fallback.VARIABLE, "")}
     programs = {"python": sys.executable, "vllm": _program("vllm"), "ray": _package("ray") and _program("ray")}
-    own = [Path.cwd(), Path(sys.base_prefix), *_sites(), *(Path(path) for path in programs.values() if path)]
+    own = [Path.cwd(), Path(sys.base_prefix), *_site_folders(), *(Path(path) for path in programs.values() if path)]
     for path in (Path("/root"), *own):
         _let_everyone_reach(path)
     nccl = subprocess.run([sys.executable, "-B", "-c", _NCCL], capture_output=True, text=True, errors="replace")
-    in_home = site.getusersitepackages() in sys.path  # HOME will be another
+    in_home = site.getusersitepackages() in sys.path  # HOME will differ when serving
     return {
         "amended": amended,
         "programs": programs,
         "paths": sorted({str(path) for path in own}),
-        "sites": [str(path) for path in _sites()],
+        "sites": [str(path) for path in _site_folders()],
         "python": platform.python_version(),
         "packages": _packages(),
         "nccl": None if nccl.returncode else nccl.stdout.strip().rpartition("\n")[2],

@@ -1,4 +1,4 @@
-"""Read Docker, and look into a release's image and its running containers."""
+"""Report on Docker, a release's image and its running containers."""
 
 import os
 import pwd
@@ -16,7 +16,7 @@ PREFIX = "image-"
 
 
 def kernels(folder: Path, image: Json, target: Json) -> Json:
-    """Judge an image by the driver that it will load, which is its own where forward compatibility works."""
+    """Check an image's kernels against the driver that it will load: its own, if forward compatibility works."""
     archive.ensure_loaded(image)
     user = pwd.getpwnam(paths.USER)
     driver = run.forward_driver(image["tag"], image["programs"]["python"], image["env"], f"{user.pw_uid}:{user.pw_gid}")
@@ -42,7 +42,7 @@ def installed() -> dict[str, Json]:
 
 
 def describe_archive(path: Path) -> Json | None:
-    """Return an archive's hash and size, hashing only a changed one. A deleted one counts as the last loaded."""
+    """Return an archive's hash and size, hashing it only if it changed. If it is gone, return the last loaded one's."""
     receipts = sorted(paths.ARTIFACTS["images"].glob(f"*/{paths.RECEIPT}"), key=lambda file: -file.stat().st_mtime)
     pins = (found["meta"]["pin"] for file in receipts if (found := read_json(file)))
     known = [pin["archive"] for pin in pins if pin["name"] == str(path)]

@@ -1,4 +1,4 @@
-"""Remove the images that we brought and no longer need. One that also has a name of the owner's only loses ours."""
+"""Remove our images that are no longer needed. An image that the owner has also tagged only loses our tag."""
 
 from collections.abc import Collection
 

@@ -10,18 +10,18 @@ from ...schema import paths, unit_names
 from ...schema.json_values import Json
 from . import MARK, docker, run
 
-_SECONDS = 900
+_TIMEOUT_SECONDS = 900
 
 
 def command(python: str, program: Path | str, step: str) -> list[str]:
-    """Return how to run a step, which reads its request from standard input."""
+    """Return the command that runs a step. The step reads its request from standard input."""
     module = "gb10_node.release.container.in_container"
     start = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main(sys.argv[2])"
     return [python, "-B", "-P", "-c", start, str(program), step]
 
 
 def answer(output: str) -> Json | None:
-    """Return what a step returned, among whatever the image's Python prints."""
+    """Extract a step's result from the output of the image's Python."""
     _, marked, rest = output.rpartition(MARK)
     found = dict(json.loads(rest.partition("\n")[0])) if marked else None
     if found and "error" in found:
@@ -30,11 +30,12 @@ def answer(output: str) -> Json | None:
 
 
 def ask(folder: Path, image: Json, step: str, request: Json) -> Json:
+    """Run a step in a temporary container with no network or GPU, and return its result."""
     unit, options = f"look-{os.getpid()}", ["--network=none", "--env=NVIDIA_VISIBLE_DEVICES=void"]
     given = run.opening(image, command("python", paths.RUNTIME, step), {}) + json.dumps(request)
     words = run.command(unit, folder.resolve(), [*options, run.mount(paths.RUNTIME)])
-    words.remove(f"--cgroup-parent={unit_names.slice_of(unit)}")  # a slice would outlast it
-    done = attempt(words, docker.ENVIRONMENT, _SECONDS, given)
+    words.remove(f"--cgroup-parent={unit_names.slice_of(unit)}")  # the slice would outlive the container
+    done = attempt(words, docker.ENVIRONMENT, _TIMEOUT_SECONDS, given)
     if done.returncode:
         docker.discard(unit)
     if not (found := answer(done.stdout)):

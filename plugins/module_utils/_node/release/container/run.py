@@ -25,9 +25,20 @@ from ...transfer import artifact
 from . import archive, docker, first
 
 _PATH = re.compile(r"""(?:^|(?<=[=:,"'\s]))/[^\s"',:=]+""")
-# The image has its own system, and our folders are given one by one.
+# The image has its own system folders, and our folders are mounted individually.
 _NOT_LENT = re.compile(r"/(bin|boot|dev|lib\w*|proc|run|sbin|sys|usr|var/run|(etc|opt|var/lib|var/cache)/gb10)(/|$)")
-_NOT_WHOLE = {"/", "/etc", "/opt", "/root", "/tmp", "/var", "/var/cache", "/var/lib", "/etc/passwd", "/etc/group"}
+_NEVER_MOUNTED_WHOLE = {
+    "/",
+    "/etc",
+    "/opt",
+    "/root",
+    "/tmp",
+    "/var",
+    "/var/cache",
+    "/var/lib",
+    "/etc/passwd",
+    "/etc/group",
+}
 
 
 def image_of(folder: Path) -> Json | None:
@@ -47,7 +58,7 @@ def named_paths(words: Iterable[str], images_own: Sequence[str]) -> list[Path]:
     found = {os.path.normpath(text) for text in named if re.match("/(?!/)", text) and os.path.exists(text)}
     return [
         path
-        for path in map(Path, sorted(found - _NOT_WHOLE))
+        for path in map(Path, sorted(found - _NEVER_MOUNTED_WHOLE))
         if not _NOT_LENT.match(str(path))
         and (path.is_file() or path.is_dir())
         and not any(Path(own).is_relative_to(path) for own in images_own)
@@ -55,7 +66,7 @@ def named_paths(words: Iterable[str], images_own: Sequence[str]) -> list[Path]:
 
 
 def files(release_id: str, image: Json, words: Iterable[str]) -> list[str]:
-    """Return the mounts for serving. Ray's head and the server meet in the first two."""
+    """Return the mounts for serving. Ray's head and the server share the first two."""
     uid = pwd.getpwnam(paths.USER).pw_uid
     return [
         *(mount(path, writable=True) for path in (paths.CACHE / release_id, paths.RAY_TEMP)),
@@ -76,8 +87,8 @@ def as_a_rank() -> list[str]:
     return [*(f"--{space}=host" for space in ("network", "pid", "ipc", "uts")), *gpu(), *rdma]
 
 
-def _as_this_process() -> list[str]:
-    """Return the options that hand this unit's limits on, since Docker's daemon starts the container."""
+def _inherited_limits() -> list[str]:
+    """Return the options that pass this unit's limits to the container, which Docker's daemon starts."""
     limits = {"memlock": resource.RLIMIT_MEMLOCK, "nofile": resource.RLIMIT_NOFILE}
     score = (read_text(Path("/proc/self/oom_score_adj")) or "0").strip()
     ulimits = ("--ulimit={}={}:{}".format(name, *resource.getrlimit(limit)) for name, limit in limits.items())
@@ -85,7 +96,7 @@ def _as_this_process() -> list[str]:
 
 
 def command(unit: str, folder: Path, options: Sequence[str]) -> list[str]:
-    """Clear the way for a unit's container, and give the command that runs it. Its input begins with `opening`."""
+    """Remove a unit's old container, and return the command for a new one. Its input must begin with `opening`."""
     image, user = image_of(folder), pwd.getpwnam(paths.USER)
     if not image:
         raise NodeError(f"The release {folder} is not installed. Run site.yml.")
@@ -96,7 +107,7 @@ def command(unit: str, folder: Path, options: Sequence[str]) -> list[str]:
         *(f"--name={unit_names.container(unit)}", f"--cgroup-parent={unit_names.slice_of(unit)}", "--stop-signal=TERM"),
         *(f"--user={user.pw_uid}:{user.pw_gid}", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
         *(mount(folder / name, Path("/etc", name)) for name in ("passwd", "group")),
-        *_as_this_process(),
+        *_inherited_limits(),
         *options,
         *(f"--entrypoint={image['programs']['python']}", image["tag"], *first_program()),
     ]
@@ -130,7 +141,7 @@ def opening(image: Json, argv: Sequence[str], env: Mapping[str, str | None]) -> 
 
 
 def become(unit: str, folder: Path, options: Sequence[str], given: str) -> NoReturn:
-    """Turn into Docker's client, which passes output, signals and the exit status on."""
+    """Replace this process with Docker's client, which passes on output, signals and the exit status."""
     argv = command(unit, folder, options)
     attempt(["systemctl", "set-property", "--runtime", unit_names.slice_of(unit), "MemorySwapMax=0"])
     with os.fdopen(os.memfd_create("input"), "w+") as stream:
@@ -142,7 +153,7 @@ def become(unit: str, folder: Path, options: Sequence[str], given: str) -> NoRet
 
 
 def transient(unit: str, folder: Path, options: Sequence[str], given: str) -> tuple[list[str], list[str], str]:
-    """Return the properties, command and input of a transient service that runs a container and leaves none."""
+    """Return the properties, command and input of a transient service that runs a container and then removes it."""
     request = json.dumps({"folder": str(folder), "options": list(options), "given": given})
     return [f"ExecStopPost={paths.RUNTIME} discard {unit}"], [str(paths.RUNTIME), "contain", unit], request
 

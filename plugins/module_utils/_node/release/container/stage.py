@@ -1,4 +1,4 @@
-"""The release job for an image: one node makes it, the others copy its layers, and all give it to their Docker."""
+"""The release job for an image: one node builds it, the others copy its layers, and each loads it into Docker."""
 
 import grp
 import pwd
@@ -17,6 +17,7 @@ from . import archive, build, docker, fetch
 
 
 def lacks_ray(image: Json) -> str:
+    """Return an error message if the image has no Ray; empty if it has."""
     if image["programs"]["ray"]:
         return ""
     return f"{image['name']} has no Ray. Set spark_executor: native, or choose an image that has it."
@@ -46,7 +47,7 @@ def _make(job: Job[ImageJob], folder: Path) -> None:
 
 
 def with_account(text: str, line: str) -> str:
-    """Return a passwd or group file in which `line` has its name and its number to itself."""
+    """Return a passwd or group file with `line` added, replacing entries of the same name or id."""
     name, _, number = line.split(":")[:3]
     rows = (row.split(":") for row in text.splitlines())
     return "".join(f"{':'.join(row)}\n" for row in rows if row[0] != name and row[2:3] != [number]) + f"{line}\n"

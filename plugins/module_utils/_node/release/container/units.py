@@ -1,6 +1,6 @@
-"""What a unit needs beyond its file while it runs a container.
+"""Write the systemd drop-in that a unit needs to run a container.
 
-This is an override that the switch writes, so at no moment does it belong to another release than the deployment does.
+The switch writes the drop-in, so it always belongs to the same release as the deployment.
 """
 
 import contextlib
