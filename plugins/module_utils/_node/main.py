@@ -1,4 +1,4 @@
-"""`gb10-node`: the private program behind our units and jobs."""
+"""`gb10-node`: the internal program that our systemd units and jobs run."""
 
 import sys
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def main() -> int | str:
             case ["job", name] if kind_of(name) in _JOBS:
                 return jobs.execute(name, _JOBS[kind_of(name)])
             case ["router"]:
-                from .router import server  # it needs h11, which only the head of merge_model_reports models has
+                from .router import server  # it needs h11, which is installed only where the router runs
 
                 return server.run()
             case ["metrics"]:

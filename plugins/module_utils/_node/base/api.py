@@ -1,4 +1,4 @@
-"""Ask a vLLM server something."""
+"""Send simple requests to a vLLM server, and read its metrics."""
 
 import http.client
 import re
@@ -10,6 +10,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def is_local(address: str) -> bool:
+    """Tell whether an IP address belongs to this node."""
     with socket.socket() as probe:
         try:
             probe.bind((address, 0))
@@ -19,6 +20,7 @@ def is_local(address: str) -> bool:
 
 
 def accepts(endpoint: str) -> bool:
+    """Tell whether `host:port` accepts a TCP connection."""
     host, _, port = endpoint.rpartition(":")
     try:
         socket.create_connection((host, int(port)), timeout=2).close()
@@ -28,7 +30,7 @@ def accepts(endpoint: str) -> bool:
 
 
 def call(url: str, timeout: float = 5) -> tuple[int, str]:
-    """Return the status and text of the answer; status 0 when there was none."""
+    """GET a URL, and return the HTTP status and the text. The status is 0 if there was no answer."""
     try:
         with _DIRECT.open(url, timeout=timeout) as answer:
             return answer.status, answer.read().decode(errors="replace")
@@ -39,7 +41,7 @@ def call(url: str, timeout: float = 5) -> tuple[int, str]:
 
 
 def metrics(base: str, timeout: float = 5) -> dict[str, float]:
-    """vLLM's gauges and counters without their prefix, each summed over its labels. Empty if it does not answer."""
+    """Return vLLM's metrics without their prefix, each summed over its labels. Empty if vLLM does not answer."""
     totals: dict[str, float] = {}
     for name, value in re.findall(
         r"^vllm:(\w+)(?:\{.*\})? ([\d.e+-]+)$", call(f"{base}/metrics", timeout=timeout)[1], re.M

@@ -16,11 +16,11 @@ from .errors import NodeError
 from .store import read_json, read_text, remove, render, spare_of, write_bytes
 
 _FILES = {"api_key": paths.API_KEY, "engine_key": paths.ENGINE_KEY, "ray_token": paths.RAY_TOKEN}
-NAMED = "keys/"  # before its name, a key of spark_api_keys has this
+NAMED = "keys/"  # the prefix of the name of each key from spark_api_keys
 
 
 class Held(TypedDict):
-    """One key on one node. The value is empty if the node has none, and the lineage if it has no record."""
+    """One key on one node. `value` is empty if the node lacks the key, and `lineage` if none is recorded."""
 
     value: str
     lineage: list[str]
@@ -52,6 +52,7 @@ def keys() -> dict[str, str]:
 
 
 def held() -> dict[str, Held]:
+    """Return each key of this node with its lineage and the time when it was written."""
     record = read_json(paths.KEY_LINEAGE) or {}
     return {
         name: Held(
@@ -70,7 +71,7 @@ def _request(name: str) -> Path:
 def settled_id(wanted: Mapping[str, str | None]) -> str | None:
     """Return an id of all keys and their lineage, or None if a run has to change any of them on this node.
 
-    `wanted` has the inventory's keys, and the values that it gives.
+    `wanted` maps the name of each key in the inventory to its value, if the inventory gives one.
     """
     found = held()
     is_whole = all(key["value"] and key["lineage"][-1:] == [digest(key["value"])] for key in found.values())
@@ -82,23 +83,25 @@ def settled_id(wanted: Mapping[str, str | None]) -> str | None:
 
 
 def to_rotate() -> list[str]:
-    """Return the secrets for which the owner has asked for a new one, with an empty file such as api-key.rotate."""
+    """Return the names of the keys that the owner wants rotated. An empty file such as api-key.rotate asks for it."""
     return [name for name in keys() if _request(name).exists()]
 
 
 def use_env(slot: Slot, variables: dict[str, str]) -> None:
+    """Store the owner's variables for a slot, if they have changed."""
     if read_text(slot.own(paths.SECRET_ENV)) != render({"env": variables}):
         write_bytes(slot.own(paths.SECRET_ENV), render({"env": variables}).encode(), 0o640, paths.USER)
 
 
 def values() -> list[str]:
+    """Return the values of all keys and of the owner's variables, so that output can be redacted."""
     return [*keys().values(), *models.from_all(lambda slot: env(slot).values())]
 
 
 def write(wanted: Json, check_mode: bool) -> list[Path]:
     """Store the keys, and return the files that differed.
 
-    The lineage goes first, so that a power cut leaves no key that it does not know.
+    The lineage is written first, so that a power cut leaves no key that is missing from the lineage.
     """
     if wanted.get("refusal"):
         raise NodeError(wanted["refusal"])

@@ -1,4 +1,4 @@
-"""What a public module does around its one call into this package."""
+"""Run a function of this package as an Ansible module."""
 
 from collections.abc import Callable
 

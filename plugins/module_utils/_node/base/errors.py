@@ -1,4 +1,4 @@
-"""The one error that node logic raises on purpose."""
+"""The error type for expected failures on a node."""
 
 import errno
 
@@ -8,7 +8,7 @@ class NodeError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """Word an expected failure for the owner."""
+    """Return the message that the owner sees for an expected failure."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         where = f" while writing {error.filename}" if error.filename else ""
         return f"The disk is full{where}. Free some space and run again; finished work is kept."

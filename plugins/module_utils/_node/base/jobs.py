@@ -1,4 +1,4 @@
-"""Long steps run on the node as transient services, so that they overlap and outlive the SSH connection."""
+"""Run long steps as transient systemd services, so that they overlap and outlive the SSH connection."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from .process import redact
 from .retries import RetryPolicy
 from .store import human, read_json, tree_size, write_json
 
-# Staging runs beside a serving model: it yields the processor and the disk, and is the first to go without memory.
+# Staging runs beside a serving model, so it has low CPU and disk priority, and is killed first when memory runs out.
 _BACKGROUND = ("Nice=10", "IOSchedulingPriority=7", "OOMScoreAdjust=1000", "UMask=0022")
 _STAGING = ("model", "nccl", "release", "store", "system")
-_RATE_SECONDS = 30  # over which a rate is averaged
+_RATE_SECONDS = 30  # the window over which a transfer rate is averaged
 if TYPE_CHECKING:  # a plain `Job` may have any spec; Python 3.11 knows no default for a TypeVar
     import typing_extensions
 
@@ -78,7 +78,7 @@ def start(name: str, spec: Mapping[str, object], downloads: Json, properties: Se
 
 
 def _memory_error(name: str) -> str:
-    """Blame a failure on memory if the kernel has killed a process since the start. It picks our jobs first."""
+    """Return an out-of-memory message if the kernel, which picks our jobs first, killed a process during the job."""
     now = memory_limit.kills()
     if kind_of(name) not in _STAGING or now <= status(name).get("kills", now):
         return ""
@@ -102,7 +102,7 @@ def outcome(name: str) -> JobStatus:
 
 
 def wait(names: Sequence[str], seconds: float) -> Json:
-    """Watch jobs for a while. Raises as soon as one has failed."""
+    """Wait up to `seconds` for jobs to end, and return their progress. Raise as soon as one has failed."""
     deadline = time.monotonic() + seconds
     while True:
         found = {name: outcome(name) for name in names}
@@ -116,7 +116,7 @@ def wait(names: Sequence[str], seconds: float) -> Json:
 
 
 def amount(size: int, total: int | None, rate: float) -> str:
-    """Word how much has arrived, how fast, and how long the rest will take."""
+    """Describe how much has arrived, how fast, and how long the rest will take."""
     words = human(size) + (f" of {human(total)}" if total else "")
     if rate < 2**10:
         return words
@@ -126,7 +126,7 @@ def amount(size: int, total: int | None, rate: float) -> str:
 
 
 class Job(Generic[_Spec]):
-    """A job's view of itself: its inputs, its log and its progress line."""
+    """The context of a running job: its inputs, its log and its progress line."""
 
     def __init__(self, name: str, spec: _Spec, downloads: Json) -> None:
         self.name, self.spec, self.downloads = name, spec, downloads
@@ -160,11 +160,15 @@ class Job(Generic[_Spec]):
         self._show()
 
     def offer(self, offer: Offer) -> None:
+        """Publish, in the job's status, the files that peers may already copy."""
         with self._showing:
             _write_status(self.name, offer=offer)
 
     def narrow(self, *keys: str) -> None:
-        """Say that only these inputs still matter. The job's own progress changes the others in a later run's plan."""
+        """Let a later run compare only these inputs when it decides whether the same job is still running.
+
+        The job's own progress changes the other inputs in that run's plan.
+        """
         _write_status(self.name, narrowed=_digests(self.spec, keys))
 
     @contextlib.contextmanager

@@ -17,12 +17,12 @@ def name_of(requirement: str) -> str:
 
 
 def without(lock: str, names: Collection[str]) -> str:
-    """Return the lock less some packages, each with its indented lines."""
+    """Return the lock without the named packages and their indented lines."""
     return "".join(entry for entry in re.split(r"(?m)^(?=\S)", lock) if name_of(entry) not in names)
 
 
 def divided(lock: str, most: int) -> list[str]:
-    """Divide a lock into up to `most` locks. Neighbours by name, such as NVIDIA's large wheels, are parted."""
+    """Split a lock into up to `most` locks. Packages with adjacent names, like NVIDIA's large wheels, are spread."""
     names = [name for name in dict.fromkeys(map(name_of, lock.splitlines())) if name]
     count = min(most, len(names))
     return [without(lock, {*names} - {*names[first::count]}) for first in range(count)]

@@ -16,7 +16,7 @@ from .errors import NodeError
 
 
 class RequestError(NodeError):
-    """`status` is 0 when there was no answer, or when it broke off."""
+    """A request failed. `status` is its HTTP status, or 0 if there was no answer or the answer broke off."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(f"status {status}: {text[:300]}" if status else text[:300])
@@ -24,7 +24,7 @@ class RequestError(NodeError):
 
 
 class SilenceError(RequestError):
-    """The server took the request, and said nothing for the whole timeout."""
+    """The server accepted the request, but sent nothing for the whole timeout."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ class Server:
 
 @dataclass(frozen=True)
 class Sample:
-    """Times are seconds from the request. Counts are the server's own: a chunk can hold several tokens."""
+    """One timed answer. Times are seconds since the request.
+
+    Token counts come from the server, since a chunk can hold several tokens.
+    """
 
     text: str
     reasoning: str
@@ -49,7 +52,7 @@ class Sample:
 
     @property
     def tokens_per_second(self) -> float | None:
-        """Return the speed after the first token, which also pays for the prompt."""
+        """Return the speed without the first token, whose time includes processing the prompt."""
         seconds = self.last_token - self.first_token
         return (self.tokens - 1) / seconds if self.tokens > 1 and seconds > 0 else None
 

@@ -1,6 +1,6 @@
-"""The memory that our work may take beside a serving model.
+"""Limit the memory that staging may use beside a serving model.
 
-The GPU's share of a Spark's memory is in no control group's account, so the limit follows from what is available.
+No control group accounts for a Spark's GPU memory, so the limit is computed from the available memory.
 Where the kernel has no memory controller, systemd keeps the limit without enforcing it.
 """
 
@@ -15,13 +15,13 @@ from .store import human, read_text
 SLICE = "gb10-staging.slice"
 REMEDY = "Free some memory, or stop the model with stop.yml, and run again; finished work is kept."
 _VMSTAT = Path("/proc/vmstat")
-_LEAST = 2**30
+_MIN_BYTES = 2**30
 # Reclaim starts this far below the limit. With a wider gap, a job that cannot fit crawls for long before it ends.
 _GAP = 256 * 2**20
 
 
 def spare() -> int:
-    """Return what is available now, less a reserve for the model and the system: 3.8 GiB on a Spark."""
+    """Return the available memory, minus a reserve for the model and the system (3.8 GiB on a Spark)."""
     memory = meminfo()
     return max(0, memory["MemAvailable"] - memory["MemTotal"] // 32)
 
@@ -31,11 +31,11 @@ def limits(size: int) -> list[str]:
 
 
 def limit_staging() -> None:
-    """Hold all staging jobs together, and the page cache that they fill, to what can be spared."""
+    """Limit all staging jobs together, including the page cache that they fill, to the spare memory."""
     size = spare()
-    if size < _LEAST:
+    if size < _MIN_BYTES:
         raise NodeError(
-            f"There is too little memory to begin staging: {human(size)} can be spared, and {human(_LEAST)} is "
+            f"There is too little memory to begin staging: {human(size)} can be spared, and {human(_MIN_BYTES)} is "
             f"needed. {REMEDY}"
         )
     run(["systemctl", "set-property", "--runtime", SLICE, *limits(size)])
@@ -47,11 +47,11 @@ def staging_limit() -> int:
 
 
 def compilers(wanted: int, memory: int, each: int) -> int:
-    """Return how many may run at once. One compiler's share is left to the downloads and the install."""
+    """Return how many compilers may run at once. The memory of one is kept for the downloads and the install."""
     return max(1, min(wanted, memory // each - 1))
 
 
 def kills() -> int:
-    """Return how many processes the kernel has killed for memory since the boot, at a limit or not."""
+    """Return the number of out-of-memory kills since the boot, whether or not a memory limit caused them."""
     found = re.search(r"^oom_kill (\d+)$", read_text(_VMSTAT) or "", re.MULTILINE)
     return int(found[1]) if found else 0

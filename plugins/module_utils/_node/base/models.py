@@ -1,4 +1,4 @@
-"""The slots that are in use on this node, and which model has which."""
+"""Look up the slots in use on this node, and the slot of each model."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -33,13 +33,13 @@ def other_slots(slot: Slot) -> list[Slot]:
 
 
 def slot_of(model: str) -> Slot:
-    """Return a model's slot. A slot's own name stands for itself."""
+    """Return a model's slot. `model` may also be the name of a slot."""
     first = (read_json(paths.MODEL) or {}).get("name")
     return slots.FIRST if model == first else Slot(slots.called_after(model))
 
 
 def from_all(read: Callable[[Slot], Iterable[_T]]) -> list[_T]:
-    """Return all that `read` lists for any slot."""
+    """Call `read` for every slot in use, and return the results as one list."""
     return [item for slot in slots_in_use() for item in read(slot)]
 
 

@@ -13,7 +13,7 @@ from . import memory_holders
 from .process import attempt, complaint
 from .store import read_text
 
-# That of gb10-node and so of the releases. Ansible may have chosen another, or keep the one from before an update.
+# The Python version of gb10-node and the releases. Ansible may use another, or still the one from before an update.
 PYTHON = Path("/usr/bin/python3").resolve().name.removeprefix("python")
 # Triton compiles against Python.h at run time, so every node needs the headers and a compiler.
 _COMPILING = ("build-essential", f"python{PYTHON}-dev")
@@ -24,7 +24,7 @@ MONITORING_PACKAGES = {
     "gb10-prometheus": ["prometheus"],
     "gb10-alertmanager": ["prometheus-alertmanager"],
 }
-# Whether a node needs these is for the plan of its set-up to say.
+# The set-up plan decides whether a node needs these.
 OPTIONAL_PACKAGES = (
     ROUTER_PACKAGE,
     *ADDRESS_PACKAGES,

@@ -1,4 +1,4 @@
-"""Running other programs."""
+"""Run other programs, and redact secrets from their output."""
 
 import collections
 import os
@@ -33,6 +33,7 @@ def attempt(
 
 
 def complaint(done: subprocess.CompletedProcess[str], lines: int = 20) -> str:
+    """Return the last lines of a command's stderr, or of its stdout if stderr is empty."""
     return "\n".join((done.stderr.strip() or done.stdout.strip()).splitlines()[-lines:])
 
 
@@ -51,7 +52,7 @@ def stream(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> None:
-    """Run a long command, handing over each line. Its error is `failure` and the end of the output."""
+    """Run a long command, passing each line to `on_line`. If it fails, raise `failure` with the end of the output."""
     tail: collections.deque[str] = collections.deque(maxlen=25)
     with subprocess.Popen(
         [str(part) for part in command],
@@ -73,7 +74,7 @@ def stream(
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Blank out known secrets and the credentials in any URL."""
-    lines = {line.strip() for secret in secrets for line in secret.splitlines()}  # a log has them one by one
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}  # logs are redacted by line
     for secret in sorted(lines, key=len, reverse=True):
         if len(secret) >= 6:
             text = text.replace(secret, "********")

@@ -1,6 +1,6 @@
 """Decide whether a download tries again, and when.
 
-A host that has answered is waited for. One that never has is probably mistyped, and is given up within seconds.
+We keep waiting for a host that has answered before. A host that never has is probably mistyped, so we stop in seconds.
 """
 
 import email.utils
@@ -20,7 +20,7 @@ _LONGEST_PAUSE = 30
 
 
 class Setback(NamedTuple):
-    """A failure that may pass. `asked` is how many seconds the server wants us to stay away."""
+    """A failure that may be temporary. `asked` is how many seconds the server tells us to wait."""
 
     kind: Kind
     reason: str
@@ -28,11 +28,11 @@ class Setback(NamedTuple):
 
 
 class GaveUp(NodeError):
-    """A setback did not pass in time."""
+    """A temporary failure lasted longer than the time allowed for retries."""
 
 
 def asked_seconds(headers: Message) -> float | None:
-    """Read `RateLimit: "api";r=0;t=55` and `Retry-After`, which holds seconds or a date. The longer wait counts."""
+    """Return the longer of the waits in `RateLimit: "api";r=0;t=55` and `Retry-After` (seconds or a date)."""
     waits = []
     for quota in ",".join(headers.get_all("RateLimit", [])).split(","):
         fields = dict(re.findall(r";\s*([rt])\s*=\s*([0-9]{1,9})", quota))
@@ -47,7 +47,7 @@ def asked_seconds(headers: Message) -> float | None:
     return max(waits, default=None)
 
 
-def _span(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     return f"{math.ceil(seconds)} s" if seconds < 120 else f"{round(seconds / 60)} minutes"
 
 
@@ -56,7 +56,10 @@ def _sleep(seconds: float, why: str) -> None:
 
 
 class RetryPolicy:
-    """`pause(seconds, why)` does the waiting. `since` holds when each host's setbacks of a kind began."""
+    """Time the retries of downloads, for each host.
+
+    `pause(seconds, why)` does the waiting. `since` holds when each kind of failure began on each host.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class RetryPolicy:
         self._pause, self.answered, self.since = pause, set(answered), dict(since or {})
 
     def progressed(self, host: str) -> None:
-        """Note that data arrived, after which a setback gets the whole time again."""
+        """Record that data arrived from a host, which resets its time for retries."""
         for kind in _SECONDS:
             self.since.pop(f"{kind} {host}", None)
 
@@ -81,8 +84,12 @@ class RetryPolicy:
         allowed = _SECONDS[setback.kind] if host in self.answered else _BRIEFLY
         seconds = min(max(lasted, 1), _LONGEST_PAUSE) if setback.asked is None else setback.asked + 1
         if lasted + seconds > allowed:
-            tried = f", for {_span(lasted)}" if lasted > _LONGEST_PAUSE else ""
-            asked = f", and it asks to come back in {_span(setback.asked)}" if setback.asked else ""
+            tried = f", for {_format_duration(lasted)}" if lasted > _LONGEST_PAUSE else ""
+            asked = f", and it asks to come back in {_format_duration(setback.asked)}" if setback.asked else ""
             raise GaveUp(f"{setback.reason}{tried}{asked}")
-        until = f"for up to {_span(allowed - lasted)}" if setback.asked is None else f"{_span(seconds)}, as it asks"
+        until = (
+            f"for up to {_format_duration(allowed - lasted)}"
+            if setback.asked is None
+            else f"{_format_duration(seconds)}, as it asks"
+        )
         self._pause(seconds, f"waiting for {host} {until} ({setback.reason})")

@@ -1,4 +1,7 @@
-"""One run at a time. The lock is a lease: its holder renews it with every step, and an unplanned reboot clears it."""
+"""The cluster's lock, which admits one run at a time.
+
+The lock is a lease: its holder renews it with every step, and an unplanned reboot clears it.
+"""
 
 import contextlib
 import os
@@ -17,7 +20,7 @@ _RENEWAL_SECONDS = 10
 
 
 def watchdog_name(head: str) -> str:
-    """Return how the lock names the watchdog that ends a change."""
+    """Return the name under which a watchdog holds the lock while it finishes an interrupted change."""
     return f"the watchdog on {head}"
 
 
@@ -36,7 +39,7 @@ def holder() -> Json | None:
 
 
 def outlast_a_reboot(seconds: int) -> None:
-    """Keep the present lock for so long, also across a reboot, until its run takes it again or gives it back."""
+    """Keep the current lock for `seconds`, even across a reboot, until its run takes it again or releases it."""
     with exclusive(paths.LOCK.parent):
         if found := read_json(paths.LOCK):
             paths.LASTING_LOCK.parent.mkdir(0o755, exist_ok=True)
@@ -45,7 +48,7 @@ def outlast_a_reboot(seconds: int) -> None:
 
 
 def take(run: Json, timeout: int, dead: str | None) -> Json | None:
-    """Take the lock, also from the run `dead` and from the watchdog. Returns the holder that is in the way."""
+    """Take the lock, even from the watchdog or the run with the id `dead`. If another run has it, return that run."""
     with exclusive(paths.LOCK.parent):
         found = holder()
         if found and not found.get("yields") and found["run"]["id"] not in (run["id"], dead):

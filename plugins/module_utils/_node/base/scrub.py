@@ -1,4 +1,4 @@
-"""Make text fit to leave the node: no secrets, no serial numbers, and nothing that a terminal would obey."""
+"""Remove secrets, serial numbers and terminal control codes from text before it leaves the node."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAME = r"(?:token|api.?key|[_-]key|secret|passw(?:or)?d)"
 _VALUE = r"""[^\s"',&)\]}]"""
-# Each keeps its first group and loses the rest.
+# In a match of each pattern, the first group is kept and the rest is masked.
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
@@ -43,7 +43,7 @@ _SHAPES = [
 
 
 def harmless(text: str) -> str:
-    """Drop colours and spell out other control characters. A carriage return ends a line."""
+    """Remove terminal escape sequences, and escape other control characters. A carriage return ends a line."""
     text = _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -60,7 +60,10 @@ def _longest_first(secrets: Iterable[str]) -> list[str]:
 
 
 class Scrubber:
-    """`variables` are the values of the owner's variables. One may equal the name of a node, a model or a state."""
+    """Mask known secrets, and anything that looks like a secret, in text and JSON values.
+
+    `variables` are the values of the owner's variables. One may equal the name of a node, a model or a state.
+    """
 
     def __init__(self, secrets: Collection[str], variables: Collection[str] = ()) -> None:
         self._secrets, self._all = _longest_first(secrets), _longest_first([*secrets, *variables])
@@ -77,7 +80,10 @@ class Scrubber:
         return text
 
     def value(self, value: Any) -> Any:
-        """Scrub every text in a JSON value. A single word is a name that others look up, so it loses only secrets."""
+        """Scrub every string in a JSON value.
+
+        A single word is a name that other code looks up, so the owner's variables are not masked in it.
+        """
         if isinstance(value, dict):
             return {key: self.value(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -96,7 +102,10 @@ def _variables(slot: Slot) -> list[str]:
 
 
 def on_node(secrets: Collection[str] = (), variables: Collection[str] = ()) -> Scrubber:
-    """Add the node's keys and variables, also those of earlier deployments, whose lines are still in the journal."""
+    """Return a Scrubber that also knows this node's keys and the owner's variables.
+
+    That includes the variables of earlier deployments, whose log lines are still in the journal.
+    """
     return Scrubber([*secrets, *credentials.keys().values()], [*variables, *models.from_all(_variables)])
 
 

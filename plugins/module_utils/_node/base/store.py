@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, and the format number that each of ours carries.
+"""Write files atomically, and read them back. Each of our JSON files carries a format number.
 
 A file in the table of `stored_files` is checked whenever it is read. While it is damaged, readers get its spare copy.
 """
@@ -69,7 +69,7 @@ def spare_of(path: Path) -> Path:
     return paths.SPARES / f"{digest(str(folder))}-{path.name}"
 
 
-def _is_owners(row: StoredFile, path: Path) -> bool:
+def _is_owners_unit(row: StoredFile, path: Path) -> bool:
     """Tell whether a unit with one of our names is the owner's own."""
     if not row.shared_name:
         return False
@@ -82,8 +82,8 @@ def _is_owners(row: StoredFile, path: Path) -> bool:
     return path.stem not in slot.units((read_json(slot.own(paths.DEPLOYMENT)) or {}).get("units", ()))
 
 
-def _departure(row: StoredFile, data: bytes, state: os.stat_result, spare: Path) -> str:
-    """Say what only the spare copy can show of a file that looks whole."""
+def _fault_against_spare(row: StoredFile, data: bytes, state: os.stat_result, spare: Path) -> str:
+    """Describe damage that shows only when a file is compared with its spare copy. Empty if there is none."""
     try:
         kept, then = _load(spare)
     except OSError:
@@ -94,22 +94,22 @@ def _departure(row: StoredFile, data: bytes, state: os.stat_result, spare: Path)
 
 
 def fault(path: Path) -> str:
-    """Say how a file of the table is damaged. Empty if it is sound, absent or not ours."""
+    """Describe how a file listed in `stored_files` is damaged. Empty if it is intact, absent or not ours."""
     if not (row := row_of(path)):
         return ""
     try:
-        if _is_owners(row, path):
+        if _is_owners_unit(row, path):
             return ""
         data, state = _load(path)
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return ""
     except OSError as error:
         return f"it cannot be read ({error.strerror})"
-    return content_fault(row, path, data, FORMAT) or _departure(row, data, state, spare_of(path))
+    return content_fault(row, path, data, FORMAT) or _fault_against_spare(row, data, state, spare_of(path))
 
 
 def sound(path: Path) -> Path:
-    """Return the spare copy of a damaged file if that copy is sound, and otherwise the file."""
+    """Return the path to read: the spare copy if the file is damaged and the copy is intact, otherwise the file."""
     if fault(path) and (row := row_of(path)):
         with contextlib.suppress(OSError):
             if not content_fault(row, path, spare_of(path).read_bytes(), FORMAT):
@@ -118,7 +118,7 @@ def sound(path: Path) -> Path:
 
 
 def stand_in(path: Path) -> Json | None:
-    """Return what the node's other files tell of a damaged one."""
+    """Rebuild the content of a damaged file from the node's other files. None if that is not possible."""
     row = row_of(path)
     with contextlib.suppress(OSError):
         if row and row.stand_in and (document := row.stand_in(row.slot_of(path), read_json)) is not None:
@@ -127,7 +127,7 @@ def stand_in(path: Path) -> Json | None:
 
 
 def keep_spare(path: Path) -> None:
-    """Bring the spare copy of a sound file up to date. Without room for it, the file goes without."""
+    """Update the spare copy of an intact file. If the disk has no room, the file has no spare copy."""
 
     def identity(file: Path) -> object:
         data, state = _load(file)
@@ -137,9 +137,9 @@ def keep_spare(path: Path) -> None:
         return
     spare = spare_of(path)
     with contextlib.suppress(OSError):
-        if _is_owners(row, path) or (spare.exists() and (spare.is_dir() or identity(spare) != identity(path))):
+        if _is_owners_unit(row, path) or (spare.exists() and (spare.is_dir() or identity(spare) != identity(path))):
             remove(spare)
-        if not spare.exists() and not _is_owners(row, path):
+        if not spare.exists() and not _is_owners_unit(row, path):
             copy(path, spare)
 
 
@@ -199,7 +199,7 @@ def hidden_diff(path: Path | str) -> Json:
 
 
 def link(path: Path, target: Path | str) -> None:
-    """Point a symbolic link somewhere in one step."""
+    """Create or replace a symbolic link atomically."""
     temporary = path.with_name(f".{path.name}.new")
     temporary.unlink(missing_ok=True)
     temporary.symlink_to(target)
@@ -215,7 +215,7 @@ def remove(path: Path) -> None:
 
 @contextlib.contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Wait until no other process is in such a block for this folder."""
+    """Hold an exclusive lock on a folder during the block, waiting for it if necessary."""
     handle = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX)
@@ -246,6 +246,7 @@ def tree_size(folder: Path) -> int:
 
 
 def human(size: float) -> str:
+    """Format a number of bytes, such as "1.5 GiB"."""
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"

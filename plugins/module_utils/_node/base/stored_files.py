@@ -1,7 +1,7 @@
-"""The table of the files that we store on a node: what a sound one looks like, and how a damaged one is mended.
+"""The table of the files that we store on a node: how each is checked, and how a damaged one is repaired.
 
 A file with a spare copy is read from that copy while it is damaged, and the next run puts it back. The other columns
-say what happens without a sound copy. The files that a receipt lists are judged by that receipt, in `artifact`.
+say what happens without an intact copy. `artifact` checks the files that a receipt lists, against that receipt.
 """
 
 import fnmatch
@@ -25,7 +25,7 @@ from ..schema.slots import Slot
 from ..schema.step_records import Note, SwapNote
 from ..schema.unit_names import BY_NAME, SERVICES, UNITS
 
-Check = Callable[[Path, bytes], str]  # what is wrong with this content of this file; empty if nothing
+Check = Callable[[Path, bytes], str]  # returns what is wrong with a file's content; empty if nothing
 Reader = Callable[[Path], Json | None]
 # rewritten: a step of site.yml writes it anew. dropped: it is deleted, and made again when needed. lost: only the
 # owner can mend it.
@@ -40,9 +40,7 @@ class StoredFile:
     shape: object = None
     spare: bool = True
     fate: Fate = "rewritten"
-    stand_in: Callable[[Slot, Reader], Json | None] | None = (
-        None  # the content, as far as the node's other files tell it
-    )
+    stand_in: Callable[[Slot, Reader], Json | None] | None = None  # rebuilds the content from the node's other files
     shared_name: bool = False  # the owner may have a file of this name
     in_any_slot: bool = False  # then the pattern's * stands for the slot
 
@@ -51,12 +49,12 @@ class StoredFile:
         return Slot(str(path).removeprefix(before).removesuffix(after)) if self.in_any_slot else slots.FIRST
 
 
-def _of_each_model(*rows: StoredFile) -> list[StoredFile]:
-    """Return these rows of the first slot, and the same for any other."""
+def _for_every_slot(*rows: StoredFile) -> list[StoredFile]:
+    """Return these rows, which describe the first slot, and a copy of each that matches any other slot."""
     return [*rows, *(replace(row, pattern=Slot("*").own(row.pattern), in_any_slot=True) for row in rows)]
 
 
-def _starts(_: Path, data: bytes) -> str:
+def _check_header(_: Path, data: bytes) -> str:
     return "" if data.startswith(HEADER) else "it does not begin as ours do"
 
 
@@ -73,7 +71,7 @@ def _program(_: Path, data: bytes) -> str:
     return "" if zipfile.is_zipfile(io.BytesIO(data)) else "it is not a whole archive"
 
 
-def _haproxy(_: Path, data: bytes) -> str:
+def _check_haproxy(_: Path, data: bytes) -> str:
     found = re.search(r"^    description (\w+)\n(.*)", data.decode(errors="replace"), re.MULTILINE | re.DOTALL)
     return "" if found and found[1] == digest(found[2]) else "it does not match its checksum"
 
@@ -82,7 +80,7 @@ def _certificate(path: Path, data: bytes) -> str:
     return "" if digest(data.decode(errors="replace")) in path.name else "it does not match its checksum"
 
 
-def _release_lock(path: Path, data: bytes) -> str:
+def _check_release_lock(path: Path, data: bytes) -> str:
     try:
         wanted = json.loads(path.with_name(paths.RECEIPT).read_bytes())["lock_sha256"]
     except (OSError, ValueError, LookupError, TypeError):
@@ -90,19 +88,19 @@ def _release_lock(path: Path, data: bytes) -> str:
     return "" if not isinstance(wanted, str) or wanted == hashlib.sha256(data).hexdigest() else "it is not the lock"
 
 
-def _accepted(slot: Slot, read: Reader, part: str) -> Json | None:
+def _accepted_part(slot: Slot, read: Reader, part: str) -> Json | None:
     """Return a part of the newest accepted deployment, unless a change has begun since."""
     records = [] if slot.own(paths.ATTEMPT).exists() else (read(slot.own(paths.HISTORY)) or {}).get("accepted")
     return dict(records[0]["bundle"][part]) if records else None
 
 
 def _secret_env(slot: Slot, read: Reader) -> Json | None:
-    env = _accepted(slot, read, "secret_env")
+    env = _accepted_part(slot, read, "secret_env")
     return None if env is None else {"env": env}
 
 
 def _routes(_: Slot, read: Reader) -> Json | None:
-    """Return the replicas that HAProxy's configuration has. It gives a hash of each one's name, or the name too."""
+    """Rebuild the list of replicas from HAProxy's configuration, which has each name's hash and may have the name."""
     text = (_GATEWAY / "haproxy.cfg").read_text(errors="replace")
     names = [*(read(paths.DEPLOYMENT) or {}).get("cluster", [])]
     names += [bytes.fromhex(name).decode() for name in re.findall(r" weight \S+  # ((?:\w\w)+)$", text, re.MULTILINE)]
@@ -123,24 +121,26 @@ _FILES = {str: {"size": int, "sha256": str}}
 
 TABLE = (
     # What runs, and what a failed change returns to
-    *_of_each_model(
+    *_for_every_slot(
         StoredFile(paths.MODEL, shape=shape_of(ModelLabel)),
         StoredFile(
-            paths.DEPLOYMENT, shape=shape_of(Deployment), stand_in=lambda slot, read: _accepted(slot, read, "document")
+            paths.DEPLOYMENT,
+            shape=shape_of(Deployment),
+            stand_in=lambda slot, read: _accepted_part(slot, read, "document"),
         ),
         StoredFile(paths.HISTORY, shape=_HISTORY),
         StoredFile(paths.ATTEMPT, shape={"intent": str}, stand_in=lambda *_: {"intent": "change"}),
         StoredFile(paths.CHANGE, shape=shape_of(Note), fate="dropped"),
         StoredFile(paths.GATED, shape={"id": str}, spare=False, fate="dropped"),
-        *(StoredFile(paths.UNITS / f"{unit}.service", _starts, shared_name=True) for unit in UNITS),
-        *(StoredFile(paths.ETC / f"{name}.env", _starts) for name in (*UNITS, "owner")),
+        *(StoredFile(paths.UNITS / f"{unit}.service", _check_header, shared_name=True) for unit in UNITS),
+        *(StoredFile(paths.ETC / f"{name}.env", _check_header) for name in (*UNITS, "owner")),
         StoredFile(paths.SECRET_ENV, shape={"env": dict}, stand_in=_secret_env),
     ),
     StoredFile(paths.SWAP, shape=shape_of(SwapNote), fate="dropped"),
     StoredFile(paths.RUNTIME, _program),
-    *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _starts) for unit in UNITS),
-    *(StoredFile(paths.UNITS / f"{unit}.service", _starts) for unit in (*SERVICES, "gb10-fabric-undo")),
-    *(StoredFile(paths.UNITS / f"{unit}-*.service", _starts) for unit in SERVICES if BY_NAME[unit].per_model),
+    *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _check_header) for unit in UNITS),
+    *(StoredFile(paths.UNITS / f"{unit}.service", _check_header) for unit in (*SERVICES, "gb10-fabric-undo")),
+    *(StoredFile(paths.UNITS / f"{unit}-*.service", _check_header) for unit in SERVICES if BY_NAME[unit].per_model),
     # Secrets
     *(StoredFile(path, _key) for path in (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)),
     StoredFile(paths.NAMED_KEYS / "*.key", _key),
@@ -148,12 +148,12 @@ TABLE = (
     # The gateway and the watchdog
     StoredFile(_GATEWAY / "settings.json", shape=_SETTINGS),
     StoredFile(_GATEWAY / "replicas.json", shape={"replicas": _TEXTS}, fate="dropped", stand_in=_routes),
-    StoredFile(paths.STATE / "holds/*.cfg", _starts),
-    StoredFile(_GATEWAY / "haproxy.cfg", _haproxy),
+    StoredFile(paths.STATE / "holds/*.cfg", _check_header),
+    StoredFile(_GATEWAY / "haproxy.cfg", _check_haproxy),
     StoredFile(_GATEWAY / "tls-*.pem", _certificate),
-    StoredFile(paths.ADDRESS_SETTINGS, _starts),
+    StoredFile(paths.ADDRESS_SETTINGS, _check_header),
     StoredFile(_GATEWAY / "routes.json", shape={"models": [{"name": str, "slot": str}], "keys": {str: [str]}}),
-    *_of_each_model(
+    *_for_every_slot(
         StoredFile(paths.WATCHDOG_SETTINGS, shape={"node": str, "patience": NUMBER, "port": int, "restarts": int}),
         StoredFile(paths.STATE / "watchdog.json", shape={"restarts": int, "state": str}, spare=False, fate="dropped"),
     ),
@@ -162,16 +162,16 @@ TABLE = (
     StoredFile(paths.ALERT_URL, _holds("://"), spare=False),
     StoredFile(paths.DASHBOARD, _holds("</html>")),
     *(
-        StoredFile(path, _starts)
+        StoredFile(path, _check_header)
         for path in (paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES, paths.ALERTMANAGER_SETTINGS)
     ),
     StoredFile(paths.POSTED_ALERTS, shape={"posted": _TEXTS}, spare=False, fate="dropped"),
     # The network and the host. netplan's own tools rewrite a file without its comments.
     StoredFile(paths.NETPLAN, _holds("network:")),
     StoredFile(paths.SYSCTL, _holds("net.")),
-    StoredFile(paths.FIREWALL_RULES, _starts),
-    StoredFile(paths.NFTABLES_DROP_IN, _starts),
-    StoredFile(paths.JOURNAL_SETTINGS, _starts),
+    StoredFile(paths.FIREWALL_RULES, _check_header),
+    StoredFile(paths.NFTABLES_DROP_IN, _check_header),
+    StoredFile(paths.JOURNAL_SETTINGS, _check_header),
     StoredFile(paths.STATE / "fabric-undo.json", shape={"files": dict, "added": dict, "mtus": dict}),
     StoredFile(paths.NETWORK_BACKUP, shape={"files": {str: {"versions": list, "left": str}}}, fate="lost"),
     StoredFile(paths.OUR_HAPROXY, shape={}, stand_in=lambda *_: {}),
@@ -182,7 +182,7 @@ TABLE = (
     ),
     # Receipts, pins, locks and notes
     StoredFile(paths.RELEASES / "*" / paths.RECEIPT, shape=_RELEASE, fate="dropped"),
-    StoredFile(paths.RELEASES / "*/requirements.txt", _release_lock),
+    StoredFile(paths.RELEASES / "*/requirements.txt", _check_release_lock),
     *(
         StoredFile(
             root / "*" / paths.RECEIPT,
@@ -199,7 +199,7 @@ TABLE = (
     StoredFile(paths.FP8_PROBE, shape={"releases": [str]}, fate="dropped"),
     # Short-lived, and mostly in memory
     StoredFile(paths.RUN / "gateway/holds.json", shape={"since": {str: NUMBER}}, fate="dropped"),
-    StoredFile(paths.RUN / "gateway/weights.cfg", _starts, fate="dropped"),
+    StoredFile(paths.RUN / "gateway/weights.cfg", _check_header, fate="dropped"),
     *(
         StoredFile(path, shape=shape, spare=False, fate="dropped")
         for path, shape in {
@@ -223,13 +223,13 @@ def row_of(path: Path) -> StoredFile | None:
 
 
 def present() -> list[Path]:
-    """List the table's files that this node has. A release is found by its own name, not by the links to it."""
+    """List the table's files that exist on this node. Paths through a symbolic link to a release are left out."""
     found = [Path(name) for row in TABLE for name in sorted(glob.glob(str(row.pattern), include_hidden=True))]
     return [path for path in found if not (path.parent.parent == paths.RELEASES and path.parent.is_symlink())]
 
 
 def content_fault(row: StoredFile, path: Path, data: bytes, newest_format: int) -> str:
-    """Say what is wrong with the content of a file; empty if nothing. A later format is not judged."""
+    """Describe what is wrong with a file's content; empty if nothing. A newer format is not checked."""
     if not data.strip(b"\0 \n"):
         return "it is empty"
     if row.check:

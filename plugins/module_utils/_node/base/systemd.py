@@ -1,4 +1,4 @@
-"""The little that we ask of systemd."""
+"""Query, start, stop and remove systemd services."""
 
 import time
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _PROPERTIES = "Id,LoadState,ActiveState,SubState,UnitFileState,NRestarts,MainPID
 
 
 def show(units: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Return the state of each service, also of one that does not exist."""
+    """Return the state of each service, even if it does not exist."""
     if not units:
         return {}
     output = run(["systemctl", "show", f"--property={_PROPERTIES}", *(f"{unit}.service" for unit in units)])

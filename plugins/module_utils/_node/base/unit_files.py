@@ -16,7 +16,7 @@ def unit_file(unit: str) -> Path:
 
 def ours(slot: Slot, units: Sequence[str]) -> list[str]:
     """Return those of the units that we wrote. An owner's own unit may have the same name."""
-    signs = (str(paths.RUNTIME), HEADER.decode())  # a file that was cut short may have only the second
+    signs = (str(paths.RUNTIME), HEADER.decode())  # a truncated file may have only the header
     files = {unit: unit_file(slot.unit(unit)) for unit in units}
     return [
         unit for unit in units if fault(files[unit]) or any(sign in (read_text(files[unit]) or "") for sign in signs)
@@ -24,5 +24,6 @@ def ours(slot: Slot, units: Sequence[str]) -> list[str]:
 
 
 def foreign_units(slot: Slot) -> list[str]:
+    """Return the unit files that have the names of a slot's units, but that we did not write."""
     files = {unit: unit_file(slot.unit(unit)) for unit in UNITS}
     return [str(file) for unit, file in files.items() if file.exists() and not ours(slot, [unit])]

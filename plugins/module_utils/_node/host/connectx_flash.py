@@ -47,7 +47,7 @@ def require_none() -> None:
 
 
 def wait(since: float, seconds: float) -> Json:
-    """Watch for about `seconds`, and say whether the flash has ended. `since` is when the whole wait began."""
+    """Wait about `seconds` for the flash to end, and report whether it has. `since` is when the whole wait began."""
     until = time.monotonic() + seconds
     while service := running():
         if time.time() - since > LONGEST:

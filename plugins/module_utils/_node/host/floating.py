@@ -1,4 +1,4 @@
-"""Read what a node knows of spark_api_address: whether it has it, and whether another machine does."""
+"""Find out whether this node, or another machine, has the floating address (spark_api_address)."""
 
 import contextlib
 import json
@@ -39,7 +39,7 @@ def observe() -> Floating | None:
 
 
 def owner(place: Place) -> str:
-    """Return the MAC address that answers an ARP probe (RFC 5227), which a firewall does not hide as it does a ping."""
+    """Return the MAC address that answers an ARP probe (RFC 5227). A firewall can block a ping, but not this probe."""
     wanted = socket.inet_aton(place.address)
     with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETHERTYPE)) as wire:
         wire.bind((place.interface, _ETHERTYPE))

@@ -1,4 +1,4 @@
-"""Which kernel GRUB boots: read its menu and settings, and follow its default to an entry. Nothing is changed."""
+"""Find out which kernel GRUB boots, from its menu and settings. Nothing is changed."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Who may read and write our folders and files."""
+"""Set the ownership and permissions of our folders and files."""
 
 import shutil
 import stat
@@ -16,7 +16,7 @@ def service_folder(folder: Path) -> None:
 
 
 def close_old_files() -> bool:
-    """Close or delete the files in which the first version of gb10.cluster left the owner's variables."""
+    """Restrict or delete the files in which the first version of gb10.cluster left the owner's variables."""
     builds = [path for name in ("vllm", "triton") for path in paths.ARTIFACTS["sources"].glob(f"{name}-*/{RECEIPT}")]
     telling = [path for path in builds if "env" in (read_json(path) or {}).get("meta", {})]
     exposed = [path for path in (paths.DEPLOYMENT, *telling) if path.exists() and path.stat().st_mode & stat.S_IROTH]

@@ -90,7 +90,7 @@ def read_failed_sources(output: str) -> dict[str, str]:
 
 
 def _fetch_lists(lists: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Renew the package lists, and return the sources that failed. No older list of theirs is left."""
+    """Refresh the package lists, and return the sources that failed. Their old lists are deleted."""
     # Without --error-on, a source that cannot be reached would look like one without updates.
     command = ["apt-get", "--quiet", *_options(lists), "--error-on=any", "update"]
     (lists / "partial").mkdir(parents=True, exist_ok=True)
@@ -140,5 +140,5 @@ def stage(job: Job[UpdateJob]) -> None:
     apt.run("installing the updates", upgrade)
     if job.spec["firmware"]:
         job.step("installing firmware")
-        connectx_flash.wait(time.time(), math.inf)  # which the packages may have begun
+        connectx_flash.wait(time.time(), math.inf)  # the packages may have started a flash
         job.log(_fwupdmgr(job.downloads["env"], "upgrade", "--assume-yes", "--no-reboot-check") or "No new firmware.")

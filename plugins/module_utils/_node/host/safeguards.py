@@ -1,4 +1,4 @@
-"""Read where the journal is kept and whose earlyoom is installed, and give back what the role safeguards set up."""
+"""Read the state of the journal's storage and of earlyoom, and undo what the role `safeguards` set up."""
 
 import contextlib
 import re

@@ -14,7 +14,7 @@ from ..schema import paths
 from ..schema.job_specs import SystemJob
 
 _LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock")
-# With SYSTEMD_OFFLINE, systemctl ignores the packages' wish to start or restart their services.
+# With SYSTEMD_OFFLINE, systemctl ignores the packages' requests to start or restart their services.
 _APT_ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "SYSTEMD_OFFLINE": "1"}
 _INSTALL = ("install", "--no-install-recommends", "--no-remove", "--option=Dpkg::Options::=--force-confold")
 _WITH_A_SERVICE = ("haproxy", "prometheus", "prometheus-alertmanager", "prometheus-node-exporter")
@@ -22,7 +22,7 @@ _FLOCK = "hhqqi"  # struct flock on 64-bit Linux
 
 
 def _holder() -> str | None:
-    """Who holds one of apt's locks. apt itself can wait for only some of them."""
+    """Describe the process that holds one of apt's locks, if any. apt itself can wait for only some of them."""
     for lock in filter(Path.exists, map(Path, _LOCKS)):
         with lock.open("rb") as stream_:
             answer = fcntl.fcntl(stream_, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
@@ -37,7 +37,7 @@ def _apt(lock_timeout: int) -> list[str]:
 
 
 def status(package: str) -> str:
-    """Return dpkg's word for a package, such as "installed"; empty if it does not know the package."""
+    """Return dpkg's status of a package, such as "installed"; empty if it does not know the package."""
     return attempt(["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]).stdout
 
 
@@ -53,9 +53,9 @@ def _claimed() -> list[str]:
 
 
 def _claim_services(names: list[str]) -> None:
-    """Note that the services about to be installed are ours to turn off, unless the owner has one of that name.
+    """Record that we may turn off the services about to be installed, unless the owner has one of that name.
 
-    Settings left from a removed package are no such service: nobody expects them to run again.
+    Settings left from a removed package do not count as the owner's service: nobody expects it to run again.
     """
     for name in (name for name in names if name in _WITH_A_SERVICE):
         unit = attempt(["systemctl", "show", "--value", "--property=FragmentPath", f"{name}.service"]).stdout.strip()
@@ -77,26 +77,26 @@ def quiet_services(check_mode: bool = False) -> bool:
 
 
 class Apt:
-    """Runs apt and dpkg in a job, each time after other programs have let go of their locks."""
+    """Run apt and dpkg in a job, waiting each time until other programs have released their locks."""
 
     def __init__(self, job: Job, env: Mapping[str, str], failure: str) -> None:
         self._job, self._env, self._failure = job, {**job.downloads["env"], **env}, failure
-        self._patience = job.spec["lock_timeout"]
-        self.get = _apt(self._patience)
+        self._lock_timeout = job.spec["lock_timeout"]
+        self.get = _apt(self._lock_timeout)
 
     def run(self, step: str, command: list[str]) -> None:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._lock_timeout
         while holder := _holder():
             if time.monotonic() > deadline:
                 raise NodeError(
-                    f"{self._failure} {holder}, and did not let go of the dpkg lock within {self._patience} s "
+                    f"{self._failure} {holder}, and did not let go of the dpkg lock within {self._lock_timeout} s "
                     "(spark_dpkg_lock_timeout). Let it finish and run again."
                 )
             self._job.step(f"waiting: {holder}")
             time.sleep(1)
         self._job.step(step)
         if not {"update", "--download-only"} & {*command}:
-            self._job.narrow()  # the next run misses fewer packages, and must not stop dpkg for that
+            self._job.narrow()  # a later run lists fewer missing packages, and must not stop dpkg for that
         stream(command, self._failure, self._job.log, self._env)
 
     def finish_interrupted(self) -> None:

@@ -1,1 +1,1 @@
-"""Names, places and records that the controller and the nodes share. It imports nothing else of ours."""
+"""Names, paths and records that the controller and the nodes share. This package imports nothing else of ours."""

@@ -55,7 +55,7 @@ class ModelLabel(TypedDict):
 
     name: str
     number: int  # it decides the ports
-    memory: float  # its share of each of its nodes
+    memory: float  # the fraction of each node's memory that the model takes
 
 
 class Outline(TypedDict):
@@ -97,7 +97,7 @@ class HistoryEntry(TypedDict):
 
 
 class Toolchain(TypedDict, total=False):
-    """What a release was built with, as far as it shows. An image brings its own."""
+    """The tools that a release was built with, where known. An image contains its own."""
 
     python: str
     nvcc: str | None
@@ -127,6 +127,7 @@ class Container(NamedTuple):
 
 
 def runtime_of(spec: HasRuntime) -> Venv | Container:
+    """Return what a unit runs in: a venv or a container."""
     if "container" in spec:
         return Container(spec["container"]["arguments"], spec["container"]["unset"])
     return Venv(paths.RELEASES / spec["release"] / "venv/bin/python")
@@ -141,4 +142,5 @@ class FromImage(NamedTuple):
 
 
 def origin_of(document: Outline) -> FromPackages | FromImage:
+    """Return what a deployment's release was made from: packages or an image."""
     return FromImage(document["image"]) if "image" in document else FromPackages(document["version"])

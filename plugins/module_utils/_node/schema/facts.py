@@ -1,4 +1,4 @@
-"""The shape of what a node reports. The plan is a function of the inventory and these."""
+"""The facts that a node reports. The plan is computed from the inventory and these facts."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -30,7 +30,7 @@ class Host(TypedDict):
     nvcc: str | None
     memory_total: int
     memory_available: int
-    memory_holders: str  # the largest, in words
+    memory_holders: str  # the largest processes, as text for a message
     clock_limit: int | None  # in MHz, if a unit caps the GPU's clock
     disks: dict[str, Disk]
     missing_packages: list[str]
@@ -52,7 +52,7 @@ class Route(TypedDict):
 
 
 class Floating(TypedDict):
-    """spark_api_address, as the node has been given it."""
+    """The floating address (spark_api_address) as it is configured on the node."""
 
     address: str
     is_here: bool
@@ -67,8 +67,8 @@ class Network(TypedDict):
     netplan: str | None
     sysctl: str | None
     netplan_unconfirmed: bool
-    foreign: dict[str, list[str]]  # another's file -> the QSFP interfaces that it names
-    addressless: NotRequired[dict[str, bool]]  # those of them that give no address -> whether it would win over ours
+    foreign: dict[str, list[str]]  # a file that is not ours -> the QSFP interfaces that it names
+    addressless: NotRequired[dict[str, bool]]  # each such file without an address -> whether it overrides ours
     netplan_fault: NotRequired[str]  # what netplan's generator rejects in the owner's files
     stacked: dict[str, list[str]]  # a bond, bridge or VLAN -> the interfaces right below it
     foreign_engines: list[str]
@@ -88,18 +88,18 @@ class Stored(TypedDict):
 class StoredWeights(Stored):
     is_locked: bool  # a job is filling it
     is_link: bool  # the owner has put the folder elsewhere
-    shared: dict[str, list[int]]  # for each file with several names, by inode: its size, its names, and those here
+    shared: dict[str, list[int]]  # for each hard-linked file, by inode: its size, all its links, and those here
 
 
 class CacheFacts(TypedDict):
     folders: list[str]
     sizes: list[int]  # of the files in them; not looked up on a node that has all weights
-    linkable: list[int]  # those that would take no room in the store
+    linkable: list[int]  # the sizes of the files that can be hard-linked into the store
     crowded: list[str]  # the folders that have too many files to list
 
 
 class StoreFacts(TypedDict):
-    """How the weights' place compares with the one that the inventory names."""
+    """How the current location of the weights compares with the one that the inventory names."""
 
     place: str  # where they are now
     moves: bool
@@ -109,8 +109,8 @@ class StoreFacts(TypedDict):
     is_doubtful: bool  # it has a mount point's name, and is on the system's disk
     other_files: list[
         str
-    ]  # what we did not write, in the store and in the folders that have given up the default place
-    renamed_to: str  # where those in the default place will be, if that has to become our link
+    ]  # files that we did not write, in the store and in the folders that were moved out of the default location
+    renamed_to: str  # where such files in the default location go, if that has to become our link
 
 
 class Damage(TypedDict):
@@ -164,14 +164,14 @@ class Setup(TypedDict):
     program: str | None  # gb10-node's SHA-256
     files: dict[str, str]  # the digest of each file's text
     drop_ins: dict[str, list[str]]  # the variables that each drop-in of a rank's unit sets with Environment=
-    present: list[str]  # the services of which anything is there
+    present: list[str]  # the services that have any file on the node
     active: list[str]
     enabled: list[str]
     named_keys: list[str]  # their names
     keys_id: NotRequired[str | None]  # as `credentials.settled_id` gives it
-    tls: bool  # the gateway speaks it
+    tls: bool  # the gateway uses TLS
     members: list[str]  # the cluster's nodes, as the metrics service knows them
-    watchdog_started: str | None  # the fingerprint of what it runs with
+    watchdog_started: str | None  # the fingerprint of what the watchdog was started with
     watchdog_port_holder: str  # another program, if one has the port
     port_holders: NotRequired[dict[str, str]]  # the same for the ports of monitoring, by our unit
     firewall_rules: list[str]  # the comment of each rule that is loaded

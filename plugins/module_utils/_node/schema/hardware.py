@@ -8,9 +8,9 @@ PORT_OF = {interface: port for port, halves in enumerate(PORTS) for interface in
 
 
 def rdma_name(interface: str) -> str:
-    """The name that DGX OS gives an interface's RDMA device."""
+    """Return the name that DGX OS gives an interface's RDMA device."""
     return "roce" + interface.removeprefix("en").rpartition("np")[0]
 
 
 FLASHING_PACKAGE = "nvidia-spark-mlnx-firmware-manager"  # its service flashes the ConnectX-7
-FLASH = "the ConnectX firmware"  # what a start waits for meanwhile; no model can have this name
+FLASH = "the ConnectX firmware"  # what a start waits for during a flash; no model can have this name

@@ -27,7 +27,7 @@ class ModelJob(TypedDict):
     model: FolderStep
     description: Json | None  # as `model_source.describe` gives it; None on a node that only copies
     caches: NotRequired[list[str]]
-    lenders: NotRequired[list[Peer]]  # those that may have files in their caches, or reach one that has
+    lenders: NotRequired[list[Peer]]  # peers that may have files in their caches, or can reach a peer that has
     only_lends: NotRequired[bool]  # the node itself does not need the model
     is_offline: NotRequired[bool]  # the description is from a cache, since the Hub gave none
 
@@ -109,7 +109,7 @@ class FabricChange(TypedDict):
     undo_unit: NotRequired[str]  # added for the job
 
 
-# A peer takes files from a node that lends once that has "gathered", and follows its origin once that is "filling".
+# Peers copy from a lender's caches once its stage is "gathered", and from the folder's origin once that is "filling".
 OfferStage = Literal["gathering", "gathered", "filling"]
 
 
@@ -128,5 +128,5 @@ class JobStatus(TypedDict, total=False):
     error: str
     identity: str  # a digest of its inputs
     narrowed: dict[str, str] | None  # a digest of each input that still matters
-    kills: int  # the kernel's count at its start
+    kills: int  # the kernel's count of out-of-memory kills when the job started
     offer: Offer | None

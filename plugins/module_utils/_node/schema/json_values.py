@@ -1,4 +1,4 @@
-"""JSON values that have no record of their own, and the short name of any value."""
+"""The type of an untyped JSON object, and a short digest of any JSON value."""
 
 import hashlib
 import json
@@ -8,5 +8,5 @@ Json = dict[str, Any]
 
 
 def digest(value: object) -> str:
-    """A short name for any JSON value; the order of keys does not matter."""
+    """Return a 12-character hash of a JSON value. The order of keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

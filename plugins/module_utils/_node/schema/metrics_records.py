@@ -15,7 +15,7 @@ class Panel(TypedDict):
 class Settings(TypedDict):
     node: str
     port: int
-    nodes: dict[str, str]  # each one's control address, the head's first
+    nodes: dict[str, str]  # each node's control address, the head's first
     halves: list[str]  # this node's fabric interfaces
     models: dict[str, str]  # names, by slot
     keys: list[str]  # names; none on a node without a gateway
@@ -43,7 +43,7 @@ class Led(TypedDict):
 class Reading(TypedDict):
     booted: float
     is_new: bool  # it has only just booted
-    has_run: bool  # a run is at work on it
+    has_run: bool  # a run is working on this node
     is_changing: bool
     memory: dict[str, int]
     pressure: dict[str, float]  # seconds, for "some" and "full"

@@ -1,4 +1,4 @@
-"""Where things live on a node. `Slot.own` gives the places of a cluster's further models."""
+"""The paths of our files on a node. `Slot.own` gives the paths for the models in other slots."""
 
 from pathlib import Path
 
@@ -53,7 +53,7 @@ ALERTMANAGER_SETTINGS = ETC / "alertmanager.yml"
 RUN = Path("/run/gb10")
 JOBS = RUN / "jobs"
 STATUS = RUN / "status"
-TAKEOVER = RUN / "takeover"  # the watchdog that ends a change has this folder locked
+TAKEOVER = RUN / "takeover"  # locked by the watchdog that is finishing an interrupted change
 PARKED = Path("/run/gb10-watchdog/parked.json")
 LOCK = Path("/run/gb10-lock.json")
 LASTING_LOCK = STATE / "lock.json"  # while a run reboots nodes

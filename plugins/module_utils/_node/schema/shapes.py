@@ -37,7 +37,7 @@ def _keys(value: Container[str], shape: Mapping[str, object]) -> dict[str, objec
 
 
 def misfit(value: object, shape: object, place: str = "") -> str:
-    """Say where a value departs from a shape; empty if it fits. The text never quotes a value, which may be secret."""
+    """Describe where a value differs from a shape; empty if it fits. Values may be secret, so none is quoted."""
     wrong = f"{place or 'its content'} has the wrong type"
     if isinstance(shape, tuple):
         found = [misfit(value, each, place) for each in shape]

@@ -1,7 +1,7 @@
 """The names of each model's units and files on a node.
 
 Each model has a slot. A cluster's only model has the first, whose units and files have plain names. Any other slot is
-called after its model, and that is added to the names: vllm-serve-embed.service, deployment-embed.json. Records and
+named after its model, and that name is a suffix: vllm-serve-embed.service, deployment-embed.json. Records and
 requests always use the plain names of the units.
 """
 
@@ -40,10 +40,11 @@ class Slot:
         return list(map(self.unit, names))
 
     def own(self, path: Path) -> Path:
-        """Return this slot's file or folder in the place of the first slot's."""
+        """Return this slot's version of a path of the first slot."""
         return path.with_stem(path.stem + self.suffix)
 
     def in_own_folder(self, path: Path) -> Path:
+        """Return a path with this slot's suffix on its folder, and not on its file name."""
         return self.own(path.parent) / path.name
 
 
@@ -51,7 +52,7 @@ FIRST = Slot("")
 
 
 def called_after(model: str) -> str:
-    """Return the name of the slot for a model's name. systemd would take what follows a dot for a unit's type."""
+    """Return the slot name for a model. Dots are replaced, since systemd reads what follows a dot as a unit type."""
     return model.replace(".", "_")
 
 

@@ -15,7 +15,7 @@ class NamedRelease(TypedDict):
 
 @dataclass(frozen=True)
 class Present:
-    """The target is the deployment that the node has, and with `release` the same on that release."""
+    """The target is the node's current deployment, moved to `release` if that is given."""
 
     release: NamedRelease | None = None
 
@@ -57,7 +57,7 @@ def keys_of(target: Target | None, node: str) -> TargetKeys:
 
 
 class Watch(TypedDict):
-    """From when on, and from which count on, a restart of each unit is a failure."""
+    """The time, and each unit's restart count, after which any further restart is a failure."""
 
     since: float
     restarts: dict[str, int]
@@ -167,9 +167,9 @@ class SwapNote(Note):
     """The request of the step `announce_swap`. Models are named by their slots. See `swap`."""
 
     ports: list[int]  # of the models' watchdogs
-    displaces: dict[str, list[str]]  # for each model that is to serve, those that stop to make room for it
-    newcomers: list[str]  # those of the former that did not serve before
-    accepted: list[str] = field(default_factory=list)  # those whose change has been accepted
+    displaces: dict[str, list[str]]  # for each model that is to serve, the models that stop to make room for it
+    newcomers: list[str]  # the keys of `displaces` that did not serve before
+    accepted: list[str] = field(default_factory=list)  # the models whose change has been accepted
 
     @property
     def slots(self) -> set[str]:

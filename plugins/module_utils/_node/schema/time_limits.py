@@ -1,4 +1,4 @@
-"""How far compiling extends the time for a start, and the wait for a token."""
+"""Time limits for a start and for a token, and how far kernel compilation extends them."""
 
 START_COMPILING = 4 * 3600  # twice the estimate for FlashInfer's CUTLASS MoE at two jobs
 STEP_COMPILING = 1800

@@ -1,4 +1,4 @@
-"""Our systemd units. What is read, checked for damage, shown and removed on a node follows from this table."""
+"""The table of our systemd units. It decides what is read, checked for damage, shown and removed on a node."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +10,15 @@ from .json_values import digest
 @dataclass(frozen=True)
 class Unit:
     name: str
-    settings: tuple[Path, ...] = ()  # the files that its role renders for it, each from the template of its name
-    other_files: tuple[Path, ...] = ()  # that go with it
+    settings: tuple[Path, ...] = ()  # the files that its role renders, each from the template of the same name
+    other_files: tuple[Path, ...] = ()  # further files that belong to the unit
     per_model: bool = False
     has_data: bool = False  # in a state folder of systemd's
     is_shown: bool = True  # by `gb10 status` and `gb10 logs`
 
 
 _RANKS = tuple(Unit(name, per_model=True) for name in ("ray-head", "ray-worker", "vllm-serve"))
-_MONITORING = (  # on ports in this order
+_MONITORING = (  # their ports are numbered in this order
     Unit("gb10-metrics", (paths.METRICS_SETTINGS,), (paths.ALERT_URL,)),
     Unit("gb10-node-exporter"),
     Unit("gb10-prometheus", (paths.PROMETHEUS_SETTINGS, paths.ALERT_RULES), has_data=True),
@@ -54,7 +54,7 @@ def container(unit: str) -> str:
 def slice_of(unit: str) -> str:
     """Return the control group that marks the processes of a unit's container, which Docker keeps outside the unit.
 
-    A slot is not added after a dash, with which systemd would put its slice inside the first slot's.
+    The slot is added after an underscore: with a dash, systemd would nest its slice inside the first slot's.
     """
     plain = next((name for name in UNITS if unit.startswith(f"{name}-")), unit)
     mark = f"_{digest(unit.removeprefix(f'{plain}-'))}" if plain != unit else ""

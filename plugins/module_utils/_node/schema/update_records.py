@@ -15,7 +15,7 @@ class MenuEntry(TypedDict):
 
 
 class Grub(TypedDict):
-    """What decides which kernel boots. Each default is as GRUB takes it, such as `1>2`, and never `saved`."""
+    """The settings that decide which kernel boots. Each default is in GRUB's form, such as `1>2`, and never `saved`."""
 
     menu: list[MenuEntry]
     default: str  # in grub.cfg

@@ -38,8 +38,11 @@ def _stamp(state: os.stat_result) -> dict[str, int]:
     return {"inode": state.st_ino, "written": state.st_mtime_ns, "changed": state.st_ctime_ns, "names": state.st_nlink}
 
 
-def _is_as_borrowed(state: os.stat_result, then: Mapping[str, int]) -> bool:
-    """Tell whether a file that we share with its owner is untouched. Deleting a name also counts as a change."""
+def _is_link_unchanged(state: os.stat_result, then: Mapping[str, int]) -> bool:
+    """Tell whether a file hard-linked from the owner's cache is unchanged.
+
+    Deleting a link also updates the ctime, so the ctime is ignored if the number of links has changed.
+    """
     now = _stamp(state)
     untouched = now["changed"] == then["changed"] or now["names"] != then["names"]
     return untouched and now["written"] == then["written"] and bool(state.st_mode & stat.S_IROTH)
@@ -55,12 +58,12 @@ def _fault(path: Path, size: int, sealed: int, borrowed: Mapping[str, int] | Non
     if state.st_size != size:
         return f"it has {state.st_size} bytes, not {size}"
     if borrowed and borrowed["inode"] == state.st_ino:
-        return "" if _is_as_borrowed(state, borrowed) else "it was changed in the cache that it is linked from"
+        return "" if _is_link_unchanged(state, borrowed) else "it was changed in the cache that it is linked from"
     return "it has changed since it was verified" if state.st_mtime_ns > sealed else ""
 
 
 def faults(folder: Path, found: Json) -> dict[str, str]:
-    """Say which files do not have their size or were written after the receipt. Reads no weights."""
+    """Return the fault of each file that has the wrong size or was written after the receipt. No weights are read."""
     try:
         sealed = sealed_at(folder)
     except OSError:  # a job has just begun to fill the folder
@@ -75,7 +78,7 @@ def intact(folder: Path, found: Json) -> bool:
 
 
 def reading(path: Path) -> io.BufferedReader:
-    """Open a file without a trace in its time of access, which only root or its owner may do."""
+    """Open a file for reading. As root, keep its access time: only root or the file's owner may use O_NOATIME."""
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOATIME * (os.geteuid() == 0)))
 
 
@@ -102,7 +105,7 @@ def _matches(path: Path, entry: Json) -> bool:
 def verify(folder: Path) -> list[str]:
     """Hash a folder's files and return those that differ from the receipt.
 
-    Each of them is dated after the receipt, or unlinked if their cache has it, so that the next run finds it at once.
+    So that the next run notices at once, each is dated after the receipt, or unlinked if the owner's cache has it too.
     """
     found = receipt(folder) or {"files": {}}
     files = found["files"]
@@ -118,7 +121,7 @@ def verify(folder: Path) -> list[str]:
 
 
 def edited_by_owner(folder: Path) -> list[str]:
-    """Return the linked files that their owner has given another content. Only suspects are read."""
+    """Return the hard-linked files whose content the owner has changed. Only files with a fault are hashed."""
     found = receipt(folder) or {"files": {}}
     suspects = faults(folder, found).keys() & found.get("borrowed", {})
     return sorted(name for name in suspects if not _matches(folder / name, found["files"][name]))
@@ -126,7 +129,7 @@ def edited_by_owner(folder: Path) -> list[str]:
 
 @contextlib.contextmanager
 def locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Be the only one who writes to a folder, also among the nodes that have it on a share."""
+    """Hold a folder's write lock, which also excludes other nodes that have the folder on a network share."""
     folder.mkdir(exist_ok=True)
     with (folder / FOLDER_LOCK).open("ab") as lock:
         try:
@@ -147,7 +150,7 @@ def is_locked(folder: Path) -> bool:
 
 
 def is_ready(step: Folder) -> bool:
-    """Tell whether the folder is whole and, if the plan expects a certain content, has it."""
+    """Tell whether a folder is complete and, if the plan expects a certain digest, has that digest."""
     found = receipt(folder_of(step))
     return found is not None and step.get("digest") in (None, found["digest"]) and intact(folder_of(step), found)
 
@@ -167,7 +170,7 @@ def folders_in(root: Path) -> dict[str, Stored]:
 
 
 def unseal(folder: Path) -> None:
-    """Make a folder ready for writing: until `seal`, nobody trusts it."""
+    """Remove a folder's receipt before writing to it. The folder counts as incomplete until `seal`."""
     folder.mkdir(exist_ok=True)
     for name in (receipt(folder) or {}).get("files", ()):
         if (folder / name).is_dir():
@@ -176,13 +179,14 @@ def unseal(folder: Path) -> None:
 
 
 def measure(folder: Path, names: list[str]) -> dict[str, Json]:
+    """Return the size and SHA-256 of each named file."""
     with ThreadPoolExecutor(8) as pool:
         hashes = list(pool.map(lambda name: file_sha256(folder / name), names))
     return {name: {"size": (folder / name).stat().st_size, "sha256": h} for name, h in zip(names, hashes, strict=True)}
 
 
 def seal(folder: Path, files: Mapping[str, Json], meta: Json, borrowed: Collection[str] = ()) -> None:
-    """Write the receipt, after the files that it vouches for are on disk. The `borrowed` ones are the owner's too."""
+    """Flush the files to disk, and then write the receipt. `borrowed` names those linked from the owner's cache."""
     for name in files:
         flush(folder / name)
     stamps = {"borrowed": {name: _stamp((folder / name).stat()) for name in borrowed}} if borrowed else {}
@@ -194,7 +198,7 @@ def seal(folder: Path, files: Mapping[str, Json], meta: Json, borrowed: Collecti
 
 
 def known_files(root: Path, is_wanted: Callable[[Path], bool] | None = None) -> dict[str, Path]:
-    """Every file in the whole folders under `root`, by its SHA-256."""
+    """Return every file in the complete folders under `root`, by its SHA-256."""
     found = {}
     for folder in filter(is_wanted, root.glob("[!.]*/")):
         sealed = receipt(folder)

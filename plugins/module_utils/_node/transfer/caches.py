@@ -1,7 +1,7 @@
-"""Find files by their content in the owner's folders, and take them without changing those.
+"""Find files by their content in the owner's caches, and reuse them without changing the caches.
 
 A file is cloned where the file system can do that. Otherwise weights are hard-linked, and the rest, which people edit,
-is copied. A receipt notes each link, so that an edit through the owner's name shows.
+is copied. The receipt records each link, so that an edit of the owner's file is detected.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from . import artifact
 
 MOST_FILES = 50_000  # in one folder
 _FICLONE = 0x40049409
-_LINKED = (".safetensors", ".bin", ".pt", ".pth")
+_LINKED_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _ALWAYS_READ = 10 * 2**20  # bytes. Up to here the Hub may keep a file in git, and then a cache names it by git's id.
 
@@ -57,7 +57,7 @@ def _may_link(state: os.stat_result) -> bool:
 
 
 def is_linked_kind(name: str) -> bool:
-    return name.endswith(_LINKED)
+    return name.endswith(_LINKED_SUFFIXES)
 
 
 def place(source: Path, target: Path) -> None:
@@ -81,7 +81,7 @@ class Caches:
     def __init__(self, places: Sequence[str], log: Callable[[str], None] = lambda _: None) -> None:
         self._places, self._log = places, log
         self._hashes: dict[tuple[Path, bool], tuple[str, ...]] = {}
-        self._links: dict[Path, list[Path]] = defaultdict(list)  # each way in which a file was reached
+        self._links: dict[Path, list[Path]] = defaultdict(list)  # all the paths that lead to each file
         self.crowded: list[str] = []
         self.corrupt: list[Path] = []
 
@@ -110,7 +110,7 @@ class Caches:
         )
 
     def shares(self, path: Path) -> bool:
-        """Tell whether a file is one of the owner's under another name."""
+        """Tell whether a file is a hard link to one of the owner's files."""
         state = path.stat()
         others = self._by_size.get(state.st_size, {}).values() if state.st_nlink > 1 else ()
         return any(os.path.samestat(state, other) for other in others)
@@ -118,7 +118,7 @@ class Caches:
     def find(self, name: str, entry: Json) -> Path | None:
         """Return a file with the entry's hash. The likeliest is read first, and none twice.
 
-        A file that is known only by its Xet hash cannot be told by its content: it is the one that has that name.
+        If the entry has only a Xet hash, the content cannot be checked, so the file with that name is returned.
         """
         wanted, xet, is_blob = entry.get("blob", entry.get("sha256")), entry.get("xet"), "blob" in entry
         links = {path: [path, *self._links[path]] for path in self._by_size.get(entry["size"], ())}

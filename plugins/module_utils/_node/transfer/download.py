@@ -1,4 +1,4 @@
-"""Fetch a file in parallel ranges, going on from what an earlier try has left.
+"""Download a file in parallel ranges, resuming an earlier attempt.
 
 A file that arrives in several ranges has holes, so a note beside it lists what is missing. A short file without such a
 note is the beginning of the whole.
@@ -55,10 +55,10 @@ class _Ranges:
         self._missing = _missing(target, size)
         self._has_holes = len(self._missing) > 1 or note_of(target).exists()
         self._noted_at, self._noting = time.monotonic(), threading.Lock()
-        self._is_ending = False
+        self._is_cancelled = False
 
     def _note(self) -> None:
-        """Record what is missing, after all else is on the disk."""
+        """Flush what has arrived to disk, and then record the missing ranges."""
         missing = [[first, end] for first, end in self._missing if first < end]
         flush(self._target)
         write_json(note_of(self._target), {"size": self._size, "missing": missing})
@@ -66,7 +66,7 @@ class _Ranges:
 
     def _write(self, answer: BinaryIO, span: list[int]) -> None:
         with self._target.open("r+b", buffering=0) as stream:
-            while span[0] < span[1] and not self._is_ending:
+            while span[0] < span[1] and not self._is_cancelled:
                 if not (block := memoryview(answer.read(min(_BLOCK, span[1] - span[0])))):
                     raise ConnectionError("the connection ended early")
                 while block:
@@ -100,7 +100,7 @@ class _Ranges:
             nonlocal furthest
             span[0] = span[0] if resumes else 0
             try:
-                if span[0] < span[1] and not self._is_ending:
+                if span[0] < span[1] and not self._is_cancelled:
                     with self._answer(*span) as answer:
                         self._write(answer, span)
             finally:
@@ -111,7 +111,7 @@ class _Ranges:
         try:
             self._client.retry(self._url, attempt)
         except BaseException:
-            self._is_ending = True
+            self._is_cancelled = True
             raise
 
     def run(self, connections: Executor) -> None:
@@ -124,14 +124,14 @@ class _Ranges:
                 for each in tries:
                     each.result()
             except _NoRanges:
-                self._missing, self._is_ending = [[0, self._size]], False
+                self._missing, self._is_cancelled = [[0, self._size]], False
                 connections.submit(self._fetch, self._missing[0], resumes=False).result()
         except BaseException:
-            with contextlib.suppress(OSError):  # on a full disk the older note stays, which is true as well
+            with contextlib.suppress(OSError):  # on a full disk the older note stays, and is still valid
                 if self._has_holes:
                     self._note()
             raise
-        if self._has_holes:  # after a power cut, only the note would tell of them in a file without a checksum
+        if self._has_holes:  # without a checksum, only the note would reveal holes after a power cut
             flush(self._target)
         note_of(self._target).unlink(missing_ok=True)
 
@@ -147,11 +147,11 @@ def _whole(client: Client, url: str, target: Path) -> None:
 
 
 def download(client: Client, url: str, target: Path, size: int | None = None, pool: Executor | None = None) -> None:
-    """Fetch a file; one of unknown size in one piece. Files that share a `pool` share its connections, in turn."""
+    """Download a file, in one piece if its size is unknown. Files with the same `pool` share its connections."""
     try:
         if size is None:
             return _whole(client, url, target)
-        target.open("ab").close()  # not touch: it may be a link to a sealed file, whose time is its proof
+        target.open("ab").close()  # not touch(): it may be linked to a sealed file, whose mtime must stay
         with ThreadPoolExecutor(CONNECTIONS) as own:
             _Ranges(client, url, target, size).run(pool or own)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Run a program that downloads, such as pip, uv, git or Docker, again for as long as the network is at fault."""
+"""Run a program that downloads, such as pip, uv, git or Docker, and retry it after network failures."""
 
 import re
 import time
@@ -21,12 +21,12 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 _UNTRUSTED = re.compile(r"certificate.verif|invalid peer certificate|x509", re.IGNORECASE)
-# A try that has lasted this long is taken to have got somewhere. Since it may only have hung, that counts a few times.
+# An attempt that lasts this long counts as progress, but only a few times, since it may just have hung.
 _LONG_TRY_SECONDS, _LONG_TRIES = 120, 5
 
 
 def _setback(output: str) -> Setback | None:
-    """Return the setback that the end of a program's output tells of."""
+    """Return the temporary failure that the end of a program's output reports, if any."""
     if _UNTRUSTED.search(output):
         return None
     if _RATE_LIMIT.search(output):
@@ -49,10 +49,10 @@ def stream(
     cwd: Path | None = None,
     answer: str | None = None,
 ) -> None:
-    """Run a command as `process.stream` does. `addresses` are those that it uses and the owner may have mistyped.
+    """Run a command like `process.stream`, with retries. `addresses` are its URLs that the owner may have mistyped.
 
     The programs say neither whether a host has answered nor how long it wants us to wait, so we ask it ourselves.
-    Where we cannot, `answer` is the text by which the program shows that it was answered.
+    Where we cannot ask, `answer` is the text in the program's output which shows that the host answered.
     """
     retry_policy, urls = job.retry_policy, list(addresses)
     client, host = Client(job.downloads.get("env", {}), retry_policy=retry_policy), ", ".join(map(host_of, urls))

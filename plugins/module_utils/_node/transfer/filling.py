@@ -1,4 +1,4 @@
-"""A folder while a job fills it. The job's status lists each verified file, so peers need not wait for the rest."""
+"""Fill a folder with verified files. The job's status lists each one, so peers need not wait for the rest."""
 
 import contextlib
 import functools
@@ -33,7 +33,10 @@ def total_of(files: Mapping[str, Json]) -> int:
 
 
 class Filling:
-    """`files` has the size and SHA-256 of each file that is there. An entry may give a `blob` or `xet` hash."""
+    """A folder that a job is filling.
+
+    `files` has the size and SHA-256 of each verified file. A wanted file's entry may give a `blob` or `xet` hash.
+    """
 
     def __init__(self, job: Job, step: Folder, places: Sequence[str] = (), folder: Path | None = None) -> None:
         self.job, self.step, self.folder = job, step, folder or artifact.folder_of(step)
@@ -60,6 +63,7 @@ class Filling:
             yield not done
 
     def announce(self, stage: OfferStage | None = None, total: int = 0) -> None:
+        """Publish the verified files for peers to copy."""
         with self._adding:
             self._stage, self._total = stage or self._stage, total or self._total
             self.job.offer(Offer(id=self.step["id"], stage=self._stage, total=self._total, files=self.files))
@@ -73,9 +77,9 @@ class Filling:
             self.announce()
 
     def accept(self, name: str, entry: Json) -> bool:
-        """Count a file as there if it has the entry's hash, and delete it if not. It is flushed meanwhile.
+        """Add a file to `files` if it has the entry's hash, and delete it if not. It is flushed while it is hashed.
 
-        A Xet hash cannot be computed here. A file that has no other yet counts by its size.
+        A Xet hash cannot be computed here, so a file that has no other hash yet is checked by its size.
         """
         with ThreadPoolExecutor(1) as pool:
             flushing = pool.submit(flush, self.folder / name)
@@ -89,7 +93,7 @@ class Filling:
         return matches
 
     def _has(self, name: str, entry: Json) -> bool:
-        """Tell whether a file is there. The start of one stays, unless writing to it would change another name's."""
+        """Tell whether a file is complete and verified. A partial file is kept, unless it has other hard links."""
         target = self.folder / name
         if not target.exists():
             download.discard(target)
@@ -106,7 +110,7 @@ class Filling:
         return True
 
     @functools.cached_property
-    def _neighbours(self) -> dict[str, Path]:
+    def _sibling_files(self) -> dict[str, Path]:
         return artifact.known_files(self.folder.parent, self.lends)
 
     def _link(self, source: Path, name: str) -> bool:
@@ -125,7 +129,7 @@ class Filling:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         if not entry.keys() & {"sha256", "blob", "xet"} or self._has(name, entry):
             return
-        neighbour = self._neighbours.get(entry.get("sha256", ""))
+        neighbour = self._sibling_files.get(entry.get("sha256", ""))
         if neighbour and self._link(neighbour, name) and self.accept(name, entry):
             return
         if (cached := self.caches.find(name, entry)) and self.take(cached, name, entry):
@@ -139,7 +143,7 @@ class Filling:
         }
 
     def gather(self, wanted: Mapping[str, Json]) -> dict[str, Json]:
-        """Take what this node has: in the folder, in our other folders or in the owner's caches. Return the rest."""
+        """Reuse files from this folder, our other folders and the owner's caches. Return the files still missing."""
         for_each(self.lacking(wanted), self._find)
         return self.lacking(wanted)
 

@@ -49,7 +49,7 @@ def _receipt(step: Folder, origin: Peer, scratch: Path) -> Json | None:
 
 
 def _statuses(job: Job, origin: Peer, scratch: Path) -> Iterator[JobStatus]:
-    """Yield the status of the same job on a peer, again and again. It is empty if the peer has no such job."""
+    """Poll the status of the same job on a peer, and yield each answer. It is empty if the peer has no such job."""
     last_answer = time.monotonic()
     while True:
         asked = _rsync(origin["addresses"][0], f"status/{job.name}.json", scratch, "--ignore-times")
@@ -73,7 +73,7 @@ def _progress(job: Job, step: Folder, origin: Peer) -> Iterator[Offer | Json]:
     """Yield the peer's offers while it fills its folder, and last its receipt."""
     with tempfile.TemporaryDirectory() as name:
         scratch, found = Path(name), _receipt(step, origin, Path(name))
-        # The status comes first: a job that ends between the two questions has left its receipt.
+        # Read the status before the receipt: a job that ends between the two reads has left its receipt.
         for status in () if found else _statuses(job, origin, scratch):
             if found := _receipt(step, origin, scratch):
                 break
@@ -85,7 +85,7 @@ def _progress(job: Job, step: Folder, origin: Peer) -> Iterator[Offer | Json]:
 
 @contextlib.contextmanager
 def _flushing(path: Path) -> Iterator[None]:
-    """Write a file to the disk while it arrives, and not all of it afterwards."""
+    """Flush a file to disk repeatedly while it arrives, instead of all at once afterwards."""
     ended = threading.Event()
 
     def rounds() -> None:
@@ -150,12 +150,12 @@ def gathered_by(job: Job, step: Folder, lender: Peer) -> dict[str, Json]:
 def follow(filling: Filling, origin: Peer) -> None:
     """Make the folder equal to the peer's, and take each file as soon as the peer has it."""
     job, folder = filling.job, filling.folder
-    with filling.writing() as unfinished:  # an outdated receipt goes now, before our own peers believe it
+    with filling.writing() as unfinished:  # delete an outdated receipt now, before our own peers trust it
         if not unfinished:
             return
     job.step(f"waiting for {origin['node']}")
     offers = _progress(job, filling.step, origin)
-    first = next(offers)  # the peer has its lock, so on a share we cannot take that from it
+    first = next(offers)  # now the peer holds the folder's lock, so on a share we cannot take it first
     with filling.writing() as unfinished, job.filling(f"copying from {origin['node']}", folder, first["total"]):
         if not unfinished:
             return

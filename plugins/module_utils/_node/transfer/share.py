@@ -30,7 +30,7 @@ def secret() -> str | None:
 
 
 def forget() -> None:
-    """Make this node's jobs wait for the next secret."""
+    """Delete the run's secret, so that this node's jobs wait for the next one."""
     remove(_TICKET)
 
 
@@ -53,7 +53,7 @@ def _configuration(peers: list[str]) -> str:
 
 
 def open_(spec: Json, run_secret: str) -> None:
-    """Let this node's jobs fetch, and serve `spec["peers"]` on `spec["addresses"]` if there are any."""
+    """Store the run's secret for this node's jobs, and serve any `spec["peers"]` on `spec["addresses"]`."""
     close()
     if spec["peers"]:
         _FOLDER.mkdir(0o700)

@@ -1,4 +1,4 @@
-"""HTTP for downloads: the owner's proxy and certificates, a token that stays with its host, and retries."""
+"""The HTTP client for downloads. It retries, uses the owner's proxy and certificates, and sends a token to one host."""
 
 import base64
 import errno
@@ -35,7 +35,7 @@ class Refused(NodeError):
 
 
 class _Denied(Exception):
-    """The storage that we were sent on to refuses. Asking again gets a newly signed address."""
+    """The storage host that we were redirected to denied access. A retry gets a newly signed URL."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -44,7 +44,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def split_login(url: str) -> tuple[str, str | None]:
-    """Return the address without its login, and the Authorization header that stands for that."""
+    """Return the URL without its login, and the Authorization header for that login."""
     if not (found := re.fullmatch(r"(https?://)([^/]+)@(.*)", url)):
         return url, None
     user, _, password = found[2].partition(":")
@@ -55,11 +55,11 @@ def split_login(url: str) -> tuple[str, str | None]:
 def host_of(url: str) -> str:
     """Return the host and port of a URL, without its login."""
     host = re.split(r"[/?#]", re.sub(r"^\w+://", "", url))[0].rpartition("@")[2]
-    return re.sub(r":(?!\d+$)[^:\]]*$", "", host) or url  # what is no port may be the start of a password
+    return re.sub(r":(?!\d+$)[^:\]]*$", "", host) or url  # if not a port, it may be the start of a password
 
 
 def _setback(error: Exception) -> Setback | None:
-    """Return what an error means, if trying again may help."""
+    """Classify an error as a temporary failure. None if a retry would not help."""
     if isinstance(error, _Denied):
         return Setback("denial", str(error))
     if isinstance(error, urllib.error.HTTPError):
@@ -128,7 +128,7 @@ class Client:
         raise NodeError(f"{redact(url)} redirects in a circle.")
 
     def retry(self, url: str, attempt: Callable[[], T]) -> T:
-        """Retry an attempt after each passing failure, until the time for retries is used up."""
+        """Call `attempt`, and retry after each temporary failure until the time for retries is used up."""
         while True:
             try:
                 return attempt()
