@@ -1,4 +1,4 @@
-"""The steps of an acceptance run, and its report. Each step is one of the other commands."""
+"""The steps of an acceptance run, and its report. Each step runs other `gb10` commands."""
 
 import io
 import json
@@ -30,7 +30,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Cluster:
-    gb10: Callable[[Sequence[str]], tuple[int, Json]]  # a command's exit status and JSON
+    gb10: Callable[[Sequence[str]], tuple[int, Json]]  # runs a command; returns its exit status and JSON
     kill_rank: Callable[[], None]
     patience: float  # seconds that a start may take
     other_loader: Sequence[str] = ()  # the options that load with instanttensor; none if the inventory names a loader
@@ -44,8 +44,8 @@ def _timed_start(cluster: Cluster, *options: str) -> tuple[int, Json]:
     return code, result | {"starts": start_times.of_starts(lines)}
 
 
-def _loaders(cluster: Cluster, default: Json) -> tuple[int, Json]:
-    """Start once with instanttensor and then with the default loader again, unless that cannot be tried."""
+def _compare_loaders(cluster: Cluster, default: Json) -> tuple[int, Json]:
+    """Start once with instanttensor and then with the default loader again, or report why that cannot be tried."""
     nodes = cluster.gb10(["status"])[1].get("nodes", {})
     short = [name for name, node in nodes.items() if (node.get("memory") or {}).get("available", 0) < _LOADER_BYTES]
     if not cluster.other_loader:
@@ -61,8 +61,8 @@ def _loaders(cluster: Cluster, default: Json) -> tuple[int, Json]:
     return failed or code, {"weights_seconds": seconds, "instanttensor": tried}
 
 
-def _recovery(cluster: Cluster) -> tuple[int, Json]:
-    """Kill a rank, and wait until the watchdog has noted a restart and the cluster serves."""
+def _check_recovery(cluster: Cluster) -> tuple[int, Json]:
+    """Kill a rank, and wait until the watchdog has recorded a restart and the cluster serves."""
 
     def restarts(status: Json) -> list[Any]:
         return [node.get("last_restart") for node in status.get("nodes", {}).values()]
@@ -78,14 +78,14 @@ def _recovery(cluster: Cluster) -> tuple[int, Json]:
         time.sleep(_POLL_SECONDS)
 
 
-def _traffic(cluster: Cluster) -> tuple[int, Json]:
-    """Require RoCE traffic on both halves of each replica with several nodes, which `gb10 status` does not."""
+def _check_traffic(cluster: Cluster) -> tuple[int, Json]:
+    """Require RoCE traffic on both halves in each multi-node replica. `gb10 status` alone does not require it."""
     code, status = cluster.gb10(["status"])
     spanning = [each for each in status.get("replicas", ()) if len(each["nodes"]) > 1]
     return code or int(any(not each["roce"] or each["roce"]["halves"] != "both" for each in spanning)), status
 
 
-def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
+def _check_while_stopped(cluster: Cluster) -> tuple[int, Json]:
     """Run the checks while the model is stopped. Only `serving` may fail, and the GPU probe has to have run."""
     code, report = cluster.gb10(["check", "--bandwidth"])
     failed = {each["check"] for each in report.get("findings", ()) if each["status"] in ("fail", "unknown")}
@@ -94,12 +94,12 @@ def _while_stopped(cluster: Cluster) -> tuple[int, Json]:
 
 
 def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
-    """Run the steps, the doctor last. Those that need a serving model are left out when there is none."""
+    """Run the steps, ending with `gb10 doctor`. Steps that need a serving model are skipped if none serves."""
 
     def step(name: str, shows: str, work: Callable[[], tuple[int, Json]]) -> Step:
         start = time.monotonic()
         code, result = work()
-        return Step(name, shows, not code, round(time.monotonic() - start, 1), _without_keys(result))
+        return Step(name, shows, not code, round(time.monotonic() - start, 1), _without_api_keys(result))
 
     def command(name: str, shows: str, *words: str) -> Step:
         return step(name, shows, lambda: cluster.gb10(words))
@@ -107,31 +107,34 @@ def steps(cluster: Cluster, scratch: Path) -> Iterator[Step]:
     shows = "the fabric, NCCL for sm_121, the release, a known answer"
     yield (installed := step("install", shows, lambda: _timed_start(cluster)))
     if installed.ok:
-        yield step("traffic", "RoCE traffic on both halves", lambda: _traffic(cluster))
+        yield step("traffic", "RoCE traffic on both halves", lambda: _check_traffic(cluster))
         yield command("speed", "ten tasks and tokens per second", "bench", f"--output={scratch / 'bench.json'}")
         yield command("serving-checks", "the mapped NCCL, every file's hash", "check", "--files")
         yield command("stop", "that all ranks end", "stop")
     shows = "kernels on the GPU, the all-reduce, each half's bandwidth"
-    yield step("gpu-checks", shows, lambda: _while_stopped(cluster))
+    yield step("gpu-checks", shows, lambda: _check_while_stopped(cluster))
     if installed.ok:
         yield (
             restarted := step("restart", "that the memory came back, and a warm start", lambda: _timed_start(cluster))
         )
         if restarted.ok:
-            yield step("recovery", "a killed rank, brought back by the watchdog", lambda: _recovery(cluster))
+            yield step("recovery", "a killed rank, brought back by the watchdog", lambda: _check_recovery(cluster))
             yield step(
-                "loaders", "the default loader beside instanttensor", lambda: _loaders(cluster, restarted.result)
+                "loaders",
+                "the default loader beside instanttensor",
+                lambda: _compare_loaders(cluster, restarted.result),
             )
     yield command("doctor", "the nodes' journals", "doctor", f"--bundle={scratch / 'doctor.tar.gz'}")
 
 
-def _without_keys(value: Any) -> Any:
+def _without_api_keys(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _without_keys(entry) for name, entry in value.items() if name != "api_key"}
-    return [_without_keys(entry) for entry in value] if isinstance(value, list) else value
+        return {name: _without_api_keys(entry) for name, entry in value.items() if name != "api_key"}
+    return [_without_api_keys(entry) for entry in value] if isinstance(value, list) else value
 
 
 def line(step: Step) -> str:
+    """Format a step's outcome and timings for the summary."""
     notes = [f"not tried, since {step.result['not_tried']}"] if "not_tried" in step.result else []
     for name, start in step.result.get("starts", {}).items():
         notes.append(f"{name}: " + ", ".join(f"{phase} {took:.0f} s" for phase, took in start["phases"].items()))

@@ -1,4 +1,4 @@
-"""The `gb10` command. Exit status 0 is good, 1 is a finding or a failed run, 2 is bad usage or input."""
+"""The `gb10` command. It exits with 0 on success, 1 on a finding or a failed run, and 2 on bad usage or input."""
 
 import atexit
 import gc
@@ -15,7 +15,7 @@ _SECTIONS = {
     "Maintain": ("stop", "start", "restart", "update", "reboot", "poweroff"),
     "Without a cluster": ("models", "fit", "recipe", "kernels", "explain", "monitoring", "completion"),
 }
-# Each section's commands are in a package of its name.
+# Each section's commands are in a package named after the section.
 _PACKAGES = {name: title.lower().replace(" ", "_") for title, names in _SECTIONS.items() for name in names}
 _FIRST_STEPS = """\b
 From unboxed to answering:
@@ -27,8 +27,8 @@ From unboxed to answering:
 """
 
 
-class _Commands(click.Group):
-    """Loads a command's module only when it is needed."""
+class _LazyGroup(click.Group):
+    """A command group that imports a command's module only when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_PACKAGES)
@@ -48,9 +48,9 @@ class _Commands(click.Group):
                 formatter.write_dl([(name.ljust(width), command.get_short_help_str(200)) for name, command in found])
 
 
-@click.group(cls=_Commands, epilog=_FIRST_STEPS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, epilog=_FIRST_STEPS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gb10-cluster")
 def main() -> None:
     """Run vLLM on a cluster of NVIDIA DGX Sparks."""
-    gc.set_threshold(200_000)  # importing Ansible makes many objects that stay, and little to collect
-    atexit.register(gc.freeze)  # nor is there need for a last collection
+    gc.set_threshold(200_000)  # importing Ansible creates many long-lived objects and little garbage
+    atexit.register(gc.freeze)  # skip the garbage collection at exit too

@@ -1,11 +1,11 @@
-"""Ansible's settings for our runs. An installed command has no ansible.cfg, and the owner's own always wins."""
+"""Default Ansible settings, since an installed `gb10` has no ansible.cfg. The owner's own settings always win."""
 
 import configparser
 import os
 import sysconfig
 from pathlib import Path
 
-# Each setting's variable, our value, and its places in ansible.cfg, the strongest first.
+# For each setting: its environment variable, our value, and its keys in ansible.cfg, highest precedence first.
 _DEFAULTS = (
     ("ANSIBLE_FORKS", "20", ("defaults.forks",)),
     ("ANSIBLE_PIPELINING", "true", ("ssh_connection.pipelining", "connection.pipelining", "defaults.pipelining")),
@@ -33,14 +33,14 @@ def defaults(config_file: str | None) -> dict[str, str]:
 
 
 def environment(mark: str) -> dict[str, str]:
-    """Return the variables for a run whose progress records start with `mark`."""
+    """Return the environment variables for a run whose progress records start with `mark`."""
     from ansible import constants
     from ansible_collections.gb10.cluster.plugins.plugin_utils import _controller
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import news
 
     collections = Path(_controller.__file__).parents[6]
     return defaults(constants.CONFIG_FILE) | {
-        # The ansible-playbook beside this command has netaddr, and the collection beside it has the same version.
+        # Use the ansible-playbook and collection installed with this command: they have netaddr and our version.
         "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", os.defpath),
         "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(collections), *constants.COLLECTIONS_PATHS]),
         "ANSIBLE_CALLBACKS_ENABLED": ",".join([*constants.CALLBACKS_ENABLED, "gb10.cluster._phases"]),

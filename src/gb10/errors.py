@@ -1,4 +1,4 @@
-"""How a command fails."""
+"""The exceptions that end a command, and their exit statuses."""
 
 import json
 from typing import IO, Any
@@ -6,7 +6,7 @@ from typing import IO, Any
 import click
 
 
-class _Ending(click.ClickException):
+class _CommandError(click.ClickException):
     """An error that ends a command. With --json, it is also printed as one JSON object."""
 
     def __init__(self, message: str) -> None:
@@ -20,7 +20,7 @@ class _Ending(click.ClickException):
         super().show(file)
 
 
-class Failure(_Ending):
+class Failure(_CommandError):
     """A run that did not succeed."""
 
     exit_code = 1
@@ -30,7 +30,7 @@ class BadInput(Failure):
     exit_code = 2
 
 
-class Interrupted(_Ending):
-    """Ctrl-C. It is no Failure, so that code which goes on after a failure does not go on after this."""
+class Interrupted(_CommandError):
+    """The user pressed Ctrl-C. This is not a Failure, so that code which continues after a failure still stops."""
 
     exit_code = 130

@@ -1,4 +1,4 @@
-"""A failed run in a few lines: the node, the cause and the next step."""
+"""Summarise a failed run in a few lines: the node, the cause and the next step."""
 
 import re
 import textwrap
@@ -10,17 +10,17 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import ex
 from . import access, phases
 from .progress import Trouble
 
-_AGAIN = "Next:  Put that right, and run the same command again. `gb10 doctor` can look further."
-_ALL_LOGS = "Next:  Look for the cause in the logs of all nodes: gb10 logs --since 15m | gb10 explain -"
+_RETRY_HINT = "Next:  Put that right, and run the same command again. `gb10 doctor` can look further."
+_SEARCH_LOGS_HINT = "Next:  Look for the cause in the logs of all nodes: gb10 logs --since 15m | gb10 explain -"
 _LOG_LINES = 4
 _JOURNAL = re.compile(r"^( *)(`journalctl .*` ends:\n)((?:\1.*(?:\n|\Z))+)", re.MULTILINE)
 
 
-def _shorter(journal: re.Match[str]) -> str:
+def _shorten_journal(journal: re.Match[str]) -> str:
     return journal[1] + journal[2] + textwrap.indent("".join(journal[3].splitlines(True)[-_LOG_LINES:]), "  ")
 
 
-def _advice(message: str) -> tuple[str | None, str | None]:
+def _cause_and_fix(message: str) -> tuple[str | None, str | None]:
     if fault := access.recognise(message):
         return fault.cause, fault.advice
     found = explain.conclude([explain.scan("the error", iter([message.encode(errors="replace") + b"\n"]))])
@@ -28,7 +28,8 @@ def _advice(message: str) -> tuple[str | None, str | None]:
 
 
 def described(trouble: Trouble) -> dict[str, Any]:
-    cause, fix = _advice(trouble.message)
+    """Return a task's failure as a dict, with its cause and fix if they are known."""
+    cause, fix = _cause_and_fix(trouble.message)
     return {"node": trouble.node, "task": trouble.task, "message": trouble.message, "cause": cause, "fix": fix}
 
 
@@ -39,7 +40,7 @@ def story(errors: Sequence[dict[str, Any]]) -> str:
         groups.setdefault(error["message"], []).append(error)
     paragraphs = []
     for message, (first, *others) in groups.items():
-        lines = phases.with_commands(_JOURNAL.sub(_shorter, message)).rstrip()
+        lines = phases.with_commands(_JOURNAL.sub(_shorten_journal, message)).rstrip()
         if nodes := ", ".join(error["node"] for error in (first, *others) if error["node"]):
             lines = f"{nodes}, at '{first['task']}':\n{textwrap.indent(lines, '  ')}"
         if first["cause"]:
@@ -47,5 +48,5 @@ def story(errors: Sequence[dict[str, Any]]) -> str:
         paragraphs.append(lines)
     if not any(error["cause"] for error in errors):
         in_logs = any(_JOURNAL.search(message) for message in groups)
-        paragraphs.append(_ALL_LOGS if in_logs else _AGAIN)
+        paragraphs.append(_SEARCH_LOGS_HINT if in_logs else _RETRY_HINT)
     return "\n\n".join(paragraphs)

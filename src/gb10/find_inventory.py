@@ -1,4 +1,4 @@
-"""Which inventory is meant when -i is not given."""
+"""Find the inventory to use when -i is not given."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _GROUP = re.compile(r"^ *spark:", re.MULTILINE)
 _SAMPLE = re.compile(r"^[^#\n]*ansible_host: *\S+\.example\b", re.MULTILINE)
 
 
-def _is_ours(path: Path) -> bool:
+def _is_spark_inventory(path: Path) -> bool:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
@@ -22,11 +22,14 @@ def _is_ours(path: Path) -> bool:
 
 def candidates() -> list[str]:
     """List hosts.yml in this folder and the subfolders that have one, without unedited samples."""
-    folders = sorted(name for name in os.listdir() if not name.startswith(".") and _is_ours(Path(name, FILE)))
-    return [FILE] * _is_ours(Path(FILE)) + folders
+    folders = sorted(
+        name for name in os.listdir() if not name.startswith(".") and _is_spark_inventory(Path(name, FILE))
+    )
+    return [FILE] * _is_spark_inventory(Path(FILE)) + folders
 
 
 def inventory() -> str:
+    """Return the inventory in $GB10_INVENTORY, or else the only one in the current folder."""
     if named := os.environ.get(VARIABLE):
         return named
     found = candidates()

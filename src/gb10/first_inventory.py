@@ -1,4 +1,4 @@
-"""The hosts that `gb10 init` is given, and the inventory that it writes for them."""
+"""Parse the hosts given to `gb10 init`, and render the inventory for them."""
 
 import getpass
 import ipaddress
@@ -56,12 +56,12 @@ def parse(given: str) -> Host:
             f"{given!r} is not a host. Give a name, an address or an ssh_config alias, as [USER@]HOST[:PORT]."
         )
     address = found["name"] or found["bracketed"] or found["bare"]
-    # A port may be a tunnel's, and another user needs a login.
+    # Use SSH even for this machine if a port is given (it may be a tunnel) or another user has to log in.
     local = not port and is_this_machine(address) and found["user"] in (None, getpass.getuser())
     return Host(given, address, found["user"], port, local)
 
 
-def _scalar(value: object) -> str:
+def _yaml_scalar(value: object) -> str:
     """Write a value as YAML, quoted so that neither YAML nor Ansible's templates reinterpret a string."""
     if not isinstance(value, str):
         return json.dumps(value)
@@ -80,14 +80,14 @@ def render(hosts: Sequence[Host], model: str, connection: Mapping[str, str], fla
     lines += [f"# Commands need {' '.join(flags)}, which asks for what is not stored here."] if flags else []
     lines += ["spark:", "  hosts:", "    # The lowest spark_node is the head. A node keeps its number for good."]
     for number, host in enumerate(hosts, 1):
-        entries = ", ".join(f"{key}: {_scalar(value)}" for key, value in host.variables.items())
+        entries = ", ".join(f"{key}: {_yaml_scalar(value)}" for key, value in host.variables.items())
         lines.append(f"    {name(number)}: {{{entries}, spark_node: {number}}}")
     lines += [
         "  vars:",
         "    # A preset from `gb10 models`, a Hugging Face id, or a folder on spark1.",
-        f"    spark_model: {_scalar(model)}",
+        f"    spark_model: {_yaml_scalar(model)}",
         "    # spark_vllm_args: {max-model-len: 32768}",
-        *(f"    {key}: {_scalar(value)}" for key, value in connection.items()),
+        *(f"    {key}: {_yaml_scalar(value)}" for key, value in connection.items()),
         "    ansible_pipelining: true",
         "    ansible_python_interpreter: /usr/bin/python3",
     ]

@@ -37,6 +37,7 @@ def password(prompt: str) -> str:
 
 @contextmanager
 def refusals() -> Iterator[None]:
+    """Turn a Refusal raised inside the block into BadInput."""
     try:
         yield
     except Refusal as refusal:
@@ -64,10 +65,10 @@ def _vault_secrets(given: tuple[str, ...], files: tuple[str, ...], ask: bool) ->
 
 
 @contextmanager
-def _collections(sources: tuple[str, ...]) -> Iterator[None]:
+def _collection_loader(sources: tuple[str, ...]) -> Iterator[None]:
     """Let Ansible find plugins by their full names, as its own commands do.
 
-    Its importer is slow and wants the package `ansible_collections` to itself, so it is there only while needed.
+    Ansible's importer is slow and needs sole control of `ansible_collections`, so it is installed only while needed.
     """
     from ansible import constants
     from ansible.plugins.loader import init_plugin_loader
@@ -77,7 +78,7 @@ def _collections(sources: tuple[str, ...]) -> Iterator[None]:
         names = [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]
         return {name: sys.modules.pop(name) for name in names}
 
-    # Our own guard would only repeat `check_files`.
+    # Our inventory plugin `guard` would only repeat `check_files`.
     constants.INVENTORY_ENABLED = [name for name in constants.INVENTORY_ENABLED if name != "gb10.cluster.guard"]
     enabled = [*constants.INVENTORY_ENABLED, *constants.VARIABLE_PLUGINS_ENABLED]
     if not any("." in name for name in enabled) and not inventory_files.may_name_plugins(sources):
@@ -101,7 +102,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
         if "," not in source and not Path(source).exists():
             raise BadInput(f"The inventory {source} does not exist.")
     os.environ.setdefault("ANSIBLE_INVENTORY_UNPARSED_WARNING", "false")
-    warnings.filterwarnings("ignore", module=r"ansible\.")  # its own deprecated imports are not the owner's concern
+    warnings.filterwarnings("ignore", module=r"ansible\.")  # the owner cannot fix Ansible's deprecated imports
     from ansible import context
     from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
@@ -112,13 +113,13 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
     from ansible.vars.manager import VariableManager
 
     context.CLIARGS = CLIArgs({"extra_vars": target.extra_vars})
-    vars(load_extra_vars).clear()  # it would remember those of an earlier call
+    vars(load_extra_vars).clear()  # it caches the extra variables of an earlier call
     loader = DataLoader()
     try:
         loader.set_vault_secrets(_vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))
         with refusals():
             from_ansible.check_files(target.inventory)
-        with refusals(), _collections(target.inventory):
+        with refusals(), _collection_loader(target.inventory):
             inventory = InventoryManager(loader, sources=list(target.inventory))
             manager = VariableManager(loader, inventory)
             playbooks = variables.COLLECTION / "playbooks"
@@ -135,7 +136,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
 
 
 def load_reachable(target: Target, planning: bool = False, removing: bool = False) -> Settings:
-    """Read the settings for a command that connects to the nodes, so refuse a sample's placeholder hosts."""
+    """Read the settings for a command that connects to the nodes. Refuse a sample's placeholder hosts."""
     settings = load(target, planning, removing)
     with refusals():
         refuse_placeholders(settings)

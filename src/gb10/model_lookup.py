@@ -15,7 +15,7 @@ from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.se
 
 from .errors import BadInput, Failure
 
-_LARGEST_CONFIG = 2**24
+_MAX_CONFIG_BYTES = 2**24
 
 
 class Found(NamedTuple):
@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
 
 def download_env() -> dict[str, str]:
-    """Return the variables of this shell that Hugging Face's own client would go by."""
+    """Return the environment variables that Hugging Face's own client would use."""
     ours = ("HF_ENDPOINT", "HF_TOKEN", "SSL_CERT_FILE")
     return {name: value for name, value in os.environ.items() if name in ours or name.lower().endswith("_proxy")}
 
@@ -34,17 +34,17 @@ def _give_up(seconds: float, why: str) -> None:
     raise GaveUp(why.partition(" (")[2].removesuffix(")"))
 
 
-def _described(settings: Settings) -> Found:
+def _describe_model(settings: Settings) -> Found:
     access = model_source.Access(secrets.downloads(settings), True, RetryPolicy(_give_up))
     found = model_source.describe(model_extras.request(settings.models[0]) | {"files": {}}, access)
     assert found is not None
     return Found(json.loads(found["config"]), found["weight_bytes"])
 
 
-def _config(path: Path) -> dict[str, Any]:
+def _read_config(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as stream:
-            config = json.loads(stream.read(_LARGEST_CONFIG))
+            config = json.loads(stream.read(_MAX_CONFIG_BYTES))
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -55,24 +55,24 @@ def _config(path: Path) -> dict[str, Any]:
 
 
 def on_disk(path: Path, settings: Settings, size: int | None) -> Found:
-    """Read a folder, or a config.json and the weights beside it. `settings` name the folder."""
+    """Read a model's folder, or a config.json and the weights beside it. `settings` has that folder as its model."""
     file = path if path.is_file() else path / "config.json"
-    config = _config(file) if file.is_file() else None
+    config = _read_config(file) if file.is_file() else None
     if size and config is not None:
         return Found(config, size)
     if file.name != "config.json":
         raise BadInput(f"{path} does not tell the size of the weights. Give it with --size-gb.")
     try:
-        found = _described(settings)
+        found = _describe_model(settings)
     except (NodeError, OSError) as error:
         raise BadInput(f"{error}" + " Give the size of the weights with --size-gb." * (config is not None)) from None
     return found._replace(weight_bytes=size or found.weight_bytes)
 
 
 def on_the_hub(settings: Settings, size: int | None) -> Found:
-    """Ask the Hub. Without it, a preset is judged by its size alone."""
+    """Look the model up on the Hugging Face Hub. If that fails for a preset, return only the preset's size."""
     try:
-        found = _described(settings)
+        found = _describe_model(settings)
     except (NodeError, OSError) as error:
         if not (preset := presets.catalogue().get(settings.models[0].preset or "")):
             raise Failure(str(error)) from None

@@ -38,12 +38,12 @@ class Target:
     verbose: int = 0
 
     def setting(self, **variables: object) -> Target:
-        """Return this target with more variables, which win over the inventory's and those after -e."""
+        """Return this target with more variables, which override the inventory and -e."""
         return replace(self, extra_vars=(*self.extra_vars, json.dumps(variables)))
 
 
 def for_models(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command that has a target take the names of some of spark_models."""
+    """Give a command optional MODEL arguments, which limit its target to those entries of spark_models."""
 
     @functools.wraps(command)
     def narrowed(target: Target, /, models: tuple[str, ...], **given: Any) -> None:
@@ -52,7 +52,7 @@ def for_models(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("models", nargs=-1, metavar="[MODEL]...")(narrowed)
 
 
-_TARGET = (
+_TARGET_OPTIONS = (
     click.option("-e", "--extra-vars", multiple=True, metavar="NAME=VALUE", help="A variable, as for Ansible."),
     click.option("-k", "--ask-pass", is_flag=True, help="Ask for the SSH password."),
     click.option("-K", "--ask-become-pass", is_flag=True, help="Ask for the sudo password."),
@@ -74,13 +74,13 @@ def _with_target(command: Callable[..., None], about: str, default: Callable[[],
     where = click.option(
         "-i", "--inventory", multiple=True, metavar="PATH", type=click.Path(readable=False), help=about
     )
-    for option in reversed((where, *_TARGET)):
+    for option in reversed((where, *_TARGET_OPTIONS)):
         decorated = option(decorated)
     return decorated
 
 
 def target(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the inventory options, gathered in its first argument."""
+    """Give a command the inventory options, passed to it as one Target in its first argument."""
     about = f"The inventory. The default is ${find_inventory.VARIABLE}, or the only one in the current folder."
     return _with_target(command, about, find_inventory.inventory)
 

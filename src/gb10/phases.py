@@ -1,4 +1,4 @@
-"""Put the engine's log and the playbooks' messages into the words that `gb10` shows."""
+"""Translate the engine's log lines and the playbooks' messages into the text that `gb10` shows."""
 
 import re
 
@@ -23,7 +23,7 @@ _STAGES = (
 
 def engine_stage(line: str) -> str | None:
     """Return what vLLM is doing, if this line of its log shows it."""
-    if line.startswith(("Compiling kernels, ", "Waiting for a rank ")):  # our own words
+    if line.startswith(("Compiling kernels, ", "Waiting for a rank ")):  # logged by us, not by vLLM
         return sentence_part(line)
     for stage, pattern in _STAGES:
         if re.search(pattern, line, re.IGNORECASE):
@@ -43,9 +43,11 @@ def with_commands(text: str) -> str:
 
 
 def sentence_part(text: str) -> str:
+    """Lower-case the first letter, so that the text fits inside a sentence."""
     return text[:1].lower() + text[1:]
 
 
 def clock(seconds: float) -> str:
+    """Format a duration as M:SS."""
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}:{rest:02}"

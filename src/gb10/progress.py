@@ -1,4 +1,4 @@
-"""Follow a changing playbook's events: which phase each node is in, and what the run has said and found."""
+"""Track the events of a playbook that changes the cluster: each node's phase, and the run's messages and results."""
 
 import re
 import time
@@ -9,10 +9,10 @@ from typing import Any, Protocol
 from . import phases
 from .runner import Event, printable, text
 
-# Ansible only prints the warnings that it gives outside a task. Those of a task, ours included, are in its result.
-_ANSIBLES_WARNING = re.compile(r"\[WARNING\]: (.*(?:\n(?!Origin: ).+)*)")
-# These actions run once on the controller, in some node's name.
-_FOR_ALL = {
+# Warnings from outside a task appear only in Ansible's output. A task's warnings, ours included, are in its result.
+_ANSIBLE_WARNING = re.compile(r"\[WARNING\]: (.*(?:\n(?!Origin: ).+)*)")
+# These actions run once on the controller, but Ansible attributes them to a node.
+_CLUSTER_WIDE_ACTIONS = {
     "_inventory",
     "_plan",
     "_rollout",
@@ -20,7 +20,7 @@ _FOR_ALL = {
     "_leaving",
     "_maintenance",
 }
-_NO_WORK = {
+_BOOKKEEPING_ACTIONS = {
     "validate_argument_spec",
     "set_fact",
     "include_tasks",
@@ -56,7 +56,7 @@ class Trouble:
 
 class View(Protocol):
     def news(self, row: Row) -> None:
-        """A row has a new detail from its node."""
+        """Show that a row has a new detail from its node."""
 
     def closed(self, row: Row) -> None: ...
 
@@ -74,21 +74,22 @@ class Progress:
         self.changed: dict[str, int] = {}
         self.plan: Mapping[str, Any] = {}
         self.report: Mapping[str, Any] = {}
-        self.question: str | None = None  # at which the run has ended, for us to ask
-        self._phase = ""  # of the task that runs; a task without one goes on with each node's present phase
-        self._bystanders: set[str] = set()  # nodes that only stopped waiting because another has failed
+        self.question: str | None = None  # the confirmation that the run stopped for; `gb10` asks it
+        self._phase = ""  # the running task's phase; if it has none, each node stays in its current phase
+        self._stopped_waiting: set[str] = set()  # nodes that only stopped waiting because another has failed
 
     def take(self, event: Event) -> None:
+        """Update the progress from one ansible-runner event."""
         kind, data = event["event"], event.get("event_data", {})
         action, words = data.get("task_action", "").rpartition(".")[2], text(event)
         if "record" in event:
-            self._record(action, words, event["record"])
-        elif kind in ("verbose", "warning") and (warning := _ANSIBLES_WARNING.match(words)):
+            self._handle_record(action, words, event["record"])
+        elif kind in ("verbose", "warning") and (warning := _ANSIBLE_WARNING.match(words)):
             self._warn(warning[1])
-        elif kind == "runner_on_start" and action not in _NO_WORK:
-            self._start(data)
+        elif kind == "runner_on_start" and action not in _BOOKKEEPING_ACTIONS:
+            self._handle_start(data)
         elif kind in ("runner_on_ok", "runner_on_skipped", "runner_on_failed", "runner_on_unreachable"):
-            self._result(kind.removeprefix("runner_on_"), action, data)
+            self._handle_result(kind.removeprefix("runner_on_"), action, data)
         elif kind.endswith("on_file_diff") and words.strip():
             self._view.say(words.strip("\n"))
         elif kind == "verbose" and words.strip() and not event.get("verbosity"):
@@ -106,7 +107,7 @@ class Progress:
             self.rows.append(row)
             self._view.closed(row)
 
-    def _start(self, data: Mapping[str, Any]) -> None:
+    def _handle_start(self, data: Mapping[str, Any]) -> None:
         node, phase = data["host"], self._phase
         row = self.open.get(node)
         if phase and (not row or row.phase not in (phase, phases.RETURN)):
@@ -115,7 +116,7 @@ class Progress:
         if row and row.state == "running":
             row.busy, row.detail = True, phases.sentence_part(printable(data["task"]))
 
-    def _result(self, outcome: str, action: str, data: Mapping[str, Any]) -> None:
+    def _handle_result(self, outcome: str, action: str, data: Mapping[str, Any]) -> None:
         node, result = data["host"], data.get("res") or {}
         row = self.open.get(node)
         self.changed[node] = self.changed.get(node, 0) + bool(outcome == "ok" and result.get("changed"))
@@ -126,21 +127,21 @@ class Progress:
         if "question" in result:
             self.question = printable(result["question"])
         elif outcome in ("failed", "unreachable") and not data.get("ignore_errors"):
-            self._trouble(None if action in _FOR_ALL else node, action, data["task"], result)
+            self._add_failure(None if action in _CLUSTER_WIDE_ACTIONS else node, action, data["task"], result)
         if row and row.busy:
             row.busy = False
             if outcome != "skipped":
                 row.ended, row.worked = time.monotonic(), True
                 row.changed |= bool(result.get("changed"))
 
-    def _trouble(self, node: str | None, action: str, task: str, result: Mapping[str, Any]) -> None:
+    def _add_failure(self, node: str | None, action: str, task: str, result: Mapping[str, Any]) -> None:
         parts = (result.get(key) for key in ("msg", "module_stderr", "stderr"))
         message = printable("\n".join(str(part).strip() for part in parts if part)) or "It gave no reason."
-        bystander = node in self._bystanders
-        self._bystanders.discard(node or "")  # a later failure is the node's own
+        bystander = node in self._stopped_waiting
+        self._stopped_waiting.discard(node or "")  # a later failure is the node's own
         if not bystander and all((each.node, each.message) != (node, message) for each in self.troubles):
             self.troubles.append(Trouble(node, printable(task), message))
-        if action == "_rollout":  # its report of steps whose rows have been marked already
+        if action == "_rollout":  # this action reports failed steps, whose rows are already marked
             self.close()
         for row in self.open.values():
             if node in (None, row.node) and row.state == "running":
@@ -152,14 +153,14 @@ class Progress:
             self.warnings.append(warning)
             self._view.say(f"Warning: {warning}", "yellow")
 
-    def _record(self, action: str, line: str, record: Mapping[str, str]) -> None:
-        """Take in a record of the collection's play/news.py."""
+    def _handle_record(self, action: str, line: str, record: Mapping[str, str]) -> None:
+        """Handle a progress record written by the collection's play/news.py."""
         row, detail = self.open.get(record["node"]), record["detail"]
         match record["kind"]:
             case "phase":
                 self._phase = detail
             case "stopped_waiting":
-                self._bystanders.add(record["node"])
+                self._stopped_waiting.add(record["node"])
             case "progress" | "engine_log" if row:
                 if record["kind"] == "engine_log":
                     detail = row.stage = phases.engine_stage(detail) or row.stage

@@ -1,4 +1,4 @@
-"""Progress for a terminal, and as plain lines. Text from the nodes is never read as markup."""
+"""Show a run's progress, live on a terminal or as plain lines. Text from the nodes is never read as markup."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ def _outcome(row: Row) -> str:
 
 
 class Plain:
-    """A line when a node reports progress and when it ends a phase, after the run's elapsed time."""
+    """A view that prints a line, with the elapsed time, when a node reports progress or ends a phase."""
 
     def __init__(self, console: Console, nodes: Sequence[str]) -> None:
         self._console, self._width, self._began = console, max(map(len, nodes)), time.monotonic()
@@ -43,11 +43,11 @@ class Plain:
 
 class BesideAnsible(Plain):
     def say(self, words: str, style: str = "") -> None:
-        """Ansible's own output has these words already."""
+        """Print nothing, since Ansible's own output already has this text."""
 
 
 class Terminal(Plain):
-    """Phases that have ended scroll away; `table` is what stays below them, a line for each node."""
+    """A live view. Finished phases scroll away, and `table` stays below them with a line for each node."""
 
     def __init__(self, console: Console, nodes: Sequence[str]) -> None:
         super().__init__(console, nodes)
@@ -60,7 +60,7 @@ class Terminal(Plain):
         return f"{row.node:{self._width}}  {row.phase:{_PHASE_WIDTH}} {clock(seconds):>6} "
 
     def news(self, row: Row) -> None:
-        """The next refresh of the table shows it."""
+        """Print nothing, since the next refresh of the table shows the new detail."""
 
     def closed(self, row: Row) -> None:
         cells = f" {self._cells(row, row.ended - row.began)} "

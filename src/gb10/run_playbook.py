@@ -23,11 +23,11 @@ from .options import Target
 from .progress import Progress, Trouble
 from .progress_screen import BesideAnsible, Plain, Terminal
 
-_REPORTED = ("before", "wanted", "after", "staged_only", "returned", "downtime_seconds")
+_REPORT_KEYS = ("before", "wanted", "after", "staged_only", "returned", "downtime_seconds")
 
 
 def _is_attended() -> bool:
-    """Tell whether somebody can answer. A job in the background would only be suspended by a question."""
+    """Tell whether a user can answer a prompt. A background job would only be suspended by one."""
     if not sys.stdin.isatty():
         return False
     try:
@@ -48,7 +48,7 @@ def _ask(question: Question) -> None:
 
 
 def confirmed(target: Target, question: Question, given: bool) -> Target:
-    """Ask here, since the playbook's own prompt would not be seen."""
+    """Ask for confirmation unless `given`, and return a confirmed target. A playbook's prompt would be hidden."""
     if not given:
         if not sys.stdin.isatty():
             raise BadInput(f"{question.consequence} There is no terminal to ask on: add --yes to go ahead.")
@@ -57,7 +57,7 @@ def confirmed(target: Target, question: Question, given: bool) -> Target:
 
 
 @contextlib.contextmanager
-def _shown(target: Target, nodes: Sequence[str], as_json: bool) -> Iterator[Progress]:
+def _progress_display(target: Target, nodes: Sequence[str], as_json: bool) -> Iterator[Progress]:
     console = Console(stderr=as_json)
     if not console.is_interactive or target.verbose:
         yield Progress((BesideAnsible if target.verbose else Plain)(console, nodes))
@@ -69,6 +69,7 @@ def _shown(target: Target, nodes: Sequence[str], as_json: bool) -> Iterator[Prog
 
 
 def after_interrupt(progress: Progress, check: bool) -> str:
+    """Return the message that says what state Ctrl-C left the cluster in."""
     reached = {row.phase for row in progress.rows}
     if check or reached <= {"Check"}:
         return "Interrupted. Nothing was changed."
@@ -101,7 +102,7 @@ def summary(progress: Progress, nodes: Sequence[str], check: bool) -> dict[str, 
         "url": progress.plan.get("url") if serves else None,
         "model": next(iter(serving), None) if serves else None,
         **({"models": progress.report["models"]} if "models" in progress.report else {}),
-        **{key: progress.report.get(key) for key in _REPORTED},
+        **{key: progress.report.get(key) for key in _REPORT_KEYS},
         "nodes": {
             name: {"changed": progress.changed.get(name, 0), "phases": [each for node, each in phases if node == name]}
             for name in dict.fromkeys([*nodes, *(node for node, _ in phases)])
@@ -121,16 +122,16 @@ def _last_line(result: dict[str, Any]) -> str:
 def _play(
     playbook: str, target: Target, nodes: Sequence[str], options: list[str], as_json: bool
 ) -> tuple[Progress, int]:
-    """Play once, and return what happened and the exit status."""
+    """Run the playbook once, and return its progress and the exit status."""
     status = 0
-    with _shown(target, nodes, as_json) as progress:
+    with _progress_display(target, nodes, as_json) as progress:
         try:
             runner.play(playbook, target, progress.take, options)
         except (Failure, Interrupted) as failure:
             status = failure.exit_code
             if not progress.troubles and not isinstance(failure, Interrupted):
                 progress.troubles.append(Trouble(None, "ansible-playbook", failure.message))
-        else:  # a node that does not answer may be passed over, as when it is being removed
+        else:  # a node that does not answer may be skipped, such as when it is being removed
             progress.troubles.clear()
         progress.close("interrupted" if status and not progress.question else "done")
     return progress, status
@@ -146,8 +147,8 @@ def run(
     yes: bool,
     reminder: str = "",
 ) -> None:
-    """Run a playbook and exit. Unless `yes` is given, a question of the run is asked at the terminal."""
-    runner.answers(target)  # before the live display takes the terminal
+    """Run a playbook and exit. Unless `yes` is given, ask at the terminal if the run needs confirmation."""
+    runner.answers(target)  # ask for passwords before the live display takes the terminal
     began, options = time.monotonic(), ["--check"] * check + ["--diff"] * diff
     click.echo(f"Inventory: {', '.join(target.inventory)}", err=as_json)
     agreed = target.setting(**{CALLER: "confirms"})
@@ -175,7 +176,7 @@ def run(
 
 
 def maintain(playbook: str, target: Target, check: bool, diff: bool, as_json: bool, yes: bool) -> None:
-    """Run a playbook that shows what it would interrupt, and then asks. Without a terminal that takes --yes."""
+    """Run a playbook that shows what it would interrupt, and then asks. Without a terminal, --yes is required."""
     settings = inventory.load_reachable(target, planning=playbook != "poweroff")
     if not (yes or check or settings.confirm or playbook == "start" or _is_attended()):
         raise BadInput(f"`gb10 {playbook}` interrupts serving. There is no terminal to ask on: add --yes to go ahead.")

@@ -22,10 +22,11 @@ from .options import Target
 
 Event = Mapping[str, Any]
 _GRACE_SECONDS = 10
-_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_SEQUENCES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def arguments(target: Target) -> list[str]:
+    """Return the ansible-playbook arguments for a target."""
     pairs = {
         "--inventory": target.inventory,
         "--extra-vars": target.extra_vars,
@@ -38,6 +39,7 @@ def arguments(target: Target) -> list[str]:
 
 
 def answers(target: Target) -> dict[str, str]:
+    """Ask for the passwords that the target needs, and return them by the pattern of Ansible's prompt."""
     prompts = {
         r"^SSH password:\s*$": ("SSH password", target.ask_pass),
         r"^BECOME password.*:\s*$": ("sudo password", target.ask_become_pass),
@@ -48,7 +50,7 @@ def answers(target: Target) -> dict[str, str]:
 
 def printable(words: object) -> str:
     """Remove colours and other control sequences, which a node's text could hold too."""
-    return _CONTROL.sub("", str(words))
+    return _CONTROL_SEQUENCES.sub("", str(words))
 
 
 def text(event: Event) -> str:
@@ -65,10 +67,10 @@ def with_record(event: Event, mark: str) -> Event:
 
 
 class _Stopper:
-    """Ends a run on Ctrl-C, or once `wanted` says no.
+    """Ends a run on Ctrl-C, or once `wanted` returns False.
 
     ansible-runner would kill ansible-playbook outright. Its workers have sessions of their own and would live on, so
-    it is first asked to end them.
+    ansible-playbook first gets SIGINT, which makes it end them.
     """
 
     def __init__(self, wanted: Callable[[], bool]) -> None:
@@ -102,9 +104,10 @@ class _Stopper:
 def play_while(
     playbook: str, target: Target, on_event: Callable[[Event], None], options: Sequence[str], wanted: Callable[[], bool]
 ) -> bool:
-    """Play until `wanted`, which is asked five times a second, says no, or until Ctrl-C. True if it ran to its end.
+    """Run a playbook until it ends, `wanted` returns False or Ctrl-C is pressed. Return True if it ran to its end.
 
-    Each event is handed over as it happens, and nothing stays on disk. Raises Failure with the nodes' own messages.
+    `wanted` is polled five times a second. Each event goes to `on_event` as it happens, and nothing stays on disk.
+    Raises Failure with the nodes' own messages.
     """
     errors: dict[str, None] = {}
     output: list[str] = []
@@ -130,7 +133,7 @@ def play_while(
             stopper.stop()
         return False
 
-    passwords = answers(target)  # while Ctrl-C still ends a prompt
+    passwords = answers(target)  # ask before the stopper handles Ctrl-C, so that it can still end a prompt
     with tempfile.TemporaryDirectory(prefix="gb10-") as scratch, stopper.listening():
         result = ansible_runner.run(
             private_data_dir=scratch,
@@ -153,13 +156,13 @@ def play_while(
 
 
 def play(playbook: str, target: Target, on_event: Callable[[Event], None], options: Sequence[str] = ()) -> None:
-    """Play to the end. Ctrl-C raises Interrupted, once Ansible and its workers have gone."""
+    """Run a playbook to its end. Ctrl-C raises Interrupted, once Ansible and its workers have exited."""
     if not play_while(playbook, target, on_event, options, lambda: True):
         raise Interrupted("Interrupted.")
 
 
 def report(playbook: str, target: Target, key: str = "text") -> dict[str, Any]:
-    """Play, and return the report that has `key`. If the run fails after reporting, the report says why."""
+    """Run a playbook, and return its report that has `key`. If the run then fails, the report says why."""
     found: dict[str, Any] = {}
 
     def collect(event: Event) -> None:

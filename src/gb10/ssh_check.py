@@ -12,7 +12,7 @@ from .errors import BadInput, Failure
 from .first_inventory import Host
 from .options import Target
 
-_ASKING = {"ssh_password": "ask_pass", "sudo_password": "ask_become_pass"}
+_PASSWORD_OPTIONS = {"ssh_password": "ask_pass", "sudo_password": "ask_become_pass"}
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Contact:
     boot_id: str = ""
     hostname: str = ""
     error: str = ""
-    is_installed: bool = False  # it has a cluster's keys
+    is_installed: bool = False  # the node already has a cluster's keys
 
     @property
     def fault(self) -> access.Fault | None:
         return access.recognise(self.error)
 
 
-def _attempt(target: Target, hosts: Mapping[str, Host]) -> dict[str, Contact]:
+def _try_logins(target: Target, hosts: Mapping[str, Host]) -> dict[str, Contact]:
     found: dict[str, Contact] = {}
 
     def collect(event: runner.Event) -> None:
@@ -52,7 +52,7 @@ def _attempt(target: Target, hosts: Mapping[str, Host]) -> dict[str, Contact]:
     return {name: found[name] for name in hosts}
 
 
-def _complaint(host: Host, contact: Contact, ssh: list[str]) -> str:
+def _login_error(host: Host, contact: Contact, ssh: list[str]) -> str:
     if not (fault := contact.fault):
         return f"{host.given}: {contact.error}"
     if fault.name in ("no_answer", "unknown_name"):
@@ -65,23 +65,23 @@ def _complaint(host: Host, contact: Contact, ssh: list[str]) -> str:
 
 
 def check(target: Target, hosts: Mapping[str, Host], ssh: list[str]) -> tuple[Target, dict[str, Contact]]:
-    """Log in to each node. At a terminal, ask for the passwords needed; the returned target names them."""
+    """Log in to each node. At a terminal, ask for the passwords needed; the returned target has their options set."""
     while True:
-        found = _attempt(target, hosts)
+        found = _try_logins(target, hosts)
         faults = {name: contact.fault.name for name, contact in found.items() if contact.fault}
-        wanted = {_ASKING[fault] for fault in faults.values() if fault in _ASKING}
+        wanted = {_PASSWORD_OPTIONS[fault] for fault in faults.values() if fault in _PASSWORD_OPTIONS}
         wanted = {option for option in wanted if not getattr(target, option)}
         if not wanted or not sys.stdin.isatty():
             break
         for name, fault in faults.items():
-            if _ASKING.get(fault) in wanted:
+            if _PASSWORD_OPTIONS.get(fault) in wanted:
                 click.echo(f"{hosts[name].given} wants a password for {fault.partition('_')[0]}.", err=True)
         target = replace(
             target,
             ask_pass=target.ask_pass or "ask_pass" in wanted,
             ask_become_pass=target.ask_become_pass or "ask_become_pass" in wanted,
         )
-    if complaints := [_complaint(hosts[name], contact, ssh) for name, contact in found.items() if contact.error]:
+    if complaints := [_login_error(hosts[name], contact, ssh) for name, contact in found.items() if contact.error]:
         raise Failure("\n".join(["No inventory was written.", *complaints]))
     seen: dict[str, str] = {}
     for name, contact in found.items():

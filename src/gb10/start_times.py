@@ -1,4 +1,4 @@
-"""How long each phase of a start took, from the lines of `gb10 logs --json`."""
+"""Work out how long each phase of a vLLM start took, from the lines of `gb10 logs --json`."""
 
 import re
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-_BEGIN = "Starting vllm-serve from the release"
-# Each phase with the line of vLLM's that ends it. If that line never comes, its time goes to the next phase.
+_START_LINE = "Starting vllm-serve from the release"
+# Each phase, with the vLLM log line that ends it. If that line never comes, its time goes to the next phase.
 _PHASES = {
     "importing and configuring": "Initializing a V1 LLM engine",
     "starting the ranks": "Starting to load model|Loading model from scratch",
@@ -19,9 +19,9 @@ _PHASES = {
 _LOADED = re.compile(r"Loading weights took ([\d.]+) seconds")
 
 
-def _of_unit(lines: list[Mapping[str, str]]) -> dict[str, Any] | None:
+def _time_last_start(lines: list[Mapping[str, str]]) -> dict[str, Any] | None:
     """Time a unit's last start."""
-    begins = [place for place, line in enumerate(lines) if _BEGIN in line["message"]]
+    begins = [place for place, line in enumerate(lines) if _START_LINE in line["message"]]
     if not begins:
         return None
     lines, seconds = lines[begins[-1] :], {}
@@ -39,7 +39,7 @@ def of_starts(lines: Iterable[Mapping[str, str]]) -> dict[str, Any]:
     by_unit = defaultdict(list)
     for line in lines:
         by_unit[f"{line['node']} {line['unit']}"].append(line)
-    return {name: found for name, own in by_unit.items() if (found := _of_unit(own))}
+    return {name: found for name, own in by_unit.items() if (found := _time_last_start(own))}
 
 
 def loading_seconds(starts: Mapping[str, Any]) -> float | None:

@@ -49,7 +49,7 @@ def _units(units: Json) -> Text:
     return Text(" ").join(words)
 
 
-def _nodes(report: Json) -> Table:
+def _node_table(report: Json) -> Table:
     table = _table("Node", "Release", "Units", "Free memory", "Started")
     for name, node in report["nodes"].items():
         if not node["reachable"]:
@@ -69,7 +69,7 @@ def _nodes(report: Json) -> Table:
     return table
 
 
-def _replicas(report: Json) -> Table:
+def _replica_table(report: Json) -> Table:
     table = _table("Replica", "State", "Gateway", "Detail")
     for replica in report["replicas"]:
         lines = [with_commands(replica["detail"])]
@@ -87,7 +87,7 @@ def _replicas(report: Json) -> Table:
 
 
 def _deployed_by(report: Json) -> str:
-    """Name the version that deployed the cluster: by node if they differ, and beside ours if it is another."""
+    """Name the version that deployed the cluster: per node if they differ, and with ours if that is different."""
     nodes: dict[str, list[str]] = {}
     for name, node in report["nodes"].items():
         if node["deployed_by"]:
@@ -111,8 +111,8 @@ def show(report: Json, console: Console | None = None) -> None:
         top.add_row("Address on", Text(", ".join(report["address_on"])))
     if report.get("deployed_by"):
         top.add_row("Deployed by", Text(f"gb10.cluster {_deployed_by(report)}"))
-    parts: list[Table | Text] = [top, _nodes(report)]
-    parts += [_replicas(report)] if report["replicas"] else []
+    parts: list[Table | Text] = [top, _node_table(report)]
+    parts += [_replica_table(report)] if report["replicas"] else []
     hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]
     if notes := report["notes"] + hint:
         parts.append(Text(with_commands("\n".join(notes)), "yellow"))

@@ -1,4 +1,4 @@
-"""Why Ansible could not get in to a node, or could not become root there."""
+"""Recognise why Ansible could not log in to a node, or could not become root there."""
 
 import re
 import tomllib
@@ -18,6 +18,6 @@ _FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text(encodi
 
 
 def recognise(message: str) -> Fault | None:
-    """Return the fault that a message shows. A log that it quotes is ignored: to read that, Ansible did get in."""
+    """Return the access fault that a message shows. Quoted logs are ignored: Ansible had access if it read them."""
     own = _QUOTED_LOG.split(message, maxsplit=1)[0]
     return next((Fault(name, **fault) for name, fault in _FAULTS.items() if re.search(fault["pattern"], own)), None)

@@ -1,10 +1,10 @@
-"""Take the answer out of what a model said."""
+"""Extract the answer from a model's output."""
 
 import re
 import unicodedata
 
-_OPENS = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]", re.I)
-_CLOSES = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]", re.I)
+_THINK_OPEN_TAG = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]", re.I)
+_THINK_CLOSE_TAG = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]", re.I)
 
 
 class Wrong(Exception):
@@ -18,9 +18,9 @@ def require(condition: object, otherwise: str) -> None:
 
 def split_thinking(text: str) -> tuple[str, str]:
     """Split a text into thinking and answer. The opening tag or the closing tag may be missing."""
-    *thoughts, rest = _CLOSES.split(text)
-    answer, *unfinished = _OPENS.split(rest)
-    return _OPENS.sub("", "\n".join(thoughts + unfinished)).strip(), answer.strip()
+    *thoughts, rest = _THINK_CLOSE_TAG.split(text)
+    answer, *unfinished = _THINK_OPEN_TAG.split(rest)
+    return _THINK_OPEN_TAG.sub("", "\n".join(thoughts + unfinished)).strip(), answer.strip()
 
 
 def plain(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Find the API and its model, behind a URL or on the cluster, and say what a refusal means."""
+"""Find the API and its model, at a URL or on the cluster, and explain failed requests."""
 
 import contextlib
 import re
@@ -15,11 +15,11 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub impo
 from ..errors import BadInput, Failure
 from .result import Subject
 
-_SECONDS = 20
-_KEY = "The server wants another API key. Set OPENAI_API_KEY, or give --api-key."
+_TIMEOUT_SECONDS = 20
+_WRONG_KEY_ADVICE = "The server wants another API key. Set OPENAI_API_KEY, or give --api-key."
 _ADVICE = {
-    401: _KEY,
-    403: _KEY,
+    401: _WRONG_KEY_ADVICE,
+    403: _WRONG_KEY_ADVICE,
     404: "The server has no such route or model. Check the URL's port and path, and --model.",
     429: "The server limits requests. Lower --concurrency.",
     503: "The server is not ready; its model may still be loading. For a cluster, see `gb10 status`.",
@@ -27,6 +27,7 @@ _ADVICE = {
 
 
 def explain(server: Server, error: RequestError) -> str:
+    """Describe a failed request and what to do about it, without showing the API key."""
     said = " ".join(Scrubber([server.key]).text(str(error)).split())
     if "certificate has expired" in said:
         return f"{said}. Renew the server's certificate."
@@ -37,7 +38,7 @@ def explain(server: Server, error: RequestError) -> str:
     return f"{said.rstrip('.')}. {_ADVICE.get(error.status, '')}".strip()
 
 
-def _bases(url: str) -> list[str]:
+def _base_urls(url: str) -> list[str]:
     """Return the API's possible base URLs. People paste the host alone, the base or a whole route."""
     try:
         parts = urlsplit(url.strip())
@@ -53,7 +54,7 @@ def _bases(url: str) -> list[str]:
     return [base] if base.endswith("/v1") else [f"{base}/v1", base]
 
 
-def _trusting(authority: Path | None) -> ssl.SSLContext:
+def _tls_context(authority: Path | None) -> ssl.SSLContext:
     try:
         text = authority.read_bytes().decode("ascii", errors="ignore") if authority else None
         if text == "":
@@ -63,7 +64,7 @@ def _trusting(authority: Path | None) -> ssl.SSLContext:
         raise BadInput(f"--ca-cert needs certificates in PEM, and {authority} gave none: {error}") from None
 
 
-def _pinned(certificate: str | None) -> ssl.SSLContext:
+def _pinned_tls_context(certificate: str | None) -> ssl.SSLContext:
     """Trust the one certificate that the head showed over SSH. It need not name the address that we use."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -73,19 +74,19 @@ def _pinned(certificate: str | None) -> ssl.SSLContext:
     return context
 
 
-def _cards(server: Server) -> dict[str, Any]:
-    listed = measure.fetch(server, f"{server.url}/models", _SECONDS).get("data")
+def _list_models(server: Server) -> dict[str, Any]:
+    listed = measure.fetch(server, f"{server.url}/models", _TIMEOUT_SECONDS).get("data")
     if not isinstance(listed, list):
         raise RequestError(0, "the answer is not in OpenAI's format: it has no list of models")
     return {str(card["id"]): card for card in listed if isinstance(card, dict) and card.get("id")}
 
 
-def _locate(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
-    """Return the first server that answers, and its models. It need not list any if the model was named."""
+def _find_server(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
+    """Return the first server that answers, and its models. The list may be empty if the model was named."""
     errors = []
     for server in candidates:
         try:
-            return server, _cards(server)
+            return server, _list_models(server)
         except RequestError as error:
             errors.append(error)
             if error.status != 404 and "OpenAI's format" not in str(error):
@@ -96,8 +97,8 @@ def _locate(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
     raise Failure(f"{first.url}/models: {explain(first, errors[0])}")
 
 
-def _identify(candidates: list[Server]) -> tuple[Server, Subject]:
-    server, cards = _locate(candidates)
+def _identify_model(candidates: list[Server]) -> tuple[Server, Subject]:
+    server, cards = _find_server(candidates)
     # vLLM lists one model once for each of its names, and its adapters after it.
     distinct = {str(card.get("root") or name) for name, card in cards.items() if not card.get("parent")}
     if not server.model and len(distinct) != 1:
@@ -110,11 +111,11 @@ def _identify(candidates: list[Server]) -> tuple[Server, Subject]:
 
 
 def to_url(url: str, key: str, model: str, authority: Path | None) -> tuple[Server, Subject]:
-    bases, key = _bases(url), key.strip()
+    bases, key = _base_urls(url), key.strip()
     if not re.fullmatch(r"[ -~]*", key):
         raise BadInput("The API key has a character that an HTTP header cannot carry. Copy it again.")
-    tls = _trusting(authority)
-    server, subject = _identify([Server(base, key, model, tls) for base in bases])
+    tls = _tls_context(authority)
+    server, subject = _identify_model([Server(base, key, model, tls) for base in bases])
     with contextlib.suppress(RequestError):
         if server.url.endswith("/v1"):
             version = measure.fetch(server, f"{server.url.removesuffix('/v1')}/version", 5).get("version")
@@ -124,6 +125,8 @@ def to_url(url: str, key: str, model: str, authority: Path | None) -> tuple[Serv
 
 def to_cluster(endpoint: dict[str, Any], model: str) -> tuple[Server, Subject]:
     """Connect by address, since this machine may not know the certificate's name, and report the clients' URL."""
-    tls = _pinned(endpoint["certificate"])
-    server, subject = _identify([Server(endpoint["by_address"], endpoint["api_key"], model or endpoint["model"], tls)])
+    tls = _pinned_tls_context(endpoint["certificate"])
+    server, subject = _identify_model(
+        [Server(endpoint["by_address"], endpoint["api_key"], model or endpoint["model"], tls)]
+    )
     return server, replace(subject, url=endpoint["url"], **endpoint["serving"])

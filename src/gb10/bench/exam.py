@@ -1,4 +1,4 @@
-"""Put a task to the model, within the server's context, and grade the answer."""
+"""Send a task to the model, within the server's context length, and grade the answer."""
 
 import json
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ from .connect import explain
 from .result import CUT_OFF, ERROR, FAIL, PASS, SKIPPED, Outcome, Settings
 
 LEAST_CONTEXT = 1024
-_LEAST_ANSWER = 64
+_MIN_ANSWER_TOKENS = 64
 _PROBE_ENTRIES = 20
-_MOST_ENTRIES = 80_000
+_MAX_ENTRIES = 80_000
 Messages = list[dict[str, str]]
 
 
-class _NoRoom(Exception):
+class _ContextTooSmall(Exception):
     pass
 
 
@@ -33,18 +33,18 @@ class Exam:
     def _ask(self, messages: Messages, tokens: int) -> Sample:
         return measure.ask(self.server, {"messages": messages, "max_tokens": tokens}, self.timeout)
 
-    def _size(self, messages: Messages) -> int:
+    def _prompt_tokens(self, messages: Messages) -> int:
         """Return the prompt's tokens with the chat template: the server's count, or else a generous guess."""
         return self._ask(messages, 1).prompt_tokens or sum(len(message["content"]) for message in messages) // 2
 
-    def _room(self, messages: Messages) -> int:
-        """Return how many tokens the answer may have. A prompt that is sure to fit is not counted."""
+    def _max_answer_tokens(self, messages: Messages) -> int:
+        """Return how many tokens the answer may have. Skip counting the prompt's tokens if it is sure to fit."""
         wanted, longest = self.settings.answer_tokens, self.max_model_len
         if not longest or len(json.dumps(messages)) + 1024 + wanted <= longest:
             return wanted
-        room = longest - self._size(messages)
-        if room < min(wanted, _LEAST_ANSWER):
-            raise _NoRoom(f"The server's context of {longest} tokens leaves no room for an answer.")
+        room = longest - self._prompt_tokens(messages)
+        if room < min(wanted, _MIN_ANSWER_TOKENS):
+            raise _ContextTooSmall(f"The server's context of {longest} tokens leaves no room for an answer.")
         return min(wanted, room)
 
     def _long_context(self) -> tasks.Task:
@@ -52,27 +52,27 @@ class Exam:
         if longest := self.max_model_len:
             size = min(size, longest - min(self.settings.answer_tokens, longest // 4))
         if size < LEAST_CONTEXT:
-            raise _NoRoom(f"It needs {LEAST_CONTEXT} tokens and an answer; the server's context is {longest}.")
+            raise _ContextTooSmall(f"It needs {LEAST_CONTEXT} tokens and an answer; the server's context is {longest}.")
         few, more = (
-            self._size([{"role": "user", "content": tasks.long_context(entries).turns[0]}])
+            self._prompt_tokens([{"role": "user", "content": tasks.long_context(entries).turns[0]}])
             for entries in (_PROBE_ENTRIES, 2 * _PROBE_ENTRIES)
         )
         each = (more - few) / _PROBE_ENTRIES if more > few else 24
         entries = _PROBE_ENTRIES + int((size * 0.97 - few) / each)
-        return tasks.long_context(min(max(entries, _PROBE_ENTRIES), _MOST_ENTRIES))
+        return tasks.long_context(min(max(entries, _PROBE_ENTRIES), _MAX_ENTRIES))
 
-    def _hidden(self, text: str) -> str:
+    def _without_api_key(self, text: str) -> str:
         return text.replace(self.server.key, BLANK) if len(self.server.key) >= 8 else text
 
-    def _converse(self, task: tasks.Task) -> Outcome:
+    def _run_task(self, task: tasks.Task) -> Outcome:
         messages: Messages = []
         tokens = 0
         for turn in task.turns:
             messages.append({"role": "user", "content": turn})
-            sample = self._ask(messages, self._room(messages))
+            sample = self._ask(messages, self._max_answer_tokens(messages))
             inline, answer = split_thinking(sample.text)
             thinking, tokens = (sample.reasoning + inline).strip(), tokens + sample.tokens
-            texts = self._hidden(answer), self._hidden(thinking)
+            texts = self._without_api_key(answer), self._without_api_key(thinking)
             outcome = Outcome(task.name, PASS, "", *texts, sample.prompt_tokens, tokens)
             if sample.finish_reason == "length":
                 when = "while thinking" if thinking and not answer else "before the answer ended"
@@ -89,11 +89,12 @@ class Exam:
         return outcome
 
     def take(self, name: str) -> Outcome:
+        """Run and grade the task with this name."""
         try:
-            return self._converse(
+            return self._run_task(
                 next((task for task in tasks.SHORT if task.name == name), None) or self._long_context()
             )
-        except _NoRoom as reason:
+        except _ContextTooSmall as reason:
             return Outcome(name, SKIPPED, str(reason))
         except RequestError as error:
             said = explain(self.server, error)

@@ -1,4 +1,4 @@
-"""One result or two as an HTML page that needs no other file, no network and no script."""
+"""Render one or two results as an HTML page that needs no other file, no network and no script."""
 
 from collections.abc import Sequence
 

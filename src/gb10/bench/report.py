@@ -1,4 +1,4 @@
-"""What the terminal and the page both say about one result or two. A row has one cell for each result."""
+"""The content that the terminal and HTML reports share, for one or two results. A row has a cell for each result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ PASS, FAIL, CUT_OFF, SKIPPED, ERROR = "pass", "fail", "cut off", "skipped", "err
 
 @dataclass(frozen=True)
 class Subject:
-    """What was measured. Only a cluster tells its release, weights, nodes and arguments."""
+    """What was measured. The release, weights, nodes and arguments are known only for a cluster."""
 
     url: str
     model: str
@@ -85,15 +85,15 @@ class Result:
         return {"format": FORMAT, **asdict(self)}
 
 
-def _typed(kind: Any, value: Any, where: str) -> Any:
+def _from_json(kind: Any, value: Any, where: str) -> Any:
     if isinstance(kind, types.UnionType):
-        return None if value is None else _typed(get_args(kind)[0], value, where)
+        return None if value is None else _from_json(get_args(kind)[0], value, where)
     if get_origin(kind) is list and isinstance(value, list):
-        return [_typed(get_args(kind)[0], item, where) for item in value]
+        return [_from_json(get_args(kind)[0], item, where) for item in value]
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         hints = get_type_hints(kind)
         needed = [f.name for f in fields(kind) if f.name in value or f.default is f.default_factory is MISSING]
-        return kind(**{name: _typed(hints[name], value.get(name), f"{where}.{name}") for name in needed})
+        return kind(**{name: _from_json(hints[name], value.get(name), f"{where}.{name}") for name in needed})
     if kind is str and isinstance(value, str):
         return value
     if kind in (int, float) and type(value) in (int, kind) and 0 <= value < math.inf:
@@ -108,7 +108,7 @@ def load(path: Path) -> Result:
             raise ValueError("it has no format number")
         if document["format"] > FORMAT:
             raise BadInput(f"{path} has format {document['format']}, and this gb10 reads up to {FORMAT}. Update gb10.")
-        found: Result = _typed(Result, document, "")
+        found: Result = _from_json(Result, document, "")
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, OverflowError, RecursionError) as error:
@@ -117,7 +117,7 @@ def load(path: Path) -> Result:
 
 
 def require_free(path: Path) -> None:
-    """Say before a long run that its file could not be written."""
+    """Fail before a long run if its output file exists or cannot be written."""
     if os.path.lexists(path):
         raise BadInput(f"{path} exists, and gb10 bench never overwrites a file. Choose another name.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
@@ -125,7 +125,7 @@ def require_free(path: Path) -> None:
 
 
 def write_new(path: Path, text: str) -> Path:
-    """Write under this name or, if it has been taken meanwhile, under a numbered one."""
+    """Write a new file and return its path. If the name has been taken meanwhile, add a number to it."""
     chosen, number = path, 1
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Time to first token and tokens per second, at one concurrency after another."""
+"""Measure time to first token and tokens per second, at each concurrency in turn."""
 
 import random
 import secrets
@@ -13,7 +13,7 @@ from . import threads
 from .connect import explain
 from .result import Level
 
-_WARM_TOKENS = 16
+_WARM_UP_TOKENS = 16
 _PEOPLE = ("a ferry pilot", "a beekeeper", "a night baker", "a map engraver", "a piano tuner", "a glacier guide")
 _EVENTS = ("inherits a railway", "loses a wager", "finds a sealed letter", "takes an apprentice", "misses a flood")
 
@@ -26,7 +26,7 @@ def _prompt() -> str:
 
 @dataclass(frozen=True)
 class Load:
-    """The kind of request that a server takes."""
+    """Sends the timed requests, in the form that the server accepts."""
 
     server: Server
     timeout: float
@@ -39,9 +39,10 @@ class Load:
         return measure.ask(self.server, {**asked, **fixed, "max_tokens": tokens}, self.timeout)
 
     def level(self, concurrency: int, rounds: int, tokens: int) -> Level:
+        """Warm up, and then measure the speed at one concurrency."""
         requests = concurrency * rounds
         try:
-            list(threads.each(self.request, [min(tokens, _WARM_TOKENS)] * concurrency, concurrency))
+            list(threads.each(self.request, [min(tokens, _WARM_UP_TOKENS)] * concurrency, concurrency))
             start = time.monotonic()
             samples = list(threads.each(self.request, [tokens] * requests, concurrency))
         except RequestError as error:
@@ -65,13 +66,13 @@ def summarise(concurrency: int, samples: list[Sample], seconds: float) -> Level:
 
 
 def negotiate(server: Server, timeout: float) -> tuple[Load, Sample]:
-    """Find a request that the server takes. A plain completion is best: no parser holds its tokens back."""
+    """Find a form of request that the server accepts. Plain completions are preferred: no parser delays tokens."""
     refusals = []
     for chat in (False, True):
         for ignore_eos in (True, False):
             load = Load(server, timeout, chat, ignore_eos)
             try:
-                return load, load.request(_WARM_TOKENS)
+                return load, load.request(_WARM_UP_TOKENS)
             except RequestError as error:
                 if error.status not in (400, 404, 405, 422, 501):
                     raise

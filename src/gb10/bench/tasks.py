@@ -1,4 +1,4 @@
-"""The ten tasks' checks, which raise Wrong. The prompts are in tasks.toml. Raise SUITE when either changes."""
+"""The ten tasks' checks, which raise Wrong. The prompts are in tasks.toml. Increase SUITE when either changes."""
 
 import json
 import random
@@ -21,16 +21,16 @@ _PARTS: dict[str, str] = _TEXTS["parts"]
 class Task:
     name: str
     turns: tuple[str, ...]
-    check: Callable[[str], None]  # of the last answer
+    check: Callable[[str], None]  # checks the last turn's answer
 
 
-def _reasoning(answer: str) -> None:
+def _check_reasoning(answer: str) -> None:
     order = ["easel", "anchor", "barrel", "compass", "drum"]
     given = re.findall("|".join(order), final(answer).lower())
     require(given == order, f"The order is {', '.join(order)}; the answer has {', '.join(given[:9]) or 'none'}.")
 
 
-def _code(answer: str) -> None:
+def _check_code(answer: str) -> None:
     found = syntax.function(answer, "overlaps")
     names = [parameter.arg for parameter in found.args.args]
     require(names == ["a_start", "a_end", "b_start", "b_end"], "The function has other parameters.")
@@ -42,20 +42,20 @@ def _code(answer: str) -> None:
     )
 
 
-def _debugging(answer: str) -> None:
-    mended = [_PARTS["buggy"].replace("low = middle", f"low = {value}") for value in ("middle + 1", "1 + middle")]
-    given, *right = (syntax.shape(syntax.function(text, "first_at_least")) for text in (answer, *mended))
+def _check_debugging(answer: str) -> None:
+    fixed = [_PARTS["buggy"].replace("low = middle", f"low = {value}") for value in ("middle + 1", "1 + middle")]
+    given, *right = (syntax.shape(syntax.function(text, "first_at_least")) for text in (answer, *fixed))
     require(given in right, "The one change has to be low = middle + 1.")
 
 
-def _arithmetic(answer: str) -> None:
+def _check_arithmetic(answer: str) -> None:
     numbers = re.findall(r"-?\d+(?:[.,]\d+)*", final(answer).rpartition("=")[2])
     right = [bool(re.fullmatch(r"430[.,]050*", number)) for number in numbers]
     hedged = re.search(r"\b(or|not)\b", final(answer))
     require(any(right) and not hedged, f"The sum is 430.05; the answer has {', '.join(numbers[:5]) or 'no number'}.")
 
 
-def _summary(answer: str) -> None:
+def _check_summary(answer: str) -> None:
     said, source = words(re.sub(r"(?i)\(\d+ words\)", "", answer)), " ".join(words(_PARTS["report"]))
     require(8 <= len(said) <= 45, f"It has {len(said)} words; a summary has 8 to 45.")
     text = " ".join(said)
@@ -67,7 +67,7 @@ def _summary(answer: str) -> None:
     require(not copied, "It copies 14 words in a row.")
 
 
-def _instructions(answer: str) -> None:
+def _check_instructions(answer: str) -> None:
     given = lines(answer)
     require(len(given) == 4, f"Four lines were asked for; it has {len(given)}.")
     require(all(line.startswith("- ") for line in given), "A line does not start with a hyphen and a space.")
@@ -77,7 +77,7 @@ def _instructions(answer: str) -> None:
     require(chained == [False, False, True, False], 'The word "chain" is not in the third line alone.')
 
 
-def _poem(answer: str) -> None:
+def _check_poem(answer: str) -> None:
     verses = [said for line in lines(answer) if (said := words(line))]
     initials = "".join(verse[0][0] for verse in verses).upper()
     require(initials == "WINTER", f"The lines spell {initials[:12]}, not WINTER.")
@@ -86,7 +86,7 @@ def _poem(answer: str) -> None:
     require(len({word for verse in verses for word in verse}) >= 20, "It has fewer than 20 different words.")
 
 
-def _turns(answer: str) -> None:
+def _check_turns(answer: str) -> None:
     given = set(re.findall("rope|kettle|blanket|lantern|whistle", final(answer).lower()))
     require(
         given == {"blanket", "lantern", "whistle"},
@@ -94,7 +94,7 @@ def _turns(answer: str) -> None:
     )
 
 
-def _json(answer: str) -> None:
+def _check_json(answer: str) -> None:
     items = [{"sku": "HB-20", "count": 12}, {"sku": "KT-7", "count": 3}]
     wanted = {"customer": "Mara Oyelaran", "order": 5817, "paid": False, "coupon": None, "items": items}
     try:
@@ -102,7 +102,7 @@ def _json(answer: str) -> None:
     except ValueError:
         raise Wrong("It is not valid JSON.") from None
     require(isinstance(given, dict) and given.keys() == wanted.keys(), "It is not an object with those five keys.")
-    for key, value in wanted.items():  # as text, since to Python 0 is False
+    for key, value in wanted.items():  # compare as text, since 0 == False in Python
         right = json.dumps(value, sort_keys=True)
         require(json.dumps(given[key], sort_keys=True) == right, f"{key} has to be {right}.")
 
@@ -125,15 +125,15 @@ def long_context(entries: int) -> Task:
 
 
 _CHECKS = {
-    "reasoning": _reasoning,
-    "writing code": _code,
-    "debugging": _debugging,
-    "arithmetic": _arithmetic,
-    "summary": _summary,
-    "following instructions": _instructions,
-    "creative writing": _poem,
-    "several turns": _turns,
-    "JSON": _json,
+    "reasoning": _check_reasoning,
+    "writing code": _check_code,
+    "debugging": _check_debugging,
+    "arithmetic": _check_arithmetic,
+    "summary": _check_summary,
+    "following instructions": _check_instructions,
+    "creative writing": _check_poem,
+    "several turns": _check_turns,
+    "JSON": _check_json,
 }
 SHORT = tuple(
     Task(name, tuple(turn.format(**_PARTS) for turn in turns), _CHECKS[name]) for name, turns in _TEXTS["turns"].items()

@@ -1,4 +1,4 @@
-"""One result or two as tables. What a server or a file said is never markup, and has no control characters."""
+"""Print one or two results as tables. Text from a server or a file is never markup, and loses control characters."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def _outcome(task: Outcome | None) -> Text:
     return Text.assemble(status, ": ", _text(task.reason, "dim")) if task.reason else status
 
 
-def _speed(figures: list[report.Figure], two: bool) -> Table:
+def _speed_table(figures: list[report.Figure], two: bool) -> Table:
     if not two:
         table = _table("At once", *(f"{figure.title} ({figure.unit})" for figure in figures), numbers=True)
         for rows in zip(*(figure.rows for figure in figures), strict=True):
@@ -52,7 +52,7 @@ def show(results: Sequence[Result]) -> None:
     for name, cells in report.facts(results).items():
         tables[0].add_row(name, *map(_text, cells))
     if figures := report.figures(results):
-        tables.append(_speed(figures, two))
+        tables.append(_speed_table(figures, two))
     if outcomes := report.outcomes(results):
         tables.append(_table("Task", "A", "B") if two else _table("Task", "Outcome"))
         for name, tasks in outcomes.items():

@@ -1,4 +1,4 @@
-"""Requests side by side. The standard pool would make Ctrl-C wait for every answer in flight."""
+"""Run requests in parallel threads. The standard pool would make Ctrl-C wait for every answer in flight."""
 
 import queue
 import threading
@@ -10,7 +10,7 @@ _Done = TypeVar("_Done")
 
 
 def each(work: Callable[[_Item], _Done], items: Sequence[_Item], at_once: int) -> Iterator[_Done]:
-    """Yield the results of `work` as they come. After an error nothing more starts, and it is raised at the end."""
+    """Yield the results of `work` as they come. After an error, start no more work, and raise it at the end."""
     waiting = list(reversed(items))
     done: queue.SimpleQueue[list[_Done]] = queue.SimpleQueue()
     errors: list[Exception] = []

@@ -1,1 +1,1 @@
-"""One module for each subcommand. Each imports what is slow only when it runs, so that --help stays quick."""
+"""One module for each subcommand. Slow imports happen only when a command runs, so that --help stays quick."""

@@ -11,8 +11,11 @@ from ...errors import BadInput, Interrupted
 
 
 @contextlib.contextmanager
-def _recorded(path: Path, unproved: str, proved: str, check: bool) -> Iterator[None]:
-    """Have the choice in its file. It is proved if the block ends well, and stays unproved if that is interrupted."""
+def _record_choice(path: Path, unproved: str, proved: str, check: bool) -> Iterator[None]:
+    """Write the choice of models to its file as unproved, and mark it proved if the block exits with success.
+
+    After Ctrl-C the choice stays unproved. After a failure or in check mode, the file is restored.
+    """
     from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import write_bytes
 
     final = path.read_bytes() if path.exists() else None
@@ -51,12 +54,12 @@ def command(target: options.Target, names: tuple[str, ...], yes: bool, check: bo
     instead_of = earlier.instead_of if earlier else settings.serve
     before = earlier.unproved_after if earlier else None
     before = [view.name for view in settings.models if view.serves] if before is None else before
-    with _recorded(path, choice.text(serve, instead_of, before), choice.text(serve, instead_of), check):
+    with _record_choice(path, choice.text(serve, instead_of, before), choice.text(serve, instead_of), check):
         inventory.load(target)
         if (
-            going := [v.name for v in settings.models if (v.serves or v.name in before) and v.name not in names]
+            stopping := [v.name for v in settings.models if (v.serves or v.name in before) and v.name not in names]
         ) and not check:
-            run_playbook.confirmed(target, yes_or_no(f"This stops {', '.join(going)}."), yes)
+            run_playbook.confirmed(target, yes_or_no(f"This stops {', '.join(stopping)}."), yes)
         reminder = "" if check else f"The choice is in {path}, and `gb10 up` keeps it."
         run_playbook.run(
             "site", target.setting(_gb10_choosing="yes"), settings.names, check, diff, as_json, yes, reminder

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
 
 
-def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, Any]]:
+def _run_command(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, Any]]:
     """Run another command in this process, so that a password is asked for once."""
     from ... import runner
 
@@ -45,8 +45,8 @@ def _gb10(target: options.Target, words: Sequence[str]) -> tuple[int, dict[str, 
         return code, {"lines": list(map(json.loads, printed))} if words[0] == "logs" else json.load(printed)
 
 
-def _other_loader(settings: Settings, file: IO[str]) -> list[str]:
-    """Return the options that make all models load with instanttensor. Serve options may be secret, hence the file."""
+def _instanttensor_options(settings: Settings, file: IO[str]) -> list[str]:
+    """Return the options that load all models with instanttensor, via a file since serve options may be secret."""
     if any(view.vllm_args.get("load-format") for view in settings.models):
         return []
     file.write(
@@ -74,8 +74,8 @@ def command(target: options.Target, output: Path | None, yes: bool, as_json: boo
     kill = functools.partial(runner.play, "_kill_rank", target, lambda _: None, [f"--limit={settings.names[-1]}"])
     done: list[acceptance.Step] = []
     with tempfile.TemporaryDirectory(prefix="gb10-acceptance-") as scratch, tempfile.NamedTemporaryFile("w") as file:
-        loader = _other_loader(settings, file)
-        cluster = acceptance.Cluster(functools.partial(_gb10, target), kill, settings.start_timeout, loader)
+        loader = _instanttensor_options(settings, file)
+        cluster = acceptance.Cluster(functools.partial(_run_command, target), kill, settings.start_timeout, loader)
         try:
             for step in acceptance.steps(cluster, Path(scratch)):
                 done.append(step)

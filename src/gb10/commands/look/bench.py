@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _FULL = {"concurrency": [1, 4, 16], "tokens": 256, "rounds": 3, "answer_tokens": 4096, "context_tokens": 16384}
 _QUICK = {"concurrency": [1, 4], "tokens": 64, "rounds": 1, "answer_tokens": 1024, "context_tokens": 2048}
-_MOST_AT_ONCE = 512
+_MAX_CONCURRENCY = 512
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _EXAMPLES = """\b
 Examples:
@@ -32,16 +32,16 @@ Examples:
 """
 
 
-def _levels(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+def _parse_concurrency(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
     if text is None:
         return None
     words = text.replace(",", " ").split()
-    if not words or not all(word.isdecimal() and 1 <= int(word) <= _MOST_AT_ONCE for word in words):
-        raise click.BadParameter(f"give numbers from 1 to {_MOST_AT_ONCE}, such as 1,4,16.")
+    if not words or not all(word.isdecimal() and 1 <= int(word) <= _MAX_CONCURRENCY for word in words):
+        raise click.BadParameter(f"give numbers from 1 to {_MAX_CONCURRENCY}, such as 1,4,16.")
     return sorted({int(word) for word in words})
 
 
-def _count(name: str, least: int, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _count_option(name: str, least: int, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     key = name.replace("-", "_")
     text = f"{text} Default {_FULL[key]}, quick {_QUICK[key]}."
     return click.option(f"--{name}", type=click.IntRange(least), metavar="N", help=text)
@@ -83,11 +83,13 @@ def _measure(target: options.Target, url: str | None, given: dict[str, Any]) -> 
 @click.option("--model", default="", metavar="NAME", help="The model, if the server has several.")
 @click.option("--quick", is_flag=True, help="Fewer and shorter requests.")
 @click.option("--only", type=click.Choice(["speed", "tasks"]), help="Run one half.")
-@click.option("--concurrency", callback=_levels, metavar="N,N", help="Clients at once. Default 1,4,16, quick 1,4.")
-@_count("tokens", 2, "Tokens in a timed answer.")
-@_count("rounds", 1, "Timed requests for each client.")
-@_count("answer-tokens", 1, "Most tokens in a task's answer, with thinking.")
-@_count("context-tokens", 1024, "Most tokens in the long prompt.")
+@click.option(
+    "--concurrency", callback=_parse_concurrency, metavar="N,N", help="Clients at once. Default 1,4,16, quick 1,4."
+)
+@_count_option("tokens", 2, "Tokens in a timed answer.")
+@_count_option("rounds", 1, "Timed requests for each client.")
+@_count_option("answer-tokens", 1, "Most tokens in a task's answer, with thinking.")
+@_count_option("context-tokens", 1024, "Most tokens in the long prompt.")
 @click.option(
     "--timeout", type=click.IntRange(1, 86400), default=600, metavar="S", help="Longest silence. Default 600."
 )

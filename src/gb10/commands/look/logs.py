@@ -17,10 +17,10 @@ import click
 from ... import options
 from ...errors import BadInput
 
-_LINES, _MOST_LINES = 100, 100_000
+_DEFAULT_LINES, _MAX_LINES = 100, 100_000
 _SPANS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400}
 _SPANS |= {"day": 86400, "w": 604800, "week": 604800}
-_RANKS = ("ray-head", "ray-worker", "vllm-serve")
+_RANK_UNITS = ("ray-head", "ray-worker", "vllm-serve")
 
 
 def moment(text: str, now: datetime) -> float:
@@ -44,8 +44,8 @@ def unit_name(given: str) -> str:
 
     name = given.removesuffix(".service")
     name = f"gb10-{name}" if f"gb10-{name}" in SHOWN else name
-    if not re.fullmatch(rf"({'|'.join(_RANKS)})(-[\w-]+)?|gb10-[\w*.-]+", name):
-        raise BadInput(f"--unit is '{given}'. The units are {', '.join(_RANKS)} and those named gb10-*.")
+    if not re.fullmatch(rf"({'|'.join(_RANK_UNITS)})(-[\w-]+)?|gb10-[\w*.-]+", name):
+        raise BadInput(f"--unit is '{given}'. The units are {', '.join(_RANK_UNITS)} and those named gb10-*.")
     return name
 
 
@@ -57,7 +57,7 @@ class _Printer:
 
     @property
     def closed(self) -> bool:
-        """Tell whether the output's reader has gone, also while there is nothing to print."""
+        """Tell whether the reader has closed standard output. This works even while there is nothing to print."""
         return self._broken or any(event & (select.POLLERR | select.POLLHUP) for _, event in self._output.poll(0))
 
     def _format(self, line: Any) -> str:
@@ -79,7 +79,9 @@ class _Printer:
 @options.target
 @options.for_models
 @click.option("--since", metavar="WHEN", help="A span such as 10m or 2h, or a time such as 14:30.")
-@click.option("-n", "--lines", type=click.IntRange(0, _MOST_LINES), help=f"The last so many; {_LINES} without --since.")
+@click.option(
+    "-n", "--lines", type=click.IntRange(0, _MAX_LINES), help=f"The last so many; {_DEFAULT_LINES} without --since."
+)
 @click.option("--node", "nodes", multiple=True, metavar="NAME", help="Only this node; may be repeated.")
 @click.option("-u", "--unit", "units", multiple=True, metavar="NAME", help="Only this unit; may be repeated.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines, until Ctrl-C.")
@@ -99,21 +101,21 @@ def command(
 
     from ... import inventory, runner
 
-    count = lines if lines is not None else _MOST_LINES if since else _LINES
+    count = lines if lines is not None else _MAX_LINES if since else _DEFAULT_LINES
     request = {"since": since and moment(since, datetime.now()), "units": list(map(unit_name, units)), "lines": count}
     settings = inventory.load_reachable(target)
     names, request["models"] = settings.names, settings.only
-    if strangers := [name for name in nodes if name not in names]:
-        raise BadInput(f"--node is '{strangers[0]}', and the inventory has {', '.join(names)}.")
+    if unknown := [name for name in nodes if name not in names]:
+        raise BadInput(f"--node is '{unknown[0]}', and the inventory has {', '.join(names)}.")
     chosen = [name for name in names if name in nodes or not nodes]
     merger, printer = log_merge.Merger(chosen, count), _Printer(chosen, as_json)
     with tempfile.TemporaryDirectory(prefix="gb10-logs-", ignore_cleanup_errors=True) as folder:
 
-        def relay(hurry: float = 0) -> bool:
+        def relay(look_ahead: float = 0) -> bool:
             for batch in log_relay.take(Path(folder)):
                 if notice := merger.add(batch, time.monotonic()):
                     click.echo(notice, err=True)
-            printer.print(merger.due(time.monotonic() + hurry))
+            printer.print(merger.due(time.monotonic() + look_ahead))
             return not printer.closed
 
         def failed(event: runner.Event) -> None:

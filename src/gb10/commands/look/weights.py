@@ -10,7 +10,7 @@ import click
 from ... import options
 
 
-def _read(target: options.Target, prune: Sequence[str]) -> dict[str, Any]:
+def _list_or_prune(target: options.Target, prune: Sequence[str]) -> dict[str, Any]:
     from ... import runner
 
     found: dict[str, Any] = {}
@@ -38,13 +38,13 @@ def command(target: options.Target, prune: bool, yes: bool, as_json: bool) -> No
     from ... import inventory, run_playbook, runner
 
     inventory.load_reachable(target, planning=True)
-    report = _read(target, ())
+    report = _list_or_prune(target, ())
     if prune or not as_json:
         click.echo(runner.printable(weights_text.listing(report, prune)), err=as_json)
     unused = [each for each in report["weights"] if not each["in_use"]]
     if prune and unused and not report["problems"]:
         run_playbook.confirmed(target, yes_or_no(f"This deletes {weights_text.names(unused)}."), yes)
-        report = _read(target, [each["id"] for each in unused])
+        report = _list_or_prune(target, [each["id"] for each in unused])
         click.echo(runner.printable(weights_text.outcome(report)), err=as_json)
     if as_json:
         click.echo(json.dumps({"ok": not report["problems"], **report}, indent=2))

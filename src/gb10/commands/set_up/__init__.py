@@ -1,1 +1,1 @@
-"""The commands that take Sparks from unboxed to answering."""
+"""The commands that set up new Sparks to serve a model."""

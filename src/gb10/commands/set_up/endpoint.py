@@ -38,16 +38,16 @@ def _ask(target: options.Target, settings: Settings) -> dict[str, Json]:
     return found
 
 
-def _usable(settings: Settings, routed: list[str], key: str, model: str) -> tuple[list[str], ModelSettings]:
+def _models_for_key(settings: Settings, routed: list[str], key: str, model: str) -> tuple[list[str], ModelSettings]:
     """Return the names that a key can ask for now, and the model to describe."""
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models
 
     views = [settings.of(name) for name in models.allowed(settings, key) if name in routed]
     names = [name for view in views for name in models.public_names(view)]
-    if not (meant := [view for view in views if not model or model in (*models.public_names(view), view.model)]):
+    if not (matching := [view for view in views if not model or model in (*models.public_names(view), view.model)]):
         serving = f"These serve it: {', '.join(names)}." if names else "`gb10 status` shows the models."
         raise Failure(f"No model{f' {model!r}' if model else ''} serves this key now. {serving}")
-    return names, meant[0]
+    return names, matching[0]
 
 
 def describe(target: options.Target, model: str = "", key_name: str | None = None) -> Json:
@@ -68,10 +68,10 @@ def describe(target: options.Target, model: str = "", key_name: str | None = Non
     if not (value := head["api_key"] if key == MAIN_KEY else head["named_keys"].get(key)):
         raise Failure(f"The key {key} has not been made yet. Run `gb10 up`.")
     if settings.entries:
-        names, view = _usable(settings, head["routed"], key, model)
+        names, view = _models_for_key(settings, head["routed"], key, model)
         known = found.get(view.members[0], {}).get("models", {}).get(view.name)
         about: Json = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
-    else:  # only its deployment has the name under which spark_model serves
+    else:  # only the deployment records the name under which spark_model serves
         about = head["models"][""]
         names = [about["model"]]
     for warning in server_name.ended(head["certificate"]):
@@ -112,7 +112,7 @@ def command(target: options.Target, model: str, key_name: str | None, key: bool,
         if len(endpoint["models"]) > 1:
             click.echo(f"Models:  {', '.join(endpoint['models'])}")
         click.echo(f"Model:   {endpoint['model']}")
-        if endpoint["kind"]:  # a run notes it
+        if endpoint["kind"]:  # known only once a run has recorded it
             request = sample_request.curl(endpoint["kind"], endpoint["url"], endpoint["model"])
             click.echo(f"Kind:    {endpoint['kind']}\n\n  KEY={shlex.quote(endpoint['api_key'])}")
             click.echo("\n".join(f"  {line}" for line in request))

@@ -11,7 +11,7 @@ import click
 from ... import find_inventory, options
 from ...errors import BadInput
 
-_FOLDER = "sparks"
+_DEFAULT_FOLDER = "sparks"
 _EXAMPLES = """\b
 Examples:
   gb10 init me@spark-a.local me@spark-b.local
@@ -19,7 +19,7 @@ Examples:
 """
 
 
-def _file(given: tuple[str, ...]) -> Path:
+def _new_inventory_file(given: tuple[str, ...]) -> Path:
     if len(given) > 1:
         raise BadInput("init writes one inventory, so give -i once.")
     path = Path(given[0])
@@ -42,7 +42,7 @@ def _write(file: Path, text: str) -> None:
         raise BadInput(f"Cannot write {file}: {error.strerror}.") from None
 
 
-def _found_again(file: Path) -> bool:
+def _is_default_inventory(file: Path) -> bool:
     try:
         return Path(find_inventory.inventory()).resolve() in (file.resolve(), file.resolve().parent)
     except BadInput:
@@ -50,7 +50,7 @@ def _found_again(file: Path) -> bool:
 
 
 @click.command("init", epilog=_EXAMPLES)
-@options.new_target(_FOLDER)
+@options.new_target(_DEFAULT_FOLDER)
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
 @click.option("--model", help="A preset, a Hugging Face id, or a folder on the first HOST.")
 @click.option("--private-key", type=click.Path(exists=True, dir_okay=False), help="The SSH key, if not a usual one.")
@@ -75,7 +75,7 @@ def command(
 
     from ... import first_inventory, inventory, ssh_check
 
-    file, parsed = _file(target.inventory), [first_inventory.parse(host) for host in hosts]
+    file, parsed = _new_inventory_file(target.inventory), [first_inventory.parse(host) for host in hosts]
     if twice := [
         host for number, host in enumerate(parsed) if host.variables in (h.variables for h in parsed[:number])
     ]:
@@ -98,8 +98,8 @@ def command(
     flags = ["-k"] * needed.ask_pass + ["-K"] * needed.ask_become_pass
     _write(file, first_inventory.render(parsed, model, connection, flags))
     installed = [host.given for name, host in named.items() if found[name].is_installed]
-    where = [] if _found_again(file) else ["-i", target.inventory[0]]
-    following = shlex.join(["gb10", "up", *["--check"] * bool(installed), *where, *flags])
+    where = [] if _is_default_inventory(file) else ["-i", target.inventory[0]]
+    next_command = shlex.join(["gb10", "up", *["--check"] * bool(installed), *where, *flags])
     if installed:
         click.echo(
             f"Warning: a cluster is already installed on {', '.join(installed)}. The new inventory has none of its "
@@ -112,7 +112,7 @@ def command(
             name: {"hostname": found[name].hostname, "installed": found[name].is_installed, **host.variables}
             for name, host in named.items()
         }
-        click.echo(json.dumps({"ok": True, "inventory": str(file), "nodes": nodes, "next": following}, indent=2))
+        click.echo(json.dumps({"ok": True, "inventory": str(file), "nodes": nodes, "next": next_command}, indent=2))
         return
     for name, host in named.items():
         works = "this machine, and sudo works" if host.local else "SSH and sudo work"
@@ -120,4 +120,4 @@ def command(
     click.echo(f"Wrote {file}, with the model {model}.")
     if flags:
         click.echo(f"No password is stored, so commands that reach the Sparks need {' '.join(flags)}.")
-    click.echo(f"\nNext: {following}")
+    click.echo(f"\nNext: {next_command}")

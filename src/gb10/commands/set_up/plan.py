@@ -28,12 +28,12 @@ _ASSUMED = (
 )
 
 
-def _source(settings: ModelSettings) -> str:
+def _vllm_source(settings: ModelSettings) -> str:
     return f"the image {settings.image}" if settings.runtime == "container" else f"vLLM {settings.vllm_version}"
 
 
 def _as_json(settings: Settings, made: Plan, host: Host) -> dict[str, Any]:
-    """Return the plan as JSON. The keys at its top and those of its nodes are about the first model that serves."""
+    """Return the plan as JSON. Its top-level and per-node keys describe the first model that serves."""
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts
 
     whole, models = made.as_json(), {}
@@ -95,7 +95,7 @@ def command(target: options.Target, as_json: bool) -> None:
         click.echo(text)
 
     described = {
-        name: replace(model, release=f"RELEASE, with {_source(settings.of(name))}")
+        name: replace(model, release=f"RELEASE, with {_vllm_source(settings.of(name))}")
         for name, model in made.models.items()
     }
     show(plan_text.overview(replace(made, models=described)))

@@ -16,7 +16,7 @@ def _chunks(path: str) -> Iterator[bytes]:
         yield from iter(functools.partial(stream.read, 2**20), b"")
 
 
-def _place(found: dict[str, Any]) -> str:
+def _location(found: dict[str, Any]) -> str:
     when = f" at {found['time'].removeprefix('--').replace('T', ' ')}" if found["time"] else ""
     return f"{found['source']}, line {found['line']}{when}"
 
@@ -26,12 +26,12 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         yield "No error found. If the server hangs, pass the logs of the other nodes too, or run `gb10 doctor`."
     else:
         label = {"warning": "Warning", "consequence": "Consequence"}.get(report["status"], "First error")
-        yield f"{label} ({_place(report)}):\n  {report['first_error']}\n"
+        yield f"{label} ({_location(report)}):\n  {report['first_error']}\n"
         yield f"Cause: {report['cause']}\nFix:   {report['fix']}"
     if earlier := report["earlier"]:
-        yield f"\nEarlier, and probably not the cause ({_place(earlier)}):\n  {earlier['first_error']}"
+        yield f"\nEarlier, and probably not the cause ({_location(earlier)}):\n  {earlier['first_error']}"
     for other in report["others"]:
-        yield f"\nAlso ({_place(other)}):\n  {other['first_error']}\n  {other['cause']}\n  {other['fix']}"
+        yield f"\nAlso ({_location(other)}):\n  {other['first_error']}\n  {other['cause']}\n  {other['fix']}"
 
 
 @click.command("explain", epilog="Example: journalctl -u vllm-serve -o short-iso | gb10 explain - worker.log")

@@ -11,7 +11,7 @@ from ... import options
 from ...errors import BadInput
 
 
-def _evidence(library: dict[str, Any]) -> str:
+def _library_details(library: dict[str, Any]) -> str:
     fits = ", ".join(f"{count} {fit}" for fit, count in library["fatbins"].items() if count)
     if not fits:
         return str(library["error"] or library["machine"])
@@ -21,7 +21,7 @@ def _evidence(library: dict[str, Any]) -> str:
 
 def lines(report: dict[str, Any]) -> Iterator[str]:
     for library in report["libraries"]:
-        yield f"{library['status'].replace('_', ' '):<12}{library['name']}\n{'':<14}{_evidence(library)}"
+        yield f"{library['status'].replace('_', ' '):<12}{library['name']}\n{'':<14}{_library_details(library)}"
     if any(library["status"] == "missing" for library in report["libraries"]):
         yield "\nGood releases carry libraries for other GPUs too: `missing` matters only where a problem names it."
     for label, findings in (("Warning", report["warnings"]), ("Problem", report["problems"])):

@@ -83,7 +83,7 @@ def _lines(recipe: Recipe, report: dict[str, Any]) -> Iterator[str]:
             yield from ("  " + entry.replace("\n", "\n    ") for entry in entries)
 
 
-def _visible(text: str) -> str:
+def _escape_controls(text: str) -> str:
     """Escape control characters, which could hide part of a hook from the owner who has to allow it."""
     return re.sub(r"[^\n\t -~]", lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1], text)
 
@@ -107,7 +107,7 @@ def command(file: str, given: tuple[str, ...], mods: tuple[Path, ...], as_json: 
         recipe = read(Path(file), dict(entry.split("=", 1) for entry in given))
         report = _report(recipe, mods)
     except Refusal as error:
-        raise BadInput(_visible(str(error))) from None
+        raise BadInput(_escape_controls(str(error))) from None
     except ValueError as error:
-        raise BadInput(_visible(f"The recipe {file} cannot be used. {error}")) from None
-    click.echo(json.dumps(report, indent=2) if as_json else _visible("\n".join(_lines(recipe, report))))
+        raise BadInput(_escape_controls(f"The recipe {file} cannot be used. {error}")) from None
+    click.echo(json.dumps(report, indent=2) if as_json else _escape_controls("\n".join(_lines(recipe, report))))
