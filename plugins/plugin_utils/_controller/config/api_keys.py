@@ -1,4 +1,4 @@
-"""The entries of spark_api_keys."""
+"""Check and parse the entries of spark_api_keys."""
 
 import re
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ def _entry(name: str, given: Any) -> ApiKey:
 
 
 def read(given: Mapping[str, Any]) -> dict[str, ApiKey]:
-    """Check the variable. Raises ValueError, whose text never shows a key."""
+    """Return the keys of spark_api_keys by name. Raises ValueError, whose text never shows a key."""
     if len(given) > MAX_KEYS:
         raise ValueError(f"has {len(given)} keys, and the limit is {MAX_KEYS}")
     return {name: _entry(name, entry) for name, entry in given.items()}

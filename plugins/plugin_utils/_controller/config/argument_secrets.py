@@ -1,4 +1,4 @@
-"""Credentials in arguments of `vllm serve` and of NCCL's `make`, which every user of a node can read with `ps`."""
+"""Find credentials in arguments of `vllm serve` and NCCL's `make`, which any user of a node can read with `ps`."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from .settings import ModelSettings
 
 
 def looks_secret(name: str, value: str) -> bool:
-    """Guess from a name and a value. It misses some, so it only decides about text that is public anyway."""
+    """Guess whether a value is a secret. The guess misses some, so use it only on text that is public anyway."""
     return secret_names.is_secret(name) or bool(re.search(rf"://[^/\s]+@|{TOKEN_SHAPE}", value))
 
 

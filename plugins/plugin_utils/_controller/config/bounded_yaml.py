@@ -14,11 +14,11 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Unreadable(ValueError):
-    """A fault in a text. The message continues the file's name, and never quotes a line, which may hold a secret."""
+    """A fault in a file. The message follows the file's name, and never quotes a line, which may hold a secret."""
 
 
 class TooBig(Unreadable):
-    """A text that is beyond a limit."""
+    """The text exceeds a limit on size or nesting."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ class _Extent:
 
 
 def _measure(text: str) -> None:
-    """Raise TooBig at the first event that passes a limit, before anything is built."""
+    """Raise TooBig at the first parser event that exceeds a limit, before any value is built."""
     whole = _Extent()
     anchored: dict[str | None, _Extent] = {}
     unfinished: list[tuple[str | None, _Extent]] = [(None, _Extent())]
@@ -69,7 +69,7 @@ def _measure(text: str) -> None:
 
 
 def compose(text: str) -> yaml.Node | None:
-    """Return the document's nodes, which know their lines and spellings. Raises Unreadable."""
+    """Return the document's YAML nodes, which keep their line numbers and original text. Raises Unreadable."""
     if len(text) > MAX_BYTES:
         raise TooBig(f"is larger than {MAX_BYTES >> 20} MiB, which is the limit")
     try:

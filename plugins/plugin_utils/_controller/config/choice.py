@@ -1,7 +1,7 @@
-"""The file in which `gb10 use` records which models serve.
+"""Read and write the file in which `gb10 use` records which models serve.
 
-It lies in the inventory's folder, where Ansible passes over a .txt file. It also has the spark_serve that it replaces,
-so that a later edit of that variable is not overruled without a word. Until the swap has succeeded, it has the models
+The file is in the inventory's folder, where Ansible ignores .txt files. It also records the spark_serve it replaces,
+so that a later edit of that variable is not silently overruled. Until the swap has succeeded, it lists the models
 that served before as well, so that the choice of an interrupted `gb10 use` can be dropped.
 """
 
@@ -57,7 +57,7 @@ def apply(settings: Settings, sources: Collection[str]) -> Settings:
 
 
 def settled(settings: Settings, routed: Collection[str], may_write: bool) -> Settings:
-    """Keep an unproved choice if the models that it brings have routes, and else return to the models before it."""
+    """Keep an unproved choice if the models that it adds have routes; otherwise go back to the previous models."""
     if not (chosen := settings.choice) or (before := chosen.unproved_after) is None:
         return settings
     serve, notes, path = list(settings.serve or ()), settings.notes, Path(chosen.path)

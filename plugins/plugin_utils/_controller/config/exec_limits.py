@@ -1,4 +1,4 @@
-"""Refuse settings with which Linux would start no process. Otherwise that shows only once the old one has stopped."""
+"""Refuse arguments and variables too long for Linux, which would otherwise fail only after the old process stops."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +15,7 @@ def _assignments(variable: str, env: Mapping[str, str | None]) -> list[tuple[str
 
 
 def _strings(settings: ModelSettings) -> list[tuple[str, str]]:
-    """Return each argument and environment entry that the settings give a process, after its name."""
+    """Return (label, text) for each argument and environment entry that the settings give a process."""
     recipe = " or the recipe" if settings.recipe else ""
     strings, option = [], ""
     for word in serve_args.to_argv(settings.vllm_args):

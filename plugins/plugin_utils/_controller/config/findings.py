@@ -1,4 +1,4 @@
-"""What checks find, and the refusal that stops a run before it changes anything."""
+"""The types for a check's result and for the refusal that stops a run before it changes anything."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ class Finding:
     message: str
     remedy: str = ""
     node: str | None = None
-    model: str = ""  # of spark_models, if it is about one
+    model: str = ""  # the entry of spark_models that the finding is about, if any
 
     def __str__(self) -> str:
         return f"{self.node + ': ' if self.node else ''}{self.message} {self.remedy}".strip()

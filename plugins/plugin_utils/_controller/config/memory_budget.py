@@ -1,4 +1,4 @@
-"""How much of a node's memory the serve options give to the engine."""
+"""Work out how much of a node's memory the serve options give to the engine."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from ....module_utils._node.schema.hardware import MEMORY
 from .serve_args import KNOWN
 
 FRACTION = "gpu-memory-utilization"
-GIBIBYTES = "gpu-memory-utilization-gb"  # of patched images, where it takes the fraction's place
+GIBIBYTES = "gpu-memory-utilization-gb"  # an option of patched images, which replaces the fraction
 _ELSEWHERE = re.compile(r"offload|(?<![a-z])(disk|mmap|nvme|ssd)(?![a-z])", re.IGNORECASE)
 
 
@@ -20,7 +20,7 @@ def fraction(options: Mapping[str, Any], memory: int = MEMORY) -> float:
 
 
 def keeps_weights_elsewhere(options: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:
-    """Name a setting with which a part of the weights may stay outside the budget."""
+    """Return the name of a setting that may offload a part of the weights, outside the memory budget."""
     for name, value in {**options, **env}.items():
         is_opaque = name in options and (name not in KNOWN or name.endswith("-config"))
         about_weights = not re.search(r"(?i)(?<![a-z])(kv|cache)(?![a-z])", name) and str(value).lower() not in (

@@ -1,4 +1,4 @@
-"""A model's draft model, extra files and adapters. They are fetched, copied and pinned with it, in its folder."""
+"""Handle a model's draft model, extra files and adapters. They are fetched, copied and pinned in its folder."""
 
 import json
 import re
@@ -55,7 +55,7 @@ def apply(settings: ModelSettings) -> ModelSettings:
 
 
 def _weights(options: Mapping[str, Any]) -> str:
-    """Return which of a model's two sets of weights vLLM loads. Its `auto` means Mistral's, if that is there."""
+    """Return which of a model's two sets of weights vLLM loads. `auto` prefers Mistral's set, if there is one."""
     load_format = str(options.get("load-format") or "auto").lower()
     if load_format == "auto":  # the names in the weights have to fit the configuration
         return SHARDS if options.get("config-format") == "hf" else CONSOLIDATED
@@ -86,7 +86,7 @@ def _lora_options(settings: ModelSettings, model_path: str, rank: int) -> dict[s
 
 
 def _lora_slots(options: Mapping[str, Any]) -> dict[str, int]:
-    """Return the option that lets all adapters run in one batch. vLLM refuses more than it may keep loaded."""
+    """Return the option that lets all adapters run in one batch. vLLM refuses a value above max-cpu-loras."""
     modules, kept = options.get("lora-modules"), str(options.get("max-cpu-loras"))
     count = len(modules) if isinstance(modules, list) else 1
     count = min(count, int(kept)) if kept.isdecimal() else count
@@ -94,7 +94,7 @@ def _lora_slots(options: Mapping[str, Any]) -> dict[str, int]:
 
 
 def placed(settings: ModelSettings, model_path: str, lora_rank: int = 0) -> ModelSettings:
-    """Return the options with the nodes' paths of the draft, files and adapters. Each node fills in the variables."""
+    """Put the nodes' paths of the draft, files and adapters into the options. Nodes fill in the variables later."""
     options = _filled(settings.vllm_args, f"{model_path}/{EXTRA}")
     if settings.adapters:
         options |= _lora_options(settings, model_path, lora_rank)

@@ -15,7 +15,7 @@ from .settings import ModelSettings, Settings
 
 MAX_MODELS = 16
 _SHARE = "gpu-memory-utilization"
-# The keys of an entry that stand for a variable, which is then every model's default.
+# An entry's keys, and the `spark_` variable that gives each its default.
 _VARIABLES = {
     **{key: key for key in ("model", "recipe", "nodes_per_replica", "env", "executor", "vllm_version", "image")},
     **{key: key for key in ("draft_model", "known_answer", "recipe_defaults", "runtime")},
@@ -103,7 +103,7 @@ def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _view(settings: Settings, name: str, entry: Any) -> ModelSettings:
+def _model_settings(settings: Settings, name: str, entry: Any) -> ModelSettings:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII):
         raise ValueError("A name has up to 40 letters, digits, dots, dashes and underscores. Put others into aliases.")
     if not isinstance(entry, dict):
@@ -172,13 +172,13 @@ def _shared_keys(settings: Settings) -> Iterator[str]:
 
 
 def divided(settings: Settings) -> Settings:
-    """Return the settings with a view for each entry of spark_models. All problems are reported together."""
+    """Return the settings with one `ModelSettings` per entry of spark_models. Reports all problems together."""
     entries, views, problems = settings.entries or {}, [], list(_shared_keys(settings))
     if settings.entries is not None and not 0 < len(entries) <= MAX_MODELS:
         raise Refusal(f"spark_models has {len(entries)} models, and takes from 1 to {MAX_MODELS}.")
     for name, entry in entries.items():
         try:
-            views.append(_view(settings, name, entry))
+            views.append(_model_settings(settings, name, entry))
         except ValueError as error:
             problems.append(f"spark_models: {clipped(name, 80)}: {error}")
     if len(views) == len(entries):

@@ -1,4 +1,4 @@
-"""Files on the controller that the inventory names."""
+"""Find and read the files on the controller that the inventory names."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from .settings import ModelSettings
 
 
 def locate(variable: str, given: str, sources: Iterable[str], exists: Callable[[Path], bool] = Path.is_file) -> Path:
-    """Find one of the owner's files: a relative path beside the inventory, and then in the current folder."""
+    """Find one of the owner's files. A relative path is tried beside the inventory, then in the current folder."""
     inventories = [Path(source) for source in sources if Path(source).exists()]
     folders = [*(path if path.is_dir() else path.parent for path in inventories), Path.cwd()]
     candidates = list(dict.fromkeys(folder / Path(given).expanduser() for folder in folders))

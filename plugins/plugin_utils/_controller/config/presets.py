@@ -1,4 +1,4 @@
-"""Models with settings that owners have found to work. Each is a file in preset_data/."""
+"""Apply presets: models with settings that owners have found to work. Each is a file in preset_data/."""
 
 import difflib
 import functools
@@ -31,14 +31,14 @@ class Preset:
     fewest_nodes: int
     oldest_vllm: str
     args: Json
-    reported: str | None = None  # the speed, by others
+    reported: str | None = None  # the speed that others report
     follows: str | None = None  # whose recipe its settings are taken from
     env: Json = field(default_factory=dict)
     # `args` and `env` for the versions `since` and `before`, and for one `runtime` if that is given
     forms: list[Json] = field(default_factory=list)
     most_nodes: int | None = None  # for one copy; owners report that it fails on more
     extras: list[str] = field(default_factory=list)  # of the vllm package
-    image: str | None = None  # it gets the oldest form
+    image: str | None = None  # with this image, the form for `oldest_vllm` applies
     draft_model: str | None = None
     files: Json = field(default_factory=dict)
 
@@ -73,8 +73,8 @@ def options(preset: Preset, vllm_version: str, runtime: str = "venv") -> dict[st
     return _merged(preset, vllm_version, runtime, "args")
 
 
-def _under_owners(given: dict[str, Any], owners: dict[str, Any]) -> dict[str, Any]:
-    """Merge the options. vLLM puts --moe-backend and its like over the same key in the owner's --kernel-config."""
+def _merge_owner_options(given: dict[str, Any], owners: dict[str, Any]) -> dict[str, Any]:
+    """Merge the options so that the owner's win. vLLM lets flags such as --moe-backend override --kernel-config."""
     parts = {name: value for name, value in owners.items() if name.startswith("kernel-config") and value is not None}
     try:
         chosen = {key.replace("_", "-") for key in serve_args.mapping(parts, "kernel-config")}
@@ -99,18 +99,18 @@ def _packages(preset: Preset, settings: ModelSettings) -> list[str]:
     return sorted([*settings.extra_packages, f"vllm[{','.join(preset.extras)}]"])
 
 
-def _refuse_near_miss(name: str) -> None:
-    """Refuse a bare name that is close to a preset's as a typo: nearly every Hugging Face id has an owner."""
+def _refuse_preset_typo(name: str) -> None:
+    """Refuse a name without a slash that resembles a preset's: nearly every Hugging Face id has a slash."""
     similar = difflib.get_close_matches(name, catalogue(), 1, 0.7) or [n for n in catalogue() if n.startswith(name)]
     if "/" not in name and similar:
         raise Refusal(f"spark_model is '{name}', and there is no such preset. Did you mean {similar[0]}?")
 
 
 def apply(settings: ModelSettings) -> ModelSettings:
-    """Put the preset that `spark_model` names under the owner's own settings."""
+    """Apply the preset that `spark_model` names. The owner's own settings take precedence."""
     preset = catalogue().get(settings.model.lower())
     if preset is None:
-        _refuse_near_miss(settings.model.lower())
+        _refuse_preset_typo(settings.model.lower())
         return settings
     image, version = settings.image, settings.vllm_version
     if preset.image and settings.runtime == "container" and image in (None, preset.image):
@@ -123,7 +123,7 @@ def apply(settings: ModelSettings) -> ModelSettings:
         has_presets_share=not memory_budget.fraction(settings.vllm_args),
         model=preset.model,
         image=image,
-        vllm_args=_under_owners(names | options(preset, version, settings.runtime), settings.vllm_args),
+        vllm_args=_merge_owner_options(names | options(preset, version, settings.runtime), settings.vllm_args),
         env=_merged(preset, version, settings.runtime, "env") | settings.env,
         nodes_per_replica=_nodes_per_replica(preset, settings),
         extra_packages=_packages(preset, settings),
@@ -133,7 +133,7 @@ def apply(settings: ModelSettings) -> ModelSettings:
 
 
 def findings(settings: ModelSettings, config: Mapping[str, Any]) -> Iterator[Finding]:
-    """Yield what the preset or the model lacks here. `config` is the model's, if known."""
+    """Yield the needs of the preset or model that this cluster does not meet. `config` is the model's, if known."""
     named = catalogue().get(settings.preset or "")
     if named and settings.replica_size < named.fewest_nodes:
         message = f"{named.name} needs {named.fewest_nodes} nodes for each copy, and has {settings.replica_size}."

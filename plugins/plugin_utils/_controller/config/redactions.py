@@ -1,4 +1,4 @@
-"""The inventory's secrets, so that they can be blanked out of logs."""
+"""Collect the inventory's secrets, so that they can be blanked out of logs."""
 
 import contextlib
 import re
@@ -32,7 +32,7 @@ def _tls(settings: Settings) -> list[str]:
 
 
 def of(settings: Settings, node: str) -> Redactions:
-    """Return what a node's logs must not show. A worker is not told what only the head ever gets."""
+    """Return the secrets to blank out of a node's logs. A worker's list omits those that only the head gets."""
     is_head = node == settings.head.name
     downloads = secrets.downloads(settings) if is_head else secrets.proxies(settings)
     # Ray copies the workers' lines into the head's log.

@@ -1,4 +1,4 @@
-"""The parts of the inventory that may hold secrets. They never enter the plan, which can be printed."""
+"""Select the parts of the inventory that may hold secrets. They never enter the plan, which can be printed."""
 
 from ....module_utils._node.base.owners_env import MODEL_FILES
 from ....module_utils._node.schema.json_values import Json
@@ -18,7 +18,7 @@ def env(settings: ModelSettings) -> dict[str, str]:
 
 
 def downloads(settings: Settings, weights: bool = True) -> Json:
-    """Return where and as whom a node downloads, and the owner's variables for each source build.
+    """Return a node's download sources and credentials, and the owner's variables for each source build.
 
     A node that fetches no `weights` does not get the Hub's token.
     """

@@ -1,4 +1,4 @@
-"""Turn a mapping of `vllm serve` options into canonical names, and those into a command line."""
+"""Normalise a mapping of `vllm serve` options, and turn it into a command line."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _SWITCH_WORDS = {**_BOOLEANS, "yes": True, "no": False, "on": True, "off": False
 def normalise(options: Mapping[str, Any]) -> dict[str, Any]:
     """Give every option its long name, so that two layers of options can be merged by key.
 
-    None stays, and tells `to_argv` to leave the option out.
+    A value of None is kept, and tells `to_argv` to leave the option out.
     """
     result: dict[str, Any] = {}
     spelling: dict[str, str] = {}
@@ -32,7 +32,7 @@ def normalise(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_known(key: str) -> bool:
-    """Tell whether we know of an option, in any of its spellings, if it is a switch or takes a value."""
+    """Tell whether `key` is any spelling of a known vLLM option, whether a switch or one that takes a value."""
     try:
         return _canonical(key, None)[0] in KNOWN
     except ValueError:

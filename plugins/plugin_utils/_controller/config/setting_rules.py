@@ -1,4 +1,4 @@
-"""What a variable's type does not say: accepted spellings, and values that cannot work."""
+"""Check variables beyond their types: normalise accepted spellings, and refuse values that cannot work."""
 
 import contextlib
 import ipaddress
@@ -29,7 +29,7 @@ _ENV_SET_BY_PLAN = {
     **dict.fromkeys(("VLLM_HOST_IP", "RAY_ADDRESS"), "it follows from the nodes' addresses"),
 }
 _DEFAULT_STORE = "/var/lib/gb10/models"
-_NO_STORE = re.compile(r"/(var/(lib|cache|log)/gb10|(opt|etc)/gb10|run|tmp|var/tmp|dev|proc|sys)(?=/|$)")
+_CLEARED_FOLDERS = re.compile(r"/(var/(lib|cache|log)/gb10|(opt|etc)/gb10|run|tmp|var/tmp|dev|proc|sys)(?=/|$)")
 _UNUSABLE = IPSet(["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"])
 
 
@@ -57,7 +57,7 @@ def _store(text: str) -> str:
     path = posixpath.normpath("/" + text.lstrip("/"))
     if not text.startswith("/") or path == "/" or not path.isprintable():
         raise ValueError(f"is {text!r}, and must be the absolute path of a folder, such as /mnt/weights/gb10")
-    if path != _DEFAULT_STORE and (found := _NO_STORE.match(path)):
+    if path != _DEFAULT_STORE and (found := _CLEARED_FOLDERS.match(path)):
         raise ValueError(f"is '{text}', and a boot or an uninstall would clear {found[0]}. Choose another place")
     return path
 
@@ -86,7 +86,7 @@ def _alert_url(text: str) -> str:
             return text
     raise ValueError(
         "must be an http or https URL without spaces, such as https://ntfy.example/TOPIC"
-    )  # it is a secret
+    )  # the URL is a secret, so the message does not show it
 
 
 def _api_address(text: str) -> str:
@@ -265,7 +265,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
 
 
 def tidy(name: str, value: Any) -> Any:
-    """Return the value as the plan uses it. Raises ValueError with the owner's message."""
+    """Check a variable's value, and return it normalised. Raises ValueError with a message for the owner."""
     if value is None or name not in _RULES:
         return value
     try:

@@ -1,4 +1,4 @@
-"""The inventory, checked and typed."""
+"""Check the inventory's variables, and turn them into typed settings."""
 
 from __future__ import annotations
 
@@ -107,8 +107,8 @@ class SharedSettings:
     keep_models: bool
     update_firmware: bool
     reboot_timeout: int
-    notes: tuple[Finding, ...] = ()  # what the plan has to say about the files and presets that the variables name
-    refusals: tuple[str, ...] = ()  # why they cannot be used
+    notes: tuple[Finding, ...] = ()  # findings about the files and presets that the variables name
+    refusals: tuple[str, ...] = ()  # why those files and presets cannot be used
 
     @property
     def head(self) -> Node:
@@ -164,10 +164,10 @@ class ModelSettings(SharedSettings):
     aliases: tuple[str, ...] = ()
     adapters: Mapping[str, str] = field(default_factory=dict)
     serves: bool = True
-    names_executor: bool = False  # the inventory does, so a recipe's does not count
+    names_executor: bool = False  # the inventory names an executor, so a recipe's is ignored
     # These are filled in from the files and presets that the variables name.
     preset: str | None = None
-    has_presets_share: bool = False  # the share of the memory in `vllm_args` is not the owner's
+    has_presets_share: bool = False  # the memory share in `vllm_args` comes from the preset, not the owner
     scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
 
@@ -198,7 +198,7 @@ class Settings(SharedSettings):
 
     @property
     def chosen(self) -> list[ModelSettings]:
-        """Return the models that this run is about."""
+        """Return the models that this run acts on: those of spark_only, or all."""
         return [model for model in self.models if self.is_about(model.name)]
 
     def is_about(self, model: str) -> bool:
@@ -336,7 +336,7 @@ def port_clashes(settings: Settings, numbers: Collection[int] = (0,)) -> Iterato
 
 
 def without_leaver(settings: Settings) -> Settings:
-    """Return the cluster that remove_node.yml leaves. This comes before spark_models is read."""
+    """Return the settings without the node that remove_node.yml removes. Call it before spark_models is read."""
     names = ", ".join(settings.names)
     if not settings.remove:
         raise Refusal(f"Say which node leaves: -e spark_remove=NODE, with one of {names}.")

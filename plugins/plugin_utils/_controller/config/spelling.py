@@ -19,7 +19,7 @@ _DECIMAL = re.compile(r"[-+]?((0|[1-9][\d_]*)(\.[\d_]*)?|\.\d+)([eE][-+]?\d+)?")
 
 @dataclass(frozen=True, repr=False)
 class Unquoted:
-    """A value whose text is not the usual one for what YAML made of it."""
+    """An unquoted value that prints differently from how it was typed, such as 12.10. Keeps both forms."""
 
     text: str
     value: Any
@@ -37,16 +37,16 @@ class Unquoted:
 
 
 class Unspelled(float):
-    """A number whose text was not found, so that 3.1 may have been typed as 3.10."""
+    """A number whose original text was not found: 3.1 may have been typed as 3.10."""
 
 
 def spelled(text: str, value: Any) -> Any:
-    """Return the value itself if printing it gives the text back."""
+    """Return the value itself if printing it gives the text back, and otherwise an `Unquoted` with both."""
     return value if text.lower() == str(value).lower() else Unquoted(text, value)
 
 
 def means(text: str, value: Any) -> bool:
-    """Tell whether YAML, or the Python that reads INI values, makes this value of the text."""
+    """Tell whether `text` parses to `value`, as YAML or as a Python literal (which is how INI values are read)."""
     for read in (ast.literal_eval, yaml.safe_load):
         with contextlib.suppress(ValueError, SyntaxError, yaml.YAMLError):
             if (found := read(text)) == value and isinstance(found, bool) == isinstance(value, bool):
@@ -118,7 +118,7 @@ def _ambiguous(path: str, given: Unquoted) -> ValueError:
 
 
 def as_json(value: Any, path: str) -> Any:
-    """Return a value that will be written as JSON, in which 0.70 is a number, and 022 and `off` are neither."""
+    """Prepare a value for JSON. An unquoted 0.70 becomes a number; 022 and `off` are refused as ambiguous."""
     if isinstance(value, dict):
         return {str(key): as_json(entry, f"{path}.{key}") for key, entry in value.items()}
     if isinstance(value, list):

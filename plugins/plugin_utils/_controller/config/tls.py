@@ -29,7 +29,7 @@ def findings(settings: Settings) -> Iterator[Finding]:
 
 
 def _text(name: str, value: str) -> str:
-    """Return the variable's PEM. No error repeats a value that may be a key that lost its first line."""
+    """Return the variable's PEM text. Errors never show a value that could be a key without its first line."""
     if "-----BEGIN" in value:
         return value
     path = value.strip()
@@ -49,7 +49,7 @@ def _text(name: str, value: str) -> str:
 
 
 def _blocks(text: str, kind: str) -> list[bytes]:
-    """Return the blocks of one kind, with the line breaks that YAML's folding or an editor may have changed."""
+    """Return the PEM blocks of one kind, repairing line breaks that YAML's folding or an editor changed."""
     return [
         "\n".join([f"-----BEGIN {label}-----", *body.split(), f"-----END {label}-----\n"]).encode()
         for label, body in _BLOCK.findall(text.replace("\\n", "\n"))
@@ -58,7 +58,7 @@ def _blocks(text: str, kind: str) -> list[bytes]:
 
 
 def chain(text: str) -> list[x509.Certificate]:
-    """Return the certificates in a PEM text, of which there has to be one."""
+    """Return the certificates in a PEM text. Refuse a text that has none."""
     try:
         found = [x509.load_pem_x509_certificate(block) for block in _blocks(text, "CERTIFICATE")]
     except ValueError:

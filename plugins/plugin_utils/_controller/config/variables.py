@@ -1,4 +1,4 @@
-"""The `spark_` variables. Each is declared once, in the argument spec of the role that it belongs to."""
+"""Convert `spark_` variables to their types. Each is declared once, in the argument spec of its role."""
 
 import functools
 import re
@@ -44,7 +44,7 @@ def plain(value: Any) -> Any:
 
 
 def _parsed(text: str) -> Any:
-    """`-e name=value` and INI inventories deliver lists and mappings as text."""
+    """Parse text as YAML if possible: `-e name=value` and INI inventories deliver lists and mappings as text."""
     try:
         return spelling.load(text)
     except bounded_yaml.TooBig:
@@ -53,8 +53,8 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _takes_words(name: str, key: str) -> bool:
-    """Tell whether `yes` or `off` can have only one meaning there. In an environment, it may stand for 1 or 0."""
+def _accepts_boolean_words(name: str, key: str) -> bool:
+    """Tell whether an unquoted `yes` or `off` is unambiguous for this key. In an environment it may mean 1 or 0."""
     if name == "spark_vllm_args":
         return serve_args.is_known(key)
     return name in ("spark_known_answer", "spark_recipe_defaults")
@@ -69,7 +69,7 @@ def _entries(name: str, given: dict[Any, Any]) -> dict[str, Any]:
         elif key.lstrip("-").replace("_", "-") == "served-model-name" and value is not None:
             entries[key] = spelling.as_names(value) if isinstance(value, list) else spelling.as_name(value)
         else:
-            entries[key] = spelling.as_text(plain(value), key, _takes_words(name, key))
+            entries[key] = spelling.as_text(plain(value), key, _accepts_boolean_words(name, key))
     return entries
 
 
@@ -85,7 +85,7 @@ def _typed(name: str, value: Any, option: Mapping[str, Any]) -> Any:
         raise ValueError("has a NUL character, which no command or variable can hold")
     if isinstance(value, Unquoted) and kind != "str" and name not in _NAME_LISTS:
         value = value.value if value.is_word or (value.is_decimal and kind == "int") else value.text
-    if kind == "raw":  # text, in which a word that YAML has read as a boolean is welcome
+    if kind == "raw":  # text, but a word that YAML has read as a boolean is accepted too
         return ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
     if kind == "str":
         if name == "spark_model" and isinstance(value, list | dict):
@@ -130,7 +130,7 @@ def _split(text: str) -> list[str]:
 
 
 def convert(name: str, value: Any) -> Any:
-    """Return a variable's value in its declared type, or its default. Raises ValueError with the owner's message."""
+    """Return a variable's value in its declared type, or its default. Raises ValueError, worded for the owner."""
     option = declared()[name]
     if value is None or value == "":
         return plain(option.get("default"))

@@ -1,4 +1,4 @@
-"""Find the earliest real error in logs: `scan` reads one, and `conclude` judges them together."""
+"""Find the earliest real error in logs: `scan` reads one log, and `conclude` judges all scans together."""
 
 from .catalogue import advice
 from .pastes import scan

@@ -1,4 +1,4 @@
-"""The signatures, read from their data file."""
+"""Load the signatures of known faults from signatures.toml."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ _FILE = Path(__file__).with_name("signatures.toml")
 
 @dataclass(frozen=True)
 class Sign:
-    """A text, and what else must hold for its line to show the fault."""
+    """A text that indicates a fault, with the further conditions that its line must meet."""
 
     signature: str
     kind: str
@@ -23,7 +23,7 @@ class Sign:
     near: re.Pattern[str] | None
     unless_near: re.Pattern[str] | None
     then: re.Pattern[str] | None
-    needles: tuple[bytes, ...]  # ASCII text that `also` matches holds one of these, once it is in lower case
+    needles: tuple[bytes, ...]  # any ASCII text that `also` matches contains one of these, in lower case
 
     def has_needle(self, lower: bytes) -> bool:
         """Tell cheaply whether `also` could match. Text beyond ASCII always could, since its case rules differ."""
@@ -41,7 +41,7 @@ def _data() -> Json:
 
 
 def needles(pattern: str) -> tuple[bytes, ...]:
-    """Return the longest plain text of each alternative, or an empty text, which is in every line, if in doubt."""
+    """Return the longest literal of each alternative in a regex. If in doubt, return b"", which is in every line."""
     if not pattern.isascii() or re.search(r"\\[xuUN\d]|\(\?[^:]|\[\^?\]", pattern):
         return (b"",)
     plain, groups = re.sub(r"\\.|\[(?:\\.|[^]\\])*\]", ".", pattern), 1

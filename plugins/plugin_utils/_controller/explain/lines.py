@@ -1,4 +1,4 @@
-"""One line of a log: its prefixes taken apart, and its text made fit to show."""
+"""Split a log line into its prefixes and its message, and make the message safe to show."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _TIME = (
     rf"{_DAY}(?:\d{{4}}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{{2}} +\d\d? |\d\d-\d\d ){_CLOCK}"
     r"(?:Z| UTC| ?[+-]\d\d:?\d\d| 20\d\d(?=\]))?|\d{10}\.\d+|\[ *\d+\.\d+\]"
 )
-# Each takes one blank after it and no more, because indentation tells source code from an error.
+# Each prefix takes at most one blank after it, because indentation tells source code from an error.
 _PREFIXES = (
     rf"(?:{_TIME}) (?!(?:{_LEVEL})\b)(?P<unit>[\w.-]+ (?:[\w@./:()-]+\[\d+\]|kernel|[a-z][\w@.-]*)):",  # journal
     rf"\[?(?:{_TIME})\]?(?: (?:stdout|stderr) [FP]| -(?= ))?",

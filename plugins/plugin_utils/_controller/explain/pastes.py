@@ -1,4 +1,4 @@
-"""Read a log that may have been pasted: a terminal or a mail program has then broken its long lines."""
+"""Scan a log that may have been pasted, rejoining long lines that a terminal or a mail program has wrapped."""
 
 import itertools
 import re
@@ -11,12 +11,12 @@ from .verdict import conclude
 
 _LARGEST = 2**18  # bytes; nobody pastes more
 _WIDTHS = range(40, 251)
-_BEGINS = re.compile(rf'Traceback \(|File "|During handling|The above exception|{judging.RAISED}')
+_MESSAGE_START = re.compile(rf'Traceback \(|File "|During handling|The above exception|{judging.RAISED}')
 _PLACE = re.compile(r"\S+:\d+:(\d+:?)? ")  # as NCCL, a compiler and Python's warnings begin a line
 
 
 def _rows(block: bytes) -> list[str]:
-    """Return the lines without the margin that all share. A carriage return that came alone stays inside its line."""
+    """Return the lines without their common margin. A lone carriage return stays inside its line."""
     rows = block.replace(b"\n" + reading.CONTINUED, b"\r").decode(errors="replace").split("\n")[:-1]
     rows = rows[0].split("\r") if len(rows) == 1 else rows
     width = min((len(row) - len(text) for row in rows if (text := row.lstrip("> \t"))), default=0)
@@ -24,7 +24,7 @@ def _rows(block: bytes) -> list[str]:
 
 
 def _continues(record: str, following: str, is_exact: bool) -> bool:
-    """Tell whether a line goes on with the one before, which reaches the right edge."""
+    """Tell whether a line continues the previous one, which reaches the right edge."""
     before, after = (lines.parse(text.rpartition("\r")[2].encode()) for text in (record, following))
     if (before.prefix and not before.message) or record.endswith("symbol:"):
         return True
@@ -32,7 +32,9 @@ def _continues(record: str, following: str, is_exact: bool) -> bool:
         return False
     if before.prefix:  # after a full stop, a line may be another program's error, and must not pass for information
         return not (before.level == "info" and re.search(r" [a-z]+\.$", record) and following[:1].strip())
-    return bool(after.message) and not _BEGINS.match(after.message) and (is_exact or after.indent <= before.indent)
+    return (
+        bool(after.message) and not _MESSAGE_START.match(after.message) and (is_exact or after.indent <= before.indent)
+    )
 
 
 def _first_word(row: str) -> str:
@@ -40,7 +42,7 @@ def _first_word(row: str) -> str:
 
 
 def _rejoined(rows: Sequence[str], at_words: bool) -> tuple[list[str], int]:
-    """Undo a wrap at words, or at any character. Return lines that keep their numbers, and how many were joined."""
+    """Undo wrapping at words or at any character. Return the lines, numbered as before, and the count of joins."""
     width, joined, first, count = max(map(len, rows)), list(rows), 0, 0
     pairs = list(itertools.pairwise(rows))
     full = [len(row) + 1 + len(_first_word(after)) > width if at_words else len(row) == width for row, after in pairs]
@@ -63,13 +65,13 @@ def _scanned(name: str, rows: Iterable[str]) -> Scan:
 
 
 def _rank(found: Scan) -> tuple[bool, bool, bool]:
-    """Tell whether a reading has a known fault, an exception, and any error."""
+    """Return a sort key: whether the scan has a known fault, an exception, and any error."""
     verdict = conclude([found])
     return verdict["known"], any(event.kind == "exception" for event in found.events), verdict["status"] != "clean"
 
 
 def _pasted(name: str, rows: Sequence[str]) -> Scan:
-    """Take the lines as wrapped if many look so. If few do, that has to show a fault that is not seen otherwise."""
+    """Scan pasted lines. Rejoin them if many look wrapped, or if rejoining reveals a fault that was hidden."""
     if max(map(len, rows)) not in _WIDTHS:
         return _scanned(name, rows)
     exact, at_words = _rejoined(rows, False), _rejoined(rows, True)
@@ -86,7 +88,7 @@ def _pasted(name: str, rows: Sequence[str]) -> Scan:
 def scan(name: str, chunks: Iterable[bytes]) -> Scan:
     """Read one log. Raises `Unreadable` for a damaged gzip stream, another archive or a binary journal."""
     blocks = reading.blocks(chunks)
-    first = list(itertools.islice(blocks, 3))  # a last line without an end is a block of its own
+    first = list(itertools.islice(blocks, 3))  # a last line without a line feed is a block of its own
     if 0 < len(whole := b"".join(first)) <= _LARGEST and len(first) < 3:
         return _pasted(name, _rows(whole))
     return scan_blocks(name, itertools.chain(first, blocks))

@@ -18,10 +18,10 @@ _BYTE_ARRAY = re.compile(rb'"MESSAGE" ?: ?\[([0-9, ]+)\]')
 
 
 class Unreadable(ValueError):
-    """The bytes are no log that can be read."""
+    """The bytes are not a readable log."""
 
 
-def _even(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _fixed_size_pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Yield pieces of one size, so that no result depends on how the bytes arrived."""
     held = bytearray()
     for chunk in chunks:
@@ -61,10 +61,10 @@ def _wide_encoding(start: bytes) -> str | None:
 
 
 def _plain(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    pieces = _even(chunks)
+    pieces = _fixed_size_pieces(chunks)
     first = next(pieces)
     if first.startswith(b"\x1f\x8b\x08"):
-        pieces = _even(_gunzip(itertools.chain([first], pieces)))
+        pieces = _fixed_size_pieces(_gunzip(itertools.chain([first], pieces)))
         first = next(pieces)
     if first.startswith((b"PK\x03\x04", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd")) or re.match(rb"BZh\d1AY&SY", first):
         raise Unreadable("it is packed, and not with gzip; unpack it first")
@@ -76,8 +76,8 @@ def _plain(chunks: Iterable[bytes]) -> Iterator[bytes]:
     return pieces
 
 
-def _spelled_out(found: re.Match[bytes]) -> bytes:
-    """`journalctl -o json` writes a message with a colour code as a list of numbers."""
+def _decode_byte_array(found: re.Match[bytes]) -> bytes:
+    """Turn a message back into text: `journalctl -o json` writes one with a colour code as a list of numbers."""
     message = bytes(int(number) % 256 for number in re.findall(rb"\d{1,3}", found[1]))
     return b'"MESSAGE":' + json.dumps(message.decode(errors="replace")).encode()
 
@@ -89,7 +89,7 @@ def _tidy(block: bytes) -> bytes:
     if b"\xc2" in block:
         block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
     if b"{" in block:
-        block = _BYTE_ARRAY.sub(_spelled_out, block)
+        block = _BYTE_ARRAY.sub(_decode_byte_array, block)
     if b"\x1b" in block:
         block = _COLOUR.sub(b"", block)
     for escape, colour in _SPELLED_COLOUR.items():
@@ -108,7 +108,7 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if end := held.rfind(b"\n") + 1:
             yield lead + _tidy(held[:end])
             held, lead = held[end:], b""
-        elif len(held) > _BLOCK:  # the overlap keeps a sign whole that lies across the cut
+        elif len(held) > _BLOCK:  # the overlap keeps a sign's text whole if it crosses the cut
             yield lead + _tidy(held) + b"\n"
             held, lead = held[-_OVERLAP:], CONTINUED
     if held:

@@ -1,7 +1,7 @@
 """Read one log in constant memory, and keep its first errors.
 
 Judging a line is slow, so few are judged. A line's shape is its text without case, digits and hexadecimal letters.
-Only the shapes that hold a keyword matter, and a block usually has few. One that was judged often is not judged
+Only the shapes that hold a keyword matter, and a block usually has few. A shape that was judged often is not judged
 again.
 """
 
@@ -19,13 +19,13 @@ from .catalogue import Sign
 from .judging import REACH, Window
 from .stamps import Stamp
 
-_REPEATS = 40  # judgements of one shape
-_KEPT = 50  # events of one kind, or of one signature
+_MAX_REPEATS = 40  # the most judgements of one shape
+_KEPT = 50  # the most events kept of one kind, or of one signature
 _SHAPES = 50_000
-_BUDGETS = {"telling": 50_000, "suspect": 3000}  # judgements for one word that is no sign
-_SAMPLE = 256  # lines of a block
-_ALIKE = 2  # lines to a shape, from which on it is quicker to search the shapes than the lines
-_CHEAP = 4000  # bytes of a line
+_BUDGETS = {"telling": 50_000, "suspect": 3000}  # the most judgements per keyword that is not a sign's text
+_SAMPLE = 256  # lines sampled from a block
+_ALIKE = 2  # from this many lines per shape, searching the shapes is quicker than searching the lines
+_SHORT_LINE = 4000  # bytes of a line up to which a regex search is cheap
 _CONTEXT_BYTES = 2**18
 _VARYING = b"0123456789abcdefABCDEF"
 _LOWER = bytes(range(256)).lower()
@@ -44,7 +44,7 @@ class Event:
     text: str
     speaker: str
     leads_on: bool  # Python chained another exception to it
-    opens: bool  # it begins an error's text, and does not continue one
+    opens: bool  # the line begins an error's text, and does not continue one
     life: int | None = None  # the next line that shows the server at work
     survived: bool = False
 
@@ -60,34 +60,34 @@ def _shape(text: bytes) -> bytes:
 
 
 def _may_fit(sign: Sign, raw: bytes) -> bool:
-    if not sign.also or len(raw) > _CHEAP:
+    if not sign.also or len(raw) > _SHORT_LINE:
         return True
     return sign.has_needle(raw.lower()) and bool(sign.also.search(raw.decode(errors="replace")))
 
 
 def _alike(raw: list[bytes]) -> bool:
-    """Tell whether many lines share a shape. A sample will do, since only the speed depends on it."""
+    """Tell whether many lines share a shape. A sample is enough, since only the speed depends on the answer."""
     sample = raw[:: len(raw) // _SAMPLE + 1]
     return len(set(map(_shape, sample))) * _ALIKE <= len(sample)
 
 
-def _fours(text: bytes) -> array[int]:
+def _four_byte_groups(text: bytes) -> array[int]:
     """Read each four bytes as one number."""
     return array("I", text[: len(text) & ~3])
 
 
 @functools.cache
 def _alignments(word: bytes) -> list[frozenset[int]]:
-    """Return a word's `_fours` at each offset. A text with the word has one whole set; a short word's is empty."""
-    return [frozenset(_fours(word[skipped:])) for skipped in range(4)]
+    """Return a word's 4-byte groups, a set per offset (empty if too short). A text with the word has one whole set."""
+    return [frozenset(_four_byte_groups(word[skipped:])) for skipped in range(4)]
 
 
 def _sifted(words: Collection[bytes], text: bytes) -> list[bytes]:
-    """Return the words that the text may hold. This takes one pass, and a search takes one for each word."""
+    """Return the words that the text may hold, in one pass. A plain search would take one pass for each word."""
     has = functools.cache(text.__contains__)  # a single byte is found far more quickly than a word
     words = [word for word in words if all(map(has, word))]
     wanted = frozenset().union(*(fours for word in words for fours in _alignments(word)))
-    found = wanted.intersection(_fours(text)) if wanted else wanted
+    found = wanted.intersection(_four_byte_groups(text)) if wanted else wanted
     return [word for word in words if any(map(found.issuperset, _alignments(word)))]
 
 
@@ -122,7 +122,7 @@ class _Scanner:
         self._spent: Counter[bytes] = Counter()
         self._lines = 0
         self._last_stamp: Stamp | None = None
-        self._hopeful: list[Event] = []
+        self._awaiting_life: list[Event] = []
 
     def _keywords(self) -> dict[bytes, list[Sign]]:
         """Return the words still worth a judgement, each with the signs that have it as their text."""
@@ -136,14 +136,14 @@ class _Scanner:
                 words |= {word: [] for word in map(str.encode, catalogue.words(group)) if self._spent[word] < budget}
         return words
 
-    def _fresh(self, shape: bytes) -> bool:
+    def _count_and_allow(self, shape: bytes) -> bool:
         key = hash(shape)
         if key in self._judged or len(self._judged) < _SHAPES:
             self._judged[key] += 1
-        return self._judged[key] <= _REPEATS
+        return self._judged[key] <= _MAX_REPEATS
 
     def _candidates(self, raw: list[bytes], block: bytes) -> list[int]:
-        keywords, lower, short = self._keywords(), block.lower(), max(map(len, raw)) <= _CHEAP
+        keywords, lower, short = self._keywords(), block.lower(), max(map(len, raw)) <= _SHORT_LINE
         shapes: list[bytes] = []
         distinct: set[bytes] = set()
         if _alike(raw):
@@ -160,16 +160,18 @@ class _Scanner:
                 continue
             shapes = shapes or _shape(block).split(b"\n")
             distinct = distinct or set(shapes)
-            # In a sign a number may decide, as in `failed with 110`, so there a worn shape still counts.
-            hot = {shape for shape in distinct if shaped in shape and (signs or self._judged[hash(shape)] < _REPEATS)}
+            # A sign may depend on a number, as in `failed with 110`, so for signs an often judged shape still counts.
+            hot = {
+                shape for shape in distinct if shaped in shape and (signs or self._judged[hash(shape)] < _MAX_REPEATS)
+            }
             for index in (index for index, shape in enumerate(shapes if hot else []) if shape in hot):
                 if index in chosen or word not in raw[index].lower():
                     continue
-                if any(sign.then for sign in signs):  # only the last of a run can count, however many came before
+                if any(sign.then for sign in signs):  # only the last of consecutive matches can count
                     chosen.update([index] * (word not in b"".join(raw[index + 1 : index + 2]).lower()))
                     continue
                 fitting = b"".join(sign.signature.encode() for sign in signs if _may_fit(sign, raw[index]))
-                if (fitting or not signs) and self._fresh(shapes[index] + fitting):
+                if (fitting or not signs) and self._count_and_allow(shapes[index] + fitting):
                     chosen.add(index)
                     self._spent[word] += 1
         return sorted(chosen)
@@ -182,7 +184,9 @@ class _Scanner:
         frames = [index for index in range(first, end) if _FRAME in window.raw[index]]
         after = {later for index in frames for later in range(max(index + 1, start), min(index + 13, end))}
         for index in sorted(after.difference(frames)):
-            if _RAISED.search(window.raw[index][:_CHEAP]) and self._fresh(_shape(window.raw[index]) + b"end"):
+            if _RAISED.search(window.raw[index][:_SHORT_LINE]) and self._count_and_allow(
+                _shape(window.raw[index]) + b"end"
+            ):
                 yield index - start
         yield from (index - start for index in frames[-1:] if index >= start)
 
@@ -205,7 +209,7 @@ class _Scanner:
         chained = judging.leads_on(window, index)
         event = Event(self.result.name, number, stamp, kind, signature, text, line.speaker, chained, opens)
         self.result.events.append(event)
-        self._hopeful.append(event)
+        self._awaiting_life.append(event)
 
     def read(self, window: Window, start: int, end: int) -> None:
         raw = window.raw[start:end]
@@ -216,11 +220,13 @@ class _Scanner:
             numbers = [count := count + (not line.startswith(reading.CONTINUED)) for line in raw]
         for index in sorted({*self._candidates(raw, block), *self._traceback_ends(window, start, end)}):
             self._note(window, start + index, numbers[index])
-        if self._hopeful and (words := [word for word in map(str.encode, catalogue.words("life")) if word in block]):
+        if self._awaiting_life and (
+            words := [word for word in map(str.encode, catalogue.words("life")) if word in block]
+        ):
             for number, line in zip(numbers, raw, strict=True):
-                if self._hopeful and number > self._hopeful[0].line and any(word in line for word in words):
-                    while self._hopeful and self._hopeful[0].line < number:
-                        self._hopeful.pop(0).life = number
+                if self._awaiting_life and number > self._awaiting_life[0].line and any(word in line for word in words):
+                    while self._awaiting_life and self._awaiting_life[0].line < number:
+                        self._awaiting_life.pop(0).life = number
         self._lines = numbers[-1]
         self._last_stamp = next(filter(None, (line.stamp for line in window.before(end, 20))), self._last_stamp)
 
@@ -239,7 +245,7 @@ class _Scanner:
 def scan_blocks(name: str, blocks: Iterable[bytes]) -> Scan:
     """Read one log, as `reading.blocks` gives it."""
     scanner = _Scanner(name)
-    step = 256  # small at first, so that a flood of errors soon uses its keywords up
+    step = 256  # small at first, so that a flood of errors soon exhausts its keywords' budgets
     for window, start, end in _windows(blocks):
         while start < end:
             scanner.read(window, start, min(start + step, end))

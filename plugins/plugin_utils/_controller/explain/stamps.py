@@ -1,4 +1,4 @@
-"""The times in logs, many of which lack a year or a zone."""
+"""Parse and compare the timestamps in logs, many of which lack a year or a time zone."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Stamp:
     has_year: bool
 
     def __str__(self) -> str:
-        """ISO 8601, which writes a date without a year as --12-25."""
+        """Return the time in ISO 8601, which writes a date without a year as --12-25."""
         return self.at.isoformat() if self.has_year else f"-{self.at.isoformat()[4:]}"
 
 
@@ -39,7 +39,7 @@ def _stamp(style: str, parts: dict[str, str]) -> Stamp:
 
 
 def read(prefix: str) -> Stamp | None:
-    """Return a line's first time. That is the journal's or Docker's, which every line has and is more exact."""
+    """Return a line's first timestamp: the journal's or Docker's, which is on every line and is more exact."""
     matches = [(found.start(), style, found) for style, rx in _PATTERNS.items() if (found := rx.search(prefix))]
     for _, style, found in sorted(matches):
         try:
@@ -50,7 +50,7 @@ def read(prefix: str) -> Stamp | None:
 
 
 def seconds(stamps: Sequence[Stamp]) -> list[float]:
-    """Put stamps on one scale. Unless all have a zone, clocks count as written; a missing year is the nearest."""
+    """Convert stamps to comparable seconds. Zones count only if all have one; a missing year is the nearest one."""
     if all(stamp.at.tzinfo for stamp in stamps):
         return [stamp.at.timestamp() for stamp in stamps]
     anchor = next((stamp for stamp in stamps if stamp.has_year), stamps[0]).at.replace(tzinfo=None)

@@ -1,1 +1,1 @@
-"""Find the slips in an inventory's files that Ansible would pass over."""
+"""Find the mistakes in an inventory's files that Ansible would ignore."""

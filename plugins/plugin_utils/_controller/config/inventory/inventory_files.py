@@ -1,4 +1,4 @@
-"""Check an inventory's files before Ansible reads them. It only warns of what it skips, and goes on with the rest."""
+"""Check an inventory's files before Ansible reads them. Ansible only warns about what it skips, and carries on."""
 
 import codecs
 import contextlib
@@ -29,7 +29,7 @@ _PLAYBOOK = re.compile(r"^(- |  )(hosts: *\S|tasks:|roles:|\S*import_playbook:)"
 
 @functools.cache
 def content(file: Path) -> bytes | None:
-    """Return a file's bytes up to just beyond the limit, out of its vault. None if it cannot be opened."""
+    """Return up to MAX_BYTES + 1 bytes of a file, decrypted if it is a vault. None if it cannot be opened."""
     from ansible.errors import AnsibleError
     from ansible.parsing.vault import VaultLib, VaultSecretsContext, is_encrypted
 
@@ -53,7 +53,7 @@ def text(file: Path) -> str:
 
 
 def forget() -> None:
-    """Read the files afresh from here on."""
+    """Clear the cache of file contents."""
     content.cache_clear()
     text.cache_clear()
 
@@ -80,7 +80,7 @@ def _in_folder(folder: Path) -> Iterator[Path]:
 
 
 def is_inventory(file: Path) -> bool:
-    """Tell a folder's inventories from the recipes, locks, keys and playbooks that may lie beside them."""
+    """Tell whether a file is an inventory, and not a recipe, lock, key or playbook in the same folder."""
     if is_program(file) or _GROUP.search(text(file)):
         return True
     if file.suffix.lower() not in (*YAML_SUFFIXES, ".ini", ".toml"):
@@ -92,7 +92,7 @@ def is_inventory(file: Path) -> bool:
 
 
 def extra_variables() -> list[str]:
-    """Return what followed each -e."""
+    """Return the argument of each -e on the command line."""
     from ansible import context
 
     return [str(given) for given in context.CLIARGS.get("extra_vars") or ()]
@@ -151,7 +151,7 @@ def templated(used: Iterable[Path]) -> set[str]:
 
 
 def _toml(source: str) -> yaml.Node | None:
-    """Return a TOML inventory as the YAML one that it equals."""
+    """Convert a TOML inventory to the equivalent YAML nodes."""
     try:
         groups = tomllib.loads(source)
         for group in groups.values():
@@ -178,7 +178,7 @@ def _yaml(source: str) -> yaml.Node | None:
         raise
 
 
-def _slips(file: Path, names: Collection[str], inventory: bool) -> Iterator[str]:
+def _mistakes(file: Path, names: Collection[str], inventory: bool) -> Iterator[str]:
     data, source = content(file) or b"", text(file)
     if len(data) > MAX_BYTES:
         raise TooBig(f"is larger than {MAX_BYTES >> 20} MiB, which is the limit. Split it")
@@ -195,7 +195,7 @@ def _slips(file: Path, names: Collection[str], inventory: bool) -> Iterator[str]
 def file_faults(file: Path, names: Collection[str], inventory: bool) -> list[str]:
     """Return the mistakes in an inventory or a file of variables. `names` are the words that templates use."""
     try:
-        return [f"{file} {slip}." for slip in _slips(file, names, inventory)]
+        return [f"{file} {mistake}." for mistake in _mistakes(file, names, inventory)]
     except Unreadable as error:
         return [f"{file} {error}."]
 
@@ -208,8 +208,8 @@ def _excess(name: object, source: str) -> Iterator[str]:
             yield f"{name} {error}."
 
 
-def _excesses(others: Iterable[Path]) -> list[str]:
-    """Apply the size limits to the files that Ansible loads as YAML, and whose content is not ours to judge."""
+def _oversized_files(others: Iterable[Path]) -> list[str]:
+    """Report the files over the size limits, among those that Ansible loads as YAML and we do not check further."""
     loaded = (file for file in others if file.suffix in YAML_SUFFIXES and len(content(file) or b"") <= MAX_BYTES)
     return [fault for file in loaded for fault in _excess(file, text(file))]
 
@@ -220,7 +220,7 @@ def _inline_faults(given: str) -> list[str]:
         root = bounded_yaml.compose(given)
     except Unreadable as error:
         return [f"-e {error}."] if isinstance(error, TooBig) else []
-    return [f"-e {slip}." for slip in inventory_layout.Tree(root, given, ()).key_slips()] if root else []
+    return [f"-e {mistake}." for mistake in inventory_layout.Tree(root, given, ()).key_slips()] if root else []
 
 
 def faults(sources: Collection[str]) -> list[str]:
@@ -234,13 +234,13 @@ def faults(sources: Collection[str]) -> list[str]:
             *(fault for file in _extra_files() for fault in file_faults(file, names, inventory=False)),
         ]
 
-    # Only a suspicion is worth opening every file of variables, for a template that would clear it.
+    # A template may use a suspect name. Open all variable files to look for one only if there is a suspect.
     beside = (file for folder in folders(sources) for file in variable_files(folder))
     problems = [f"{file} does not exist." for file, meant in found.items() if meant and not file.exists()]
     suspected = judged(())
     names = templated([*inventories, *beside]) if suspected else set()
     problems += judged(names) if names else suspected
-    problems += _excesses(file for file, meant in found.items() if not meant)
+    problems += _oversized_files(file for file, meant in found.items() if not meant)
     return problems + [fault for given in extra_variables() if given[:1] in "[{" for fault in _inline_faults(given)]
 
 
@@ -256,6 +256,6 @@ def early_faults(source: str) -> list[str]:
 @functools.cache
 def _early_faults(sources: tuple[str, ...]) -> list[str]:
     """Return the inventory's faults, and the files of variables that are too big for Ansible to load safely."""
-    found = faults(sources) + _excesses(file for folder in folders(sources) for file in variable_files(folder))
+    found = faults(sources) + _oversized_files(file for folder in folders(sources) for file in variable_files(folder))
     forget()
     return found

@@ -1,6 +1,6 @@
-"""Find the slips in one inventory or variable file: what Ansible would skip, overwrite or take for something else.
+"""Find the mistakes in one inventory or variable file: what Ansible would skip, overwrite or misread.
 
-Each slip is a text that continues the file's name. None quotes a value, which may be a secret.
+Each message is written to follow the file's name. No message quotes a value, which may be a secret.
 """
 
 import contextlib
@@ -19,14 +19,16 @@ from ..bounded_yaml import MAX_VALUES, TooBig
 MAX_HOSTS = 10_000
 _SECTIONS = ("hosts", "vars", "children")
 _MERGE = "tag:yaml.org,2002:merge"
-_UNSEEN = re.compile("[\xa0\u2000-\u200d\u202f\u2060\u3000\ufeff]")
-_COMMENTED = re.compile(r"""(?!(True|False|None|[\d.]+)\s+#)[^\s"'{\[]+\s+[#;]""")  # only Python's literals lose it
+_INVISIBLE = re.compile("[\xa0\u2000-\u200d\u202f\u2060\u3000\ufeff]")
+_COMMENTED = re.compile(
+    r"""(?!(True|False|None|[\d.]+)\s+#)[^\s"'{\[]+\s+[#;]"""
+)  # Ansible drops it only after a literal
 _Entry = tuple[yaml.Node, yaml.Node]
 
 
 def unseen_space(text: str, line: int) -> str | None:
-    """Describe a character in `text` that looks like a space, or like nothing, and is neither to Ansible."""
-    found = _UNSEEN.search(text)
+    """Describe the first no-break space or invisible character in `text`. Ansible reads these as ordinary text."""
+    found = _INVISIBLE.search(text)
     if not found:
         return None
     kind = "a no-break space" if found[0] == "\xa0" else f"the invisible character U+{ord(found[0]):04X}"
@@ -44,7 +46,7 @@ def _host_count(pattern: str) -> int:
 
 
 def _misspelled(name: str) -> str | None:
-    """Return the variable that a name such as spark-model or sprak_model means. `settings` sees only `spark_` ones."""
+    """Return the variable meant by a typo such as spark-model or sprak_model. `settings` sees only `spark_` names."""
     prefix, _, rest = name.lower().replace("-", "_").partition("_")
     if name.lower().startswith("spark_") or f"spark_{rest}" not in variables.declared():
         return None
@@ -76,8 +78,8 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
     return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
-def _everything(node: yaml.Node) -> Iterator[yaml.Node]:
-    """Yield a node and all below it, once for each alias too."""
+def _walk(node: yaml.Node) -> Iterator[yaml.Node]:
+    """Yield a node and all its descendants. A node is yielded again for each alias to it."""
     waiting = [node]
     while waiting:
         yield (node := waiting.pop())
@@ -101,8 +103,8 @@ def _is_empty(node: yaml.Node) -> bool:
     return node.tag.endswith(":null") or not node.value
 
 
-def _as_read(key: yaml.ScalarNode) -> object:
-    """Return what YAML makes of a key. 3.1 and 3.10 come out the same, and so do 7 and 007."""
+def _parsed_key(key: yaml.ScalarNode) -> object:
+    """Return a key as YAML parses it. 3.1 and 3.10 come out the same, and so do 7 and 007."""
     try:
         return yaml.constructor.SafeConstructor().construct_object(key)
     except (yaml.YAMLError, ValueError, LookupError, AttributeError):  # a tag of Ansible's, or no real date
@@ -117,11 +119,11 @@ def _belongs_to(variable: str, name: str) -> bool:
 
 
 class Tree:
-    """A YAML, JSON or TOML file. `templated` has the names that templates use, which may hold anything."""
+    """Checks a YAML, JSON or TOML file. `templated` has the names that templates use, which may hold anything."""
 
     def __init__(self, root: yaml.Node, text: str, templated: Collection[str]) -> None:
         self._root, self._text, self._templated = root, text, templated
-        self._uses = Counter(_everything(root))
+        self._uses = Counter(_walk(root))
         self._hosts = _Hosts()
 
     def _line(self, key: yaml.Node) -> int:
@@ -134,7 +136,7 @@ class Tree:
         return f"'{name}' in line {self._line(key)}"
 
     def _is_reused(self, node: yaml.Node) -> bool:
-        """Tell whether a value is there for aliases to refer to, and so is read wherever it stands."""
+        """Tell whether aliases refer to a value, so that it has an effect wherever it is written."""
         values = [value for _, value in entries(node).values()]
         return self._uses[node] > 1 or (bool(values) and all(map(self._is_reused, values)))
 
@@ -153,7 +155,7 @@ class Tree:
                         f"has {self._at(key)} and also in line {self._line(first)}, and Ansible keeps only the last. "
                         "Join the two, or rename one"
                     )
-                elif (first := seen.setdefault(_as_read(key), key)) is not key:
+                elif (first := seen.setdefault(_parsed_key(key), key)) is not key:
                     yield (
                         f"has {self._at(first)} and {self._at(key)}, which YAML reads as the same value, so Ansible "
                         "keeps only the last. Put both in quotes"
@@ -171,7 +173,7 @@ class Tree:
             elif _belongs_to(before, name):
                 yield f"has {self._at(key)} beside {before}, where it has no effect. Indent it under {before}"
             elif name in variables.declared() or not self._is_reused(value):
-                inner = (entry for part in _everything(value) for entry in entries(part).items())
+                inner = (entry for part in _walk(value) for entry in entries(part).items())
                 if buried := next((key for name, (key, _) in inner if name in variables.declared()), None):
                     yield (
                         f"has {self._at(buried)} inside {self._at(key)}, where it has no effect. Check the "
@@ -180,7 +182,7 @@ class Tree:
             before = name
 
     def _host(self, name: str, key: yaml.Node, value: yaml.Node) -> Iterator[str]:
-        yield from self._hosts.add(name, sum(1 for _ in _everything(value)), self._line(key))
+        yield from self._hosts.add(name, sum(1 for _ in _walk(value)), self._line(key))
         if name in _SECTIONS or name in variables.declared() or name == "ansible_host":
             yield f"has {self._at(key)} among the hosts, so Ansible takes it for one. Check its indentation"
         elif not key.tag.endswith(":str") and key.tag.startswith("tag:"):
@@ -232,11 +234,11 @@ class Tree:
                 if section in _SECTIONS:
                     yield from self._section(section, *entry)
 
-    def _whole(self, slips: Iterator[str]) -> Iterator[str]:
+    def _whole(self, mistakes: Iterator[str]) -> Iterator[str]:
         if not isinstance(self._root, yaml.MappingNode) and not _is_empty(self._root):
             yield f"has no mapping in line {self._line(self._root)}. Write each entry as 'name: value', with no dash"
         yield from self.key_slips()
-        yield from slips
+        yield from mistakes
 
     def as_inventory(self) -> Iterator[str]:
         configures_plugin = "plugin" in entries(self._root)

@@ -1,4 +1,4 @@
-"""Compare what Ansible has made of an inventory with its files: all of it must be read, and must reach a Spark."""
+"""Check that Ansible has read all of an inventory's files, and that our variables in them reach a Spark."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ansible.parsing.dataloader import DataLoader
 
 _OWNERS = {"host_vars": f"a host in the group '{GROUP}'", "group_vars": "a group with a Spark in it"}
-_SET_ASIDE = re.compile(r"(^|/)\.|(~|\.(bak|orig|old|off|disabled|example|sample|dist|j2|md|rst))$")
+_INACTIVE_FILE = re.compile(r"(^|/)\.|(~|\.(bak|orig|old|off|disabled|example|sample|dist|j2|md|rst))$")
 
 
 def _undefined_group(file: Path) -> str | None:
@@ -60,7 +60,7 @@ def _unread(manager: InventoryManager, sources: Collection[str]) -> Iterator[str
             yield f"{file} {_why_unread(file)}."
 
 
-def _first_of_ours(file: Path) -> str | None:
+def _first_spark_variable(file: Path) -> str | None:
     """Name the first of our variables that a file sets, with its line."""
     for number, line in enumerate(inventory_files.text(file).split("\n"), 1):
         found = re.match(r"""[\s{"']*(spark_\w+)["']?\s*[:=]""", line)
@@ -70,7 +70,7 @@ def _first_of_ours(file: Path) -> str | None:
 
 
 def _is_parked(host: Host) -> bool:
-    """Say whether a host is in a group of its own, such as `spare`, and not in none or in a misspelt `spark`."""
+    """Tell whether a host is in another group, such as `spare`, rather than in none or in a misspelt `spark`."""
     groups = {str(group.name).lower() for group in host.get_groups()} - {"all", "ungrouped"}
     return bool(groups) and not any(
         group.removesuffix("s") == GROUP or sorted(group) == sorted(GROUP) for group in groups
@@ -102,7 +102,7 @@ def _applied(loader: DataLoader, folder: Path, ours: dict[str, set[str]]) -> lis
     ]
 
 
-def _passed_over(
+def _skipped_variable_files(
     manager: InventoryManager, folder: Path, applied: Collection[Path], ours: dict[str, set[str]]
 ) -> Iterator[str]:
     for path in (folder / kind for kind in VARIABLE_FOLDERS):
@@ -110,11 +110,11 @@ def _passed_over(
             yield f"{path} is not a folder, so Ansible skips it. A group's variables go into group_vars/{GROUP}.yml."
     for file in inventory_files.variable_files(folder):
         kind, entry, *_ = file.relative_to(folder).parts
-        if file in applied or _SET_ASIDE.search(str(file.relative_to(folder))):
+        if file in applied or _INACTIVE_FILE.search(str(file.relative_to(folder))):
             continue
         owner = re.sub(r"(?i)(\.(ya?ml|json|txt|ini))+$", "", entry)
         if kind == "host_vars" and owner not in manager.hosts and owner not in manager.groups:
-            continue  # of another inventory, or of a node that has left
+            continue  # the file belongs to another inventory, or to a node that has left
         if (
             kind == "host_vars"
             and owner not in ours[kind]
@@ -124,7 +124,7 @@ def _passed_over(
             continue
         if owner in ours[kind] and not file.exists():
             yield f"{file} is a link to nothing, so Ansible skips it."
-        elif found := _first_of_ours(file):
+        elif found := _first_spark_variable(file):
             reason = (
                 f"Ansible reads only the first of {owner}, {owner}.yml, {owner}.yaml and {owner}.json, and in a folder "
                 "only those endings. Rename the file, or join it with the other"
@@ -139,7 +139,7 @@ def faults(manager: InventoryManager, loader: DataLoader, sources: Collection[st
     if unread := list(_unread(manager, sources)):
         return unread
     sparks = manager.groups[GROUP].get_hosts() if GROUP in manager.groups else []
-    if not sparks:  # `settings` has the words for any other cause
+    if not sparks:  # `settings` reports any other cause
         return [f"{file} is empty." for file in inventory_files.files(sources) if inventory_files.content(file) == b""]
     ours = {
         "host_vars": {str(host.name) for host in sparks},
@@ -151,5 +151,5 @@ def faults(manager: InventoryManager, loader: DataLoader, sources: Collection[st
     return [
         *(fault for file in applied for fault in inventory_files.file_faults(file, names, inventory=False)),
         *_strays(manager, ours),
-        *(fault for folder in folders for fault in _passed_over(manager, folder, applied, ours)),
+        *(fault for folder in folders for fault in _skipped_variable_files(manager, folder, applied, ours)),
     ]

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"(?<![\w.:/+-])[-+]?\.?\d[\w.+-]{0,100}")
 
 @dataclass(frozen=True)
 class Origin:
-    """JSON keeps no line, INI no column, and what follows -e has no file."""
+    """Where a value was written. JSON gives no line, INI no column, and -e no file."""
 
     file: Path | None
     line: int | None
@@ -24,7 +24,7 @@ class Origin:
 
 
 def origin(value: Any) -> Origin | None:
-    """Return the place that Ansible noted on a key or a value. A boolean has none."""
+    """Return the origin that Ansible recorded for a key or a value. A boolean has none."""
     from ansible._internal._datatag import _tags
 
     tag = _tags.Origin.get_tag(value)
@@ -46,7 +46,7 @@ def _texts(place: Origin, hosts_file: Path | None) -> Iterator[str]:
 
 
 def _spellings(key: Any, value: Any, hosts_file: Path | None) -> Iterator[str]:
-    """Yield the words that may be the value, the likeliest first. An item of a list, and a key, have no `key`."""
+    """Yield the texts that the value may have been typed as, likeliest first. List items and keys have no `key`."""
     after_key = rf"""(?<![\w-]){re.escape(str(key))}["']?\s*[:=]\s*(?:#.*\s+)*{_VALUE}"""
     own = origin(value)
     place = own or origin(key)
@@ -65,7 +65,7 @@ def _spellings(key: Any, value: Any, hosts_file: Path | None) -> Iterator[str]:
 
 
 def as_typed(key: Any, value: Any, hosts_file: Path | None) -> Any:
-    """Return a plain value, with `Unquoted` for each part that was typed otherwise than it prints."""
+    """Return a plain value, with `Unquoted` for each part that prints differently from how it was typed."""
     if isinstance(value, Mapping):
         return {_key(name, hosts_file): as_typed(name, entry, hosts_file) for name, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Fill the settings from `spark_recipe`. What the owner set wins."""
+"""Fill the settings from `spark_recipe`. The owner's own settings take precedence."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -76,7 +76,7 @@ def _options(recipe: Recipe, settings: ModelSettings, fitted: dict[str, Any], mo
 
 
 def _packages(settings: ModelSettings, options: dict[str, Any]) -> list[str]:
-    """Return the extra packages with the recipe's loader, unless the lock has it: adding one means a new lock."""
+    """Add the recipe's weight loader to the extra packages, unless the lock has it: an addition needs a new lock."""
     package = needs.loader(options)
     named = {lockfile.name_of(line) for line in settings.extra_packages}
     if not package or package in named or settings.runtime != "venv":
@@ -90,7 +90,7 @@ def _packages(settings: ModelSettings, options: dict[str, Any]) -> list[str]:
     return sorted([*settings.extra_packages, package])
 
 
-def _remarks(recipe: Recipe, settings: ModelSettings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
+def _warnings(recipe: Recipe, settings: ModelSettings, options: dict[str, Any], unset: list[str]) -> Iterator[str]:
     yield from recipe.notes
     yield from needs.unmet(options, bool(settings.scripts))
     if unset:
@@ -115,8 +115,8 @@ def _filled(recipe: Recipe, settings: ModelSettings, checkouts: list[Path]) -> M
     env = {name: value for name, value in recipe.env.items() if name not in unset}
     pinned = settings.model_revision != inventory.convert("spark_model_revision", None)
     authors = {name: value for name, value in options.items() if name not in settings.vllm_args}
-    remarks = _remarks(recipe, settings, authors, unset)
-    findings += [Finding("recipe", "warn", f"The recipe {recipe.path.name}: {remark}") for remark in remarks]
+    warnings = _warnings(recipe, settings, authors, unset)
+    findings += [Finding("recipe", "warn", f"The recipe {recipe.path.name}: {warning}") for warning in warnings]
     return replace(
         settings,
         model=model,

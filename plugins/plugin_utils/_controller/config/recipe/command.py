@@ -1,4 +1,4 @@
-"""Sort the words of a `vllm serve` command into its model and its options."""
+"""Parse the words of a `vllm serve` command into its model and its options."""
 
 import re
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def _unabbreviated(flag: str) -> str:
 
 
 def _option(word: str, rest: list[str]) -> tuple[str, Option]:
-    """Take the option's values off the start of `rest`."""
+    """Parse one option, and remove its values from the start of `rest`."""
     flag, equals, inline = word.partition("=")
     flag = _unabbreviated(re.sub(r"^-O\.", "-cc.", flag))
     [name] = serve_args.normalise({flag: None})

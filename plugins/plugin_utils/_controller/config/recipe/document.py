@@ -1,4 +1,4 @@
-"""A recipe's file, and the types of its fields. Faults are ValueErrors that continue "The recipe FILE"."""
+"""Load a recipe's file and type-check its fields. Faults are ValueErrors whose text follows "The recipe FILE"."""
 
 import codecs
 import re
@@ -54,7 +54,7 @@ def _decoded(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
-def _unpasted(text: str) -> str:
+def _strip_paste_artifacts(text: str) -> str:
     """Undo what copying from a forum adds: a code fence, and no-break spaces as indentation or after a name."""
     text = re.sub(r"\A\s*```\w*|^```\s*\Z", "", text, flags=re.MULTILINE)
     return re.sub(r"(?m)^[ \xa0]*([\w-]+:\xa0)?", lambda found: found[0].replace("\xa0", " "), text)
@@ -68,7 +68,7 @@ def load(path: Path) -> Document:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise ValueError("is larger than 1 MiB. Name the recipe's YAML file")
-    text = _unpasted(_decoded(data))
+    text = _strip_paste_artifacts(_decoded(data))
     if text.lstrip().lower().startswith(("<!doctype", "<html")):
         raise ValueError("is a web page. Download the raw file")
     fields = spelling.load(text)

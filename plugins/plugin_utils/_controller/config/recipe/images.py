@@ -1,9 +1,9 @@
-"""The public image behind a recipe's `container`."""
+"""Find the public image for a recipe's `container`."""
 
 import re
 from collections.abc import Sequence
 
-# Names that eugr's scripts give an image on the machine, with the build option that the public one stands for.
+# The local image names of eugr's scripts, each with its public image and the build option that image stands for.
 _SHORT_NAMES = {
     "vllm-node": ("eugr/spark-vllm:latest", None),
     "vllm-node-tf5": ("eugr/spark-vllm:latest", "--tf5"),

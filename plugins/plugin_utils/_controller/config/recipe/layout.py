@@ -19,17 +19,17 @@ _SIZES = {
 
 
 def replicas(recipe: Recipe, settings: ModelSettings) -> ModelSettings:
-    """Run a recipe for fewer nodes than there are as several replicas, unless the owner chose a size."""
+    """Split the cluster into replicas if the recipe is for fewer nodes, unless the owner chose a replica size."""
     count, most = len(settings.members), recipe.max_nodes
     if most and most < count and not settings.nodes_per_replica:
         size = max(size for size in range(1, most + 1) if not count % size)
         message = f"The recipe is for at most {most} node(s), so this cluster runs {count // size} replicas of it."
         note = Finding("recipe", "warn", message, f"Set spark_nodes_per_replica: {size} to say so yourself.")
         settings = replace(settings, nodes_per_replica=size, notes=(*settings.notes, note))
-    return replace(settings, notes=(*settings.notes, *_misfits(recipe, settings)))
+    return replace(settings, notes=(*settings.notes, *_node_count_failures(recipe, settings)))
 
 
-def _misfits(recipe: Recipe, settings: ModelSettings) -> Iterator[Finding]:
+def _node_count_failures(recipe: Recipe, settings: ModelSettings) -> Iterator[Finding]:
     size, count = settings.replica_size, len(settings.members)
     if size < recipe.min_nodes:
         message = f"The recipe needs at least {recipe.min_nodes} nodes for one copy of the model, and has {size}."
@@ -41,7 +41,7 @@ def _misfits(recipe: Recipe, settings: ModelSettings) -> Iterator[Finding]:
 
 
 def sizes(recipe: Recipe, settings: ModelSettings) -> tuple[dict[str, Any], list[Finding]]:
-    """Return the recipe's options, without the sizes that neither fit nor come from the owner."""
+    """Return the recipe's options, dropping parallel sizes that do not fit the replica unless the owner set them."""
     options = recipe.vllm_args
     asked = {name: value for name, value in {**options, **settings.vllm_args}.items() if name in _SIZES and value}
     numbers = [int(value) if str(value).isdecimal() else 0 for value in asked.values()]

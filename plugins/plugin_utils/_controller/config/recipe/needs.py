@@ -1,4 +1,4 @@
-"""What a recipe's options need beside the model. A start downloads nothing."""
+"""Find what a recipe's options need besides the model, since nothing is downloaded when vLLM starts."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ def loader(options: Mapping[str, Any]) -> str | None:
 
 
 def draft(options: Mapping[str, Any], model: str) -> tuple[dict[str, Any], str | None]:
-    """Return the options with all speculative settings in one mapping, and the second model that these name."""
+    """Return the options with all speculative settings in one mapping, and the draft model that they name."""
     parts = {name: value for name, value in options.items() if name.partition(".")[0] == _SPECULATIVE}
     given = {name: value for name, value in parts.items() if value is not None}
     if not given and not options.get("spec-model"):
@@ -42,6 +42,7 @@ def draft(options: Mapping[str, Any], model: str) -> tuple[dict[str, Any], str |
 
 
 def unmet(options: Mapping[str, Any], has_scripts: bool) -> Iterator[str]:
+    """Yield a warning for each file or draft revision that the options need and that will not be fetched."""
     for name, value in options.items():
         for text in map(str, value if isinstance(value, list) else [value]):
             hub = name in _HUB_OPTIONS and re.fullmatch(r"([\w.-]+=)?\w[\w.-]*/[\w.-]+", text)

@@ -1,4 +1,4 @@
-"""What a recipe asks for, whatever the cluster."""
+"""Read a recipe into a `Recipe`, which does not depend on the cluster."""
 
 import json
 import re
@@ -87,7 +87,7 @@ def _option_for(default: str) -> str | None:
 
 
 def _generated(filler: Filler) -> list[str]:
-    """Return the command of a recipe that has none: each default that is an option of vLLM."""
+    """Build a command for a recipe that has none, from the defaults that are options of vLLM."""
     words = ["vllm", "serve"]
     for default, value in filler.values.items():
         if value is not None and (name := _option_for(default)):

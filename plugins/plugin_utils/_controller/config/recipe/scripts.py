@@ -1,4 +1,4 @@
-"""A recipe's mods and hooks. Here they are only listed and packed; a node runs them in its container."""
+"""List and pack a recipe's mods and hooks. They are not run here: a node runs them in its container."""
 
 import base64
 import os
@@ -65,7 +65,7 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 class _Packer:
-    """Bounds what all scripts of a recipe hold together."""
+    """Packs a recipe's scripts, and limits their total size and number of files."""
 
     def __init__(self) -> None:
         self.size = self.count = 0
@@ -84,7 +84,7 @@ class _Packer:
             relative = path.relative_to(folder).as_posix()
             content = path.read_bytes()
             files[relative] = base64.b64encode(content).decode()
-            # By content, since a download or a Windows checkout loses the mode, and the release must stay the same.
+            # Judge by content: a download or a Windows checkout loses the mode, and the release must stay the same.
             if relative == "run.sh" or content.startswith((b"#!", b"\x7fELF")):
                 programs.append(f"./{relative}")
         prepare = f"chmod +x {shlex.join(programs)} && " if programs else ""

@@ -1,4 +1,4 @@
-"""Read shell text that starts one program. Nothing is run, and whatever would need a shell is refused by name."""
+"""Parse shell text that starts one program. Nothing is run; syntax that needs a shell is named and refused."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -63,7 +63,7 @@ class _Scanner:
         return self.text[self.at - 1]
 
     def default(self, is_unused: bool) -> str:
-        """Read the rest of ${NAME:-default}. It may hold variables, and they defaults of their own."""
+        """Read the rest of ${NAME:-default}. The default may hold variables with defaults of their own."""
         self._unused.append(is_unused)
         if len(self._unused) > _MAX_NESTING:
             _refuse(f"defaults that are nested more than {_MAX_NESTING} deep")
@@ -98,7 +98,7 @@ class _Scanner:
         return "".join(parts)
 
     def word(self, split: bool) -> list[str]:
-        """One word, or as many as an unquoted variable in it makes."""
+        """Read one word, or several if an unquoted variable in it is split."""
         if self.peek() == "~":
             _refuse("a home folder (~)")
         words: list[str | None] = [None]
@@ -123,7 +123,7 @@ class _Scanner:
         return [word for word in words if word is not None]
 
     def statements(self) -> Iterator[tuple[dict[str, str], list[str]]]:
-        """Yield the assignments and the words of each."""
+        """Yield the assignments and the words of each statement."""
         while self.peek():
             assigned: dict[str, str] = {}
             words: list[str] = []
@@ -156,7 +156,7 @@ def parse(text: str, variables: Mapping[str, str]) -> tuple[dict[str, str], list
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """Fill in the variables of a value whose quotes are part of it."""
+    """Expand the variables in a value, keeping its quotes as literal text."""
     scanner = _Scanner(text, variables)
     parts = []
     while scanner.peek():

@@ -26,7 +26,7 @@ def as_text(value: Any) -> str:
 
 @dataclass
 class Filler:
-    """Remembers which names were `used`, and which were `missing` and so stayed as they were."""
+    """Fills `{name}` placeholders, and records the names that were `used`, or were `missing` and left unfilled."""
 
     values: Mapping[str, Any]
     nested: bool  # in format 2, a default may name another
@@ -35,7 +35,7 @@ class Filler:
     _filled: dict[str, str] = field(default_factory=dict)
 
     def fill(self, text: str, escapes: bool = True, within: tuple[str, ...] = ()) -> str:
-        """Fill in a text's `{names}`. Braces count as doubled only if it has `{{`: plain JSON may end in `}}`."""
+        """Fill in a text's `{names}`. `}}` is an escape only if the text has `{{`: plain JSON may end in `}}`."""
         size = len(text)
 
         def replacement(match: re.Match[str]) -> str:

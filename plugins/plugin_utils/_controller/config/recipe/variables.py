@@ -1,4 +1,4 @@
-"""A recipe's environment variables."""
+"""Read a recipe's environment variables."""
 
 import re
 from collections.abc import Mapping
