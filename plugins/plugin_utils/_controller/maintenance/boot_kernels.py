@@ -1,4 +1,4 @@
-"""What is wrong with a kernel that boots: a known fault, or no NVIDIA module. `gb10 check` and updates share this."""
+"""Check a Linux kernel for known faults and a missing NVIDIA module, for both `gb10 check` and updates."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from ..config.findings import Finding
 class KnownFault:
     versions: tuple[str, ...]
     effect: str
-    option: str  # of the kernel's command line, which avoids the fault
-    package: str  # NVIDIA's, which sets that option
+    option: str  # the kernel command-line option that avoids the fault
+    package: str  # NVIDIA's package that sets that option
 
     def describe(self, kernel: str) -> str:
         return f"Without {self.option}, kernel {kernel} {self.effect}."
@@ -30,7 +30,7 @@ KNOWN_FAULTS = (CMA_FAULT,)
 
 
 def known_faults(kernel: str, options: Collection[str], packages: Collection[str] = ()) -> list[KnownFault]:
-    """Return the faults that a kernel has when it boots with these options, and those that these packages add."""
+    """Return a kernel's known faults that neither these boot options nor these packages avoid."""
     faults = (fault for fault in KNOWN_FAULTS if any(kernel.startswith(f"{each}-") for each in fault.versions))
     return [fault for fault in faults if fault.option not in options and fault.package not in packages]
 

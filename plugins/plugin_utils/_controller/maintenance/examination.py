@@ -1,4 +1,4 @@
-"""What nodes have to show after an update or a reboot, before their models start."""
+"""Check nodes after an update or a reboot, before their models start."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -21,12 +21,12 @@ def accepted_releases(settings: Settings, facts: AllFacts, slots: Collection[str
 
 
 def request(settings: Settings, node: Facts, paths: Sequence[Json], releases: Sequence[str]) -> Json:
-    """Ask a node to ping these paths, and to hold these releases against its driver."""
+    """Return the request for a node to ping these paths, and to check these releases against its driver."""
     return {"paths": paths, "target": host_checks.gpu_target(settings, node["host"]), "releases": releases}
 
 
 def findings(settings: Settings, facts: AllFacts, examined: Mapping[str, Json]) -> Iterator[Finding]:
-    """Judge the group's machines alone, since the other nodes may not have been updated yet."""
+    """Yield findings for the examined nodes only, since the other nodes may not have been updated yet."""
     yield from host_checks.machines(settings, {name: facts[name] for name in examined})
     for name, found in examined.items():
         for fault in found["path_faults"]:
@@ -36,7 +36,7 @@ def findings(settings: Settings, facts: AllFacts, examined: Mapping[str, Json]) 
 
 
 def outdated(settings: Settings, facts: AllFacts, plan: Plan) -> Collection[str]:
-    """Return the models for which the inventory now means another release, such as one that was stopped."""
+    """Return the models, such as stopped ones, whose deployed release is not the one the inventory now asks for."""
     seats = (seat for seat in slot_assignment.seats(settings, facts) if seat.name in plan.models)
     return [
         seat.title

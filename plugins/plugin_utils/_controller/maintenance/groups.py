@@ -1,4 +1,4 @@
-"""Which nodes are worked on together, and in what order. Nodes that share a replica of any model form a group."""
+"""Group and order the nodes for maintenance. Nodes that share a replica of any model form a group."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ Kind = Literal["update", "reboot", "restart", "start"]
 class Group:
     nodes: list[str]
     turns: list[Turn]  # the models that it serves, the largest first
-    reboots: list[str]  # in any case; after an update, also those whose packages ask for it
-    controller: str | None  # the node on which this run is
+    reboots: list[str]  # the nodes that always reboot; after an update, so do those whose packages ask for it
+    controller: str | None  # the node that this run executes on, if it is in the group
 
 
 def paused(seat: Seat) -> set[str]:
@@ -59,8 +59,8 @@ def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
     return [document["nodes"] for document in record.documents.values() if document["leads"]]
 
 
-def _concerned(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
-    """Return the models that stop and start. One that its owner has stopped stays so, unless it is to start."""
+def _affected_models(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
+    """Return the models to stop and start. A model that its owner stopped stays stopped in an update or a reboot."""
     seats = slot_assignment.seats(settings, facts)
     if kind in ("update", "reboot"):
         if settings.only:
@@ -79,8 +79,8 @@ def _has_work(standing: UpdateStatus) -> bool:
 def plan(
     kind: Kind, settings: Settings, facts: AllFacts, standings: Mapping[str, UpdateStatus], controller: str | None
 ) -> list[Group]:
-    """Return the groups with work left: first any that a run left stopped, and last the head's or the controller's."""
-    seats = sorted(_concerned(kind, settings, facts), key=lambda seat: -sharing.share(seat.settings))
+    """Return the groups with work left: first any that a run left stopped, last those with the head or controller."""
+    seats = sorted(_affected_models(kind, settings, facts), key=lambda seat: -sharing.share(seat.settings))
     replicas = [(seat, nodes) for seat in seats for nodes in _replicas(kind, seat, settings)]
     if kind == "start":
         replicas = [(seat, nodes) for seat, nodes in replicas if _is_down(seat, nodes) or paused(seat) & {*nodes}]
@@ -91,7 +91,7 @@ def plan(
     if kind == "update":
         order = [nodes for nodes in order if nodes in stopped or any(_has_work(standings[name]) for name in nodes)]
     elif kind == "reboot" and stopped and any(standings[name]["has_rebooted"] for name in stopped[0]):
-        order = order[order.index(stopped[0]) :]  # the run that was cut off has been through the earlier ones
+        order = order[order.index(stopped[0]) :]  # the interrupted run has already rebooted the earlier groups
     order.sort(key=lambda nodes: nodes not in stopped)
     groups = []
     for nodes in order:

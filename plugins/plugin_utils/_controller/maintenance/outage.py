@@ -51,7 +51,7 @@ def _steps(
 def for_group(
     run: Context, decided: Json, index: int, resumes: bool, rebuilt: Mapping[str, NamedRelease]
 ) -> Procedure[Json]:
-    """Pause or resume the models of a group. A release that was `rebuilt` replaces its slot's on the group's nodes."""
+    """Pause or resume a group's models. A `rebuilt` release replaces its slot's old release on the group's nodes."""
     kind, group = decided["kind"], decided["groups"][index]
     for slot in (turn["slot"] for turn in group["turns"]):
         done = yield from change.survey(run.scope(slot), Present())

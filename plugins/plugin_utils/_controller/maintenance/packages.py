@@ -1,4 +1,4 @@
-"""Judge the nodes' simulated updates, and show them in one table."""
+"""Check the nodes' simulated updates, and show them in one table."""
 
 import functools
 import re
@@ -19,10 +19,10 @@ from . import boot_kernels
 Simulations = Mapping[str, Simulation]
 _KERNEL = re.compile(r"linux-image-(?:unsigned-)?(\d.*)")
 _DRIVER = re.compile(r"nvidia-driver-(\d+(?:-server)?)-open")
-_RELOADED = re.compile(r"linux-(image|modules|firmware).*|(lib)?nvidia-(?!container).*")  # take effect at a boot
+_NEEDS_REBOOT = re.compile(r"linux-(image|modules|firmware).*|(lib)?nvidia-(?!container).*")  # take effect at a boot
 _NVCC = re.compile(r"cuda-nvcc-(\d+)-(\d+)")
 _ALIKE = re.compile(r"nvidia-driver-.*|cuda-toolkit(-[\d-]+)?|dgx-release|python3")
-_SYSTEMS_HOST = re.compile(r"(.*\.)?(ubuntu|nvidia)\.com")
+_SYSTEM_SOURCE_HOST = re.compile(r"(.*\.)?(ubuntu|nvidia)\.com")
 _HOLD = "Hold it with `apt-mark hold` on every node, or wait until NVIDIA's archive has both."
 
 
@@ -41,10 +41,10 @@ def _kernels(packages: Iterable[str]) -> set[str]:
 
 
 def _booting(found: Simulation) -> dict[str, str]:
-    """Return the kernels that boot after the update, the next one first, each with GRUB's default that leads to it."""
+    """Return the kernels that boot after the update, the next one first, each with the GRUB default that selects it."""
     loader = found.get("grub", NO_GRUB)
     kernels = (grub.generated_kernels(loader["menu"]) - _kernels(found["removes"])) | _kernels(_after(found))
-    # Each kernel's package runs update-grub, and an installation that is finished now may have one.
+    # Every kernel package runs update-grub, and an unfinished installation may include a kernel package.
     is_rewritten = bool(_kernels([*found["installs"], *found["removes"]])) or found["is_unfinished"]
     return grub.booting(loader, kernels, is_rewritten)
 
@@ -58,7 +58,7 @@ def _missing_module(kernel: str, packages: Collection[str]) -> str | None:
 
 
 def way_back(found: Simulation, running: str) -> str | None:
-    """Return a kernel with a module after the update, besides the one that boots. The running one comes first."""
+    """Return a fallback kernel that has an NVIDIA module after the update, preferring the running kernel."""
     after = _after(found)
     others = _kernels(after) - {next(iter(_booting(found)), None)}
     usable = grub.in_menu_order(NO_GRUB, [kernel for kernel in others if not _missing_module(kernel, after)])
@@ -66,7 +66,7 @@ def way_back(found: Simulation, running: str) -> str | None:
 
 
 def new_toolchain(found: Simulation) -> Toolchain:
-    """Return the other minor versions of Python and CUDA that the update brings, and that need new releases."""
+    """Return the new minor versions of Python and CUDA that the update brings, which need new releases."""
     new = Toolchain()
     before, after = (numbers(each.get("python3", ""))[:2] for each in (found["installed"], _after(found)))
     if before != after:
@@ -78,7 +78,7 @@ def new_toolchain(found: Simulation) -> Toolchain:
 
 
 def needs_reboot(found: Simulation) -> bool:
-    reloads = any(map(_RELOADED.fullmatch, [*found["installs"], *found["removes"]]))
+    reloads = any(map(_NEEDS_REBOOT.fullmatch, [*found["installs"], *found["removes"]]))
     return reloads or bool(found["firmware"]) or "python" in new_toolchain(found)  # our daemons still run the old one
 
 
@@ -87,15 +87,15 @@ def has_work(found: Simulation) -> bool:
 
 
 def _sources(name: str, found: Simulation) -> Iterator[Finding]:
-    """Refuse to update without a source. Only a third party's can be waived."""
+    """Yield a failure for each apt source that is unusable. Only a third-party source's failure can be waived."""
     for address, reason in found.get("failed_sources", {}).items():
-        check = "system_sources" if _SYSTEMS_HOST.fullmatch(urlsplit(address).hostname or "") else "sources"
+        check = "system_sources" if _SYSTEM_SOURCE_HOST.fullmatch(urlsplit(address).hostname or "") else "sources"
         message = f"apt cannot use the source {address}, so its updates are left out: {reason.rstrip('.')}."
         yield Finding(check, "fail", message, "Mend it, or try again later.", name)
 
 
 def _boots(name: str, found: Simulation, running: str) -> Iterator[Finding]:
-    """Judge the kernels that boot after the update."""
+    """Check the kernels that boot after the update."""
     after, options = _after(found), found.get("grub", NO_GRUB)["options"]
     for kernel, pin in _booting(found).items():
         if kernel not in _kernels(after):
@@ -111,7 +111,7 @@ def _boots(name: str, found: Simulation, running: str) -> Iterator[Finding]:
 
 
 def _way_back(name: str, found: Simulation, running: str) -> Iterator[Finding]:
-    """Judge what becomes of the running kernel."""
+    """Check that the update keeps the running kernel and its NVIDIA module, as a fallback."""
     loses_module = _missing_module(running, _after(found)) and not _missing_module(running, found["installed"])
     if running in _kernels(found["removes"]):
         message = f"The update would remove the running kernel {running}, which is the way back."
@@ -148,7 +148,7 @@ def _differences(simulations: Simulations) -> Iterator[Finding]:
 
 
 def findings(simulations: Simulations, kernels: Mapping[str, str]) -> Iterator[Finding]:
-    """Yield what forbids the update, and what to beware of. `kernels` has the one that each node runs."""
+    """Yield the failures that block the update, and the warnings. `kernels` has each node's running kernel."""
     for name, found in simulations.items():
         yield from _sources(name, found)
         yield from _boots(name, found, kernels[name])

@@ -1,7 +1,7 @@
 """Build releases again on nodes whose Python or CUDA an update has changed, before their models start.
 
-Only the inventory says how a release is built. An update must not roll out an edit on the side, so it rebuilds only
-for models that already run the release which the inventory asks for.
+Only the inventory says how a release is built. An update must not roll out an inventory edit as a side effect, so it
+rebuilds only for models that already run the release which the inventory asks for.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ class Rebuild:
 
 
 def _from_packages(seat: Seat) -> dict[str, HistorySummary]:
-    """Return each node's accepted deployment, unless that runs from an image, which no update touches."""
+    """Return each node's accepted deployment, except those that run from an image, which updates do not affect."""
     record = groups.accepted(seat)
     entries = record.entries if record else {}
     return {name: entry for name, entry in entries.items() if isinstance(origin_of(entry["document"]), FromPackages)}
@@ -47,7 +47,7 @@ def _release(seat: Seat, host: Host, locks: Locks) -> Release:
 
 
 def _follows_the_inventory(seat: Seat, locks: Locks) -> bool:
-    """Tell whether any node has the inventory's release. After a rebuild that failed, an edit is the owner's mend."""
+    """Tell whether any node has the inventory's release. After a failed rebuild, an edit counts as the owner's fix."""
     for name, entry in _from_packages(seat).items():
         host = seat.facts[name]["host"]
         then: Host = {**host, **entry.get("built_with", {})}
@@ -58,7 +58,7 @@ def _follows_the_inventory(seat: Seat, locks: Locks) -> bool:
 
 
 def edited(settings: Settings, facts: AllFacts, locks: Locks, planned: Sequence[Json]) -> dict[str, str]:
-    """Return by slot the titles of those groups' models for which the inventory asks for another release."""
+    """Return, by slot, the titles of the planned groups' models for which the inventory asks for another release."""
     slots = {turn["slot"] for group in planned for turn in group["turns"]}
     seats = [seat for seat in slot_assignment.seats(settings, facts) if seat.slot in slots and _from_packages(seat)]
     return {seat.slot: seat.title for seat in seats if not _follows_the_inventory(seat, locks)}
@@ -101,7 +101,7 @@ def stage(settings: Settings, facts: AllFacts, locks: Locks, nodes: Sequence[str
 def disk_findings(
     settings: Settings, facts: AllFacts, locks: Locks, planned: Sequence[Json], coming: Mapping[str, Toolchain]
 ) -> Iterator[Finding]:
-    """Yield the disks that have no room for what their group will build once its nodes have the `coming` versions."""
+    """Yield a finding for each disk too full for the releases that the `coming` Python or CUDA makes necessary."""
     updated = {name: node | {"host": {**node["host"], **coming.get(name, {})}} for name, node in facts.items()}
     for group in planned:
         nodes = group["nodes"]

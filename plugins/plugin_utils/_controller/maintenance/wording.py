@@ -1,4 +1,4 @@
-"""What a maintenance run asks, and what it says when it ends."""
+"""The prompts and the final messages of a maintenance run."""
 
 from collections.abc import Collection, Mapping, Sequence
 

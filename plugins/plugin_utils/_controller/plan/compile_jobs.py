@@ -15,7 +15,7 @@ _MOST = 16  # of 20 cores
 
 
 def choose(memory_total: int, weight_bytes: int, options: Mapping[str, Any]) -> int:
-    """Return MAX_JOBS for a node that holds `weight_bytes` of the model. No reading that varies goes into it.
+    """Return MAX_JOBS for a node that holds `weight_bytes` of the model. No fluctuating measurement is used.
 
     The heavy kernels, for experts and linear layers, compile in vLLM's profiling run, when only the weights are
     loaded. Attention kernels compile later, beside the KV cache.

@@ -1,4 +1,4 @@
-"""The environment of a node's Ray and vLLM processes."""
+"""Compute and check the environment variables of a node's Ray and vLLM processes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,15 +13,15 @@ from . import templates
 from .network import ring
 from .network.fabric_plan import Fabric
 
-_ROOMY_FRACTION = 0.8
-# Ranks choose their kernels and protocols by these families of variables. Places and logging are each node's own.
+_SAFE_FRACTION = 0.8
+# Ranks choose their kernels and protocols by these families of variables. Paths, devices and logging may differ.
 _SHARED_BY_RANKS = re.compile(
     r"(?!.*(IFNAME|_HCA|GID_INDEX|DEBUG|LOG|CACHE_ROOT|_DIR|_PATH))(NCCL|VLLM|TORCH|GLOO|FLASHINFER)_"
 )
 
 
 def rdma_devices(name: str, fabric: Fabric, facts: Mapping[str, Facts]) -> list[str]:
-    """Return the RDMA devices of a node's addressed interfaces; empty unless each has one."""
+    """Return the RDMA devices of a node's fabric interfaces, or an empty list if any interface lacks one."""
     interfaces = facts[name]["network"]["interfaces"]
     devices = [found["rdma"] if (found := interfaces.get(half.interface)) else None for half in fabric.halves[name]]
     return [device for device in devices if device] if all(devices) else []
@@ -37,7 +37,7 @@ def render(
     compile_jobs: int,
     ray_head: str | None,
 ) -> dict[str, str]:
-    """Return the variables that the roles' templates give a node. With a `ray_head`, Ray's are among them."""
+    """Return a node's variables from the roles' templates. Ray's variables are included if `ray_head` is given."""
     has_rdma = all(rdma_devices(node, fabric, facts) for node in replica)
     text = templates.render(
         *(("ray_head", "ray.env") if ray_head else ("vllm_serve", "engine.env")),
@@ -59,7 +59,7 @@ def render(
 
 
 def without_owners(settings: ModelSettings, env: Mapping[str, str]) -> dict[str, str]:
-    """Add a preset's variables, and take out those that the owner sets or removes. The node adds the owner's."""
+    """Add a preset's variables to `env`, and drop those that the owner sets or unsets. The node adds the owner's."""
     merged, owners = {**env, **settings.env}, secrets.env(settings)
     return {name: value for name, value in merged.items() if value is not None and name not in owners}
 
@@ -79,9 +79,9 @@ def findings(settings: ModelSettings, fabric: Fabric, facts: Mapping[str, Facts]
     if any(settings.on(name).env.get("NCCL_IB_GID_INDEX") is not None for name in settings.names):
         message = "spark_env pins NCCL_IB_GID_INDEX, which moves after link events and then breaks RoCE."
         yield Finding("rdma", "warn", message, "Remove it.")
-    if (fraction := memory_budget.fraction(settings.vllm_args)) > _ROOMY_FRACTION:
+    if (fraction := memory_budget.fraction(settings.vllm_args)) > _SAFE_FRACTION:
         message = (
-            f"gpu-memory-utilization is {fraction}. Above {_ROOMY_FRACTION}, a Spark is unlikely to have the memory to "
+            f"gpu-memory-utilization is {fraction}. Above {_SAFE_FRACTION}, a Spark is unlikely to have the memory to "
             "stage an upgrade, or to compile a kernel, while the model serves."
         )
         yield Finding(
@@ -93,7 +93,7 @@ def findings(settings: ModelSettings, fabric: Fabric, facts: Mapping[str, Facts]
 
 
 def replica_findings(settings: ModelSettings, replica: Sequence[str], ray_fraction: float | None) -> Iterator[Finding]:
-    """Yield what endangers a replica's ranks. `ray_fraction` is the model's share of memory, if Ray runs it."""
+    """Yield warnings about a replica's settings. `ray_fraction` is the model's share of memory, if Ray runs it."""
     envs = [settings.on(name).env for name in replica]
     differing = {name for env in envs for name in env if len({other.get(name, ...) for other in envs}) > 1}
     if names := sorted(filter(_SHARED_BY_RANKS.match, differing)):

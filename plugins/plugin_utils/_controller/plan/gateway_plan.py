@@ -18,7 +18,7 @@ from .models.slot_assignment import Seat
 
 def _route(seat: Seat) -> Json:
     view = seat.settings
-    if not seat.wanted:  # it takes requests until its turn comes
+    if not seat.wanted:  # the model has left the inventory, but takes requests until its turn comes
         also = [name for each in seat.documents for name in each.get("derived", {}).get(sharing.NAMES, ())]
         names, adapters, also = [seat.name or "spark_model"], [], list(dict.fromkeys([seat.title, *also]))
     else:

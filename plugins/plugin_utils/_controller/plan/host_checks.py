@@ -1,4 +1,4 @@
-"""Whether each machine can do the job: platform, GPU, driver, CUDA and memory."""
+"""Check that each machine is suitable: platform, GPU, driver, CUDA and memory."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -84,7 +84,7 @@ def service(name: str, node: Facts, fraction: float) -> Iterator[Finding]:
 
 
 def gpu_target(settings: SharedSettings, host: Host) -> Json:
-    """Return what a node's release has to run on."""
+    """Return the GPU capability and the CUDA installation that a release has to run on, on this node."""
     gpu = host["gpu"]
     return {
         "capability": gpu["capability"] if gpu else CAPABILITY,

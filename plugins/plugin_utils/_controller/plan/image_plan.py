@@ -1,4 +1,4 @@
-"""Name a release that is an image after its inputs, and say what stands in its way."""
+"""Derive the id of a container release from its inputs, and check that its image can be used."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ _RAY_WITH_TOKENS = (2, 52)
 @dataclass(frozen=True)
 class Image:
     id: str
-    folder: str  # of its layers
+    folder: str  # holds the image's layers
     origin: Json
-    pin: Json | None  # what the name stood for at its first use
+    pin: Json | None  # what the image's name resolved to when it was first used
     amend: Json
-    made: Json | None  # what is known once a node has made it
+    made: Json | None  # the image's metadata, once a node has built it
 
 
 def wanted(settings: ModelSettings) -> bool:

@@ -1,4 +1,4 @@
-"""Which API key, engine key and Ray token the cluster gets when its nodes disagree, and what the run says about it."""
+"""Choose the API keys, the engine key and Ray's token when the nodes disagree, and report the changes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _ENGINE_KEY_IN_USE = (
 
 @dataclass(frozen=True)
 class Copy:
-    """One node's copy of a key. `cluster` has the nodes of that node's deployment."""
+    """One node's copy of a key. `cluster` lists the nodes of that node's deployment."""
 
     node: str
     value: str
@@ -42,8 +42,8 @@ class Copy:
 class Choice:
     value: str
     lineage: list[str]
-    cause: str  # why the cluster's key changes; empty if it stays, or is the first
-    behind: list[str]  # the nodes that had another key than the cluster
+    cause: str  # why the cluster's key changes; empty if it stays, or if there was none before
+    behind: list[str]  # the nodes whose key differed from the chosen one
 
 
 @dataclass(frozen=True)
@@ -79,20 +79,20 @@ class Keys:
 
 def _copy(node: str, held: Held, cluster: Sequence[str]) -> Copy:
     lineage, own = held["lineage"], digest(held["value"])
-    if own in lineage:  # it is not the last if the power failed between the record and the key
+    if own in lineage:  # not the last entry if the power failed between writing the record and writing the key
         lineage = lineage[: len(lineage) - lineage[::-1].index(own)]
     return Copy(node, held["value"], lineage or [own], not lineage or own in lineage, held["written"], cluster)
 
 
 def _newest(copies: Sequence[Copy]) -> Copy | None:
-    """Return the copy that counts, or None if every value that is left has been replaced. `copies` is head first."""
+    """Return the authoritative copy, or None if all remaining values were replaced. The head's copy comes first."""
     current = [copy for copy in copies if copy.value and not any(other.replaces(copy) for other in copies)]
 
     def rank(copy: Copy) -> tuple[bool, bool, int, float]:
         stayed = not any(other.went_on_without(copy) for other in copies)
         cut_short = any(other.value != copy.value and other.value.startswith(copy.value) for other in current)
         holders = sum(other.value == copy.value for other in current)
-        # The clock decides last, and never for a node that comes from another cluster.
+        # The time of writing is the last tie-breaker, and never favours a node from another cluster.
         written = copy.written if copy.node in current[0].cluster else 0
         return stayed, copy.recorded and not cut_short, holders, written
 
@@ -100,7 +100,7 @@ def _newest(copies: Sequence[Copy]) -> Copy | None:
 
 
 def _choose(copies: Sequence[Copy], fresh: str, wanted: str | None, why: str) -> Choice:
-    """Choose one key's value. `wanted` is the value that it has to take for the reason `why`, if any."""
+    """Choose one key's value. If `wanted` is given, the key must take that value, for the reason `why`."""
     newest = _newest(copies)
     earlier = [copy for copy in copies if copy.value]
     value = wanted or (newest.value if newest else fresh)
@@ -115,22 +115,22 @@ def _choose(copies: Sequence[Copy], fresh: str, wanted: str | None, why: str) ->
 
 
 def of_inventory(settings: Settings) -> dict[str, str | None]:
-    """Return the keys that the inventory names, each with its value if it gives one."""
+    """Return the keys that the inventory names, each with its value, or None if the inventory gives no value."""
     return {"api_key": settings.api_key} | {NAMED + name: key.value for name, key in settings.api_keys.items()}
 
 
 def are_settled(facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
-    """Tell whether all nodes have the same keys, and nothing asks for another."""
+    """Tell whether all nodes have the same keys, and no key has to be replaced."""
     first, *others = {node["setup"].get("keys_id") for node in facts.values()}
     return bool(first) and not others and not departed
 
 
 def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str] = ()) -> Keys:
-    """Choose the keys that all nodes get. `found` has what each node holds, and what it would generate."""
+    """Choose the keys that all nodes get. `found` has each node's current keys and freshly generated candidates."""
     found = {name: found[name] for name in settings.names}  # the head first
     choices, fresh = {}, dict(next(iter(found.values()))["fresh"])
     given = of_inventory(settings)
-    # Every node's task has to come to the same new key.
+    # Derive new keys from one seed, so that every node's task computes the same ones.
     fresh |= {
         name: f"gb10-{hmac.digest(fresh['seed'].encode(), name.encode(), 'sha256').hex()[:48]}"
         for name in given

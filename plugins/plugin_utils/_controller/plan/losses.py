@@ -1,4 +1,4 @@
-"""What a run would take from a cluster that running the right inventory again would not simply give back."""
+"""Find what a run would remove or undo that another run with the right inventory would not simply restore."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,12 +21,12 @@ Document = Mapping[str, Any]  # a deployment
 @dataclass(frozen=True)
 class Loss:
     kind: Literal["nodes", "tls", "history", "keys", "rolled_back"]
-    text: str  # it follows "This run"
-    needs_consent: bool = True  # False if a run with nobody to ask goes on
+    text: str  # completes a sentence that begins with "This run"
+    needs_consent: bool = True  # False if an unattended run may proceed
 
 
 def _nodes(settings: Settings, facts: Mapping[str, Facts], seats: Sequence[Seat]) -> Iterator[Loss]:
-    """Find the nodes that would be dropped. A deployment names only its own, and a stopped one may be out of date."""
+    """Yield a loss if nodes are dropped. A deployment lists only its own nodes, and a stopped one may be stale."""
     members = {name for node in facts.values() for name in node["setup"]["members"]}
     documents = [each for seat in seats if transition.runs(seat.facts) or not members for each in seat.documents]
     members |= {name for document in documents for name in document["cluster"]}
@@ -64,8 +64,8 @@ def _options(document: Document, public: Collection[str]) -> dict[str, object]:
     return found
 
 
-def _returns(seat: Seat, model: ModelPlan, node: str) -> bool:
-    """Tell whether the plan has any part of the change that the last rollback undid on this node."""
+def _reapplies_rolled_back(seat: Seat, model: ModelPlan, node: str) -> bool:
+    """Tell whether the plan reapplies any part of the change that the last rollback undid on this node."""
     state = seat.facts[node]["state"]
     if not (found := state.get("rolled_back")) or not (
         present := state["deployment"] or next(iter(seat.documents), None)
@@ -86,7 +86,7 @@ def _rolled_back(settings: Settings, seats: Sequence[Seat], models: Mapping[str,
     chosen = [view.name for view in settings.chosen if view.serves]
     for seat in (seat for seat in seats if seat.wanted and seat.name in chosen):
         for node, has in seat.facts.items():
-            if (found := has["state"].get("rolled_back")) and _returns(seat, models[seat.name], node):
+            if (found := has["state"].get("rolled_back")) and _reapplies_rolled_back(seat, models[seat.name], node):
                 whose, left = f" for {seat.name}" * bool(seat.name), cast(Outline, found["document"])
                 yield Loss(
                     "rolled_back",
@@ -104,7 +104,7 @@ def find(
     setup: Mapping[str, NodeSetup],
     concerns: Collection[str],
 ) -> list[Loss]:
-    """List the losses of a run with these concerns."""
+    """List the losses that a run with these concerns would cause."""
     if settings.stage_only and {"service", "gateway"} <= {*concerns}:
         return []  # site.yml then installs no service. A role that runs alone still does.
     switches = "service" in concerns and not settings.stage_only

@@ -1,4 +1,4 @@
-"""What a run says of damaged files, what it takes from a node's peers, and whether a change could be undone. Pure."""
+"""Report damaged files, recover lost histories from peers, and warn if a change could not be undone. Pure."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
@@ -16,7 +16,7 @@ from .models.model_plan import ModelPlan
 from .plan import Plan, named
 from .transition import deployment_of
 
-_SOURCES = {
+_REMEDIES = {
     "spare": "This run restores it from its spare copy.",
     "stand_in": "This run restores it from the node's other files.",
     "rewritten": "site.yml writes it anew.",
@@ -35,14 +35,14 @@ def _lost_history(slot: Slot, node: Facts) -> bool:
 
 
 def _runs(node: Facts, record: records.Record) -> bool:
-    """Tell whether a node without a history has the deployment of its peers' record, and no change has begun there."""
+    """Tell whether a node that lost its history has the deployment in its peers' record, and no unfinished change."""
     if node["state"].get("attempt") or not (present := deployment_of(node)):
         return False
     return all(present.get(key) == record.document.get(key) for key in ("release", "model", "cluster"))
 
 
-def _recalled(slot: Slot, facts: Mapping[str, Facts]) -> dict[str, Json]:
-    """Return, for each node whose history is lost, the peers' name for the accepted deployment that it still has."""
+def _recoverable(slot: Slot, facts: Mapping[str, Facts]) -> dict[str, Json]:
+    """Return the peers' record of the accepted deployment, for each node that has it but lost its history."""
     lost = [name for name, node in facts.items() if _lost_history(slot, node)]
     peers = {name: found for name, found in slot_assignment.histories(facts).items() if name not in lost}
     newest = records.last_accepted(peers)
@@ -56,13 +56,13 @@ def recalled(settings: Settings, facts: Mapping[str, Facts]) -> dict[str, list[J
     found: dict[str, list[Json]] = {name: [] for name in facts}
     for seat in slot_assignment.seats(settings, facts):
         slot = Slot(seat.slot)
-        for name, record in _recalled(slot, seat.facts).items():
+        for name, record in _recoverable(slot, seat.facts).items():
             found[name].append({"slot": seat.slot, "record": record | {"base": None, "speed": None, "prune": False}})
     return found
 
 
-def _unstaged(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
-    """Name the damaged weights that the present deployment needs, if the plan has other ones."""
+def _unrepaired_weights(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
+    """Yield the current deployment's damaged weight files, if the plan has other weights and so leaves them."""
     present = document["model"]["path"] if (document := deployment_of(node)) else None
     for each in _damage(node):
         inside = present in {*map(str, PurePosixPath(each["path"]).parents)}
@@ -72,14 +72,14 @@ def _unstaged(name: str, node: Facts, model: ModelPlan) -> Iterator[str]:
 
 def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelPlan) -> list[str]:
     """List why a failed change could not return to the accepted deployment."""
-    mended = _recalled(slot, facts)
+    mended = _recoverable(slot, facts)
     base = records.last_accepted({n: found for n, found in slot_assignment.histories(facts).items() if n not in mended})
     if not base:
         lost = [name for name, node in facts.items() if _lost_history(slot, node)]
         return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
-    staged = (model.release, model.model["path"])  # if one of these is missing, the run brings it before anything stops
+    staged = (model.release, model.model["path"])  # if one of these is missing, the run stages it before anything stops
     found = base.obstacles(facts, excused=[name for name, each in base.entries.items() if each.get("lacks") in staged])
-    found += [text for name, node in facts.items() for text in _unstaged(name, node, model)]
+    found += [text for name, node in facts.items() for text in _unrepaired_weights(name, node, model)]
     return found + ["the fabric's addresses change"] * ("after_stop" in plan.fabric_timing.values())
 
 
@@ -87,17 +87,17 @@ def _remedy(name: str, found: Damage, seats: list[slot_assignment.Seat]) -> str:
     for seat in seats:
         slot = Slot(seat.slot)
         if found["path"] == str(slot.own(paths.HISTORY)) and _lost_history(slot, seat.facts[name]):
-            restored = name in _recalled(slot, seat.facts)
+            restored = name in _recoverable(slot, seat.facts)
             source = "This run restores its newest record from the peers" if restored else "It begins anew"
             return f"{source}. The earlier deployments are lost to rollback.yml."
-    return _SOURCES.get(found["mending"]) or damage.remedy(found)
+    return _REMEDIES.get(found["mending"]) or damage.remedy(found)
 
 
 def findings(settings: Settings, facts: Mapping[str, Facts], plan: Plan) -> Iterator[Finding]:
-    """Yield what a run has to say before it changes anything."""
+    """Yield findings about damaged files, and about changes that could not be undone if they failed."""
     seats = slot_assignment.seats(settings, facts)
     for name, node in facts.items():
-        for found in (each for each in _damage(node) if each["mending"] != "mount"):  # the plan judges the store
+        for found in (each for each in _damage(node) if each["mending"] != "mount"):  # store_plan checks the mount
             blocks = found["mending"] == "lost" and plan.nodes[name].fabric_change
             remedy = _remedy(name, found, seats)
             yield Finding("damage", "fail" if blocks else "warn", damage.describe(found), remedy, name)

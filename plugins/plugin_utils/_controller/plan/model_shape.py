@@ -1,4 +1,4 @@
-"""What a model's config.json says about cutting it up and about the size of its KV cache."""
+"""Read from a model's config.json how the model can be split, and how large its KV cache is."""
 
 import math
 import re
@@ -23,7 +23,7 @@ _INTERMEDIATE = ("intermediate_size", "ffn_hidden_size", "n_inner", "ffn_dim")
 _EXPERTS = ("num_experts", "moe_num_experts", "n_routed_experts", "num_local_experts")
 _CONTEXT = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "model_max_length")
 _VOCABULARY_PADDING = 64
-# A field whose name matches the first may change what attention caches. The others are allowed for, or change nothing.
+# A field that matches _ABOUT_ATTENTION may change the KV cache's size, unless it is _UNDERSTOOD or _WITHOUT_EFFECT.
 _ABOUT_ATTENTION = re.compile(r"att(n|ention)|(^|_)kv|key_value|head|window|compress|index_|spars|swa|cla_|local|share")
 _UNDERSTOOD = {
     *(*_HEADS, *_KV_HEADS, *_EXPERTS, "head_dim", "attention_head_dim", "kv_channels", "attn_config"),
@@ -41,14 +41,14 @@ _FULL, _WINDOWED = ("full_attention", "attention", "hybrid", "*"), ("sliding_att
 
 @dataclass(frozen=True)
 class Obstacle:
-    """A reason against a tensor-parallel size. It is not `certain` when only some kernels or models mind."""
+    """A reason against a tensor-parallel size. It is not `certain` when it affects only some kernels or models."""
 
     text: str
     certain: bool = True
 
 
 class ModelShape:
-    """A view of config.json in which a size that is not stated is 0, and so stands in no split's way."""
+    """A view of config.json in which a missing size is 0, and so rules out no split."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         levels = [config]
@@ -67,7 +67,7 @@ class ModelShape:
         self._latent = self._size("kv_lora_rank")
 
     def obstacles(self, tensor: int, *, whole_experts: bool, whole_encoders: bool) -> list[Obstacle]:
-        """List what speaks against cutting every layer into `tensor` parts, certain reasons first."""
+        """List the obstacles to splitting every layer into `tensor` parts, the certain ones first."""
         if tensor == 1:
             return []
         found = [*self._head_obstacles(tensor), *self._width_obstacles(tensor, whole_experts)]
@@ -89,7 +89,7 @@ class ModelShape:
         ]
 
     def kv_values(self, tokens: int, tensor: int, pipeline: int) -> int:
-        """Count the numbers that one node caches at least for a request of `tokens` tokens; 0 if that is not known."""
+        """Return the least number of values that one node caches for a request of `tokens` tokens; 0 if unknown."""
         if not self.heads or self.unknown_attention():
             return 0
         if self._latent:  # Latent attention keeps the whole compressed vector on every rank.
@@ -157,7 +157,7 @@ class ModelShape:
                 yield Obstacle(text, certain=strict_here)
 
     def _quantisation_block(self) -> tuple[int, bool]:
-        """Return the run of weights that share a scale, and whether vLLM always refuses to cut through one."""
+        """Return how many weights share a quantisation scale, and whether vLLM always refuses to split such a block."""
         groups = _section(self.quantisation, "config_groups")
         schemes = [self.quantisation, *(_section(_section(groups, name), "weights") for name in groups)]
         for scheme in schemes:

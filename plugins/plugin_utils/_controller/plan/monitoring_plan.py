@@ -1,4 +1,4 @@
-"""Which services of monitoring a node runs, and what their files are rendered from."""
+"""Plan which monitoring services a node runs, and the values for their templates."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ def panels() -> list[Panel]:
 
 
 def ports(settings: Settings) -> dict[str, int]:
-    """Return the port of each service that any node runs."""
+    """Return the port of each monitoring service that runs on any node."""
     return dict(list(monitoring_ports(settings.metrics_port).items())[: None if settings.monitoring else 1])
 
 
@@ -34,7 +34,7 @@ def units(settings: Settings, node: str) -> Sequence[str]:
 
 
 def findings(settings: Settings, node: str, has: Setup, seats: Sequence[Seat]) -> Iterator[Finding]:
-    """Yield the ports that are taken. A cluster that has not asked for monitoring goes on without its metrics."""
+    """Yield a finding for each port in use: only a warning if neither monitoring nor alerts are turned on."""
     firsts = {"engine": settings.engine_port, "ray": settings.ray_port, "watchdog": settings.watchdog_port}
     ours = {slots.port(port, seat.number): f"spark_{name}_port" for name, port in firsts.items() for seat in seats}
     ours[settings.api_port] = "spark_api_port"
@@ -48,7 +48,7 @@ def findings(settings: Settings, node: str, has: Setup, seats: Sequence[Seat]) -
 
 
 def values(settings: Settings, node: str, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> Json:
-    """Return the values for the role's templates. `nodes` are the plan's."""
+    """Return the values for the monitoring role's templates. `nodes` has each node's plan."""
     metrics = MetricsSettings(
         node=node,
         port=settings.metrics_port,

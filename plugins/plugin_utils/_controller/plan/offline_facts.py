@@ -1,4 +1,4 @@
-"""Stand-ins for the nodes' facts, for a plan made without asking them: bare Sparks, cabled the usual way."""
+"""Make up the nodes' facts for planning without contacting them: new Sparks with the recommended cabling."""
 
 import ipaddress
 
@@ -12,7 +12,7 @@ _LAN = "enP7s7"
 
 
 def spark(node: Node) -> Facts:
-    """Return a Spark as it comes out of the box. Its LAN address is from the range reserved for examples."""
+    """Return the facts of a new Spark. Its LAN address is from the range reserved for examples."""
     interfaces = {
         name: Interface(up=True, carrier=True, mtu=1500, addresses=[], rdma=rdma_name(name)) for name in PORT_OF
     }
@@ -80,7 +80,7 @@ def spark(node: Node) -> Facts:
 
 
 def hear(facts: dict[str, Facts], links: tuple[cabling.Link, ...]) -> None:
-    """Fill in what the nodes would hear over these links."""
+    """Fill in each node's `heard` fact: the peers that its interfaces would discover over these links."""
     for link in links:
         for node, port in link.items():
             peers = [[peer, half] for peer, theirs in link.items() if peer != node for half in PORTS[theirs]]
@@ -90,7 +90,7 @@ def hear(facts: dict[str, Facts], links: tuple[cabling.Link, ...]) -> None:
 def facts(settings: Settings) -> dict[str, Facts]:
     found = {node.name: spark(node) for node in settings.nodes}
     hear(found, cabling.usual(settings.names, settings.topology).links)
-    if settings.api_address:  # only the nodes know their subnet, so they are put into the address's
+    if settings.api_address:  # the real subnet is unknown offline, so assume the /24 of the API address
         subnet = ipaddress.ip_network(f"{settings.api_address}/24", False)
         others = (host for host in subnet.hosts() if str(host) != settings.api_address)
         for node, host in zip(found.values(), others, strict=False):
@@ -103,7 +103,7 @@ def facts(settings: Settings) -> dict[str, Facts]:
 
 
 def knows_release(settings: ModelSettings) -> bool:
-    """Tell whether such Sparks would give the release this id. It can depend on a file that only the head has."""
+    """Tell whether the release's id can be computed offline. It can depend on a file that only the head has."""
     if settings.runtime == "container":
         return not (settings.image or "").startswith("/")
     on_head = settings.nccl_source == "build" and (settings.nccl_archive or "").startswith("/")

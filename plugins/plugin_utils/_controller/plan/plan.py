@@ -23,7 +23,7 @@ from .setup_plan import NodeSetup
 from .staging_plan import Staging
 from .transition import Timing
 
-# A role that runs alone plans, and is refused for, only the concerns that it needs.
+# A role that runs alone plans and checks only the concerns that it needs.
 CONCERNS = ("fabric", "nccl", "release", "model", "service", *setup_plan.CONCERNS)
 
 
@@ -46,7 +46,7 @@ class Plan:
     links: list[dict[str, int]]
     head: str
     url: str
-    models: dict[str, ModelPlan]  # by name; that of spark_model is empty
+    models: dict[str, ModelPlan]  # by name; spark_model has the empty name
     turns: Turns
     nodes: dict[str, NodePlan]
     setup: dict[str, NodeSetup]
@@ -54,7 +54,7 @@ class Plan:
     changes_fabric: bool
     fabric_timing: dict[str, Timing]
     pauses: bool
-    serves: bool | None  # now
+    serves: bool | None  # whether clients get answers before this run
     departed: list[str]
     losses: list[Loss]
     stages: bool
@@ -81,7 +81,7 @@ def _model_request(settings: ModelSettings, concerns: Collection[str]) -> Json:
 
 
 def request(settings: Settings, concerns: Collection[str]) -> Json:
-    """Return what the nodes have to look at."""
+    """Return the request that tells the nodes which facts to gather."""
     models = {view.name: _model_request(view, concerns) for view in settings.models}
     places: Json = {"store": settings.store, "caches": settings.model_caches}
     places |= {"api_address": settings.api_address} if settings.api_address and "gateway" in concerns else {}
@@ -108,7 +108,7 @@ def _url(address: str, port: int, tls: bool) -> str:
 
 
 def _own_address(settings: SharedSettings, head: Network) -> str:
-    """Return the head's address for the controller: where its SSH connection arrived, if that is on the LAN."""
+    """Return the head's address for the controller: the one that SSH connected to, if that is on the LAN."""
     address, lan = head["ssh_address"], fabric_plan.management(head)
     if not address or address.startswith("127.") or ":" in address or fabric_plan.on_fabric(head, address):
         return lan.address if lan else settings.head.host
@@ -156,12 +156,12 @@ def _concern_findings(
 
 
 def named(finding: Finding, model: str) -> Finding:
-    """Return a finding with the name of its model, if that has one."""
+    """Return the finding labelled with its model's name, or unchanged if the model has no name."""
     return replace(finding, message=f"{model}: {finding.message}", model=model) if model else finding
 
 
 def system_packages(node: Facts, has_gateway: bool) -> list[str]:
-    """Return the system packages to install. The optional ones are part of the set-up."""
+    """Return the system packages to install. `setup_plan` adds the optional ones."""
     unneeded = (*OPTIONAL_PACKAGES, *([] if has_gateway else [GATEWAY_PACKAGE]))
     return [package for package in node["host"]["missing_packages"] if package not in unneeded]
 

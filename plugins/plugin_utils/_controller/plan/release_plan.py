@@ -1,4 +1,4 @@
-"""Name a release, its lock and its NCCL build after their inputs."""
+"""Derive the ids of a release, its lock and its NCCL build from their inputs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ class Release:
     amend: Json  # what is changed in the installed files, before the receipt
 
 
-def _anonymous(url: str) -> str:
+def _without_login(url: str) -> str:
     """Remove the login from a URL, so that a new password does not make a new release."""
     return re.sub(r"(?<=://)[^/\s]+@", "", url)
 
@@ -50,12 +50,12 @@ def _nccl(settings: SharedSettings, head: Facts) -> Nccl:
     if archive:
         checksum = settings.nccl_archive_sha256 or head["sources"]["nccl_archive_sha256"]
         origin: Json = {"ref": None, "commit": None, "sha256": checksum}
-        source_id = digest(checksum or _anonymous(archive))
+        source_id = digest(checksum or _without_login(archive))
     else:
         upstream = settings.nccl_repo == variables.declared()["spark_nccl_repo"]["default"]
         commit = _KNOWN_COMMITS.get(settings.nccl_ref) if upstream else None
         origin = {"ref": settings.nccl_ref, "commit": commit, "sha256": None}
-        source_id = digest([_anonymous(settings.nccl_repo), settings.nccl_ref])
+        source_id = digest([_without_login(settings.nccl_repo), settings.nccl_ref])
     make_args = {"NVCC_GENCODE": _GENCODE, **settings.nccl_make_args}
     label = "archive" if archive else re.sub(r"[^\w.-]", "-", settings.nccl_ref)[:20]
     toolchain = [cuda_version(head["host"]), head["host"]["arch"]]
@@ -65,7 +65,7 @@ def _nccl(settings: SharedSettings, head: Facts) -> Nccl:
 def name(settings: ModelSettings, head: Facts, locks: Locks) -> Release:
     version, host = settings.vllm_version, head["host"]
     shipped = locks.shipped.get(f"vllm-{version}-{host['arch']}-py{host['python']}.txt")
-    indexes = [_anonymous(url) for url in settings.package_extra_indexes]
+    indexes = [_without_login(url) for url in settings.package_extra_indexes]
     changes = [settings.extra_packages, settings.package_overrides, indexes]
     sources = source_plan.builds(settings, host)
     changes += [[source["id"] for source in sources]] if sources else []
@@ -91,7 +91,7 @@ def name(settings: ModelSettings, head: Facts, locks: Locks) -> Release:
 
 
 def nccl_version(settings: ModelSettings, release: Release) -> str | None:
-    """Return the release's NCCL, if the inputs already tell."""
+    """Return the release's NCCL version, or None if the inputs do not determine it."""
     if release.nccl:
         return None if settings.nccl_archive else settings.nccl_ref
     return lockfile.nccl_pin(release.lock or "")

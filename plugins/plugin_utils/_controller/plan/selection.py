@@ -1,4 +1,4 @@
-"""What has to be planned for a selection of site.yml's parts, and whether the nodes can do without the others."""
+"""Plan a run of only some of site.yml's parts, and check that the nodes do not need the parts left out."""
 
 from collections.abc import Collection, Iterator, Mapping, Sized
 
@@ -14,7 +14,7 @@ _STAGED = ("nccl", "release", "model")
 
 
 def concerns(selected: Collection[str]) -> list[str]:
-    """Return what has to be planned. The service is planned whole, to see whether it can do without the rest."""
+    """Return the concerns to plan. The service includes its dependencies, to check whether they can be left out."""
     implied = ("fabric", *_STAGED) if "service" in selected else ()
     return [concern for concern in CONCERNS if concern in selected or concern in implied]
 
@@ -43,7 +43,7 @@ def _needed(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) -
 
 
 def findings(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) -> Iterator[Finding]:
-    """Yield what forbids running only these parts on these nodes."""
+    """Yield the reasons why the selected parts cannot run alone on these nodes."""
     for part, reason in _needed(selected, plan, facts):
         if part not in selected:
             yield Finding("tags", "fail", f"The tags leave out '{part}', and {reason}.", "Select it too.")
@@ -55,7 +55,7 @@ def findings(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) 
 def work(
     selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]
 ) -> dict[str, bool]:
-    """Tell for each selected entry of site.yml's order whether it has anything to do on any node."""
+    """Tell for each selected step of site.yml whether it has anything to do on any node."""
     nodes, setups = plan.nodes.values(), plan.setup.values()
     jobs = {kind_of(job) for node in nodes for job in node.jobs}
     changes = {part for setup in setups for part in setup.changes}

@@ -1,4 +1,4 @@
-"""What each node's units run. All ranks of a replica are rendered from the same options."""
+"""Plan what each node's units run. All ranks of a replica are rendered from the same options."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _RENDEZVOUS_PORTS = range(29600, 29900)
 
 
 def options(settings: ModelSettings) -> dict[str, Any]:
-    """Return the owner's serve options over ours, before the split and the ranks are known."""
+    """Return our default serve options, overridden by the owner's, before the split and the ranks are known."""
     given = {name: value for name, value in settings.vllm_args.items() if value is not None}
     name = settings.model.rpartition("/")[2] if settings.model.startswith("/") else settings.model
     budget = {} if memory_budget.GIBIBYTES in given else {memory_budget.FRACTION: _MEMORY_FRACTION}
@@ -105,7 +105,7 @@ class Replica:
         return argument_secrets.masked(self.argv(node), self.settings.vllm_args)
 
     def _collective_timeouts(self) -> dict[str, int]:
-        """Let a rank wait for another that compiles; torch gives up after 10 minutes on NCCL, and 30 on Gloo.
+        """Return timeouts that let a rank wait while another compiles. torch allows 10 minutes on NCCL, 30 on Gloo.
 
         vLLM refuses options that it does not know, and only a wheel's version is known before it is staged.
         """
@@ -136,7 +136,7 @@ class Replica:
         return serve_args.to_argv({**self._collective_timeouts(), **options(self.settings), **planned})
 
     def _runtime(self, node: str) -> HasRuntime:
-        """Say where the units run. Each container gets the serve arguments, to see the files that they name."""
+        """Return the units' release and container. Each container gets the serve arguments, to see the files named."""
         if self.settings.runtime != "container":
             return {"release": self.release_id}
         unset = sorted(name for name, value in self.settings.on(node).env.items() if value is None)
@@ -175,7 +175,7 @@ class Replica:
         return {"ray-head": self._unit(node, "ray", [*start, *head])}
 
     def rehearsal(self, node: str) -> Rehearsal:
-        """Return what the release has to accept before anything stops. A Ray worker loads what its lead does."""
+        """Return the command that the release must accept before anything stops. A Ray worker uses its lead's."""
         arguments = ["serve", self.model["path"], *(self.argv(node) or self.argv(self.nodes[0]))]
         return {"arguments": arguments, "env": self.env(node), **self._runtime(node)}
 

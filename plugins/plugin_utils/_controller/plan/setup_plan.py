@@ -1,4 +1,4 @@
-"""The plan's part for the users, folders, units, firewall, gateway, watchdog, safeguards and monitoring of one node.
+"""Plan one node's users, folders, units, firewall, gateway, watchdog, safeguards and monitoring.
 
 It lists only what differs from what the node has, so a role's task that has nothing to do costs no connection.
 """
@@ -22,7 +22,7 @@ from .models.slot_assignment import Seat
 from .network import firewall_plan, floating_plan
 
 CONCERNS = ("firewall", "gateway", "safeguards", "watchdog", "monitoring")
-_TEMPLATES_OF = {"address": "gateway"}  # a part that is not named after its role
+_TEMPLATES_OF = {"address": "gateway"}  # the role with the templates of a part that is not named after its role
 
 
 @dataclass
@@ -40,15 +40,15 @@ class NodeSetup:
     settled_rules: str | None = None  # to load once the old deployment is gone
     gateway: Json | None = None  # as `gateway_plan.wanted` gives it
     settled_gateway: Json | None = None  # the same, once the models that have left the inventory are gone
-    elects: bool = False  # the run sees to it that exactly one node gets spark_api_address
-    alert_url: bool = False  # its file, whose text the plan must not have, has to be written or removed
-    watchdogs: dict[str, str] = field(default_factory=dict)  # the fingerprint of each that starts, by its unit
+    elects: bool = False  # whether the run must make sure that exactly one node holds spark_api_address
+    alert_url: bool = False  # whether its file must be written or removed; the plan must not contain the URL
+    watchdogs: dict[str, str] = field(default_factory=dict)  # the fingerprint of each watchdog to start, by unit
     idle_watchdogs: list[str] = field(default_factory=list)  # the slots whose watchdog is no longer wanted here
     settled_watchdogs: list[str] = field(default_factory=list)  # the same, once the model has left the node
 
 
 class Planner:
-    """Plans one node's set-up, and notes the `packages` that it needs and the `findings` on the way."""
+    """Plans one node's set-up, and collects the `packages` that the node needs and the `findings`."""
 
     def __init__(self, name: str, settings: Settings, facts: Mapping[str, Facts], program: str) -> None:
         self._name, self._settings, self._facts, self._program = name, settings, facts, program
@@ -71,7 +71,7 @@ class Planner:
         models: Mapping[str, ModelPlan],
         concerns: Collection[str],
     ) -> NodeSetup:
-        """Plan those of the node's concerns that the run has. `nodes` and `models` are the plan's."""
+        """Plan the node's set-up for the given concerns. `nodes` and `models` are the plans of all nodes and models."""
         self._file("node_base", unit_file("gb10-gpu-device"))
         for seat in seats:
             if seat.wanted:
@@ -90,16 +90,16 @@ class Planner:
         return self._setup
 
     def _model(self, seat: Seat, model: ModelPlan, concerns: Collection[str]) -> None:
-        """Plan what the node has for one model, in that model's slot."""
+        """Plan the node's files and services for one model, in that model's slot."""
         slot, node, rank = Slot(seat.slot), seat.facts[self._name], model.nodes.get(self._name)
         if seat.name or ("slots" in node and node["slots"][seat.slot]["label"]):
-            self._own_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
+            self._slot_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
         if rank and model.wanted:
             self._ranks(slot, rank.deployment["units"], bool(node["state"].get("attempt")))
             if "service" in concerns:
                 self._drop_ins(slot, seat.settings, rank.deployment["units"], rank.env)
         if "watchdog" in concerns:
-            # A gateway's helps to end a change that was cut off, wherever the model runs.
+            # Gateway nodes also run a watchdog, to finish interrupted rollouts wherever the model runs.
             takes_part = model.wanted and (rank or self._name in self._settings.gateways)
             self._watchdog(slot, seat.settings, bool(takes_part or node["state"]["deployment"]))
             if model.wanted and self._settings.is_about(seat.name) and not takes_part and node["state"]["deployment"]:
@@ -109,8 +109,8 @@ class Planner:
         """Render a file from the role's template, plan to write it if it differs, and return the text."""
         return self._write(role, path, templates.render(_TEMPLATES_OF.get(role, role), path.name, **values))
 
-    def _own_file(self, slot: Slot, role: str, path: Path, **values: object) -> str:
-        """Do the same for a file that each model has."""
+    def _slot_file(self, slot: Slot, role: str, path: Path, **values: object) -> str:
+        """Render a per-model file, plan to write it to the slot's path if it differs, and return the text."""
         return self._write(role, slot.own(path), templates.render(role, path.name, slot=slot, **values))
 
     def _write(self, role: str, path: Path, text: str, in_any_case: bool = False) -> str:
@@ -121,7 +121,7 @@ class Planner:
         return text
 
     def _start(self, role: str, unit: str, restart: bool, known_as: str | None = None) -> None:
-        """Plan to start a service if that is needed. `known_as` is systemd's name for a model's own."""
+        """Plan to start or restart a service if needed. `known_as` is the systemd name of a per-model unit."""
         running = unit in self._has["active"] and unit in self._has["enabled"]
         if restart or not running or self._writes(known_as or unit):
             self._setup.starts[known_as or unit] = "restarted" if restart else "started"
@@ -142,7 +142,7 @@ class Planner:
             self._write(role, unit_file(slot.unit(unit)), text, in_any_case=unfinished)
 
     def _drop_ins(self, slot: Slot, settings: ModelSettings, units: Collection[str], planned: Collection[str]) -> None:
-        """Report the variables that a drop-in sets in vain. A container gets none of a drop-in's but Ray's."""
+        """Warn of drop-in variables that have no effect. Only a drop-in's RAY_ variables reach a container."""
         contained = settings.runtime == "container"
         for path, names in self._has["drop_ins"].items():
             lost = [name for name in names if name in planned or (contained and not name.startswith("RAY_"))]
@@ -222,9 +222,9 @@ class Planner:
             message = f"The watchdog cannot listen on port {settings.watchdog_port}, because {holder} holds it."
             remedy = "Stop that program, or set spark_watchdog_port to a free port."
             self.findings.append(Finding("ports", "fail", message, remedy, self._name))
-        stored = self._own_file(slot, "watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
+        stored = self._slot_file(slot, "watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
         fingerprint = digest(
-            [self._program, stored, self._own_file(slot, "watchdog", paths.UNITS / "gb10-watchdog.service")]
+            [self._program, stored, self._slot_file(slot, "watchdog", paths.UNITS / "gb10-watchdog.service")]
         )
         unit = slot.unit("gb10-watchdog")
         self._start("watchdog", "gb10-watchdog", fingerprint != self._has["watchdog_started"], known_as=unit)

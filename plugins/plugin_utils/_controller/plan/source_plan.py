@@ -1,4 +1,4 @@
-"""Name the source builds of a release after their inputs."""
+"""Plan a release's source builds, and derive their ids from their inputs."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def _wanted(settings: SharedSettings) -> dict[str, Json]:
 def builds(settings: SharedSettings, host: Host) -> list[Json]:
     """Return what the head has to build. Neither the other packages nor the number of jobs is in a build's `id`.
 
-    The owner's variables are in it, but reach the job with the download credentials.
+    The owner's variables are part of the `id`, but reach the job separately, with the download credentials.
     """
     planned = []
     for name, given in _wanted(settings).items():

@@ -31,7 +31,7 @@ class Split:
 
 
 class Unsuited(ValueError):
-    """The model does not suit a split by stock vLLM's rules. A patched one may run it all the same."""
+    """Stock vLLM cannot split the model this way. A patched vLLM may still run it."""
 
 
 def choose_split(
@@ -111,11 +111,11 @@ class _Model:
 
     @property
     def fixed_cache(self) -> int:
-        """Return the bytes that the cache is told to take. vLLM then goes by that, and not by the fraction."""
+        """Return the configured size of the KV cache in bytes, or 0. If it is set, vLLM ignores the memory fraction."""
         return _count("kv-cache-memory-bytes", self.options.get("kv-cache-memory-bytes") or 0)
 
     def budget(self, memory: int) -> tuple[float, str]:
-        """Return the bytes for the weights and the engine, and the setting that they follow from, in words."""
+        """Return the bytes available for the weights and the engine, and a description of the setting behind them."""
         if self.fixed_cache or self.options.get("num-gpu-blocks-override"):
             return memory - self.fixed_cache, f"a cache of a fixed size in {_gib(memory)}"
         if (given := self.options.get(memory_budget.GIBIBYTES)) is not None:
@@ -128,7 +128,7 @@ class _Model:
         return self.fixed_cache or left
 
     def cache_bytes(self, tokens: int, tensor: int, pipeline: int) -> float:
-        """Return what one node caches at least for one request; 0 if that is not known."""
+        """Return the least KV cache, in bytes, that one node needs for one request; 0 if unknown."""
         kind = str(self.options.get("kv-cache-dtype") or "auto").lower()
         if kind == "auto" and any("kv_cache" in name and value for name, value in self.shape.quantisation.items()):
             kind = "fp8"
@@ -220,10 +220,10 @@ def _requested_tensor(model: _Model, ranks: int, is_patched: bool) -> int | None
         problem = model.refusal(tensor, pipeline)
     else:
         problem = f"tensor times pipeline must equal the {ranks} node(s) that share one copy of the model"
-    is_the_models = tensor * pipeline == ranks and not (pipeline > 1 and model.tensor_only)
-    if problem and not (is_the_models and is_patched):
+    is_model_limit = tensor * pipeline == ranks and not (pipeline > 1 and model.tensor_only)
+    if problem and not (is_model_limit and is_patched):
         asked = " with ".join(f"{name} {size}" for name, size in given.items() if size)
-        raise (Unsuited if is_the_models else ValueError)(
+        raise (Unsuited if is_model_limit else ValueError)(
             f"{asked} cannot work for this model: {problem}. {model.advice(ranks)}"
         )
     return tensor

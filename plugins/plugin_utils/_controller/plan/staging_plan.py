@@ -1,4 +1,4 @@
-"""Which node fetches what from where. One node gets a thing from outside; the rest copy it over the fabric."""
+"""Plan which node fetches what from where. One node downloads each folder; the rest copy it over the fabric."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ from .release_plan import Release
 
 # Room for a CUDA release of vLLM: its wheels, the environment made of them, and NCCL's build tree.
 _ROOM = {"packages": 5 * 2**30, "releases": 12 * 2**30, "nccl": 3 * 2**30}
-_PASSED_ON_TO = 2  # nodes, by each that has weights. On a switch this spares the head's one port.
+_WEIGHTS_FAN_OUT = 2  # how many peers copy the weights from each node. On a switch this relieves the head's one port.
 _NOTHING_TO_PRUNE = "Free some space; `gb10 weights --prune` would free none there."
 _ABSENT = Stored(digest=None, intact=False, size=0, meta={})
 
@@ -37,16 +37,16 @@ _ABSENT = Stored(digest=None, intact=False, size=0, meta={})
 class Staging:
     """The jobs of each node, and the bytes that they will write by kind of folder."""
 
-    settings: ModelSettings  # `of` gives the staging with another model's
+    settings: ModelSettings  # `of` returns a view with another model's settings
     facts: Mapping[str, Facts]
     fabric: Fabric
     slot: str = ""  # of the model whose jobs are being added; a copy for another model shares the rest
-    builders: Sequence[str] = ()  # amid an update, the nodes with the release's Python and CUDA; the others only copy
+    builders: Sequence[str] = ()  # during an update, the nodes with the release's Python and CUDA; the others only copy
     jobs: dict[str, StagingJobs] = field(default_factory=dict)
     room: dict[str, Counter[str]] = field(default_factory=dict)
     copies: set[tuple[str, str]] = field(default_factory=set)  # (from, to)
     job_names: dict[str, str] = field(default_factory=dict)  # by the id of the release or the weights
-    weights_steps: dict[str, dict[str, FolderStep]] = field(default_factory=dict)  # one way for all that use them
+    weights_steps: dict[str, dict[str, FolderStep]] = field(default_factory=dict)  # by weights id, shared by models
 
     def __post_init__(self) -> None:
         self.builders = self.builders or self.settings.names
@@ -59,7 +59,7 @@ class Staging:
         return self.settings.head.name if self.settings.head.name in self.builders else self.builders[0]
 
     def of(self, seat: Seat) -> "Staging":
-        """Return the staging as one model sees it. What is added there is added here."""
+        """Return a view of the staging for one model. Jobs added to the view are added to this staging too."""
         return replace(self, settings=seat.settings, facts=seat.facts, slot=seat.slot)
 
     def _job_name(self, kind: str, folder: str) -> str:
@@ -75,7 +75,7 @@ class Staging:
         return self.facts[node]["state"]["artifacts"][kind].get(name, _ABSENT)
 
     def _holders(self, kind: str, name: str) -> list[str]:
-        """Return the nodes that have the folder. Where contents differ, the one nearest the head counts."""
+        """Return the nodes with an intact copy of the folder. If copies differ, the first in node order wins."""
         whole = {node: found for node in self.settings.names if (found := self._stored(node, kind, name))["intact"]}
         return [node for node, found in whole.items() if found["digest"] == next(iter(whole.values()))["digest"]]
 
@@ -85,7 +85,7 @@ class Staging:
         return {"node": peer, "addresses": [str(theirs.address.ip) for _, theirs in shared]}
 
     def _steps(self, kind: str, name: str, fan_out: int = MAX_NODES, only: Sequence[str] = ()) -> dict[str, FolderStep]:
-        """Say for each node, or `only` some, which peer it copies the folder from. Holders and downloader have none."""
+        """Return the copy step of each node, or `only` of some. Holders and the downloader have no source peer."""
         waiting = dict.fromkeys(only or [*self.settings.members, *self.settings.names])  # the model's own nodes first
         holders = [
             holder
@@ -182,8 +182,8 @@ class Staging:
         sizes = self.facts[node]["state"]["caches"]["sizes"] if "caches" in self.facts[node]["state"] else ()
         return any(entry["size"] in sizes for entry in model["files"].values() if "hub" in entry)
 
-    def _room_for(self, node: str, model: Json) -> int:
-        """Return the bytes that a node has yet to write. What it can link from its caches takes none."""
+    def _bytes_to_write(self, node: str, model: Json) -> int:
+        """Return the bytes that a node still has to write. Files that it can link from its caches take no space."""
         state = self.facts[node]["state"]
         linkable = set(state["caches"]["linkable"]) if "caches" in state else set()
         sizes = [(name, entry["size"]) for name, entry in model["files"].items()]
@@ -191,9 +191,9 @@ class Staging:
         return min(total, max(0, sum(size for _, size in sizes) - self._stored(node, "models", model["id"])["size"]))
 
     def add_model(self, model: Json, is_offline: bool = False) -> None:
-        """Bring the weights to the model's nodes. Before a download, what any node has cached travels to the head."""
+        """Add the jobs that bring the weights to the model's nodes. Cached files go to the head before a download."""
         name, holders = self._job_name("model", model["id"]), self._holders("models", model["id"])
-        steps = self.weights_steps.setdefault(model["id"], self._steps("models", model["id"], _PASSED_ON_TO))
+        steps = self.weights_steps.setdefault(model["id"], self._steps("models", model["id"], _WEIGHTS_FAN_OUT))
         origins = {node: step["from"]["node"] for node, step in steps.items() if step["from"]}
 
         def with_origins(nodes: Iterable[str]) -> list[str]:
@@ -218,7 +218,7 @@ class Staging:
             if is_offline:
                 job["is_offline"] = True
             if node in needing:
-                self.room[node]["models"] += self._room_for(node, model)
+                self.room[node]["models"] += self._bytes_to_write(node, model)
             else:
                 job["only_lends"] = True
             self.jobs[node][name] = job
@@ -228,7 +228,7 @@ class Staging:
             self.room[node]["models"] += facts["state"]["store"]["moving_bytes"] if "store" in facts["state"] else 0
 
     def share(self, node: str) -> Json:
-        """Say on which addresses a node offers its folders, and to whom."""
+        """Return the addresses on which a node offers its folders, and the addresses of the peers that copy them."""
         pairs = [
             pair
             for origin, target in sorted(self.copies)

@@ -1,4 +1,4 @@
-"""How a cluster gets from what runs now to the plan: when netplan may run, whether serving pauses, who has left."""
+"""Plan the move from what runs now to the plan: when netplan may run, whether serving pauses, which nodes left."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal, cast
@@ -50,7 +50,7 @@ def _can_wait(node: Facts, change: FabricChange) -> bool:
 def fabric_timing(
     facts: Mapping[str, Facts], changes: Mapping[str, FabricChange | None], one_model: bool = True
 ) -> dict[str, Timing]:
-    """Say when netplan may run on each node whose fabric changes. It never runs while one of our units does.
+    """Return when netplan may run on each node whose fabric changes. It never runs while one of our units does.
 
     Several models restart one after the other, so there is no moment in their restart at which none runs.
     """
@@ -79,8 +79,8 @@ def findings(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Finding
             )
 
 
-def _runs_otherwise(node: Facts, wanted: Deployment) -> bool:
-    """Compare as much of the units as the node has shown."""
+def _units_differ(node: Facts, wanted: Deployment) -> bool:
+    """Tell whether a node's units differ from the wanted ones, as far as its masked report shows."""
     if not (deployed := deployment_of(node)):
         return True
     units = owners_env.masked_units(wanted["units"], deployed.get("public_env", ()))
@@ -90,5 +90,5 @@ def _runs_otherwise(node: Facts, wanted: Deployment) -> bool:
 def pauses(facts: Mapping[str, Facts], deployments: Mapping[str, Deployment], repaired: bool) -> bool:
     """Tell whether a model that is serving has to restart for its command, its environment or a repaired release."""
     leaves = any(node["state"]["running"] for name, node in facts.items() if name not in deployments)
-    differs = any(_runs_otherwise(facts[name], wanted) for name, wanted in deployments.items())
+    differs = any(_units_differ(facts[name], wanted) for name, wanted in deployments.items())
     return runs(facts) and (repaired or leaves or differs)

@@ -1,1 +1,1 @@
-"""The plan for each model, and what follows from there being several."""
+"""Plan each model, and how several models share the nodes."""

@@ -1,4 +1,4 @@
-"""The plan's part for one model: its release, its weights, how it is split, and what each of its nodes runs."""
+"""Plan one model: its release, its weights, how it is split, and what each of its nodes runs."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
@@ -46,11 +46,11 @@ class ModelPlan:
     gate_id: str
     repaired: bool
     pauses: bool
-    serves: bool | None  # now
+    serves: bool | None  # whether clients get answers before this run
 
 
-def _with_its_executor(seat: Seat) -> ModelSettings:
-    """Keep the executor with which a model is deployed, if only its recipe asks for the other."""
+def _with_deployed_executor(seat: Seat) -> ModelSettings:
+    """Return the model's settings, keeping the deployed executor if only the recipe asks for a different one."""
     settings = seat.settings
     image = settings.image if settings.runtime == "container" else None
     same = [each for each in seat.documents if (each["model"]["name"], each.get("image")) == (settings.model, image)]
@@ -67,7 +67,7 @@ class Planner:
 
     def __init__(self, cluster: Settings, seat: Seat, fabric: Fabric, staging: Staging, locks: Locks) -> None:
         self._cluster, self._seat, self._fabric, self._locks = cluster, seat, fabric, locks
-        self._settings, self._facts = settings, facts = _with_its_executor(seat), seat.facts
+        self._settings, self._facts = settings, facts = _with_deployed_executor(seat), seat.facts
         self._staging = staging.of(seat)
         self.findings = list(settings.notes)
         self._memory = min(facts[name]["host"]["memory_total"] for name in settings.members)
@@ -123,8 +123,8 @@ class Planner:
         if self._model:
             staging.add_model(self._model, is_offline=bool(self._offline_source))
 
-    def _uncabled(self) -> Iterator[Finding]:
-        """Refuse a replica on some of the nodes, if two of them have no link."""
+    def _cabling_findings(self) -> Iterator[Finding]:
+        """Yield a failure if a model uses only some of the nodes, and two nodes of one replica share no link."""
         for group in self._groups if len(self._settings.members) < len(self._settings.nodes) else ():
             apart = [
                 (a, b) for a in group for b in group if a < b and not addressing.between(self._fabric.halves, a, b)
@@ -142,7 +142,7 @@ class Planner:
         for group in self._groups:
             yield from environment.replica_findings(settings, group, fraction if ray else None)
         yield from conflicts(settings)
-        yield from self._uncabled()
+        yield from self._cabling_findings()
 
     def _ranks(self, split: Split, derived: Json) -> dict[str, Rank]:
         settings, model = self._settings, self._model
@@ -194,7 +194,7 @@ class Planner:
         return transition.pauses(self._facts, deployments, self._is_repaired())
 
     def _suits(self, split: Split, derived: Json) -> bool:
-        """Tell whether the model has no more to be warned of with the derived options than without them."""
+        """Tell whether the derived options cause no new warning about the model's split or memory."""
         settings, weights = self._settings, self._model["weight_bytes"] if self._model else 0
         sizes = {"tensor-parallel-size": split.tensor, "pipeline-parallel-size": split.pipeline}
         options = service_plan.options(settings) | sizes | derived
@@ -204,7 +204,7 @@ class Planner:
         return other.warning in (None, split.warning)
 
     def _ranks_without_needless_restart(self, split: Split) -> dict[str, Rank]:
-        """Plan the ranks. A model that runs keeps the options that it has from its neighbours until its next start."""
+        """Plan the ranks. A running model keeps the options derived from its neighbours until it next starts."""
         settings, weights = self._settings, None
         if self._model and split.reason:
             options = service_plan.options(settings)

@@ -1,4 +1,4 @@
-"""What follows from models that share nodes and an address: their shares of memory, and the options that say so."""
+"""Divide the memory among models that share nodes, and derive their serve options for memory and names."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -14,9 +14,9 @@ NAMES, CACHE, SHARE = "served-model-name", "kv-cache-memory-bytes", memory_budge
 _MOST = 0.9  # of a node; its system and each engine's own processes live in the rest
 # With a fixed cache, vLLM starts only if its whole share is available after its set-up. Owners have 0.83 of a Spark at
 # that point, from which the neighbours have taken their shares and their own set-up.
-_ROOMY = 0.8
+_SAFE_TOTAL = 0.8
 _GIB, _STEP = 2**30, 2**26
-_BESIDE_THE_CACHE = 6 * _GIB  # for activations, CUDA graphs and the CUDA context
+_ENGINE_OVERHEAD = 6 * _GIB  # for activations, CUDA graphs and the CUDA context
 
 
 def share(view: ModelSettings) -> float:
@@ -37,7 +37,7 @@ def _sum_in_words(shares: Mapping[str, float], memory: int) -> str:
 
 
 def findings(settings: Settings, facts: Mapping[str, Facts], planned: Mapping[str, float]) -> Iterator[Finding]:
-    """Add up the shares of the models that serve on each node. `planned` has those that they will run with."""
+    """Check the sum of the models' memory shares on each node. `planned` has the shares that they will run with."""
     for name, node in facts.items():
         asked, memory = _shares(settings, name), node["host"]["memory_total"]
         taken = {model: planned[model] for model in asked}
@@ -46,10 +46,10 @@ def findings(settings: Settings, facts: Mapping[str, Facts], planned: Mapping[st
                 f"At most {_MOST} can be given out. Lower a model's `memory`, move it, or leave it out of spark_serve."
             )
             yield Finding("shares", "fail", _sum_in_words(asked, memory), remedy, name)
-        elif len(taken) > 1 and _total(taken) > _ROOMY:
+        elif len(taken) > 1 and _total(taken) > _SAFE_TOTAL:
             remedy = (
-                f"Above {_ROOMY}, the model that starts last may find less memory free than its share, and vLLM then "
-                "refuses to start. Lower a model's `memory`, or move it."
+                f"Above {_SAFE_TOTAL}, the model that starts last may find less memory free than its share, and vLLM "
+                "then refuses to start. Lower a model's `memory`, or move it."
             )
             yield Finding("shares", "warn", _sum_in_words(taken, memory), remedy, name)
 
@@ -60,7 +60,7 @@ def other_names(view: ModelSettings) -> list[str]:
     return list(map(str, names if isinstance(names, list) else [names]))
 
 
-def _takes_a_bound(view: ModelSettings) -> bool:
+def _accepts_fixed_cache(view: ModelSettings) -> bool:
     is_old = view.runtime == "venv" and not view.vllm_source and presets.version_numbers(view.vllm_version) < (0, 11)
     return not is_old and not view.vllm_args.keys() & {CACHE, "num-gpu-blocks-override"}
 
@@ -70,50 +70,50 @@ def _has_default_share(view: ModelSettings) -> bool:
 
 
 def _excess(settings: Settings, view: ModelSettings) -> float:
-    """Return how much a model has to give up for its neighbours, on the nodes where it is the largest."""
+    """Return the share of memory that a model must give up for its neighbours, on nodes where it is the largest."""
     on_nodes = (_shares(settings, node) for node in view.members)
     led = (_total(each) for each in on_nodes if len(each) > 1 and max(each, key=each.__getitem__) == view.name)
-    return max([_ROOMY, *(total for total in led if total <= _MOST)]) - _ROOMY
+    return max([_SAFE_TOTAL, *(total for total in led if total <= _MOST)]) - _SAFE_TOTAL
 
 
 def derived(
     settings: Settings, view: ModelSettings, memory: int, weights: float | None, suits: Callable[[Json], bool]
 ) -> Json:
-    """Return a named model's own serve options. `weights` is what one node holds of them, if that is known.
+    """Return the serve options derived for a named model. `weights` is its bytes of weights per node, if known.
 
-    vLLM sizes its KV cache by how much of the node's memory went while it loaded. If a neighbour stopped meanwhile, it
-    would take that one's share too, so on a shared node it is told the size. A share that the owner did not choose is
+    vLLM sizes its KV cache by how much of the node's memory was taken while it loaded. If a neighbour stopped then, it
+    would take that share too, so on a shared node it gets a fixed size. A share that the owner did not choose is
     lowered to make room for the neighbours, if the model has that to spare and `suits` accepts the options.
     """
     if not view.name:
         return {}
     names: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
     others = (other for other in settings.models if other.serves and other.name != view.name)
-    is_bounded = _takes_a_bound(view) and any({*other.members} & {*view.members} for other in others)
+    is_bounded = _accepts_fixed_cache(view) and any({*other.members} & {*view.members} for other in others)
 
     def room(fraction: float) -> float:
         return fraction * (memory // _GIB * _GIB) - (weights or 0)
 
     def cache(fraction: float) -> Json:
-        size = room(fraction) - min(_BESIDE_THE_CACHE, room(fraction) / 2)
+        size = room(fraction) - min(_ENGINE_OVERHEAD, room(fraction) / 2)
         return {CACHE: max(int(size) // _STEP, 1) * _STEP} if is_bounded and weights is not None else {}
 
     if _has_default_share(view) and (excess := _excess(settings, view)):
         lowered = round(share(view) - excess, 4)
         options = names | {SHARE: lowered} | cache(lowered)
-        if room(lowered) >= 2 * _BESIDE_THE_CACHE and (weights is None or suits(options)):
+        if room(lowered) >= 2 * _ENGINE_OVERHEAD and (weights is None or suits(options)):
             return options
     return names | cache(share(view))
 
 
 def still_derived(view: ModelSettings, earlier: Json) -> Json:
-    """Return the options that a running model got from its neighbours, without those that the owner has set since."""
+    """Return a running model's derived options, without those that the owner has set since."""
     is_owners = {CACHE: CACHE in view.vllm_args, SHARE: not _has_default_share(view)}
     return {name: value for name, value in earlier.items() if not is_owners.get(name)}
 
 
 def put_off(view: ModelSettings, kept: Json, wanted: Json) -> Iterator[str]:
-    """Say what a running model that keeps its derived options does not yet do for its neighbours."""
+    """Yield a message if a change to a running model's derived options is postponed until its next change."""
     now, later = (options.get(SHARE, share(view)) for options in (kept, wanted))
     if CACHE in wanted and CACHE not in kept:
         yield "It was started before it shared a node, and its KV cache gets a fixed size only at its next change."

@@ -1,6 +1,6 @@
-"""Which slot each model has on the nodes, and the facts as that model sees them.
+"""Assign each model a slot on the nodes, and give it its own view of the facts.
 
-The planner's other parts know one model. They get its `Seat`: settings with its own ports, and the facts of its slot.
+The rest of the planner handles one model at a time. It gets a `Seat`: the model's settings, ports and slot facts.
 """
 
 import itertools
@@ -16,8 +16,8 @@ from .....module_utils._node.schema.step_records import HasHistory
 from ...config.settings import ModelSettings, Settings
 
 AllFacts = Mapping[str, Facts]
-_BARE: Json = {"running": [], "enabled": [], "foreign_units": [], "history": []}
-_BARE |= dict.fromkeys(("deployment", "gateway_serves", "rolled_back", "attempt", "gated"))
+_EMPTY_STATE: Json = {"running": [], "enabled": [], "foreign_units": [], "history": []}
+_EMPTY_STATE |= dict.fromkeys(("deployment", "gateway_serves", "rolled_back", "attempt", "gated"))
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Seat:
 
     @property
     def has_route(self) -> bool:
-        """Whether a gateway has a replica of the model, which it gets only after a proof."""
+        """Tell whether a gateway routes to a replica of the model, which it does only after a proof."""
         return any(node["state"].get("gateway_serves") is not None for node in self.facts.values())
 
     @property
     def title(self) -> str:
-        """Return what to call the model beside others."""
+        """Return the name to show for the model in messages about several models."""
         return self.name or next((each["model"]["served_as"] for each in self.documents), self.settings.model)
 
 
@@ -51,7 +51,7 @@ def histories(facts: AllFacts) -> dict[str, HasHistory]:
 
 def _in_slot(node: Facts, slot: str, name: str) -> Facts:
     seen = node.copy()
-    state: Json = {**node["state"], **(_BARE if slot else {})}
+    state: Json = {**node["state"], **(_EMPTY_STATE if slot else {})}
     if found := node.get("slots", {}).get(slot):
         state |= found["state"] | {"owners_env_differs": name not in found["same_env"]}
         seen["setup"] = found["setup"]
@@ -68,7 +68,7 @@ def _label(facts: AllFacts, slot: str) -> ModelLabel | None:
 
 
 def _occupied(facts: AllFacts) -> list[str]:
-    """Return the slots of which any node has something."""
+    """Return the slots that have a label or a deployment on any node."""
     found = [slots.FIRST.name for node in facts.values() if node["state"]["deployment"]]
     for slot, has in (entry for node in facts.values() for entry in node.get("slots", {}).items()):
         found += [slot] if has["label"] or has["state"]["deployment"] else []
@@ -76,7 +76,7 @@ def _occupied(facts: AllFacts) -> list[str]:
 
 
 def _model_in_first_slot(settings: Settings, facts: AllFacts) -> str | None:
-    """Return the model that has the first slot. What spark_model has deployed there goes on without a restart."""
+    """Return the name of the model in the first slot. A model deployed as spark_model stays, without a restart."""
     if not settings.entries:
         return ""  # spark_model takes the first slot over from any other
     label, occupied = _label(facts, slots.FIRST.name), _occupied(facts)
@@ -92,9 +92,11 @@ def _model_in_first_slot(settings: Settings, facts: AllFacts) -> str | None:
 
 
 def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
-    """Return a seat for each model of the inventory, and then for each that only the nodes still have."""
-    heir = _model_in_first_slot(settings, facts)
-    given = {slots.FIRST.name if view.name == heir else slots.called_after(view.name): view for view in settings.models}
+    """Return a seat for each model of the inventory, then for each model that is left only on the nodes."""
+    first = _model_in_first_slot(settings, facts)
+    given = {
+        slots.FIRST.name if view.name == first else slots.called_after(view.name): view for view in settings.models
+    }
     labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
     numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST.name: 0}
     found = []
@@ -127,9 +129,9 @@ def _together(node: Facts, resting: Collection[str]) -> Facts:
 
 
 def together(facts: AllFacts, taken: Sequence[Seat] = ()) -> dict[str, Facts]:
-    """Return the facts for what all models share, such as the fabric: each node's deployments count as one.
+    """Return the facts for planning shared things, such as the fabric, with each node's deployments merged into one.
 
-    That of a stopped model which is not to serve is left out. It may name nodes that left long ago.
+    The deployment of a stopped model that is not to serve is left out. It may name nodes that left long ago.
     """
     resting = [seat.slot for seat in taken if not seat.settings.serves]
     return {name: _together(node, resting) for name, node in facts.items()}

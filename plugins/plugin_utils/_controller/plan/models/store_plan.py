@@ -1,4 +1,4 @@
-"""Whether each node can keep its weights where the inventory says, and whether they have to move."""
+"""Check that each node can keep its weights where the inventory says, and plan moving them there."""
 
 from collections.abc import Iterator
 

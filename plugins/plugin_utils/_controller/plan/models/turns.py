@@ -1,4 +1,4 @@
-"""Describe each model as far as the order of a run depends on it, and have `swap` decide that order."""
+"""Plan the order of the models' turns in a run: describe each model, and let `swap` decide."""
 
 from collections.abc import Mapping, Sequence
 

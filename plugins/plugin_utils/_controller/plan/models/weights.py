@@ -1,4 +1,4 @@
-"""Which weights the nodes hold, why each stays, and what deleting the others would free."""
+"""List the weights that the nodes hold, why each is kept, and the space that deleting the rest would free."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -30,13 +30,13 @@ class Weights:
 
 
 def described(facts: AllFacts) -> tuple[Json | None, str | None]:
-    """Return a model's description, and where it is from if the Hub gave none."""
-    # A head whose pin is damaged asks the Hub again, and may hear of a later commit than its peers have.
-    soundest = sorted(facts.values(), key=lambda node: bool(node["state"].get("damage")))
-    known = [(node["sources"]["model"], None) for node in soundest]
+    """Return a model's description, and its offline source if the Hub did not provide it."""
+    # Prefer undamaged nodes: a head with a damaged pin asks the Hub again, and may get a later commit than its peers.
+    undamaged_first = sorted(facts.values(), key=lambda node: bool(node["state"].get("damage")))
+    known = [(node["sources"]["model"], None) for node in undamaged_first]
     cached = [(node["sources"].get("cached"), f"{name}'s cache") for name, node in facts.items()]
     begun = [(node["sources"].get("begun"), f"{name}'s unfinished copy") for name, node in facts.items()]
-    # A cache has surer hashes than an unfinished copy, and has to be of the commit that was begun.
+    # A cache's hashes are more reliable than an unfinished copy's, but the cache must be of that copy's commit.
     commit = next((model["commit"] for model, _ in begun if model), None)
     cached = [(model, origin) for model, origin in cached if model and commit in (None, model["commit"])]
     return next((found for found in (*known, *cached, *begun) if found[0]), (None, None))
@@ -57,7 +57,7 @@ def _uses(seat: Seat) -> Iterator[tuple[str, str]]:
     for folder in deployed:
         yield folder, ("serves" if any(state["running"] for state in states) else "is deployed, and stopped") + suffix
     histories = slot_assignment.histories(seat.facts)
-    # A rollback leads to the second record, or after a change that was cut off to the first.
+    # A rollback returns to the second record, or to the first after an interrupted change.
     oldest = min((record.generation for record in records.accepted(histories)[:2]), default=0)
     earlier = {_folder(cast(Json, each.document)) for each in records.known(histories) if each.generation >= oldest}
     yield from ((folder, f"a rollback returns to it{suffix}") for folder in earlier - deployed)
@@ -68,7 +68,7 @@ def _uses(seat: Seat) -> Iterator[tuple[str, str]]:
         yield from ((folder, f"the inventory names it{suffix}") for folder in wanted - deployed)
 
 
-def _doubts(facts: AllFacts) -> Iterator[str]:
+def _damaged_records(facts: AllFacts) -> Iterator[str]:
     for name, node in facts.items():
         for found in node["state"].get("damage", ()):
             if PurePosixPath(found["path"]).name.startswith(_RECORDS) and found["mending"] not in ("spare", "staged"):
@@ -76,12 +76,12 @@ def _doubts(facts: AllFacts) -> Iterator[str]:
 
 
 def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
-    """List the weights of the nodes in `facts`. What any of them needs is kept on all, since they may share a store."""
+    """List the weights on the nodes. Weights that any node needs are kept on all, since nodes may share a store."""
     reasons: dict[str, list[str]] = defaultdict(list)
     for folder, reason in (use for seat in slot_assignment.seats(settings, facts) for use in _uses(seat)):
         reasons[folder].append(reason)
     doubts = [
-        *_doubts(facts),
+        *_damaged_records(facts),
         *(f"{name} was not read, and may need it" for name in settings.names if name not in facts),
     ]
     found = []
@@ -106,7 +106,7 @@ def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
 
 
 def freed(node: Facts, folders: Collection[str]) -> int:
-    """Return the bytes that a node gains by deleting folders. A file with a name elsewhere stays."""
+    """Return the bytes that a node frees by deleting folders. A file with a hard link elsewhere frees nothing."""
     going = [copy for folder, copy in _held(node).items() if folder in folders]
     shared = [entry for copy in going for entry in copy.get("shared", {}).items()]
     deleted_names: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Fabric addresses. Each link takes a slot of two /24s, one for each half; a node's host number is 9 + spark_node."""
+"""Assign fabric addresses. Each link takes a slot of two /24s, one per half; the host number is 9 + spark_node."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _SLOTS = 4  # the most links that any topology has
 
 @dataclass(frozen=True)
 class Half:
-    """One addressed interface. `link` tells which others it can reach."""
+    """A fabric interface with its address. Halves with the same `link` can reach each other."""
 
     interface: str
     address: IPNetwork
@@ -47,7 +47,7 @@ def _kept_slot(network: str, link: Link, present: Mapping[str, Mapping[str, str]
 def assign(
     network: str, links: Sequence[Link], numbers: Mapping[str, int], present: Mapping[str, Mapping[str, str]]
 ) -> Addresses:
-    """Address every link. `present` has each node's addresses in our netplan file: an unmoved link keeps them."""
+    """Assign addresses to every link. An unmoved link keeps those in `present`, which is from our netplan files."""
     slots: dict[int, int] = {}
     for index, link in enumerate(links):
         slot = _kept_slot(network, link, present)
@@ -78,7 +78,7 @@ def between(addresses: Addresses, node: str, peer: str) -> list[tuple[Half, Half
 
 
 def addresses_in(text: str | None) -> dict[str, str]:
-    """Return each interface's address in our netplan file. One that was edited beyond reading has none."""
+    """Return each interface's address in our netplan file, or nothing if the file cannot be parsed."""
     try:
         ethernets = yaml.safe_load(text or "")["network"]["ethernets"]
         return {name: str(IPNetwork(entry["addresses"][0])) for name, entry in ethernets.items()}

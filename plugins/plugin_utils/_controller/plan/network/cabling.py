@@ -1,4 +1,4 @@
-"""From what each port hears to the links that the cluster uses, or to advice on which cable goes where."""
+"""Work out the cluster's links from the peers that each port hears, or advise which cable goes where."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ def usual(names: Sequence[str], topology: str) -> Cabling:
 
 
 def is_crossed(cable: Link) -> bool:
-    """Say whether a cable joins a port 0 to a port 1, as each cable of a ring has to."""
+    """Tell whether a cable joins a port 0 to a port 1, as each cable of a ring has to."""
     return set(cable.values()) == {0, 1}
 
 
@@ -59,7 +59,7 @@ def _segments(heard: Heard) -> list[set[End]]:
 
 
 def _links(names: Sequence[str], heard: Heard, in_use: Collection[End]) -> list[Link]:
-    """One link for each segment, those in use first. A node that is on it twice keeps to one port."""
+    """Return one link per segment, those in use first. A node with both ports on a segment uses only one."""
     links = [
         {
             name: min((port for node, port in segment if node == name), key=lambda p: ((name, p) not in in_use, p))
@@ -76,7 +76,7 @@ def _rank(names: Sequence[str], link: Link) -> list[tuple[int, int]]:
 
 
 def _chains(names: Sequence[str], cables: Sequence[Link]) -> tuple[list[list[str]], list[Link]]:
-    """Join the nodes into chains with those cables that can be part of one ring, which are returned too."""
+    """Join the nodes into chains, using the cables that fit into one ring. Return the chains and those cables."""
     chains = [[name] for name in names]
     kept: list[Link] = []
     for cable in cables:
@@ -95,12 +95,12 @@ def _ports(ends: Iterable[End], joint: str) -> str:
     return joint.join(f"{node} port {port}" for node, port in ends)
 
 
-def _lit(names: Sequence[str], heard: Heard) -> list[End]:
+def _connected_ports(names: Sequence[str], heard: Heard) -> list[End]:
     """Return the ports that have a link, whatever is at its other end."""
     return [(name, port) for name in names for port in sorted({PORT_OF[interface] for interface in heard[name]})]
 
 
-def _spare(node: str, lit: Collection[End]) -> End:
+def _spare_port(node: str, lit: Collection[End]) -> End:
     return min((node, 0), (node, 1), key=lambda end: end in lit)
 
 
@@ -116,15 +116,15 @@ def _found(links: Sequence[Link], lit: Sequence[End], heard: Heard) -> str:
 
 
 def _steps(cables: Sequence[Sequence[End]], lit: Sequence[End]) -> str:
-    """Describe how to plug these cables in. One with a single end goes to the switch."""
+    """Describe how to plug these cables in. A cable with only one end given goes to the switch."""
     taken = [end for end in lit if any(end in cable for cable in cables)]
     steps = [f"unplug {_ports(taken, ', ')}"] if taken else []
     steps += [f"connect {_ports(cable, ' to ')}{' to the switch' if len(cable) == 1 else ''}" for cable in cables]
     return f"To mend it: {'; '.join(steps)}; then reboot those nodes. {_WHERE}"
 
 
-def _closed(names: Sequence[str], chain: Sequence[str], cables: Sequence[Link]) -> Cabling:
-    """Return the ring from the head on, towards its neighbour with the lower number."""
+def _ring_cabling(names: Sequence[str], chain: Sequence[str], cables: Sequence[Link]) -> Cabling:
+    """Return the ring's cabling, ordered from the head towards its neighbour with the lower number."""
     head = chain.index(names[0])
     order = [*chain[head:], *chain[:head]]
     if names.index(order[1]) > names.index(order[-1]):
@@ -132,7 +132,7 @@ def _closed(names: Sequence[str], chain: Sequence[str], cables: Sequence[Link]) 
     return Cabling("ring", tuple(sorted(cables, key=lambda link: _link_order(order, link))), tuple(order))
 
 
-def _closing(names: Sequence[str], cables: Sequence[Link]) -> list[list[End]]:
+def _missing_cables(names: Sequence[str], cables: Sequence[Link]) -> list[list[End]]:
     """List the cables that are missing from a ring of crossed cables, keeping those that fit into one."""
     chains, kept = _chains(names, [cable for cable in cables if is_crossed(cable)])
     used = {end for cable in kept for end in cable.items()}
@@ -143,7 +143,7 @@ def _closing(names: Sequence[str], cables: Sequence[Link]) -> list[list[End]]:
 
 def crossing_steps(ring: Cabling) -> str:
     """Say how to recable a closed ring so that each cable joins a port 0 to a port 1."""
-    return _steps(_closing(ring.order, ring.links), [end for link in ring.links for end in link.items()])
+    return _steps(_missing_cables(ring.order, ring.links), [end for link in ring.links for end in link.items()])
 
 
 def _pair_cable(names: Sequence[str], lit: Collection[End]) -> list[End]:
@@ -160,7 +160,7 @@ def _link_order(order: Sequence[str], link: Link) -> int:
 def _to_the_switch(names: Sequence[str], links: Sequence[Link], lit: Sequence[End]) -> str:
     switch = max(links, key=len, default={})
     if len(switch) > 2:
-        steps = _steps([[_spare(name, lit)] for name in names if name not in switch], lit)
+        steps = _steps([[_spare_port(name, lit)] for name in names if name not in switch], lit)
         return f"Keep the switch and VLAN that {_ports([next(iter(switch.items()))], '')} is on. {steps}"
     # Two nodes on a switch hear the same as two on a cable.
     note = " A cable that already goes to the switch can stay, on either port." if lit else ""
@@ -178,7 +178,7 @@ def discover(names: Sequence[str], topology: str, heard: Heard, in_use: Collecti
         raise Refusal("spark_topology is ring, and all nodes hear each other through a switch. Set it to auto.")
     if shared:
         return _shared(names, shared, topology)
-    lit = _lit(names, heard)
+    lit = _connected_ports(names, heard)
     found = _found(links, lit, heard)
     if len(names) == 2 and topology != "switch":
         steps = _steps([_pair_cable(names, lit)], lit)
@@ -189,7 +189,7 @@ def discover(names: Sequence[str], topology: str, heard: Heard, in_use: Collecti
     if topology == "ring" or (topology == "auto" and looks_like_ring):
         chains, kept = _chains(names, cables)
         if len(kept) == len(names):
-            return _closed(names, chains[0], kept)
+            return _ring_cabling(names, chains[0], kept)
         other = " If you mean to use a switch, set spark_topology to switch." if topology == "auto" else ""
-        raise Refusal(f"The cables do not form a ring. {found}\n{_steps(_closing(names, cables), lit)}{other}")
+        raise Refusal(f"The cables do not form a ring. {found}\n{_steps(_missing_cables(names, cables), lit)}{other}")
     raise Refusal(f"The nodes are not all on one switch and VLAN. {found}\n{_to_the_switch(names, links, lit)}")

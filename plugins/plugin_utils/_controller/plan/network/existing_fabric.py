@@ -1,4 +1,4 @@
-"""`spark_existing_fabric: use`: a plan from the addresses that the owner gave the cabled ports."""
+"""Plan `spark_existing_fabric: use` from the addresses that the owner gave the cabled ports."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The fabric's part of the plan: addresses, the control network, what netplan has to change, and what forbids it."""
+"""Plan the fabric: its addresses, the control network, the netplan changes, and the checks that block them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from .cabling import Cabling
 
 @dataclass(frozen=True)
 class Control:
-    """Where a node talks to Ray, Gloo and NCCL's bootstrap."""
+    """The address and interface that a node uses for Ray, Gloo and NCCL's bootstrap."""
 
     address: str
     interface: str
@@ -48,7 +48,7 @@ def interface_with(network: Network, address: str | None) -> str | None:
 
 
 def on_fabric(network: Network, address: str | None) -> bool:
-    """Say whether an address is on a QSFP port that is not also the node's way out."""
+    """Tell whether an address is on a QSFP port that does not also carry the default route."""
     name = interface_with(network, address)
     return name in PORT_OF and name not in network["default_interfaces"]
 
@@ -133,7 +133,7 @@ def _overlaps(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, s
 
 
 def _carriers(network: Network, interface: str, depth: int = 4) -> set[str]:
-    """Return an interface and those below it. The depth ends the circle that two veth peers form."""
+    """Return an interface and those that it is stacked on. `depth` stops the cycle that two veth peers form."""
     below = network["stacked"].get(interface, []) if depth else []
     return {interface}.union(*(_carriers(network, lower, depth - 1) for lower in below))
 
@@ -145,7 +145,7 @@ def _claimed(halves: Sequence[Half], network: Network) -> dict[str, list[str]]:
 
 
 def _sort_claims(halves: Sequence[Half], network: Network) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """Divide the owner's files into an existing fabric, and those without an address that would win over ours."""
+    """Return two groups of the owner's files: an existing fabric, and files without an address that override ours."""
     leased = {name for name, found in network["interfaces"].items() if found.get("leased")}
     addressless, claimed = network.get("addressless", {}), _claimed(halves, network)
     existing = {path: names for path, names in claimed.items() if path not in addressless or leased & set(names)}
@@ -158,8 +158,8 @@ def _adopted(existing_fabric: str, halves: Sequence[Half], network: Network) -> 
     return {"replace": existing | in_the_way, "stop": in_the_way}.get(existing_fabric, {})
 
 
-def _cut(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, str]]:
-    """Yield each QSFP interface that would lose what it carries, and what that is."""
+def _cut_connections(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, str]]:
+    """Yield each QSFP interface whose change would cut the default route or SSH, and which of the two it cuts."""
     before, wanted = addressing.addresses_in(network["netplan"]), {h.interface: str(h.address) for h in halves}
     ssh = interface_with(network, network["ssh_address"])
     for name in sorted({*before, *wanted}):
@@ -174,7 +174,7 @@ def _hazards(halves: Sequence[Half], network: Network) -> Iterator[tuple[str, st
     for half in halves:
         if not (found := network["interfaces"].get(half.interface)) or not found["carrier"]:
             yield f"{half.interface}, one half of the cabled port, has no link.", "Reboot with the cable in."
-    for interface, what in _cut(halves, network):
+    for interface, what in _cut_connections(halves, network):
         yield (
             f"{interface} carries {what}, which its change would cut.",
             "Reach the node through its RJ45 port or Wi-Fi, and keep the QSFP ports for the fabric.",
@@ -189,7 +189,7 @@ def _describe(claimed: Mapping[str, list[str]]) -> str:
 
 
 def _file_findings(name: str, fabric: Fabric, network: Network) -> Iterator[Finding]:
-    """Judge the owner's network files."""
+    """Yield findings about the owner's network configuration files."""
     existing, _ = _sort_claims(fabric.halves[name], network)
     adopted = _adopted(fabric.existing, fabric.halves[name], network)
     if existing and fabric.existing == "stop":
@@ -212,7 +212,7 @@ def _file_findings(name: str, fabric: Fabric, network: Network) -> Iterator[Find
 
 
 def uncabled_findings(name: str, guess: Fabric, network: Network) -> Iterator[Finding]:
-    """Yield what can be said of a node while the cabling is wrong."""
+    """Yield the findings about a node that can be made even though the cabling is wrong."""
     yield from _port_findings(name, network)
     lan = network.copy()
     lan["interfaces"] = {key: found for key, found in network["interfaces"].items() if key not in PORT_OF}

@@ -1,4 +1,4 @@
-"""Whom each node's firewall lets in, and what else on the node would stand in the cluster's way."""
+"""Plan what each node's firewall allows, and find other settings on the node that would get in the way."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -28,14 +28,14 @@ def _planned(node: Json) -> set[str]:
 
 
 def _deployed(node: Facts) -> set[str]:
-    """Return the deployment's addresses that the node still has. One that DHCP took may be a stranger's now."""
+    """Return the deployment's addresses that the node still has. DHCP may have given a lost one to another host."""
     units = (node["state"]["deployment"] or {}).get("units", {})
     used = {address for unit in units.values() for address in unit["needs"]["addresses"]}
     return used & {str(cidr.ip) for _, cidr in _held(node["network"])}
 
 
 def _fabric_interfaces(network: Network, planned: Collection[str], deployed: Collection[str]) -> set[str]:
-    """Return the interfaces to trust, with idle ports: a new node copies over one before the table is renewed."""
+    """Return the interfaces to trust. Idle ports count: a new node copies over one before the rules are updated."""
     held = list(_held(network))
     ssh = {name for name, cidr in held if str(cidr.ip) == network["ssh_address"]}
     lan = {*network["default_interfaces"], *(ssh - PORT_OF.keys())}
@@ -44,13 +44,13 @@ def _fabric_interfaces(network: Network, planned: Collection[str], deployed: Col
 
 
 def _on_the_same_wire(used: Collection[str]) -> set[str]:
-    """Add each port's other half. On a fabric that is not ours both answer ARP, so a peer may use either."""
+    """Return `used` plus each port's other half. On the owner's fabric both answer ARP, so a peer may use either."""
     ports = {PORT_OF[name] for name in used if name in PORT_OF}
     return {*used, *(name for name, port in PORT_OF.items() if port in ports)}
 
 
-def _beside_the_fabric(node: Json, network: Network, deployed: set[str]) -> set[str]:
-    """Return a node's addresses on the LAN, if it meets the others there. With Wi-Fi too, it may call from either."""
+def _lan_addresses(node: Json, network: Network, deployed: set[str]) -> set[str]:
+    """Return a node's LAN addresses, if its peers reach it there. With Wi-Fi too, it may connect from either."""
     used = {node["control_address"], *deployed} - _planned(node)
     lan = [cidr for name, cidr in _held(network) if name not in PORT_OF or name in network["default_interfaces"]]
     subnets = IPSet(cidr.cidr for cidr in lan if str(cidr.ip) in used)
@@ -65,7 +65,7 @@ def spec(
     settled: bool,
     numbers: Collection[int] = (0,),
 ) -> Json:
-    """Return whom a node lets in. Until it is `settled` that the plan's `nodes` run it, the old deployment counts."""
+    """Return what a node's firewall allows. Unless `settled`, the old deployment's addresses are allowed too."""
     deployed = {node: _deployed(facts[node]) for node in nodes}
     interfaces = _fabric_interfaces(facts[name]["network"], nodes[name]["interfaces"], deployed[name])
     old = [(on, cidr) for on, cidr in _held(facts[name]["network"]) if str(cidr.ip) in deployed[name] and not settled]
@@ -81,7 +81,7 @@ def spec(
     peers: set[str] = set()
     for peer in nodes.keys() - {name}:
         former = set() if settled else deployed[peer]
-        peers |= _beside_the_fabric(nodes[peer], facts[peer]["network"], former)
+        peers |= _lan_addresses(nodes[peer], facts[peer]["network"], former)
         if shares_a_wire:
             peers |= _planned(nodes[peer]) | former
     return {
@@ -112,7 +112,7 @@ def rule_ids(text: str) -> list[str]:
 
 
 def _ufw_lacks(ufw: Json, cabled: Mapping[str, str], wanted: Json, floats: bool) -> list[str]:
-    """Return the commands that are still needed. Rules that are narrower than these are not looked into."""
+    """Return the `ufw allow` commands that are still needed. Existing rules that are narrower are ignored."""
     if not re.search(r"^Default: (deny|reject) \(incoming\)", ufw["status"], re.MULTILINE):
         return []
     added = set(re.findall(r"^ufw allow (?:log(?:-all)? )?(.+?)(?: comment .*)?$", ufw["added"], re.MULTILINE))

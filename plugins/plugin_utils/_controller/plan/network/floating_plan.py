@@ -1,4 +1,4 @@
-"""Where spark_api_address goes on each node, and what forbids it."""
+"""Choose each node's interface for spark_api_address, and check that the address can be used."""
 
 from collections.abc import Iterator, Mapping
 

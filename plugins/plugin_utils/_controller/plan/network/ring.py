@@ -1,4 +1,4 @@
-"""What a ring demands of its cables, its LAN addresses and its NCCL."""
+"""Check a ring's cables, LAN addresses and NCCL version."""
 
 from collections.abc import Iterator, Mapping
 
@@ -17,7 +17,7 @@ _FIRST_WITH_RING_ROUTING = "2.30.7"
 
 
 def is_square(wiring: Cabling, replica_size: int) -> bool:
-    """Say whether a replica is a ring of four, whose opposite nodes have no RDMA path."""
+    """Tell whether a replica is a ring of four, whose opposite nodes have no RDMA path."""
     return wiring.topology == "ring" and replica_size == 4
 
 
@@ -37,7 +37,7 @@ def nccl_findings(version: str | None) -> Iterator[Finding]:
 
 
 def _is_deployed(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric) -> bool:
-    """Say whether this very ring has been set up before: the same nodes, on the same ports."""
+    """Tell whether the same ring has been set up before: the same nodes, on the same ports."""
     return all(
         ({*(node["state"]["deployment"] or {}).get("cluster", ())} == {*settings.names} or "slots" in node)
         and (fabric.existing == "use" or node["network"]["netplan"] == netplan(fabric.halves[name]))
@@ -46,7 +46,7 @@ def _is_deployed(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric)
 
 
 def findings(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric) -> Iterator[Finding]:
-    """Judge a ring's cables, and advise reserving the LAN addresses that it is about to depend on."""
+    """Check a ring's cables, and advise reserving the LAN addresses that it is about to depend on."""
     if fabric.cabling.topology != "ring":
         return
     straight = [link for link in fabric.cabling.links if not cabling.is_crossed(link)]
@@ -71,7 +71,7 @@ def findings(settings: Settings, facts: Mapping[str, Facts], fabric: Fabric) -> 
 
 
 def moved(name: str, status: Json) -> str | None:
-    """Say, from a node's status, that it has lost the LAN address at which the other ranks expect it, if it has."""
+    """Return a message if a node's status shows that it lost the LAN address at which the other ranks expect it."""
     old, network = (status["deployment"] or {}).get("address"), status["network"]
     if not old or not network or fabric_plan.interface_with(network, old):
         return None
