@@ -1,4 +1,4 @@
-"""The closer look at a node that check.yml takes, and the part of it that gates an activation."""
+"""Collect a node's data for check.yml, and for the checks that a release must pass before it is activated."""
 
 import platform
 from pathlib import Path
@@ -49,11 +49,11 @@ def _serving(slot: Slot) -> Json | None:
 def examine(request: Json) -> Json:
     damaged = damage.find(request["files"])  # first, so that the other parts see what the hashes have shown
     faults = ping.faults(request["paths"], patience=3)
-    found = models.by_name(lambda slot: _of_model(slot, request), request["models"])
+    found = models.by_name(lambda slot: _examine_model(slot, request), request["models"])
     return found | {"damage": damaged, "path_faults": faults}
 
 
-def _of_model(slot: Slot, request: Json) -> Json:
+def _examine_model(slot: Slot, request: Json) -> Json:
     current = slot.own(paths.RELEASES / "current")
     image = run.image_of(current)
     present = archive.is_loaded(image) if image else artifact.receipt(current)  # a check loads nothing
@@ -69,7 +69,7 @@ def examine_release(release_id: str, target: Json) -> Json:
     """Look at the kernels and packages of a release that is about to be activated."""
     folder = release_folders.staged(release_id)
     receipt = release.require_receipt(folder)
-    image = receipt.get("image")  # its layers are compared with the receipt's whenever it is run
+    image = receipt.get("image")  # an image's layers are compared with the receipt whenever it runs
     pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / paths.PACKAGE_LOCK) or "")
     return {
         "kernels": _kernels(folder, target),

@@ -1,4 +1,4 @@
-"""Find the damaged files of a node, and mend those that the node can mend by itself."""
+"""Find a node's damaged files, and repair those that the node can repair by itself."""
 
 import contextlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def _is_owners_copy(folder: Path) -> bool:
     return folder.parent in (paths.RELEASES, *paths.ARTIFACTS.values()) and not is_generated(folder.name)
 
 
-def _of_table() -> Iterator[Damage]:
+def _damaged_stored_files() -> Iterator[Damage]:
     for path in stored_files.present():
         if (fault := store.fault(path)) and not _is_owners_copy(path.parent) and (row := stored_files.row_of(path)):
             mending = "spare" if store.sound(path) != path else "stand_in" if store.stand_in(path) else row.fate
@@ -43,7 +43,7 @@ def folders_in_use(slot: Slot) -> list[Path]:
 
 def find(hashing: bool = False) -> list[Damage]:
     """List what is damaged. Only with `hashing` are weights, wheels and libraries read."""
-    found = {each["path"]: each for each in _of_table()}
+    found = {each["path"]: each for each in _damaged_stored_files()}
     if absent := weight_store.absence():
         found[absent] = Damage(path=str(weight_store.chosen()), fault=absent, mending="mount")
     for folder in dict.fromkeys(models.from_all(folders_in_use)):
@@ -68,7 +68,7 @@ def remedy(damage: Damage) -> str:
 
 
 def _mend(path: Path, damage: Damage) -> bool:
-    """Put back a file's content if it is known. Otherwise clear the way for the step that writes it."""
+    """Restore a file's content if it is known. Otherwise remove what would block the step that rewrites it."""
     document = store.stand_in(path) if damage["mending"] == "stand_in" else None
     try:
         if damage["mending"] == "dropped" or (path.is_dir() and damage["mending"] != "lost"):
@@ -83,8 +83,8 @@ def _mend(path: Path, damage: Damage) -> bool:
 
 
 def mend() -> tuple[list[Damage], list[Damage]]:
-    """Mend what needs neither a peer nor the plan. Returns that, and what is left. Nothing is restarted."""
-    found = list(_of_table())
+    """Repair what needs neither a peer nor the plan, and restart nothing. Return the repaired and the remaining."""
+    found = list(_damaged_stored_files())
     mended = [each for each in found if _mend(Path(each["path"]), each)]
     if any(paths.UNITS in Path(each["path"]).parents for each in mended):
         attempt(["systemctl", "daemon-reload"])
@@ -92,7 +92,7 @@ def mend() -> tuple[list[Damage], list[Damage]]:
 
 
 def renew_spares() -> None:
-    """Give each sound file its spare copy, whoever wrote it, and delete the copies of files that are gone."""
+    """Update the spare copy of each intact file, whoever wrote it, and delete the copies of files that are gone."""
     files = stored_files.present()
     for path in files:
         store.keep_spare(path)

@@ -1,4 +1,4 @@
-"""All that the doctor takes from a node, bounded in size and scrubbed before it travels."""
+"""Collect a node's data for `gb10 doctor`, limited in size and scrubbed of secrets before it leaves the node."""
 
 import base64
 import functools
@@ -22,7 +22,7 @@ from . import excerpt, journal, status
 
 _ENTRIES_READ = 100_000  # of each unit in each boot
 _GATEWAY_ENTRIES = 2000  # it logs every request
-_LINE = 2000
+_MAX_LINE_LENGTH = 2000
 _FILE_BYTES = 256 * 1024
 _INCIDENTS, _FILES = 3, 20
 _SHUTDOWN = re.compile(r"^Journal stopped|Reached target .*(shutdown|reboot|power.?off)|SIGTERM to remaining", re.I)
@@ -32,7 +32,7 @@ _BOOTS = {"previous": "--boot=-1", "current": "--boot=0"}
 def _journal(options: Sequence[str], count: int, scrubber: Scrubber) -> Json:
     kept, left_out = excerpt.of_journal(journal.read([*options, f"--lines={count}"]))
     lines = [
-        [entry["time"], entry["event"], entry["run"][:8], line[:_LINE]]
+        [entry["time"], entry["event"], entry["run"][:8], line[:_MAX_LINE_LENGTH]]
         for entry in kept
         for line in scrubber.text(entry["text"]).strip("\n").split("\n")[-200:]
     ]
@@ -42,7 +42,7 @@ def _journal(options: Sequence[str], count: int, scrubber: Scrubber) -> Json:
 def _sources(slot: Slot) -> dict[str, list[str]]:
     known = attempt(["journalctl", "--quiet", "--field=UNIT"]).stdout.split()
     ours = [name.removesuffix(".service") for name in known if re.fullmatch(r"gb10-[\w.@-]+\.service", name)]
-    # The first slot's case has the services that all models share.
+    # The first slot's data includes the services that all models share.
     units = [*unit_names.UNITS, *(["gb10-watchdog"] if slot.name else sorted(ours)), "earlyoom"]
     return {unit: journal.of_units([slot.unit(unit)]) for unit in units} | {"kernel": ["_TRANSPORT=kernel"]}
 
@@ -96,7 +96,7 @@ def _system() -> Json:
 
 
 def collect(slot: Slot, scrubber: Scrubber) -> Json:
-    now, reader = status.observe(slot), status.Reader()  # first, so that the journals reach beyond it
+    now, reader = status.observe(slot), status.Reader()  # first, so that the journals cover this moment
     journals = []
     for unit, match in _sources(slot).items():
         count = _GATEWAY_ENTRIES if unit == "gb10-gateway" else _ENTRIES_READ

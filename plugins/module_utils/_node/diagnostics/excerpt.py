@@ -32,7 +32,7 @@ class _Run:
         self.count += 1
         if entry["event"] or READY.search(text):
             self.marks[entry["event"] or "ready"] = item
-        elif TOKENS.search(text):  # what came before did not stop the server, so make room for what does
+        elif TOKENS.search(text):  # the server survived the earlier errors, so make room for later ones
             self.marks["tokens"], self.middle, self.seen = item, self.middle[-_MIDDLE // 4 :], set()
         if len(self.head) < _HEAD:
             self.head.append(item)
@@ -54,7 +54,7 @@ class _Run:
 def of_journal(entries: Iterable[Entry]) -> tuple[list[Entry], int]:
     """Return what is kept of one unit's entries, and how many were left out.
 
-    Of a crash loop these are the last start that got ready, the first ones after it, and the latest ones.
+    In a crash loop, keep the last start that became ready, the first starts after it, and the latest starts.
     """
     runs: dict[str, _Run] = {}
     name, total = "", 0

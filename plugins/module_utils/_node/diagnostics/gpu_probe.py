@@ -45,8 +45,14 @@ AS_THE_ENGINE = (
     "SystemCallFilter=~@clock @cpu-emulation @module @mount @obsolete @raw-io @reboot @swap",
     "SystemCallErrorNumber=EPERM",
 )
-# Without memory, the probe goes before a model does. systemd removes the private /tmp however the probe ends.
-_OWN = ("OOMScoreAdjust=1000", "OOMPolicy=continue", "PrivateTmp=yes", f"RuntimeMaxSec={SECONDS}", "TimeoutStopSec=5")
+# If memory runs out, the probe is killed before a model. systemd removes the private /tmp however the probe ends.
+_PROBE_PROPERTIES = (
+    "OOMScoreAdjust=1000",
+    "OOMPolicy=continue",
+    "PrivateTmp=yes",
+    f"RuntimeMaxSec={SECONDS}",
+    "TimeoutStopSec=5",
+)
 
 
 def _in_venv(venv: Venv, given: Json) -> tuple[list[str], list[str], str]:
@@ -58,7 +64,7 @@ def _in_image(spec: UnitSpec, container: Container, given: Json) -> tuple[list[s
     image = release.require_receipt(folder)["image"]
     options = [*run.as_a_rank(), *run.files(spec["release"], image, spec["env"].values()), run.mount(script)]
     env = dict.fromkeys(container.unset)
-    if "LD_LIBRARY_PATH" in given["env"]:  # the container adds to it, which the script must not undo
+    if "LD_LIBRARY_PATH" in given["env"]:  # the container extends this variable, which the script must not undo
         env["LD_LIBRARY_PATH"] = given["env"].pop("LD_LIBRARY_PATH")
     opening = run.opening(image, ["python", "-B", str(script)], env)
     properties, command, text = run.transient(UNIT, folder, options, opening + json.dumps(given))
@@ -83,7 +89,7 @@ def _spawn(slot: Slot, request: Json, script: str) -> None:
     )
     try:
         write_bytes(FOLDER / "input", text.encode(), 0o600)
-        systemd.spawn(UNIT, command, [*properties, *_OWN, *streams])
+        systemd.spawn(UNIT, command, [*properties, *_PROBE_PROPERTIES, *streams])
     finally:
         remove(FOLDER / "input")  # it holds secrets, and the unit has it open by now
 
@@ -120,7 +126,7 @@ def parse(output: str, secrets: list[str]) -> Json:
 
 
 def collect() -> Json:
-    """Wait for the probe to end, and leave nothing of it behind."""
+    """Wait for the probe to end, return its results, and remove its unit and files."""
     try:
         deadline = time.monotonic() + SECONDS + 15
         while systemd.is_alive(UNIT) and time.monotonic() < deadline:

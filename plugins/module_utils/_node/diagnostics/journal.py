@@ -17,7 +17,13 @@ _EVENTS = {  # systemd's catalogue
     "de5b426a63be47a7b6ac3eaac82e2f6f": "stopping",
     "98e322203f7a4ed290d09fe03c09fe15": "exited",
 }
-_NOTHING_THERE = ("No data available", "No journal boot entry", "no persistent journal", "No such boot", "No journal f")
+_EMPTY_JOURNAL_MESSAGES = (
+    "No data available",
+    "No journal boot entry",
+    "no persistent journal",
+    "No such boot",
+    "No journal f",
+)
 
 
 class Entry(TypedDict):
@@ -74,5 +80,5 @@ def read(options: Sequence[str]) -> Generator[Entry, None, None]:
             child.kill()
         errors.seek(0)
         said = errors.read().decode(errors="replace").strip()
-        if child.returncode and said and not any(words in said for words in _NOTHING_THERE):
+        if child.returncode and said and not any(words in said for words in _EMPTY_JOURNAL_MESSAGES):
             raise NodeError(f"The journal cannot be read: {said[-300:]}")

@@ -1,4 +1,4 @@
-"""One node's share of `gb10 logs`: the latest lines, and from then on those after a cursor."""
+"""Read one node's lines for `gb10 logs`: first the latest ones, then those after a cursor."""
 
 import itertools
 import select
@@ -15,11 +15,11 @@ from . import journal
 from .journal import Entry
 
 _BATCH = 5000
-_LOOK_MILLISECONDS = 400
+_POLL_MILLISECONDS = 400
 
 
 def latest(units: Sequence[str], since: float | None, count: int) -> tuple[list[Entry], Json]:
-    """Return the newest entries, and where to go on. Versions of journalctl disagree on --since with --lines."""
+    """Return the newest entries and the position to resume at. journalctl's versions differ on --since with --lines."""
     began = time.time()
     with closing(journal.read([*journal.of_units(units), "--reverse"])) as entries:
         newest = next(entries, None)
@@ -30,18 +30,21 @@ def latest(units: Sequence[str], since: float | None, count: int) -> tuple[list[
 
 
 def after(units: Sequence[str], place: Json) -> tuple[list[Entry], Json]:
-    """Return the entries after a place, and the next. --after-cursor would skip one if a power cut lost its own."""
+    """Return the entries after a position, and the next position.
+
+    --after-cursor is not used: it would skip an entry if a power cut had lost the cursor's own entry.
+    """
     start = f"--cursor={place['cursor']}" if place["cursor"] else f"--since=@{place['since']:.6f}"
     with closing(journal.read([*journal.of_units(units), start])) as entries:
         found = [entry for entry in itertools.islice(entries, _BATCH) if entry["cursor"] != place["cursor"]]
     return found, {"cursor": found[-1]["cursor"]} if found else place
 
 
-def _await(units: Sequence[str], place: Json, seconds: float) -> tuple[list[Entry], Json]:
+def _wait_for_entries(units: Sequence[str], place: Json, seconds: float) -> tuple[list[Entry], Json]:
     """Wait for new entries. It ends early when the controller has gone, which closes our output."""
     until, output = time.monotonic() + seconds, select.poll()
     output.register(sys.stdout, 0)
-    while not output.poll(_LOOK_MILLISECONDS):
+    while not output.poll(_POLL_MILLISECONDS):
         found, further = after(units, place)
         if found or time.monotonic() > until:
             return found, further
@@ -58,7 +61,7 @@ def _units(request: Json) -> list[str]:
 def fetch(request: Json, scrubber: Scrubber) -> Json:
     units = _units(request)
     if request["place"]:
-        entries, place = _await(units, request["place"], request["wait"])
+        entries, place = _wait_for_entries(units, request["place"], request["wait"])
     else:
         entries, place = latest(units, request["since"], request["lines"])
     lines = [

@@ -1,4 +1,4 @@
-"""One pass over a node. It changes nothing."""
+"""Gather a node's facts for the plan. It changes nothing."""
 
 import contextlib
 import os
@@ -29,11 +29,11 @@ from ..schema.slots import Slot
 from ..transfer import artifact, caches
 from . import damage, observe_setup
 
-_UNSHOWN_SECONDS = 3
+_MAX_SILENT_PAUSE_SECONDS = 3
 
 
 class Postponed(Exception):
-    """The node is to be read again after a pause, which the controller shows. `waiting` is for that call."""
+    """Asks the controller to show a pause and then read the node again, passing `waiting` to that call."""
 
     def __init__(self, why: str, waiting: Json) -> None:
         super().__init__(why)
@@ -41,10 +41,10 @@ class Postponed(Exception):
 
 
 def _retry_policy(waiting: Json | None) -> RetryPolicy:
-    """Wait for the pause that the last call announced, and return what is left of its time for retries."""
+    """Sleep for the pause that the last call announced, and return a retry policy that continues from that call."""
 
     def pause(seconds: float, why: str) -> None:
-        if seconds > _UNSHOWN_SECONDS:
+        if seconds > _MAX_SILENT_PAUSE_SECONDS:
             raise Postponed(
                 why, {"seconds": seconds, "answered": sorted(retry_policy.answered), "since": retry_policy.since}
             )
@@ -87,7 +87,7 @@ def _caches(folders: list[str], store: Path, has_all: bool) -> CacheFacts:
     return caches.Caches(() if has_all else folders).facts(device) | {"folders": folders}
 
 
-def _of_model(request: Json, access: Access, cache_folders: list[str]) -> ModelFacts:
+def _model_facts(request: Json, access: Access, cache_folders: list[str]) -> ModelFacts:
     sources, image = _sources(request, access, cache_folders), request.get("image")
     if image:
         return ModelFacts(sources=sources, releases=inspect.installed(), docker=inspect.observe(image, access.is_head))
@@ -103,7 +103,7 @@ def _rolled_back(slot: Slot, envs: Mapping[str, Mapping[str, str]]) -> RolledBac
     return RolledBack(document=document, same_env=same)
 
 
-def _of_slot(slot: Slot, watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotFacts:
+def _slot_facts(slot: Slot, watchdog_port: int, envs: Mapping[str, Mapping[str, str]]) -> SlotFacts:
     deployed, label = read_json(slot.own(paths.DEPLOYMENT)), models.label(slot)
     state = {
         "deployment": owners_env.shown(deployed, credentials.env(slot)),
@@ -136,9 +136,9 @@ def observe(
     """Read the node's facts for the plan. `envs` has the owner's variables for each model of the inventory."""
     store, cache_folders = request["store"], caches.folders(request["caches"])
     access = Access(downloads, is_head, _retry_policy(waiting), weight_store.places(store))
-    wanted = {name: _of_model(each, access, cache_folders) for name, each in request["models"].items()}
+    wanted = {name: _model_facts(each, access, cache_folders) for name, each in request["models"].items()}
     chosen = dict.fromkeys([*models.slots_in_use(), *(Slot(slots.called_after(name)) for name in wanted)])
-    found = {slot.name: _of_slot(slot, request["watchdog_port"], envs or {"": {}}) for slot in chosen}
+    found = {slot.name: _slot_facts(slot, request["watchdog_port"], envs or {"": {}}) for slot in chosen}
     model, first = next(iter(wanted.values())), found[slots.FIRST.name]
     artifacts, place = _artifacts(store), weight_store.target(store)
     whole = [name for name, each in artifacts["models"].items() if each["intact"]]

@@ -34,7 +34,7 @@ def _number(text: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _smi(query: str) -> str:
+def _nvidia_smi(query: str) -> str:
     done = attempt(["nvidia-smi", query, "--format=csv,noheader,nounits"], timeout=30)
     return "" if done.returncode else done.stdout
 
@@ -49,7 +49,7 @@ def _load() -> list[Json]:
     """Read the GPU's load, several times while it is busy, because one reading can catch the clock rising."""
     samples: list[Json] = []
     while True:
-        samples.append(parse_load(_smi("--query-gpu=utilization.gpu,clocks.sm,power.draw")))
+        samples.append(parse_load(_nvidia_smi("--query-gpu=utilization.gpu,clocks.sm,power.draw")))
         if len(samples) == _SAMPLES or (samples[-1]["percent"] or 0) < BUSY_PERCENT:
             return samples
         time.sleep(0.5)
@@ -146,7 +146,7 @@ def observe(slot: Slot) -> Json:
         "next_kernel": grub.next_kernel(Path("/")),
         "load": _load(),
         "foreign_processes": foreign_processes(
-            Path("/proc"), _smi("--query-compute-apps=pid,process_name"), all_running
+            Path("/proc"), _nvidia_smi("--query-compute-apps=pid,process_name"), all_running
         ),
         "journal_on_disk": journal_on_disk(Path("/")),
         "missing_tools": [name for name, found in tools.items() if not found],

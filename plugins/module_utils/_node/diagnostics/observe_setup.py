@@ -1,4 +1,4 @@
-"""Read what a node has of the users, folders, files and services that the roles set up."""
+"""Read the state of the users, folders, files and services that the roles set up on a node."""
 
 import grp
 import os

@@ -93,7 +93,7 @@ def masked(argv: list[str]) -> list[str]:
     return shown
 
 
-def _family(slot: Slot, pid: str) -> set[str]:
+def _unit_processes(slot: Slot, pid: str) -> set[str]:
     """Return a unit's processes: those of its control group, where Ray's workers stay when their parent ends."""
     group = read_text(Path("/proc", pid, "cgroup")) or ""
     ours = any(
@@ -117,7 +117,7 @@ def process(slot: Slot, pid: str, stored: list[str] | None) -> Json:
     start = next((n for n, word in enumerate(words[:4]) if Path(word).name in ("vllm", "ray")), None)
     argv = None if start is None else words[start:]
     mapped: set[str] = set()
-    for member in _family(slot, pid) if pid != "0" else ():
+    for member in _unit_processes(slot, pid) if pid != "0" else ():
         maps = read_text(Path("/proc", member, "maps")) or ""
         mapped.update(line.split(None, 5)[-1] for line in maps.splitlines() if "/libnccl.so" in line)
     as_stored = None

@@ -1,4 +1,4 @@
-"""What a node is doing now. It only reads, and a part that cannot be read does not hide the others."""
+"""Report what a node is doing now. It only reads, and a part that cannot be read does not hide the others."""
 
 import time
 from collections.abc import Callable
@@ -30,6 +30,7 @@ class Reader:
         self.errors: list[str] = []
 
     def part(self, what: str, read: Callable[[], _T]) -> _T | None:
+        """Return the result of `read`. If it fails, record the error and return None."""
         try:
             return read()
         except (NodeError, OSError, KeyError, TypeError, ValueError) as error:
@@ -75,7 +76,7 @@ def _gateway(slot: Slot) -> Json | None:
     return public and {**public, "certificate": certificate, "replicas": routing.replicas(slot)}
 
 
-def _route() -> Json:
+def _network_facts() -> Json:
     """Read as much of the network as the endpoint's address and a changed LAN address need."""
     return {**observe_network.observe(), "netplan": None, "sysctl": None, "foreign_engines": []}
 
@@ -116,7 +117,7 @@ def observe(slot: Slot) -> Json:
         "token": token,
         "memory": {"total": memory["MemTotal"], "available": memory["MemAvailable"]},
         "gateway": routed,
-        "network": reader.part("the network", _route) if routed or deployed else None,
+        "network": reader.part("the network", _network_facts) if routed or deployed else None,
         "watchdog": reader.part("the watchdog's state", lambda: _watchdog(slot)),
         "run": reader.part("the lock", lambda: (run_lock.holder() or {}).get("run", {}).get("who")),
         "attempt": reader.part("the change under way", lambda: history.attempt(slot)),

@@ -1,4 +1,4 @@
-"""Close the gateway before a power-off, so that it opens by itself at the next boot."""
+"""Drain and stop the gateway before a power-off, in such a way that it serves again at the next boot."""
 
 from ..base import models
 from ..base.process import run
@@ -7,7 +7,7 @@ from . import draining, routing
 from .haproxy_config import UNIT
 
 
-def _open_replicas(slot: Slot) -> dict[str, str]:
+def _unheld_replicas(slot: Slot) -> dict[str, str]:
     return {name: replica["address"] for name, replica in routing.replicas(slot).items() if not replica["held"]}
 
 
@@ -19,7 +19,7 @@ def close(timeout: float) -> int:
     """Let the requests in flight finish and stop the gateway. Return how many outlasted the timeout."""
     if not routing.settings():
         return 0
-    serving = {slot: _open_replicas(slot) for slot in models.slots_in_use()}
+    serving = {slot: _unheld_replicas(slot) for slot in models.slots_in_use()}
     try:
         for slot, replicas in serving.items():
             routing.hold(slot, list(replicas))

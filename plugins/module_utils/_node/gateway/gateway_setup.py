@@ -51,7 +51,7 @@ def _write(settings: Json, config: str, certificate: str | None, routes: str | N
 
 
 def _diff(settings: Json, config: str, certificate: str | None, routes: str | None) -> list[Json]:
-    """List the files that differ from these."""
+    """Return a diff for each gateway file that these values would change."""
     etc, before = routing.PLACES.etc, read_text(routing.PLACES.config) or ""
     secret = {"settings.json": render(settings)} | ({settings["certificate"]: certificate} if certificate else {})
     shown = [file_diff(routing.PLACES.config, *map(haproxy_config.without_keys, (before, config)))] * (before != config)
@@ -71,7 +71,7 @@ def apply(
 ) -> Json:
     """Write the configuration, and have a running gateway load it.
 
-    Only --check shows the `planned` replicas. One of several gateways notes the control address of its `node`.
+    Only --check shows the `planned` replicas. With several gateways, `node` is this node's control address.
     """
     with contextlib.nullcontext() if check_mode else routing.locked():
         places, settings, present = routing.PLACES, _settings(port, certificate, node), routing.all_addresses()

@@ -1,7 +1,7 @@
 """Move spark_api_address to another node, while the connections that are open finish on this one.
 
-The node that takes the address passes on the packets of connections that it has not seen begin. The one that gives it
-up keeps it on its loopback interface meanwhile, and is silent about it in ARP. The role gateway has the rules for both,
+The new holder forwards the packets of connections that began before the move. Meanwhile the old holder keeps the
+address on its loopback interface, and does not answer ARP for it. The role gateway has the nftables rules for both,
 and all of this expires by itself.
 """
 
@@ -21,12 +21,12 @@ UNIT = "gb10-address"
 _ELECTION_SECONDS = 8  # a first health check, and three missed announcements, twice over
 
 
-def _is_here() -> bool:
+def _has_address() -> bool:
     found = floating.observe()
     return bool(found and found["is_here"])
 
 
-def _clear(place: Place) -> None:
+def _clear_handover(place: Place) -> None:
     attempt(["ip", "address", "delete", f"{place.address}/32", "dev", "lo"])
     for family in ("arp", "ip"):
         attempt(["nft", "delete", "table", family, "gb10_handover"])
@@ -38,19 +38,19 @@ def _connections(place: Place, port: int) -> int:
 
 
 def await_election() -> Json:
-    """Tell whether this node gets the address. One that does not cannot know that before the time is up."""
+    """Wait for the election, and tell whether this node got the address. A loser has to wait the whole time."""
     deadline = time.monotonic() + _ELECTION_SECONDS
-    while not _is_here() and time.monotonic() < deadline:
+    while not _has_address() and time.monotonic() < deadline:
         time.sleep(0.2)
-    return {"is_here": _is_here()}
+    return {"is_here": _has_address()}
 
 
 def withdraw() -> Json:
-    """Keep a node that is about to leave from taking the address. If it has it, describe the `move`."""
+    """Keep this node, which is about to leave, from taking the address. If it holds the address, return the `move`."""
     if not (place := floating.configured()) or not (public := routing.public()):
         return {}
-    _clear(place)
-    if not _is_here():
+    _clear_handover(place)
+    if not _has_address():
         run(["systemctl", "stop", UNIT])
         return {}
     own = next(each for each in floating.addresses_on(place.interface) if each != place.address)
@@ -58,7 +58,7 @@ def withdraw() -> Json:
 
 
 def relay(rules: str) -> Json:
-    """Prepare to take the address, and tell whether this node can."""
+    """Load the rules that forward old connections, if this node can take the address. Tell whether it can."""
     is_fit = all(state["ActiveState"] == "active" for state in systemd.show([UNIT, haproxy_config.UNIT]).values())
     if is_fit:
         run(["nft", "--file", "-"], stdin=rules)
@@ -78,18 +78,18 @@ def give_up(rules: str, timeout: int) -> Json:
             run(["systemctl", "reload", haproxy_config.UNIT])
         return {"changed": True, "cut": draining.wait(lambda: _connections(place, public["port"]), timeout)}
     finally:
-        _clear(place)
+        _clear_handover(place)
 
 
 def stand_by() -> Json:
     """End a handover. A node that has left takes the address again only if its new holder fails."""
     if place := floating.configured():
-        _clear(place)
+        _clear_handover(place)
         run(["systemctl", "start", UNIT])
     return {}
 
 
 def remove(check_mode: bool) -> bool:
     if not check_mode and (place := floating.configured()):
-        _clear(place)
+        _clear_handover(place)
     return systemd.remove_service(unit_file(UNIT), [paths.ADDRESS_SETTINGS], check_mode)

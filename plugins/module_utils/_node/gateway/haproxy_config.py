@@ -1,4 +1,4 @@
-"""Complete HAProxy's configuration, which the role gateway has, with this node's keys and replicas. Pure."""
+"""Fill the role gateway's HAProxy template with this node's keys and replicas. It does no I/O."""
 
 import base64
 import hashlib
@@ -47,7 +47,7 @@ class Places:
 
 
 def fingerprint(text: str) -> str:
-    """Return what HAProxy's `sha2(256),hex` makes of a text."""
+    """Return a text's SHA-256 as HAProxy's `sha2(256),hex` writes it."""
     return hashlib.sha256(text.encode()).hexdigest().upper()
 
 
@@ -83,11 +83,11 @@ def replicas_line(replicas: Mapping[str, str]) -> str:
 
 def _server_line(name: str, address: str) -> str:
     line = f'    server {server(name)} {address} weight "${{GB10_WEIGHT_{server(name)}-1}}"'
-    return f"{line}  # {name.encode().hex()}\n" if parts_of(name)[0] else f"{line}\n"  # to mend replicas.json from
+    return f"{line}  # {name.encode().hex()}\n" if parts_of(name)[0] else f"{line}\n"  # to rebuild replicas.json from
 
 
 def _backends(config: str, replicas: Mapping[str, str]) -> str:
-    """Return the backends in a configuration with these replicas as their servers, and one for each one's metrics."""
+    """Return the configuration's backends with these replicas as servers, and a metrics backend for each replica."""
     ordered, text = sorted(replicas.items()), []
     for head, name in re.findall(rf"^(backend ({BACKEND}\S*)\n.*?    default-server .*?\n)", config, re.M | re.S):
         servers = (_server_line(*replica) for replica in ordered if backend(parts_of(replica[0])[0]) == name)
@@ -116,7 +116,7 @@ def without_keys(config: str) -> str:
 
 
 def with_replicas(config: str, replicas: Mapping[str, str]) -> str:
-    """Put these replicas in the place of any others. `description` becomes a digest, which a running HAProxy tells."""
+    """Replace the configuration's replicas. `description` becomes a digest, which a running HAProxy reports."""
     parts = re.match(r"(.*?    description )\S+\n(.*\n)# replicas ?\w*\n(.*    default-server .*)", config, re.S)
     if not parts:
         raise NodeError("The gateway's configuration is damaged, so its replicas cannot change. Run site.yml.")
@@ -125,6 +125,6 @@ def with_replicas(config: str, replicas: Mapping[str, str]) -> str:
 
 
 def weights(names: Iterable[str], held: Collection[str]) -> str:
-    """Return the file that HAProxy reads first. It names every replica, since a reload keeps old variables."""
+    """Return the weights file, which HAProxy reads first. It lists all replicas, since a reload keeps old variables."""
     lines = [f"    setenv GB10_WEIGHT_{server(name)} {int(name not in held)}\n" for name in sorted(names)]
     return f"{_HEADING}\nglobal\n{''.join(lines)}"

@@ -11,17 +11,17 @@ from typing import TypeVar
 from ..base.errors import NodeError
 from .haproxy_config import BACKEND, UNIT
 
-_PATIENCE = 30
+_TIMEOUT_SECONDS = 30
 _T = TypeVar("_T")
 Table = dict[str, dict[str, str]]
 
 
 def wait_for(answer: Callable[[], _T | None], failure: str) -> _T:
-    """The first answer that is not None."""
-    deadline = time.monotonic() + _PATIENCE
+    """Poll `answer` and return its first result that is not None. `failure` goes into the error at a timeout."""
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while (value := answer()) is None:
         if time.monotonic() > deadline:
-            raise NodeError(f"The gateway {failure} within {_PATIENCE} s. See: journalctl -u {UNIT}")
+            raise NodeError(f"The gateway {failure} within {_TIMEOUT_SECONDS} s. See: journalctl -u {UNIT}")
         time.sleep(0.02)
     return value
 
@@ -31,7 +31,7 @@ class Master:
         self._path = path
 
     def _ask(self, command: str) -> str:
-        """The answer, which is empty also while the master starts or reloads."""
+        """Send a command and return the answer. It is empty on an error, and while the master starts or reloads."""
         try:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(2)
@@ -44,16 +44,16 @@ class Master:
             return ""
 
     def running(self) -> bool:
-        """systemd removes the socket's folder when the unit stops, however it stops."""
+        """Tell whether HAProxy runs. systemd removes the socket's folder when the unit stops, however it stops."""
         return self._path.exists()
 
     def description(self) -> str | None:
-        """That of the configuration which the current process has loaded."""
+        """Return the `description` of the configuration that the current process has loaded."""
         found = re.search(r"^description: (\S+)", self._ask("@1 show info"), re.MULTILINE)
         return found[1] if found else None
 
     def _table(self, process: str) -> Table | None:
-        """None while the process is starting or ending."""
+        """Return one process's statistics for each replica; None while the process is starting or ending."""
         answer = self._ask(f"{process} show stat")
         if not answer.startswith("# pxname"):
             return None
@@ -61,12 +61,12 @@ class Master:
         return {row["svname"]: row for row in rows if row["pxname"].startswith(BACKEND)}
 
     def current(self) -> Table | None:
-        """The replicas' statistics in the process that takes new requests; None if HAProxy does not run."""
+        """Return the replicas' statistics from the process that takes new requests; None if HAProxy does not run."""
         found = wait_for(lambda: self._tables(["@1"]), "did not tell its state")
         return found[0] if found else None
 
     def every(self) -> list[Table]:
-        """The same for each process that carries requests, the current one first."""
+        """Return the replicas' statistics from each process that carries requests, the current one first."""
         return wait_for(lambda: self._tables(self._workers()), "did not tell its state")
 
     def _workers(self) -> list[str]:

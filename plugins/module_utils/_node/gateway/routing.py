@@ -1,7 +1,7 @@
-"""This node's gateway: which replicas it has, and which of them get requests. A replica is named by its lead node.
+"""Manage which replicas this node's gateway has, and which get requests. A replica is named by its lead node.
 
-The public calls are about one slot. The files hold the replicas of all, under their `qualified` names.
-Without a running gateway the calls only record, and it starts from that record.
+The public functions act on one slot. The files hold the replicas of all slots, under their `qualified` names.
+If the gateway is not running, the functions only write those files, which it reads when it starts.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 @contextlib.contextmanager
 def locked() -> Iterator[None]:
-    """One writer at a time."""
+    """Lock the gateway's files, so that only one process writes them at a time."""
     for folder in (PLACES.holds.parent, PLACES.holds, PLACES.lasting_holds):
         if not folder.exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -47,13 +47,13 @@ def make_folder() -> None:
     PLACES.etc.chmod(0o755)
 
 
-def _own(slot: Slot, by_name: Mapping[str, _T]) -> dict[str, _T]:
+def _entries_of_slot(slot: Slot, by_name: Mapping[str, _T]) -> dict[str, _T]:
     """Return a slot's entries, by their leads."""
     return {parts_of(name)[1]: entry for name, entry in by_name.items() if parts_of(name)[0] == slot.name}
 
 
 def addresses(slot: Slot) -> dict[str, str]:
-    return _own(slot, all_addresses())
+    return _entries_of_slot(slot, all_addresses())
 
 
 def all_addresses() -> dict[str, str]:
@@ -61,11 +61,11 @@ def all_addresses() -> dict[str, str]:
 
 
 def held_since(slot: Slot) -> dict[str, float]:
-    return _own(slot, _all_holds())
+    return _entries_of_slot(slot, _all_holds())
 
 
 def _all_holds() -> dict[str, float]:
-    """Return when each held replica was taken out. After a reboot, only the lasting files say so."""
+    """Return when each held replica was taken out. After a reboot, only the files in `lasting_holds` record that."""
     lasting = {}
     for name in all_addresses():
         with contextlib.suppress(FileNotFoundError):
@@ -73,8 +73,8 @@ def _all_holds() -> dict[str, float]:
     return lasting | dict((read_json(PLACES.holds / "holds.json") or {}).get("since", {}))
 
 
-def _make_lasting(names: Sequence[str]) -> None:
-    """Put the holds on the disk before any rank switches, where a gateway that starts after a power cut reads them."""
+def _persist_holds(names: Sequence[str]) -> None:
+    """Write the holds to disk before any rank switches, so that the gateway still has them after a power cut."""
     if (unit := read_text(UNIT_FILE)) and str(PLACES.lasting_holds) not in unit:  # as the first version wrote it
         unit = unit.replace(f"-f {PLACES.holds}", f"-f {PLACES.lasting_holds} -f {PLACES.holds}")
         write_bytes(UNIT_FILE, unit.encode())
@@ -92,11 +92,12 @@ def _record_holds(names: Collection[str], holds: Mapping[str, float]) -> None:
 
 
 def settings() -> Json | None:
-    """What the role last gave the gateway, secrets included."""
+    """Return the settings that the role last gave the gateway, secrets included."""
     return read_json(PLACES.etc / "settings.json")
 
 
 def public() -> Json | None:
+    """Return the gateway's port and whether it uses TLS; None if this node has no gateway."""
     found = settings()
     return {"port": found["port"], "tls": bool(found["certificate"])} if found else None
 
@@ -123,7 +124,7 @@ def write_config(text: str) -> None:
 
 
 def is_loaded() -> bool:
-    """Whether the running gateway has the configuration that is on the disk."""
+    """Tell whether the running gateway has loaded the configuration that is on the disk."""
     return f" description {Master(PLACES.master).description()}\n" in (read_text(PLACES.config) or "")
 
 
@@ -138,11 +139,11 @@ def _is_up(row: Mapping[str, str]) -> bool:
     return row.get("status", "").startswith(("UP", "DRAIN"))
 
 
-def _steer(slot: Slot, weights: Mapping[str, int]) -> None:
-    """Give replicas a weight in the running gateway, and see that it holds. One that gets requests counts as up."""
+def _set_weights(slot: Slot, weights: Mapping[str, int]) -> None:
+    """Set and verify replicas' weights in the running gateway. A replica with a weight above 0 is also marked up."""
     master = Master(PLACES.master)
 
-    def steered() -> bool | None:
+    def correct_weights() -> bool | None:
         current = master.current() or {}
         wrong = [
             (server(name), weight)
@@ -155,19 +156,19 @@ def _steer(slot: Slot, weights: Mapping[str, int]) -> None:
             master.set_server(backend(slot.name), name, f"weight {weight}")
         return None if wrong else True
 
-    if not steered():
-        wait_for(steered, "did not change its routes")
+    if not correct_weights():
+        wait_for(correct_weights, "did not change its routes")
 
 
 def _outage(row: Mapping[str, str], held: float | None) -> dict[str, float]:
-    """Return `out_for`, the seconds for which a replica has taken no requests, unless it takes them."""
+    """Return `out_for`, the seconds for which a replica has been held or down; empty if it is neither."""
     spans = [time.time() - held] if held else []
     spans += [float(row["lastchg"])] if row.get("lastchg") and not _is_up(row) else []
     return {"out_for": max(spans)} if row and spans else {}
 
 
 def replicas(slot: Slot) -> dict[str, Json]:
-    """Each replica's address, hold, health, and requests in flight, also those in processes from before a reload."""
+    """Return each replica's address, hold, health and requests in flight, counting processes from before a reload."""
     holds, tables = _all_holds(), Master(PLACES.master).every()
     found = {
         name: {
@@ -180,7 +181,7 @@ def replicas(slot: Slot) -> dict[str, Json]:
         }
         for name, address in all_addresses().items()
     }
-    return _own(slot, found)
+    return _entries_of_slot(slot, found)
 
 
 def requests_in_flight(slot: Slot, names: Collection[str]) -> int:
@@ -201,12 +202,12 @@ def hold(slot: Slot, names: Sequence[str]) -> None:
         known = all_addresses()
         held = [name for name in (qualified(slot, name) for name in names) if name in known]
         since = dict.fromkeys(held, time.time()) | _all_holds()
-        _make_lasting(held)
+        _persist_holds(held)
         _record_holds(known, since)
-        _steer(slot, dict.fromkeys(held, 0))
+        _set_weights(slot, dict.fromkeys(held, 0))
 
 
-def _checked(name: str, address: str) -> str:
+def _validated_address(name: str, address: str) -> str:
     host, _, port = address.rpartition(":")
     with contextlib.suppress(ValueError):
         if "%" not in host and 0 < int(port) < 65536:
@@ -217,13 +218,13 @@ def _checked(name: str, address: str) -> str:
 def admit(slot: Slot, add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
     """Route to the replicas in `add` (name to "ip:port") from now on, and forget those in `drop`."""
     add, drop = (
-        {qualified(slot, name): _checked(name, address) for name, address in add.items()},
+        {qualified(slot, name): _validated_address(name, address) for name, address in add.items()},
         [qualified(slot, name) for name in drop],
     )
     with locked():
         known, config = all_addresses(), read_text(PLACES.config) or ""
         wanted = {name: address for name, address in known.items() if name not in drop} | add
-        if (count := len(_own(slot, wanted))) > _MAX_REPLICAS:
+        if (count := len(_entries_of_slot(slot, wanted))) > _MAX_REPLICAS:
             raise NodeError(f"The gateway takes at most {_MAX_REPLICAS} replicas, and would have {count}.")
         if add and "\nbackend " in config and f"\nbackend {backend(slot.name)}\n" not in config:
             raise NodeError("The gateway does not know this model. Run site.yml.")
@@ -237,7 +238,7 @@ def admit(slot: Slot, add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
             load()
         for name in (*add, *drop):
             PLACES.lasting_hold(name).unlink(missing_ok=True)
-        _steer(slot, dict.fromkeys(add, 1))
+        _set_weights(slot, dict.fromkeys(add, 1))
 
 
 def has_user() -> bool:

@@ -1,1 +1,1 @@
-"""The service gb10-metrics: what each node knows now, for Prometheus, the dashboard and alerts."""
+"""The service gb10-metrics, which reports each node's current state to Prometheus, the dashboard and alerts."""

@@ -1,4 +1,4 @@
-"""What the nodes' readings add up to. Pure. A node that is silent has no reading."""
+"""Derive the cluster's state from the nodes' readings, without I/O. A node that does not answer has no reading."""
 
 from collections.abc import Mapping, Sequence
 

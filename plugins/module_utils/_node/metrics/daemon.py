@@ -17,13 +17,13 @@ from .server import Server
 _ROUND_SECONDS = 5
 
 
-def _stamps() -> list[int]:
+def _mtimes() -> list[int]:
     return [path.stat().st_mtime_ns for path in (paths.RUNTIME, paths.METRICS_SETTINGS) if path.exists()]
 
 
 def run() -> int:
     """Serve until the program or its settings change. systemd then starts it anew."""
-    started_with, said = _stamps(), ""
+    started_with, last_error = _mtimes(), ""
     if not (settings := cast(Settings | None, read_json(paths.METRICS_SETTINGS))):
         raise NodeError(f"{paths.METRICS_SETTINGS} is missing. Run site.yml.")
     counts = RequestCounts(settings["keys"], settings["models"].values())
@@ -34,13 +34,13 @@ def run() -> int:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     if settings["keys"]:
         threading.Thread(target=counts.follow, daemon=True).start()
-    while _stamps() == started_with:
+    while _mtimes() == started_with:
         try:
             if paths.ALERT_URL.exists():
                 fallback_alerts.round()
-            said = ""
+            last_error = ""
         except (NodeError, OSError) as error:
-            if said != (said := str(error)):
+            if last_error != (last_error := str(error)):
                 print(f"<3>{error}", flush=True)
         time.sleep(_ROUND_SECONDS)
     return 0

@@ -1,4 +1,4 @@
-"""Write readings in Prometheus's text format. Pure."""
+"""Render readings in Prometheus's text format. It does no I/O."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -43,7 +43,7 @@ def _labels(labels: Mapping[str, object]) -> str:
     return ",".join(f'{name}="{str(value).translate(_ESCAPES)}"' for name, value in labels.items())
 
 
-def _of_node(node: Reading) -> Iterator[Sample]:
+def _node_samples(node: Reading) -> Iterator[Sample]:
     yield "memory_available_bytes", {}, node["memory"]["available"]
     yield "memory_size_bytes", {}, node["memory"]["total"]
     yield from (("memory_stalled_seconds_total", {"tasks": kind}, total) for kind, total in node["pressure"].items())
@@ -67,7 +67,7 @@ def _of_node(node: Reading) -> Iterator[Sample]:
         yield "certificate_end_timestamp_seconds", {}, node["certificate_ends"]
 
 
-def _of_replica(replica: Replica) -> Iterator[Sample]:
+def _replica_samples(replica: Replica) -> Iterator[Sample]:
     yield from (("replica_state", {"state": state}, state == replica["state"]) for state in cluster.STATES)
     if not (led := replica["led"]):
         return
@@ -80,7 +80,7 @@ def _of_replica(replica: Replica) -> Iterator[Sample]:
             yield "replica_last_restart_timestamp_seconds", {"reason": last["reason"]}, last["time"]
 
 
-def _about(labels: Mapping[str, object], samples: Iterable[Sample]) -> list[Sample]:
+def _with_labels(labels: Mapping[str, object], samples: Iterable[Sample]) -> list[Sample]:
     return [(name, {**labels, **own}, value) for name, own, value in samples]
 
 
@@ -88,9 +88,9 @@ def render(settings: Settings, readings: cluster.Readings, is_planned: bool) -> 
     samples: list[Sample] = [("node_up", {"node": name}, name in readings) for name in settings["nodes"]]
     samples.append(("change_planned", {"node": settings["node"]}, is_planned))
     for name, reading in readings.items():
-        samples += _about({"node": name}, _of_node(reading))
+        samples += _with_labels({"node": name}, _node_samples(reading))
     for replica in cluster.replicas(settings, readings):
-        samples += _about({"node": replica["node"], "model": replica["model"]}, _of_replica(replica))
+        samples += _with_labels({"node": replica["node"], "model": replica["model"]}, _replica_samples(replica))
     lines = []
     for name, about in HELP.items():
         if rows := [f"gb10_{name}{{{_labels(labels)}}} {float(value)}" for of, labels, value in samples if of == name]:

@@ -1,4 +1,4 @@
-"""Ask this node and the others, over the watchdogs' signed channel. No port of monitoring is open to the LAN."""
+"""Collect metrics from all nodes over the watchdogs' signed channel. No monitoring port is open to the LAN."""
 
 import threading
 from collections.abc import Callable, Collection
@@ -25,7 +25,7 @@ class Peers:
         self.is_left_out = False  # all other nodes reject our key, as they do while this one is being removed
 
     def _read(self) -> Json:
-        if not self._reading.acquire(timeout=SECONDS):  # so that a driver that hangs takes one thread, and not all
+        if not self._reading.acquire(timeout=SECONDS):  # a hung driver then blocks only one thread
             raise NodeError("an earlier reading has not ended")
         try:
             return dict(reading.read(self._settings, self._counts.rows()))
@@ -67,7 +67,7 @@ class Peers:
         return {node: cast(Reading, each) for node, each in answers.items() if each.keys() >= Reading.__required_keys__}
 
     def hosts(self) -> str:
-        """Return what each node's node_exporter has."""
+        """Return the metrics of each node's node_exporter."""
         answers = self._ask_all({"do": "host"})[0] if self._settings["monitoring"] else {}
         return "".join(answer["text"] for answer in answers.values())
 

@@ -33,10 +33,12 @@ def booted() -> float:
 
 
 def is_new() -> bool:
+    """Tell whether this node has just booted."""
     return time.time() - booted() < _SETTLING_SECONDS
 
 
 def has_run() -> bool:
+    """Tell whether a run is in progress on this node."""
     return takeover.run_is_alive() or (paths.LASTING_LOCK.exists() and bool(run_lock.holder()))
 
 
@@ -47,14 +49,14 @@ def _gpu() -> dict[str, float] | None:
 
 
 def _pressure() -> dict[str, float]:
-    with contextlib.suppress(OSError):  # the kernel may be without it
+    with contextlib.suppress(OSError):  # the kernel may lack pressure statistics
         lines = re.findall(r"^(\w+) .* total=(\d+)", Path("/proc/pressure/memory").read_text(), re.MULTILINE)
         return {kind: int(total) / 1e6 for kind, total in lines}
     return {}
 
 
 def _disks() -> dict[str, list[int]]:
-    """Return each local disk once. A share is left out, since asking one that hangs would never end."""
+    """Return each local disk's free and total bytes. Network shares are left out, since a hung one blocks forever."""
     mounts = [line.split()[:3] for line in Path("/proc/self/mounts").read_text().splitlines()]
     local = [mount for mount in mounts if mount[1] == "/" or mount[2] in ("ext4", "xfs", "btrfs")]
     shortest = {device: place for device, place, _ in sorted(local, key=lambda mount: -len(mount[1]))}
@@ -98,8 +100,8 @@ def led(slot: Slot) -> Led | None:
 
 
 @functools.cache
-def _end_of(certificate: Path) -> float | None:
-    """Return when a certificate ends. Its file's name changes with its content."""
+def _certificate_expiry(certificate: Path) -> float | None:
+    """Return when a certificate expires. Caching is safe, since the file's name changes with its content."""
     done = attempt(["openssl", "x509", "-noout", "-enddate", "-in", certificate])
     return None if done.returncode else ssl.cert_time_to_seconds(done.stdout.strip().removeprefix("notAfter="))
 
@@ -123,6 +125,6 @@ def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Readi
         halves=_halves(settings["halves"]),
         led={slot.name: found for slot in models.slots_in_use() if (found := led(slot))},
         routes=routes,
-        certificate_ends=_end_of(routing.PLACES.etc / certificate) if certificate else None,
+        certificate_ends=_certificate_expiry(routing.PLACES.etc / certificate) if certificate else None,
         requests=requests,
     )

@@ -20,6 +20,7 @@ class RequestCounts:
         self._lock = threading.Lock()
 
     def take(self, line: str) -> None:
+        """Count one line of the gateway's log, if it records a request."""
         if found := _LINE.fullmatch(line.rstrip()):
             key, model, status = ("" if field in ("-", "-1") else field for field in found.groups())
             with self._lock:

@@ -1,4 +1,4 @@
-"""The metrics service's HTTP side, on the loopback address. The gateway passes /gb10/ on to it, behind a key."""
+"""The metrics service's HTTP server, on loopback. The gateway checks the key and forwards /gb10/ to it."""
 
 import contextlib
 import json
@@ -15,7 +15,7 @@ from . import cluster, exposition, time_line, webhook
 from .peers import Peers
 
 _CHARTS = Path("/usr/share/javascript/chart.js/chart.min.js")
-_SAMPLES = "text/plain; version=0.0.4; charset=utf-8"
+_METRICS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _LONGEST_BODY = 2**20
 
 
@@ -41,12 +41,12 @@ class Server(ThreadingHTTPServer):
         return json.dumps(found)
 
     def route(self, target: str) -> tuple[str, Callable[[], str]] | None:
-        """Return the type of what is at a path, and what makes it."""
+        """Return a path's content type and the function that makes its body; None for an unknown path."""
         parts = urlsplit(target)
         routes: dict[str, tuple[str, Callable[[], str]]] = {
-            "/gb10/metrics": (_SAMPLES, self._metrics),
-            "/gb10/metrics/engines": (_SAMPLES, self._peers.engines),
-            "/gb10/metrics/hosts": (_SAMPLES, self._peers.hosts),
+            "/gb10/metrics": (_METRICS_CONTENT_TYPE, self._metrics),
+            "/gb10/metrics/engines": (_METRICS_CONTENT_TYPE, self._peers.engines),
+            "/gb10/metrics/hosts": (_METRICS_CONTENT_TYPE, self._peers.hosts),
         }
         if self._settings["monitoring"]:
             hours = {str(each): each for each in time_line.HOURS}.get(parse_qs(parts.query).get("hours", [""])[0], 1)
@@ -55,7 +55,7 @@ class Server(ThreadingHTTPServer):
         return routes.get(parts.path)
 
 
-def _pass_on(notification: Json) -> None:
+def _forward_alerts(notification: Json) -> None:
     """Post each alert of one of Alertmanager's notifications."""
     for each in notification["alerts"]:
         labels, words = each["labels"], each["annotations"]
@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/alerts":
             return self._refuse(405, "read_only", "Nothing can be changed here.")
         try:
-            _pass_on(json.loads(self.rfile.read(min(int(self.headers["Content-Length"]), _LONGEST_BODY))))
+            _forward_alerts(json.loads(self.rfile.read(min(int(self.headers["Content-Length"]), _LONGEST_BODY))))
         except (ValueError, LookupError, TypeError):
             self._refuse(400, "bad_request", "This is not a notification of Alertmanager's.")
         except (NodeError, OSError) as error:  # Alertmanager tries again

@@ -32,7 +32,7 @@ def read(port: int, panels: Sequence[Panel], hours: float) -> Json:
         found = _get(port, "query_range", query=query.replace("$window", window), start=start, end=end, step=step)
         return list(found["result"])
 
-    def drawn(line: Json, legend: Sequence[str]) -> Json:
+    def chart_series(line: Json, legend: Sequence[str]) -> Json:
         values = {moment: float(text) for moment, text in line["values"] if math.isfinite(float(text))}
         points = [float(f"{values[at]:.4g}") if at in values else None for at in range(start, end + 1, step)]
         return {"name": " ".join(filter(None, map(line["metric"].get, legend))) or "none", "values": points}
@@ -54,7 +54,7 @@ def read(port: int, panels: Sequence[Panel], hours: float) -> Json:
         "step": step,
         "panels": [
             {"title": panel["title"], "unit": panel["unit"]}
-            | {"lines": [drawn(line, panel["legend"]) for line in lines(panel["query"])]}
+            | {"lines": [chart_series(line, panel["legend"]) for line in lines(panel["query"])]}
             for panel in panels
         ],
         "events": sorted(events, key=lambda event: -event["time"]),

@@ -13,7 +13,7 @@ from ..base.store import read_json, read_text, write_json
 from ..schema import paths
 
 _posting = threading.Lock()
-_remembered: dict[str, str] = {}  # also when the disk is full
+_remembered: dict[str, str] = {}  # a copy in memory, for when the disk is full
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _posted() -> dict[str, str]:
 
 
 def post(occurrence: str, alert: Alert) -> None:
-    """Post the beginning or the end of an occurrence, unless that has been done. Raises NodeError if it fails."""
+    """Post that an alert fires or is resolved, once for each `occurrence`. Raises NodeError if posting fails."""
     with _posting:
         before, url = _posted().get(occurrence), (read_text(paths.ALERT_URL) or "").strip()
         if not url or before == alert.status or (alert.status == "resolved" and not before):

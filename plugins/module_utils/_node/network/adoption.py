@@ -1,4 +1,4 @@
-"""Find the files by which others configure the QSFP ports, and work out what is left once we take some over."""
+"""Find the owner's files that configure the QSFP ports, and compute their text without the ports that we adopt."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -59,7 +59,7 @@ class ForeignFiles:
         return found
 
     def without(self, interfaces: Collection[str]) -> dict[str, str | None]:
-        """Return the new text of each file that names one of the interfaces; None if it goes."""
+        """Return the new text of each file that names one of the interfaces; None if the file is to be deleted."""
         taken = set(interfaces)
         for path, words in self.unreadable.items():
             if words & taken:

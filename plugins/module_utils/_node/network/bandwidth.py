@@ -25,7 +25,7 @@ def parse_perftest(output: str) -> float | None:
 
 
 def parse_iperf3(output: str) -> tuple[float | None, str]:
-    """Return what the receiver counted, in Gb/s, and iperf3's error. With --json its exit status can be 0 after one."""
+    """Return the received Gb/s and iperf3's error text. With --json, iperf3 can exit with 0 after an error."""
     try:
         report = json.JSONDecoder().raw_decode(output.lstrip())[0]
         if "error" in report:
@@ -35,12 +35,12 @@ def parse_iperf3(output: str) -> tuple[float | None, str]:
         return None, ""
 
 
-def _missing(link: Json) -> str | None:
+def _missing_package(link: Json) -> str | None:
     program, package = _TOOLS[link["transport"]]
     return None if shutil.which(program, path=SYSTEM_PATH) else package
 
 
-def _perftest(device: str, address: str, port: int) -> list[str]:
+def _perftest_command(device: str, address: str, port: int) -> list[str]:
     """Return the ib_write_bw command. It picks the IPv4 RoCE v2 GID itself; old versions say --source_ip."""
     usage = attempt(["ib_write_bw", "--help"], timeout=TIMEOUT).stdout
     bind = "--bind_source_ip" if "--bind_source_ip" in usage else "--source_ip"
@@ -48,9 +48,9 @@ def _perftest(device: str, address: str, port: int) -> list[str]:
     return ["ib_write_bw", f"--ib-dev={device}", f"--port={port}", f"{bind}={address}", *options]
 
 
-def _server(link: Json) -> list[str]:
+def _server_command(link: Json) -> list[str]:
     if link["transport"] == "rdma":
-        return _perftest(link["peer_device"], link["address"], link["port"])
+        return _perftest_command(link["peer_device"], link["address"], link["port"])
     return ["iperf3", "--server", "--one-off", f"--bind={link['address']}", f"--port={link['port']}"]
 
 
@@ -69,19 +69,21 @@ def serve(request: Json) -> None:
     stop()
     properties = ["User=nobody", "LimitMEMLOCK=infinity", f"RuntimeMaxSec={request['lifetime']}", "TimeoutStopSec=5"]
     for link in request["serve"]:
-        if not _missing(link):
+        if not _missing_package(link):
             unit, deadline = f"{_UNIT}-{link['port']}", time.monotonic() + TIMEOUT
             with contextlib.suppress(NodeError):
-                systemd.spawn(unit, _server(link), properties)
+                systemd.spawn(unit, _server_command(link), properties)
             while systemd.is_alive(unit) and not _listens(link) and time.monotonic() < deadline:
                 time.sleep(0.05)
 
 
 def _measure(link: Json) -> Json:
-    if package := _missing(link):
+    if package := _missing_package(link):
         return {"missing": package}
     if link["transport"] == "rdma":
-        done = attempt([*_perftest(link["device"], link["source"], link["port"]), link["address"]], timeout=TIMEOUT)
+        done = attempt(
+            [*_perftest_command(link["device"], link["source"], link["port"]), link["address"]], timeout=TIMEOUT
+        )
         gbps, error = parse_perftest(done.stdout), ""
     else:
         ends = [f"--client={link['address']}", f"--bind={link['source']}", f"--port={link['port']}"]
@@ -94,9 +96,9 @@ def _measure(link: Json) -> Json:
 
 
 def measure(request: Json) -> list[Json]:
-    """Measure one link after the other. A server that lacks its tool says so here too."""
+    """Measure the links one at a time. Also report the skipped ones, and any tool that a server here lacks."""
     return [
         *({**link, **_measure(link)} for link in request["measure"]),
-        *({**link, "missing": package} for link in request["serve"] if (package := _missing(link))),
+        *({**link, "missing": package} for link in request["serve"] if (package := _missing_package(link))),
         *({"interface": interface, "skipped": True} for interface in request["skipped"]),
     ]

@@ -1,4 +1,4 @@
-"""Find out from the wire which port is cabled to which.
+"""Detect which QSFP port is cabled to which.
 
 Carrier cannot tell a ring from a switch, and the ports have no address yet. So every node announces itself in
 bare Ethernet frames for a few seconds while every node listens. Nothing is installed or configured for it.
@@ -20,7 +20,7 @@ _ANNOUNCE_SECONDS = 30
 _LISTEN_SECONDS = 3
 
 
-def _open(protocol: int) -> dict[str, socket.socket]:
+def _open_sockets(protocol: int) -> dict[str, socket.socket]:
     sockets = {}
     for name, interface in interfaces().items():
         if name in PORT_OF and interface["carrier"]:
@@ -31,7 +31,7 @@ def _open(protocol: int) -> dict[str, socket.socket]:
 
 def announce(run_id: str, node: str) -> None:
     """Start announcing in the background and return."""
-    sockets = _open(0)
+    sockets = _open_sockets(0)
     if not sockets or os.fork():
         return
     try:
@@ -52,11 +52,11 @@ def announce(run_id: str, node: str) -> None:
 
 def listen(run_id: str, node: str) -> dict[str, list[list[str]]]:
     """Return, for each interface with carrier, the [node, interface] pairs of this run that it hears."""
-    names = {receiver: name for name, receiver in _open(_ETHERTYPE).items()}
+    names = {receiver: name for name, receiver in _open_sockets(_ETHERTYPE).items()}
     heard: dict[str, set[tuple[str, str]]] = {name: set() for name in names.values()}
-    started = last_news = time.monotonic()
+    started = last_discovery = time.monotonic()
     while names and time.monotonic() - started < _LISTEN_SECONDS:
-        if all(heard.values()) and time.monotonic() - last_news > 6 * _INTERVAL:
+        if all(heard.values()) and time.monotonic() - last_discovery > 6 * _INTERVAL:
             break
         for receiver in select.select(list(names), [], [], _INTERVAL)[0]:
             with contextlib.suppress(OSError, ValueError, TypeError):
@@ -64,5 +64,5 @@ def listen(run_id: str, node: str) -> dict[str, list[list[str]]]:
                 news = (peer, interface) not in heard[names[receiver]]
                 if their_run == run_id and peer != node and interface in PORT_OF and news:
                     heard[names[receiver]].add((peer, interface))
-                    last_news = time.monotonic()
+                    last_discovery = time.monotonic()
     return {name: [list(pair) for pair in sorted(pairs)] for name, pairs in heard.items()}

@@ -1,4 +1,4 @@
-"""Change the fabric's netplan file as a transaction: validate, note how to undo, apply, await the controller.
+"""Change the fabric's netplan file as a transaction: validate, record the undo, apply, await confirmation.
 
 The apply runs as a service on the node. However that service ends, the change is undone unless the service has
 removed the undo's record, which it does on the controller's confirmation. So keeping and undoing never race.
@@ -29,7 +29,7 @@ _CONFIRMED = paths.JOBS / "fabric.confirmed"
 _SETTLE_SECONDS = 60
 
 
-def _future(spec: FabricChange, rewritten: Mapping[str, str | None]) -> tuple[Snapshots, Snapshots]:
+def _planned_files(spec: FabricChange, rewritten: Mapping[str, str | None]) -> tuple[Snapshots, Snapshots]:
     """Return the network files that the change writes, and what netplan generates from them. Raises if it cannot."""
     backup = network_backup.read()  # a damaged one stops the change here
     files = network_backup.of_texts({**rewritten, **spec["files"]})
@@ -38,7 +38,7 @@ def _future(spec: FabricChange, rewritten: Mapping[str, str | None]) -> tuple[Sn
 
 
 def restoring_change(confirm_timeout: int) -> FabricChange | None:
-    """Return the change that takes our fabric away and puts back what it replaced; None if there is none."""
+    """Return the change that removes our fabric and restores the files that it replaced; None if nothing is there."""
     if not any(path.exists() for path in (paths.NETPLAN, paths.SYSCTL, BACKUP, FABRIC_UNDO)):
         return None
     ours = (foreign_config.parse_netplan(read_text(paths.NETPLAN) or "") or {}).get("ethernets") or {}
@@ -61,7 +61,7 @@ def begin(spec: FabricChange, undo_unit: str, check_mode: bool) -> Json:
     """Validate a change and start its job. `undo_unit` is the text of the unit that undoes it after a power cut."""
     if engines := foreign_engines.running(models.from_all(unit_files.foreign_units)):
         raise NodeError(f"{foreign_engines.complaint(engines)} Stop it and run again.")
-    _future(spec, rewritten := foreign_files().without(spec.get("adopt", ())))
+    _planned_files(spec, rewritten := foreign_files().without(spec.get("adopt", ())))
     diff = [file_diff(name, read_text(Path(name)), text) for name, text in spec["files"].items()]
     diff += map(hidden_diff, rewritten)  # the owner's files may hold a Wi-Fi password
     if not check_mode:
@@ -80,7 +80,7 @@ def begin(spec: FabricChange, undo_unit: str, check_mode: bool) -> Json:
     return {"changed": True, "diff": diff}
 
 
-def _unsettled(wanted: Mapping[str, str]) -> list[str]:
+def _mismatches(wanted: Mapping[str, str]) -> list[str]:
     live = interfaces()
     return [
         f"{name} has {', '.join(live[name]['addresses']) or 'no address'} at MTU {live[name]['mtu']}, "
@@ -90,7 +90,7 @@ def _unsettled(wanted: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _vacate(adopted: list[str], dissolved: list[str]) -> None:
+def _clear_adopted(adopted: list[str], dissolved: list[str]) -> None:
     """Remove the addresses, bonds, bridges and VLANs of the definitions that were taken over."""
     for name in stacked().keys() & set(dissolved):
         attempt(["ip", "link", "delete", name])
@@ -100,14 +100,14 @@ def _vacate(adopted: list[str], dissolved: list[str]) -> None:
 
 
 def _change(spec: FabricChange) -> None:
-    """Write the files and renew the interfaces that they concern. A half that is already right is not touched."""
+    """Write the files and reconfigure the affected interfaces. One that is already correct is not touched."""
     found = foreign_files()
     rewritten, dissolved = found.without(spec["adopt"]), found.netplan.dissolved(set(spec["adopt"]))
-    files, generated = _future(spec, rewritten)
+    files, generated = _planned_files(spec, rewritten)
     renewed = [
         name
         for name, address in spec["addresses"].items()
-        if name in spec["adopt"] or _unsettled({name: address}) or not renderer.has_our_profile(name)
+        if name in spec["adopt"] or _mismatches({name: address}) or not renderer.has_our_profile(name)
     ]
     given_up = {name: address for name, address in spec["released"].items() if name not in spec["addresses"]}
     changing = {*renewed, *given_up, *dissolved}
@@ -121,7 +121,7 @@ def _change(spec: FabricChange) -> None:
     # This comes first, since a restored file may ask for the very same address or MTU.
     fabric_undo.delete_addresses(spec["released"])
     fabric_undo.reset_settings(given_up)
-    _vacate(spec["adopt"], dissolved)
+    _clear_adopted(spec["adopt"], dissolved)
     renderer.load([*files, *generated], changing)
     attempt(["sysctl", f"--load={paths.SYSCTL}"])
     for name in renewed:
@@ -139,7 +139,7 @@ def apply(job: Job[FabricChange]) -> None:
     except NodeError as error:
         raise NodeError(f"The fabric did not come up. {error}") from None
     deadline = time.monotonic() + _SETTLE_SECONDS
-    while wrong := _unsettled(spec["addresses"]):
+    while wrong := _mismatches(spec["addresses"]):
         if time.monotonic() > deadline:
             raise NodeError(f"The fabric did not come up: {'; '.join(wrong)}.")
         time.sleep(0.2)
@@ -158,7 +158,7 @@ def _failure(outcome: JobStatus) -> NodeError:
 
 
 def await_applied(seconds: float) -> Json:
-    """Watch the apply. A failure is raised only when the undo, too, has ended."""
+    """Wait until the change is applied. A failure is raised only after its undo has ended."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         found = jobs.outcome(_JOB)
@@ -171,7 +171,7 @@ def await_applied(seconds: float) -> Json:
 
 
 def confirm() -> Json:
-    """Keep the change. That this call arrived over a new connection is the proof that the node can be managed."""
+    """Make the change permanent. This call arrives over a new connection, which proves that the node is reachable."""
     if systemd.is_alive(jobs.unit(_JOB)):
         _CONFIRMED.touch()
     while systemd.is_alive(jobs.unit(_JOB)):

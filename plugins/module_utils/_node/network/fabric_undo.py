@@ -19,7 +19,7 @@ from .observe_network import FABRIC_UNDO, interfaces
 
 OUTCOME = paths.JOBS / "fabric.undone"  # a sentence on how the last undo went
 _DEFAULT_MTU = 1500
-_RETURN_SECONDS = 15
+_RESTORE_SECONDS = 15
 _BOOT_UNIT = paths.UNITS / "gb10-fabric-undo.service"
 _BOOT_LINK = paths.UNITS / "multi-user.target.wants" / _BOOT_UNIT.name
 
@@ -42,7 +42,7 @@ def reset_settings(names: Iterable[str]) -> None:
 def note(spec: FabricChange, files: Iterable[str], changing: Collection[str]) -> None:
     """Record the present state of the files and interfaces that are about to change."""
     live = interfaces()
-    older = read_json(FABRIC_UNDO) or {"files": {}}  # an undo that was cut short has the older files
+    older = read_json(FABRIC_UNDO) or {"files": {}}  # an interrupted undo's record has the original files
     record = {
         "boot": read_text(paths.BOOT_ID),
         "files": {name: snapshot(Path(name)) for name in files} | older["files"],
@@ -61,15 +61,15 @@ def note(spec: FabricChange, files: Iterable[str], changing: Collection[str]) ->
 
 
 def forget() -> None:
-    """Remove the record for good, so that a power cut does not bring it back."""
+    """Delete the undo record and its boot unit. The deletion is flushed, so that it survives a power cut."""
     FABRIC_UNDO.unlink()
     flush(FABRIC_UNDO.parent)
     _BOOT_LINK.unlink(missing_ok=True)
     _BOOT_UNIT.unlink(missing_ok=True)
 
 
-def _missing(record: Json) -> list[tuple[str, str]]:
-    """List the addresses that are not back. Outside the change, another address in place of one is DHCP's doing."""
+def _missing_addresses(record: Json) -> list[tuple[str, str]]:
+    """List the addresses that are not restored yet. On an unchanged interface, ignore one that DHCP has replaced."""
     live = {name: found["addresses"] for name, found in interfaces().items()}
     return [
         (name, address)
@@ -82,20 +82,20 @@ def _missing(record: Json) -> list[tuple[str, str]]:
 
 def _restore_addresses(record: Json) -> str:
     """Wait for the profiles to bring the old addresses back, add the rest by hand, and say how that went."""
-    deadline = time.monotonic() + _RETURN_SECONDS
+    deadline = time.monotonic() + _RESTORE_SECONDS
     while time.monotonic() < deadline and any(
-        record["states"].get(name) != renderer.UNMANAGED for name, _ in _missing(record)
+        record["states"].get(name) != renderer.UNMANAGED for name, _ in _missing_addresses(record)
     ):
         time.sleep(0.2)
-    for name, address in _missing(record):
+    for name, address in _missing_addresses(record):
         attempt(["ip", "address", "replace", address, "dev", name])
-    if lost := [f"{address} on {name}" for name, address in _missing(record)]:
+    if lost := [f"{address} on {name}" for name, address in _missing_addresses(record)]:
         return f"The previous network files are put back, but not {', '.join(lost)}. A reboot brings that back."
     return "The previous network configuration is put back."
 
 
 def undo() -> int:
-    """Return to the recorded state, if there is one."""
+    """Restore the network state in the undo record, if there is a record."""
     record = read_json(FABRIC_UNDO)
     if not record:
         return 0

@@ -40,7 +40,7 @@ def load(rules: str) -> None:
 
 
 def remove(check_mode: bool) -> bool:
-    """Take away the table, its unit and its files, and say whether there were any."""
+    """Remove the table, its unit and its files. Return whether any of them existed."""
     files, loaded = [paths.FIREWALL_RULES, paths.NFTABLES_DROP_IN], loaded_rules() is not None
     removed = systemd.remove_service(unit_file("gb10-firewall"), files, check_mode)
     if removed and not check_mode:

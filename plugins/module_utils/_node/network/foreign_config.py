@@ -1,4 +1,4 @@
-"""Which interfaces netplan files and NetworkManager profiles name, and what is left of them without some.
+"""Find the interfaces that netplan files and NetworkManager profiles name, and remove interfaces from those files.
 
 Everything here works on text. That text may hold passwords, so no error quotes it.
 """
@@ -66,7 +66,7 @@ def _passthrough(entry: Json) -> Json:
     return found
 
 
-def _listed(value: str, patterns: str) -> bool:
+def _matches_list(value: str, patterns: str) -> bool:
     """Match a NetworkManager list: one plain pattern has to fit, and every one that starts with & or !."""
     optional, mandatory = [], []
     for pattern in filter(None, patterns.split(";")):
@@ -86,10 +86,10 @@ def _profile_tests(keys: Mapping[str, str], device: Device) -> list[bool]:
     if name := keys.get("connection.interface-name"):
         tests.append(name == device.name)
     lists = {"match.interface-name": device.name, "match.driver": device.driver}
-    return tests + [_listed(value, keys[key]) for key, value in lists.items() if keys.get(key)]
+    return tests + [_matches_list(value, keys[key]) for key, value in lists.items() if keys.get(key)]
 
 
-def _picks(key: str, entry: Json, device: Device) -> bool:
+def _selects_device(key: str, entry: Json, device: Device) -> bool:
     if entry.get("set-name") == device.name:
         return True
     match, tests = entry.get("match") or {}, _profile_tests(_passthrough(entry), device)
@@ -123,14 +123,14 @@ def _is_fallback(keys: Mapping[str, str]) -> bool:
     return keys.get("connection.autoconnect-priority", "").startswith("-") and not gives_addresses(keys)
 
 
-def _yields(path: str, key: str, entry: Json, names: Collection[str]) -> bool:
+def _loses_to_ours(path: str, key: str, entry: Json, names: Collection[str]) -> bool:
     """Tell whether a DHCP-only definition loses to ours, by its priority or because netplan reads our file later."""
     if "networkmanager" in entry:
         return "dhcp4" in entry and "addresses" not in entry and _is_fallback(_passthrough(entry))
     return key in names and entry.keys() <= _OVERRIDDEN and PurePath(path).name < paths.NETPLAN.name
 
 
-def _below(entry: Json) -> list[str]:
+def _lower_ids(entry: Json) -> list[str]:
     return [*(entry.get("interfaces") or []), *([entry["link"]] if "link" in entry else [])]
 
 
@@ -145,28 +145,28 @@ class Netplan:
             for key, entry in _entries(network, "ethernets").items():
                 merged.setdefault(key, {}).update(entry)
             for key, entry in _entries(network, *_STACKED).items():
-                self.below.setdefault(key, []).extend(_below(entry))
+                self.below.setdefault(key, []).extend(_lower_ids(entry))
         self.picked = {device.name: {device.name} for device in devices}
         for key, entry in merged.items():
-            self.picked[key] = {device.name for device in devices if _picks(key, entry, device)}
+            self.picked[key] = {device.name for device in devices if _selects_device(key, entry, device)}
 
-    def _reach(self, key: str, seen: tuple[str, ...] = ()) -> set[str]:
+    def _interfaces_under(self, key: str, seen: tuple[str, ...] = ()) -> set[str]:
         if key not in self.below or key in seen:
             return self.picked.get(key, set())
-        return {name for lower in self.below[key] for name in self._reach(lower, (*seen, key))}
+        return {name for lower in self.below[key] for name in self._interfaces_under(lower, (*seen, key))}
 
     def named_by(self, path: str) -> set[str]:
         network, members = self.networks[path], {key for keys in self.below.values() for key in keys}
         keys = [
             key
             for key, entry in _entries(network, "ethernets").items()
-            if key in members or not _yields(path, key, entry, self.picked[key])
+            if key in members or not _loses_to_ours(path, key, entry, self.picked[key])
         ]
-        return {name for key in (*keys, *_entries(network, *_STACKED)) for name in self._reach(key)}
+        return {name for key in (*keys, *_entries(network, *_STACKED)) for name in self._interfaces_under(key)}
 
     def _definitions(self, path: str, names: Collection[str]) -> dict[str, Json]:
         entries = _entries(self.networks[path], "ethernets", *_STACKED)
-        return {key: entry for key, entry in entries.items() if self._reach(key) & set(names)}
+        return {key: entry for key, entry in entries.items() if self._interfaces_under(key) & set(names)}
 
     def gives_addresses(self, path: str, names: Collection[str]) -> bool:
         """Say whether a file gives one of these interfaces an address, or makes it part of another device."""
@@ -187,13 +187,13 @@ class Netplan:
             if key in names:  # netplan merges it with ours
                 differs = any(entry[name] not in fine for name, fine in _AGREEING.items() if name in entry)
                 return (later and differs) or "activation-mode" in entry
-            if self._renderer(()) == "networkd":  # which takes the first file by name
+            if self._renderer(()) == "networkd":  # networkd uses the first file by name
                 return key < max(names)
             return outranks(_passthrough(entry))
 
         return any(wins(key, entry) for key, entry in self._definitions(path, names).items())
 
-    def _successors(self, taken: set[str]) -> dict[str, dict[str, str]]:
+    def _replacement_ids(self, taken: set[str]) -> dict[str, dict[str, str]]:
         """Map each id that changes to its new ids and their interfaces: a pattern keeps its other matches."""
         after = {
             key: {f"{key}-{name}" if index else key: name for index, name in enumerate(sorted(names - taken))}
@@ -209,16 +209,16 @@ class Netplan:
         return after
 
     def dissolved(self, taken: set[str]) -> list[str]:
-        """Return the bonds, bridges and VLANs that have nothing left to stand on."""
-        return sorted(self._successors(taken).keys() & self.below.keys())
+        """Return the bonds, bridges and VLANs that have no underlying interface left once `taken` is removed."""
+        return sorted(self._replacement_ids(taken).keys() & self.below.keys())
 
     def without(self, taken: set[str]) -> dict[str, str | None]:
         """Return the new text of each file that names one of these interfaces; None if nothing is left of it."""
-        after = self._successors(taken)
+        after = self._replacement_ids(taken)
         left = {path: _strip(self.networks[path], after) for path in self.networks if self.named_by(path) & taken}
         left = {path: network for path, network in left.items() if network != self.networks[path]}
         empty = {path for path, network in left.items() if network.keys() <= {"version", "renderer"}}
-        if self._renderer(empty) != self._renderer(()):  # it holds for the other files' interfaces too
+        if self._renderer(empty) != self._renderer(()):  # a renderer also applies to the other files' interfaces
             empty = {path for path in empty if "renderer" not in left[path]}
         return {path: None if path in empty else render_netplan(network) for path, network in left.items()}
 
@@ -267,6 +267,7 @@ def parse_profile(text: str) -> dict[str, str]:
 
 
 def profile_names(text: str, devices: Iterable[Device]) -> set[str]:
+    """Return the names of the devices that a NetworkManager profile configures."""
     keys = parse_profile(text)
     if any(keys.get(f".nmmeta.{flag}") == "true" for flag in ("nm-generated", "external")):
         return set()

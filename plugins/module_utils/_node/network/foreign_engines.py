@@ -1,4 +1,4 @@
-"""vLLM and Ray processes that are not ours, in containers too. A change of the fabric would kill their cluster."""
+"""Find vLLM and Ray processes that are not ours, also in containers. A fabric change would kill their cluster."""
 
 import re
 from collections.abc import Collection
@@ -33,6 +33,7 @@ def running(foreign_units: Collection[str] = (), proc: Path = Path("/proc")) -> 
 
 
 def complaint(processes: list[str]) -> str:
+    """Return the error message that names these foreign engines."""
     more = f" and {len(processes) - 3} more" if len(processes) > 3 else ""
     named = ", ".join(processes[:3]) + more
     return f"The fabric has to change, and netplan would break an engine that is not ours: {named}."

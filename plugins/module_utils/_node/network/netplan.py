@@ -71,7 +71,7 @@ def _generate(changes: Snapshots) -> Snapshots:
 
 
 def fault() -> str:
-    """Say what netplan rejects in the owner's files; empty if nothing. A fault in our own file is ours to mend."""
+    """Return netplan's error about the owner's files, or "". An error in our own file is ignored, since we fix it."""
     complaint = ""
     attempts: list[Snapshots] = [{}, {str(paths.NETPLAN): None}]
     for changes in attempts if GENERATOR.exists() else ():

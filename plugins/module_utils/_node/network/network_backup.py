@@ -1,4 +1,4 @@
-"""Exact copies of network files, and the backup of those that we took over."""
+"""Snapshot and restore network files, and keep the backup of the owner's files that we rewrote."""
 
 import base64
 import os
@@ -15,7 +15,7 @@ Snapshots = dict[str, Json | None]  # by path; None stands for no file
 
 
 def of_texts(texts: Mapping[str, str | None]) -> Snapshots:
-    """Describe files that only root may read, as netplan and NetworkManager demand."""
+    """Turn texts into snapshots of files that only root may read, as netplan and NetworkManager demand."""
     return {
         name: None if text is None else {"data": base64.b64encode(text.encode()).decode(), "mode": 0o600}
         for name, text in texts.items()
@@ -32,6 +32,7 @@ def snapshot(path: Path) -> Json | None:
 
 
 def put_back(path: Path, old: Json | None) -> None:
+    """Make a path match a snapshot. None deletes the file."""
     if old is None:
         path.unlink(missing_ok=True)
         return

@@ -22,7 +22,7 @@ FABRIC_UNDO = paths.STATE / "fabric-undo.json"
 
 def interfaces() -> dict[str, Interface]:
     rdma = {entry.name: entry.parents[2].name for entry in Path("/sys/class/infiniband").glob("*/device/net/*")}
-    moving = place.address if (place := floating.configured()) else None
+    floating_address = place.address if (place := floating.configured()) else None
     return {
         link["ifname"]: Interface(
             up="UP" in link["flags"],
@@ -33,7 +33,9 @@ def interfaces() -> dict[str, Interface]:
             rdma=rdma.get(link["ifname"]),
         )
         for link in json.loads(run(["ip", "-json", "address", "show"]))
-        for held in [[each for each in link["addr_info"] if each.get("family") == "inet" and each["local"] != moving]]
+        for held in [
+            [each for each in link["addr_info"] if each.get("family") == "inet" and each["local"] != floating_address]
+        ]
     }
 
 
@@ -51,7 +53,7 @@ def _routes() -> list[Route]:
 
 
 def _ssh_address() -> str | None:
-    """Return the local address of the SSH connection that we run under. sudo hides it, so ask our ancestors."""
+    """Return the local address of the SSH connection that we run under. sudo hides it, so read parent processes."""
     pid = os.getpid()
     while pid > 1:
         found = re.search(r"(?:^|\0)SSH_CONNECTION=\S+ \d+ (\S+) ", read_text(Path(f"/proc/{pid}/environ")) or "")
@@ -74,6 +76,7 @@ def foreign_files() -> ForeignFiles:
 
 
 def stacked() -> dict[str, list[str]]:
+    """Return the interfaces under each bond, bridge or VLAN."""
     below: dict[str, list[str]] = {}
     for link in json.loads(run(["ip", "-json", "link", "show"])):
         if link.get("master"):
@@ -84,7 +87,7 @@ def stacked() -> dict[str, list[str]]:
 
 
 def interface_towards(network: Network, address: str) -> str | None:
-    """Return the interface whose subnet has an address. Of several, that of the preferred default route."""
+    """Return the interface whose subnet contains an address. If several do, prefer the best default route's."""
     wanted, known = ipaddress.ip_address(address), network["interfaces"]
     for name in (*network["default_interfaces"], *known):
         found = known.get(name)

@@ -21,7 +21,7 @@ class Connection(NamedTuple):
     file: str
 
 
-def _table(*query: str) -> list[list[str]]:
+def _nmcli_rows(*query: str) -> list[list[str]]:
     """Return the rows of an nmcli listing; none if NetworkManager does not run."""
     done = attempt(["nmcli", "--terse", "--escape", "no", "--fields", *query])
     return [line.split(":", query[0].count(",")) for line in done.stdout.splitlines() if not done.returncode]
@@ -29,19 +29,19 @@ def _table(*query: str) -> list[list[str]]:
 
 def active() -> dict[str, Connection]:
     """Return the profile that NetworkManager has up, or is bringing up, on each interface."""
-    rows = _table("DEVICE,UUID,FILENAME", "connection", "show", "--active")
+    rows = _nmcli_rows("DEVICE,UUID,FILENAME", "connection", "show", "--active")
     return {device: Connection(uuid, file) for device, uuid, file in rows}
 
 
 def states(interfaces: Collection[str]) -> dict[str, str]:
     """Return what `resume` needs for each of these interfaces: UNMANAGED, or the id of its active profile."""
-    found = {device: UNMANAGED for device, state in _table("DEVICE,STATE", "device") if state == UNMANAGED}
+    found = {device: UNMANAGED for device, state in _nmcli_rows("DEVICE,STATE", "device") if state == UNMANAGED}
     found |= {device: connection.uuid for device, connection in active().items()}
     return {name: found[name] for name in interfaces if name in found}
 
 
 def load(files: Collection[str], changing: Collection[str]) -> None:
-    """Have changed or deleted files read again, except a profile that is up on an interface outside the change."""
+    """Reload changed or deleted files, except a profile that is active on an interface outside the change."""
     in_use = {connection.file for device, connection in active().items() if device not in changing}
     profiles = [name for name in files if Path(name).parent.name == netplan.PROFILES.name and name not in in_use]
     if profiles:
@@ -52,7 +52,7 @@ def load(files: Collection[str], changing: Collection[str]) -> None:
 
 
 def has_our_profile(interface: str) -> bool:
-    """Say whether the interface runs on our definition, and not on lent addresses or another profile."""
+    """Say whether the interface runs on our definition, and not on temporary addresses or another profile."""
     file = netplan.profile(interface)
     return file.exists() and active().get(interface, Connection("", "")).file == str(file)
 
@@ -69,7 +69,7 @@ def bring_up(interface: str) -> None:
 
 
 def resume(interface: str, state: str) -> None:
-    """Return an interface to a state that `states` gave, without waiting: its profile may ask DHCP in vain."""
+    """Restore an interface to a state from `states`. Do not wait, since its profile may never get a DHCP answer."""
     if state == UNMANAGED:
         attempt(["nmcli", "device", "set", interface, "managed", "no"])
         attempt(["ip", "link", "set", interface, "up"])

@@ -1,4 +1,4 @@
-"""Give idle QSFP interfaces their addresses by hand, so that a newcomer can copy while the model keeps serving.
+"""Give idle QSFP interfaces temporary addresses, so that a new node can copy files while the model keeps serving.
 
 The fabric's transaction runs at the restart, and makes these addresses permanent.
 """
@@ -11,6 +11,7 @@ from .observe_network import interfaces
 
 
 def lend(addresses: Mapping[str, str], check_mode: bool) -> bool:
+    """Set the addresses and the MTU without writing any file. Return whether anything had to change."""
     live = interfaces()
     commands = [["ip", "link", "set", name, "mtu", str(MTU)] for name in addresses if live[name]["mtu"] != MTU]
     missing = {name: address for name, address in addresses.items() if address not in live[name]["addresses"]}

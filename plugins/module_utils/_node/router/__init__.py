@@ -1,1 +1,1 @@
-"""Behind HAProxy, in a cluster of several models: find the model that a request names, and hand the request back."""
+"""The router for several models: it finds the model that a request names, and passes the request back to HAProxy."""

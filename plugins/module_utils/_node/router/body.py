@@ -1,4 +1,4 @@
-"""A request's body: in memory while it is small, and otherwise in a file without a name."""
+"""Store a request's body: in memory while it is small, and otherwise in an unnamed temporary file."""
 
 import asyncio
 import inspect
@@ -13,8 +13,8 @@ from .model_field import Field
 
 LIMIT = 64 * 2**20
 _IN_MEMORY = 256 * 2**10
-_PIECE = 64 * 2**10
-_SEARCH = inspect.getsource(model_field)
+_CHUNK_BYTES = 64 * 2**10
+_SEARCH_SCRIPT = inspect.getsource(model_field)
 
 
 def require_within_limit(size: int) -> None:
@@ -44,10 +44,10 @@ class Body:
         except OSError as error:
             raise Refused(503, "service_unavailable", f"The gateway cannot keep the body: {error.strerror}.") from None
 
-    async def _search_elsewhere(self, boundary: str | None, turns: asyncio.Semaphore) -> Field | None:
+    async def _search_in_subprocess(self, boundary: str | None, turns: asyncio.Semaphore) -> Field | None:
         """Search in a process with a limit on its memory, so that no stream has to wait for the parser."""
         async with turns:
-            command = (sys.executable, "-I", "-S", "-c", _SEARCH, json.dumps(boundary))
+            command = (sys.executable, "-I", "-S", "-c", _SEARCH_SCRIPT, json.dumps(boundary))
             pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
             child = await asyncio.create_subprocess_exec(*command, stdin=self._file, stdout=pipe, stderr=nowhere)
             output, _ = await child.communicate()
@@ -63,7 +63,7 @@ class Body:
         self._file.seek(0)
         try:
             if self._stored > _IN_MEMORY:
-                return await self._search_elsewhere(boundary, turns)
+                return await self._search_in_subprocess(boundary, turns)
             return model_field.find(self._file.read(), boundary) if self._stored else None
         except ValueError as error:
             kind = "a JSON object" if boundary is None else "a multipart form"
@@ -74,8 +74,8 @@ class Body:
 
     def _range(self, start: int, end: int) -> Iterator[bytes]:
         self._file.seek(start)
-        for position in range(start, end, _PIECE):
-            yield self._file.read(min(_PIECE, end - position))
+        for position in range(start, end, _CHUNK_BYTES):
+            yield self._file.read(min(_CHUNK_BYTES, end - position))
 
     def pieces(self) -> Iterator[bytes]:
         new, start, end = self._edit

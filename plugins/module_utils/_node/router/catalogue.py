@@ -1,4 +1,4 @@
-"""Decide which model a name stands for, and whether a key may use it. Pure."""
+"""Decide which model a name stands for, and whether a key may use it. It does no I/O."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ class Refused(Exception):
 class Model:
     name: str
     slot: str
-    names: Sequence[str]  # its own and its aliases
+    names: Sequence[str]  # the model's name and its aliases
     adapters: Sequence[str]
-    also: Sequence[str]  # such as its Hub id
-    replicas: Mapping[str, str]  # the address of each that the gateway has, by its lead
-    held: bool  # all of them are
+    also: Sequence[str]  # other accepted names, such as its Hub id
+    replicas: Mapping[str, str]  # the address of each replica that the gateway has, by its lead
+    held: bool  # whether all its replicas are held
 
     @property
     def listed(self) -> list[str]:
@@ -49,8 +49,8 @@ class Catalogue:
         names = dict.fromkeys(name for model in self.models if self._may_use(key, model) for name in model.listed)
         return f"The models are: {', '.join(names)}."
 
-    def _unnamed(self, key: str, lead: str | None) -> Model:
-        """Choose for a request without a model: the only one, the default, or the one that was there first."""
+    def _default_model(self, key: str, lead: str | None) -> Model:
+        """Return the model for a request that names none: the only one, the default, or the one in the first slot."""
         usable = [model for model in self.usable(key) if lead is None or lead in model.replicas]
         preferred = [model for model in usable if DEFAULT in model.names] or [m for m in usable if not m.slot]
         if len(usable) == 1 or preferred:
@@ -65,7 +65,7 @@ class Catalogue:
     def choose(self, key: str, name: str, lead: str | None = None) -> Model:
         """Return the model for a request. `name` may be empty, and `lead` is the node whose metrics are asked for."""
         if not name:
-            return self._unnamed(key, lead)
+            return self._default_model(key, lead)
         meant = [model for model in self.models if name in model.listed] or [m for m in self.models if name in m.also]
         if not meant:
             raise Refused(404, "model_not_found", f"The model `{name}` does not exist. {self._choices(key)}")
@@ -81,7 +81,7 @@ class Catalogue:
 
 
 def name_for_engine(model: Model, asked: str, cards: Mapping[str, Json]) -> str:
-    """Return the name by which all replicas know the model. That is `asked`, unless it is newer than their start."""
+    """Return a name that all the model's replicas know: `asked`, unless that name was added after they started."""
     if not asked or not cards or asked in cards or asked in model.adapters:
         return asked
     return next((name for name, card in cards.items() if not card.get("parent")), asked)

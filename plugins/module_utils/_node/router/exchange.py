@@ -1,4 +1,4 @@
-"""One request from HAProxy: read it, and either answer it or hand it back."""
+"""Handle one request from HAProxy: read it, then either answer it or pass it back to a backend."""
 
 import asyncio
 import contextlib
@@ -15,9 +15,9 @@ from ..schema.json_values import Json
 from .body import Body, require_within_limit
 from .catalogue import Refused
 
-_GATEWAY = str(routing.PLACES.sockets / "routed.sock")
-_PIECE = 64 * 2**10
-_UPLOAD_SILENCE = 300
+_GATEWAY_SOCKET = str(routing.PLACES.sockets / "routed.sock")
+_CHUNK_BYTES = 64 * 2**10
+_UPLOAD_IDLE_SECONDS = 300
 _LINGER_SECONDS = 5
 _NOT_PASSED_ON = (b"content-length", b"transfer-encoding", b"expect", b"x-gb10-")
 Headers = list[tuple[bytes, bytes]]
@@ -26,7 +26,7 @@ Headers = list[tuple[bytes, bytes]]
 async def _copy_until_full(source: socket.socket, target: socket.socket) -> bytes:
     """Copy bytes as they come. Return those that the target had no room for, or none once a side has closed.
 
-    It is done in the event loop's own callback, which is quicker than waking a task for each token.
+    The copying runs in the event loop's own callback, which is quicker than waking a task for each token.
     """
     loop = asyncio.get_running_loop()
     rest: asyncio.Future[bytes] = loop.create_future()
@@ -35,7 +35,7 @@ async def _copy_until_full(source: socket.socket, target: socket.socket) -> byte
         if rest.done():
             return
         try:
-            data, sent = source.recv(_PIECE), 0
+            data, sent = source.recv(_CHUNK_BYTES), 0
             with contextlib.suppress(BlockingIOError):
                 sent = target.send(data)
         except BlockingIOError:
@@ -63,7 +63,7 @@ class Exchange:
 
     def __init__(self, client: socket.socket) -> None:
         self._client, self._loop = client, asyncio.get_running_loop()
-        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=2 * _PIECE)
+        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=2 * _CHUNK_BYTES)
         self._method = self._target = b""
         self._headers: Headers = []
         self._by_name: dict[bytes, bytes] = {}
@@ -71,10 +71,10 @@ class Exchange:
 
     async def _receive(self) -> bytes:
         try:
-            return self._client.recv(_PIECE)
+            return self._client.recv(_CHUNK_BYTES)
         except BlockingIOError:
-            async with asyncio.timeout(_UPLOAD_SILENCE):
-                return await self._loop.sock_recv(self._client, _PIECE)
+            async with asyncio.timeout(_UPLOAD_IDLE_SECONDS):
+                return await self._loop.sock_recv(self._client, _CHUNK_BYTES)
 
     async def _next(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -91,7 +91,7 @@ class Exchange:
             await self._loop.sock_sendall(self._client, b"HTTP/1.1 100 Continue\r\n\r\n")
         while isinstance(event := await self._next(), h11.Data):
             self.body.add(event.data)
-            if len(self.body) > _PIECE:  # a socket that always has more would keep the streams waiting
+            if len(self.body) > _CHUNK_BYTES:  # yield, or a fast upload would keep other streams waiting
                 await asyncio.sleep(0)
 
     def header(self, name: str) -> str:
@@ -107,6 +107,7 @@ class Exchange:
 
     @property
     def model_beside_the_body(self) -> str:
+        """Return the model that the query names, or else the one in the header X-Model."""
         return parse_qs(self._target.partition(b"?")[2].decode()).get("model", [self.header("x-model")])[-1]
 
     async def answer(self, status: int, document: Json, model: str = "") -> None:
@@ -137,13 +138,13 @@ class Exchange:
     async def hand_back(self, model: str, backend: str) -> None:
         """Give the request to a backend of HAProxy's, and copy bytes both ways until either side closes."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as gateway:
-            if gateway.connect_ex(_GATEWAY):
+            if gateway.connect_ex(_GATEWAY_SOCKET):
                 raise Refused(503, "service_unavailable", "The gateway is restarting. Try again shortly.", model)
             copies = [(gateway, self._client)]
             with contextlib.suppress(OSError):  # HAProxy may answer and close without reading it all
                 for piece in self._request(model, backend):
                     await self._loop.sock_sendall(gateway, piece)
-                    if len(piece) == _PIECE:
+                    if len(piece) == _CHUNK_BYTES:
                         await asyncio.sleep(0)
                 copies.append((self._client, gateway))
             self.body.close()

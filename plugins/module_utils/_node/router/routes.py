@@ -1,4 +1,4 @@
-"""What the router knows: the routes and the gateway's replicas from their files, and each engine's own names."""
+"""Load and cache the routes and the gateway's replicas from their files, and the model names from each engine."""
 
 import asyncio
 import http.client
@@ -15,10 +15,10 @@ from ..schema.slots import Slot
 from .catalogue import Catalogue, Model, Refused
 
 Cards = Mapping[str, Json]  # the entries of an engine's /v1/models, by id
-_ASK_SECONDS, _AGAIN_SECONDS = 2, 10
+_REQUEST_SECONDS, _RETRY_SECONDS = 2, 10
 
 
-def _stamp(folder: Path) -> int:
+def _mtime_ns(folder: Path) -> int:
     try:
         return folder.stat().st_mtime_ns
     except FileNotFoundError:
@@ -31,8 +31,8 @@ def _model(entry: Json) -> Model:
     return Model(**entry, replicas=replicas, held=replicas.keys() <= held.keys())
 
 
-def _ask(address: str, authorization: str) -> Cards | None:
-    connection = http.client.HTTPConnection(address, timeout=_ASK_SECONDS)
+def _fetch_cards(address: str, authorization: str) -> Cards | None:
+    connection = http.client.HTTPConnection(address, timeout=_REQUEST_SECONDS)
     try:
         connection.request("GET", "/v1/models", headers={"Authorization": authorization})
         return {card["id"]: card for card in json.load(connection.getresponse())["data"]}
@@ -43,7 +43,10 @@ def _ask(address: str, authorization: str) -> Cards | None:
 
 
 class Routes:
-    """An engine's names change only in a rollout, which ends by writing the gateway's holds."""
+    """A cache that expires when the gateway's files change.
+
+    An engine's names change only in a rollout, which ends by writing the gateway's holds.
+    """
 
     def __init__(self) -> None:
         self._stamps: list[int] = []
@@ -52,26 +55,28 @@ class Routes:
 
     def catalogue(self) -> Catalogue:
         places = routing.PLACES
-        stamps = [_stamp(places.etc), _stamp(places.holds)]
+        stamps = [_mtime_ns(places.etc), _mtime_ns(places.holds)]
         if stamps != self._stamps or not self._catalogue:
             if not (routes := read_json(places.routes)):
                 raise Refused(503, "service_unavailable", "The gateway has no routes. Its owner has to run site.yml.")
             self._catalogue, self._asked = Catalogue(list(map(_model, routes["models"])), routes["keys"]), {}
-            # A file's time has coarse steps, so a second change may yet come with the same one.
+            # Modification times are coarse, so do not trust a recent one: a second change could get the same time.
             self._stamps = stamps if all(time.time_ns() - stamp > 10**8 for stamp in stamps) else []
         return self._catalogue
 
     async def cards(self, model: Model, authorization: str) -> Cards:
-        """Return the entries that all of a model's replicas have, as far as they answer."""
+        """Return the /v1/models entries that all of a model's responding replicas have."""
         task = self._asked.get(model.slot)
         if not task or (task.done() and task.result()[1] < time.monotonic()):
             task = self._asked[model.slot] = asyncio.create_task(self._gather(model, authorization))
         return (task.result() if task.done() else await asyncio.shield(task))[0]
 
     async def _gather(self, model: Model, authorization: str) -> tuple[Cards, float]:
-        """Ask the replicas, and return their common entries and until when those hold."""
-        answers = await asyncio.gather(*(asyncio.to_thread(_ask, at, authorization) for at in model.replicas.values()))
+        """Ask the replicas, and return their common entries and the time at which those expire."""
+        answers = await asyncio.gather(
+            *(asyncio.to_thread(_fetch_cards, at, authorization) for at in model.replicas.values())
+        )
         given = [cards for cards in answers if cards is not None]
         common = {name: card for cards in given for name, card in cards.items() if all(name in each for each in given)}
-        lasting = math.inf if len(given) == len(answers) else _AGAIN_SECONDS if given else 0
-        return common, time.monotonic() + lasting
+        valid_for = math.inf if len(given) == len(answers) else _RETRY_SECONDS if given else 0
+        return common, time.monotonic() + valid_for

@@ -25,12 +25,12 @@ from .exchange import Exchange
 from .routes import Routes
 
 SOCKET = Path("/run/gb10-router/router.sock")
-_SEARCHES = 2  # of large bodies at once
+_MAX_SEARCHES = 2  # of large bodies at once
 
 
 class Router:
     def __init__(self) -> None:
-        self._known, self._searches = Routes(), asyncio.Semaphore(_SEARCHES)
+        self._known, self._searches = Routes(), asyncio.Semaphore(_MAX_SEARCHES)
         self.open: set[asyncio.Task[None]] = set()
 
     async def _listing(self, exchange: Exchange, models: Iterable[Model]) -> dict[str, Json]:
