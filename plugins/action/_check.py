@@ -1,4 +1,4 @@
-"""Private: say what check.yml has to ask of each node, or turn their answers into its report."""
+"""Private: return the requests of check.yml for each node, or turn their answers into its report."""
 
 from pathlib import Path
 from typing import Any

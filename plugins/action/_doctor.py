@@ -1,4 +1,4 @@
-"""Private: turn the nodes' case files and the checks into the doctor's verdict and its bundle."""
+"""Private: turn the nodes' collected logs and states, and the checks, into the doctor's verdict and its bundle."""
 
 from dataclasses import asdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""Private: read a node. One that cannot be read gives `silent`, the reason, and stays in the play."""
+"""Private: read a node's state or logs. If that fails, return the reason as `silent`; the node stays in the play."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class ActionModule(NodeAction):
         return {"silent": Scrubber(**secrets).text(why)[:400]}
 
     def _relay(self, folder: Path, node: str, secrets: redactions.Redactions, task_vars: Result) -> None:
-        """Hand a node's lines to `gb10 logs`, and when following go on for as long as that wants them."""
+        """Pass a node's log lines to `gb10 logs`. With --follow, go on until that command ends."""
         request: Result = {**log_relay.request(folder), "place": None, "wait": _WAIT_SECONDS}
         controller = os.getppid()
         if node not in request["nodes"]:

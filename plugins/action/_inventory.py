@@ -1,4 +1,4 @@
-"""Private: check the inventory before any connection, save its settings, and say what the nodes have to look at."""
+"""Private: check the inventory before any connection, save its settings, and return which facts to gather."""
 
 import importlib.util
 import secrets

@@ -12,17 +12,18 @@ from ..plugin_utils._controller.play import news, saved_settings, this_run
 from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 from ..plugin_utils._controller.rollout import leaving
 
-_RECONNECT_SECONDS = 180  # during a flash
+_RECONNECT_SECONDS = 180  # while firmware is being flashed
 
 
 def _first(known: Result) -> str:
-    """Return the node that is locked first. Of two runs that begin at the same moment, the one that gets it goes on."""
-    return str(min(known["ansible_play_batch"][: known["ansible_forks"]]))  # the others could keep it from a worker
+    """Return the node that is locked first. If two runs start together, the one that locks it goes on."""
+    # Choose among the nodes that get a worker at once, or the waiting nodes could occupy all workers.
+    return str(min(known["ansible_play_batch"][: known["ansible_forks"]]))
 
 
 class ActionModule(NodeAction):
     def _tell(self, node: str, result: Result) -> None:
-        """Say what the node has mended, and name the damage unless a plan has."""
+        """Report the files that the node has repaired, and warn of damage unless the plan has already done so."""
         mended = result["mended"]
         for found in () if self._task.args.get("damage_is_named") else mended + result["damaged"]:
             remedy = "" if found in mended else f" {damage.remedy(found)}"
@@ -46,7 +47,7 @@ class ActionModule(NodeAction):
         return result
 
     def _take_in_order(self, node: str, known: Result) -> Result:
-        """Take the first node's lock before the others. A file in the run's scratch folder tells how that went."""
+        """Take the first node's lock before the others. A file in the run's scratch folder holds the outcome."""
         file, controller = Path(constants.DEFAULT_LOCAL_TMP, f"gb10-locked-{self._task._uuid}"), os.getppid()
         if node == _first(known):
             result: Result = {"failed": True}

@@ -87,7 +87,7 @@ class ActionModule(ControllerAction):
             },
         }
 
-    def _stop_for(self, errors: Sequence[str]) -> Json:
+    def _refuse_on_errors(self, errors: Sequence[str]) -> Json:
         decided = self.given["decided"]
         if errors:
             index = self.given["index"]
@@ -97,21 +97,21 @@ class ActionModule(ControllerAction):
     def _judge_task(self) -> Json:
         results = self.given["results"].items()
         failed = {name: each for name, each in results if each.get("failed") or each.get("unreachable")}
-        return self._stop_for(
+        return self._refuse_on_errors(
             [f"{name}: {self.given['failure']} {each.get('msg', '')}" for name, each in failed.items()]
         )
 
     def _judge_nodes(self) -> Json:
         examined = from_ansible.answers(self.given["results"], "found")
         found = map(self.settings.waived, examination.findings(self.settings, self._facts, examined))
-        return self._stop_for([str(each) for each in found if each.status == "fail"]) or self._judge_task()
+        return self._refuse_on_errors([str(each) for each in found if each.status == "fail"]) or self._judge_task()
 
     def _choose_reboots(self) -> Json:
         decided, standings = self.given["decided"], from_ansible.answers(self.given["standings"], "found")
         group = self._group
-        asking_for_it = [name for name in standings if decided["kind"] == "update" and standings[name]["needs_reboot"]]
-        nodes = [name for name in group["nodes"] if name in (*group["reboots"], *asking_for_it)]
-        self._stop_for([str(each) for each in _without_module(standings, nodes)])
+        needing_reboot = [name for name in standings if decided["kind"] == "update" and standings[name]["needs_reboot"]]
+        nodes = [name for name in group["nodes"] if name in (*group["reboots"], *needing_reboot)]
+        self._refuse_on_errors([str(each) for each in _without_module(standings, nodes)])
         ends_here = group["controller"] in nodes
         return {
             "nodes": nodes,
@@ -136,7 +136,7 @@ class ActionModule(ControllerAction):
     def _plan_rebuild(self) -> Json:
         settings, facts, nodes, needed = self.settings, self._facts, self._group["nodes"], self._needed()
         rebuild = rebuilding.stage(settings, facts, self._locks, nodes, needed)
-        self._stop_for([str(each) for each in map(settings.waived, rebuild.findings) if each.status == "fail"])
+        self._refuse_on_errors([str(each) for each in map(settings.waived, rebuild.findings) if each.status == "fail"])
         releases = sorted({release.id for _, release in needed})
         self.say(wording.rebuilding(releases, self._group))
         requests = {name: examination.request(settings, facts[name], [], releases) for name in nodes}

@@ -1,4 +1,4 @@
-"""Private: call a function on a node, again until it has finished. Its diffs get the node's name."""
+"""Private: call a function on a node, and repeat the call until it has finished. Its diffs get the node's name."""
 
 from pathlib import Path
 

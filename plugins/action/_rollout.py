@@ -46,14 +46,14 @@ def _tasks(leg: Leg) -> Json:
 
 
 def _turn_count(inputs: Json) -> int:
-    """Return how many turns the procedure has at least, unless one fails."""
+    """Return the least number of turns that the procedure takes if none fails."""
     planned = inputs["plan"]["turns"] if "plan" in inputs else {"first": [], "last": []}
     return max(sum(turn["do"] != "retire" for turn in planned["first"] + planned["last"]), 1)
 
 
 class ActionModule(ControllerAction):
     def _tell(self, run: Context) -> Json:
-        """Show what the procedure has to say. Return a task's result if a question ends the run."""
+        """Show the procedure's messages and ask its questions. Return a task's result if a question ends the run."""
         for message in run.messages:
             if isinstance(message, Remark):
                 news.tell(message.kind, message.text, message.node)

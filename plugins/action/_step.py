@@ -1,4 +1,4 @@
-"""Private: take one step of a procedure on a node, if it has a part in it, and record the outcome."""
+"""Private: run one step of a procedure on a node, if the step involves that node, and record the outcome."""
 
 import os
 from typing import cast
@@ -34,7 +34,7 @@ class ActionModule(NodeAction):
         step = results.leg.steps[index]
         if not results.is_due(index, node):
             return {"skipped": True}
-        if step.name == FABRIC.name:  # the next task takes it
+        if step.name == FABRIC.name:  # the next task runs this step
             return {}
         settings = saved_settings.load(self._task.args["settings"])
         lock = {"run": this_run.describe(os.getppid()), "timeout": settings.lock_timeout}

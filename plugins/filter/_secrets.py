@@ -1,4 +1,4 @@
-"""Private: turn the settings' handle into a module's secret argument, which thus never is a variable that -v prints."""
+"""Private: give modules their secret arguments from the saved settings, so that -v finds no variable to print."""
 
 import json
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from ..plugin_utils._controller.play.saved_settings import load
 
 
 def _downloads(handle: str, node: str | None = None, downloader: str | None = None) -> str:
-    """Return where and as whom the head downloads, or a `downloader` of releases. Others get only the proxies."""
+    """Return the download sources and credentials for `downloader` (default: the head). Others get only the proxies."""
     settings = load(handle)
     if node != (downloader or settings.head.name):
         return json.dumps(secrets.proxies(settings))

@@ -31,7 +31,7 @@ class InventoryModule(BaseInventoryPlugin):  # type: ignore[misc]
     NAME = "gb10.cluster.guard"
 
     def verify_file(self, path: str) -> bool:
-        """Decline each source, which leaves it to the next plugin. Ansible would turn any exception into a warning."""
+        """Exit on a faulty source, and leave any other to the next plugin. An exception would only give a warning."""
         try:
             versions.require_ansible()
             if faults := inventory_files.early_faults(path):

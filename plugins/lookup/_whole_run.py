@@ -1,4 +1,4 @@
-"""Private: refuse options that would skip steps. A task could not, since the same options would skip that too."""
+"""Private: refuse options that would skip steps. This is a lookup, since those options would also skip a task."""
 
 DOCUMENTATION = """
 name: _whole_run

@@ -1,1 +1,1 @@
-"""What joins the controller's code to Ansible."""
+"""Connect the controller's code to Ansible."""

@@ -1,4 +1,4 @@
-"""The base of actions that work on the controller alone."""
+"""The base class of action plugins that run only on the controller."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class ControllerAction(ActionBase):  # type: ignore[misc]
         news.tell(kind, text)
 
     def judge(self, findings: Iterable[Finding], consequence: str) -> None:
-        """Refuse on any failure; else show what was waived and what to beware of."""
+        """Refuse if any finding is a failure. Otherwise show the skipped checks and the warnings."""
         findings = merged(findings)
         if failures := [str(finding) for finding in findings if finding.status == "fail"]:
             raise Refusal(f"{consequence}, because:\n{bullets(failures)}")

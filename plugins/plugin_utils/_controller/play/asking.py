@@ -1,4 +1,4 @@
-"""Ask the owner from inside a play, if anybody is there to answer."""
+"""Ask the owner for confirmation from inside a play, if the run is interactive."""
 
 import os
 
@@ -25,7 +25,7 @@ def ask(question: Question) -> str | None:
 
 
 def confirm(question: Question, settings: Settings, caller: str, check_mode: bool) -> Json:
-    """Say what the run is about to do, and get consent. Return a task's result, which is empty to go on."""
+    """Say what the run is about to do, and get consent. Return a task's result, which is empty if the run may go on."""
     Display().warning(question.consequence)
     given = settings.confirm or ""
     if check_mode or question.accepts(given):

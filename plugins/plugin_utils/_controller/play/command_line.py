@@ -1,4 +1,4 @@
-"""Which parts of site.yml the options of ansible-playbook select, and which options are refused."""
+"""Find the parts of site.yml that the options of ansible-playbook select, and refuse unsafe options."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ..config.findings import Refusal
 from ..config.variables import COLLECTION
 
 # Each part with the tags that site.yml gives it. A release is installed with its NCCL, and the ranks change together
-# with the rules that let them meet and the keys that the gateway has to know.
+# with the firewall rules that let them connect and the keys that the gateway has to know.
 PARTS = {
     "firewall": ("firewall", "service", "vllm_serve"),
     "fabric": ("fabric", "qsfp_network"),
@@ -40,7 +40,7 @@ class CommandLine:
 
 
 def _our_playbook(argument: str) -> str | None:
-    """Return the name of our playbook that an argument names, or that its file does nothing but import."""
+    """Return which of our playbooks an argument means, either directly or as a file that only imports it."""
     path = Path(argument)
     if not path.is_file():
         return argument.split(".")[2] if argument.startswith("gb10.cluster.") else None
@@ -55,7 +55,7 @@ def _our_playbook(argument: str) -> str | None:
 
 
 def check(given: CommandLine) -> None:
-    """Refuse what would skip steps of our playbooks. An owner's playbook may have tags and tasks of its own."""
+    """Refuse options that would skip steps of our playbooks. An owner's playbook may have tags and tasks of its own."""
     ours = [name for argument in given.playbooks if (name := _our_playbook(argument))]
     if len(ours) < len(given.playbooks):
         return

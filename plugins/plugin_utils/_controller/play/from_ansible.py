@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def check_files(sources: Sequence[str]) -> None:
-    """Refuse inventory files with a slip, or beyond a limit. Where we can, this comes before Ansible reads them."""
+    """Refuse inventory files with a mistake, or beyond a limit. If possible, call this before Ansible reads them."""
     inventory_files.forget()
     if faults := inventory_files.faults(sources):
         raise Refusal(*faults)
@@ -33,12 +33,13 @@ def check_inventory(manager: InventoryManager, loader: DataLoader, sources: Sequ
 
 
 def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, Any]:
+    """Return the evaluated spark_ variables and ansible_host from a host's variables."""
     names = [name for name in given if name.lower().startswith("spark_") or name == "ansible_host"]
     hosts_file = Path(file) if (file := given.get("inventory_file")) else None
     return {str(name): origins.as_typed(name, evaluate(given[name]), hosts_file) for name in names}
 
 
-def _completed(settings: ModelSettings, sources: Sequence[str]) -> ModelSettings:
+def _complete_model(settings: ModelSettings, sources: Sequence[str]) -> ModelSettings:
     """Fill in one model's patches, recipe, preset and extra files, or note why they cannot be used."""
     try:
         settings = model_extras.apply(presets.apply(recipe.apply(owner_files.with_diffs(settings, sources), sources)))
@@ -50,17 +51,19 @@ def _completed(settings: ModelSettings, sources: Sequence[str]) -> ModelSettings
 
 
 def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
-    """A recipe, preset or patch that cannot be used is noted in `refusals`: stopping or rolling back needs none.
+    """Build the settings from the hosts' variables.
 
-    A node that is being removed goes first, so that they are fitted to the nodes that stay.
+    An unusable recipe, preset or patch is only noted in `refusals`, since a stop or a rollback does not need it.
+    A node that is being removed is dropped first, so that the models are fitted to the nodes that stay.
     """
     settings = models.divided(choice.apply(without_leaver(load(hosts)) if removing else load(hosts), sources))
-    completed = tuple(_completed(model, sources) for model in settings.models)
+    completed = tuple(_complete_model(model, sources) for model in settings.models)
     refusals = tuple(f"{model.name}: " * bool(model.name) + each for model in completed for each in model.refusals)
     return replace(settings, models=completed, refusals=refusals)
 
 
 def plannable(settings: Settings) -> Settings:
+    """Return the settings, or refuse them if they have `refusals`."""
     if settings.refusals:
         raise Refusal(*settings.refusals)
     return settings

@@ -1,4 +1,4 @@
-"""A private folder through which a running task hands batches of log lines to `gb10 logs`.
+"""Pass batches of log lines from a running task to `gb10 logs`, through a private folder.
 
 Ansible itself passes on a result only when its task has ended, and ansible-runner drops large ones.
 """

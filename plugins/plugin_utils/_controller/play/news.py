@@ -1,4 +1,4 @@
-"""Tell what happens in a run: as a line for people, or as a JSON record if `gb10` has started the run."""
+"""Report a run's events: as a line for people, or as a JSON record if `gb10` has started the run."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Call a function on a node, repeat it until it has finished, show its progress, and ride out a lost connection."""
+"""Call a function on a node, repeat it until it has finished, show its progress, and retry on a lost connection."""
 
 import base64
 import json
@@ -63,7 +63,7 @@ class NodeAction(ActionBase):  # type: ignore[misc]
         alarm: Callable[[], bool] = bool,
         kind: news.Kind = "progress",
     ) -> Result:
-        """Repeat `call` with its last result until that is finished, or until `alarm` says that waiting is in vain."""
+        """Repeat `call` with its last result until the work has finished, or until `alarm` says to stop waiting."""
         started = shown_at = time.monotonic()
         shown, controller = "", os.getppid()
         result: Result = {}

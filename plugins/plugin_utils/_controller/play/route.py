@@ -26,11 +26,11 @@ _AT_ONCE = 40  # avahi takes 50 clients, and lets each wait 5 s for a name that 
 
 
 class Unreached(Exception):
-    """ssh did not get in; the message is its own."""
+    """ssh could not log in. The message is ssh's error."""
 
 
 class Route(NamedTuple):
-    """An address to dial in place of the host's name, and the name under which its host key is stored."""
+    """An address to connect to in place of the host's name, and the name under which its host key is stored."""
 
     address: str
     key_name: str
@@ -43,7 +43,7 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """What a node says to PROBE."""
+    """A node's parsed output of PROBE."""
 
     boot_id: str
     hostname: str
@@ -56,17 +56,17 @@ class Answer:
         if not (first := re.search(r"gb10 (\S+) (\S+) \S+ \d+ (?:::ffff:)?([^\s%]+)", text)):
             raise Unreached("The login shell gave no answer.")
         held = re.findall(r"(?m)^\d+: (\S+)\s+inet6? ([^\s/]+)", text)
-        ways_out = re.findall(r"(?m)^default .*?\bdev (\S+)", text)
+        default_interfaces = re.findall(r"(?m)^default .*?\bdev (\S+)", text)
         arrived_at = next((name for name, address in held if address == first[3]), "")
-        over_fabric = arrived_at in PORT_OF and arrived_at not in ways_out
-        names = dict.fromkeys([*([] if over_fabric else [arrived_at]), *ways_out, *LAN])
+        over_fabric = arrived_at in PORT_OF and arrived_at not in default_interfaces
+        names = dict.fromkeys([*([] if over_fabric else [arrived_at]), *default_interfaces, *LAN])
         lan = [address for name in names for holder, address in held if holder == name and ":" not in address]
         return cls(first[1], first[2], first[3], over_fabric, lan)
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`route` is None if the host's own name will do. `over_fabric` says that no other way was found."""
+    """The way to a node. `route` is None if its own name works. `over_fabric` means that only the fabric reaches it."""
 
     route: Route | None = None
     over_fabric: bool = False
@@ -89,7 +89,7 @@ def resolve(names: Sequence[str]) -> dict[str, str]:
         return {name: found for name, found in zip(names, pool.map(address, names), strict=True) if found}
 
 
-def _renamings(name: re.Match[str]) -> Iterator[list[str]]:
+def _possible_avahi_names(name: re.Match[str]) -> Iterator[list[str]]:
     """Yield the names that avahi may have given the host, in batches, those near its present number first."""
     now = int(name["number"] or 1)
     numbers = sorted({*range(2, 2 * _AT_ONCE), *range(now, now + _AT_ONCE)} - {1, now}, key=lambda n: abs(n - now))
@@ -108,7 +108,7 @@ def _find_renamed(
 ) -> tuple[Route, Answer, str] | None:
     """Find the host under another name. Another Spark may have that name, so its key and its host name must fit."""
     label, stem = name["label"].lower(), name["stem"].lower()
-    for names in _renamings(name):
+    for names in _possible_avahi_names(name):
         for other, address in look_up(names).items():
             routes = [Route(address, key) for key in (own.key_name, key_name(other), key_name(address))]
             for route, answer in _answers(ask, routes, "-o", "StrictHostKeyChecking=yes", "-o", "ControlPath=none"):
@@ -120,7 +120,7 @@ def _find_renamed(
 
 
 def choose(ssh_config: str, ask: Ask, look_up: Resolve) -> Choice:
-    """Choose a node's route. `ssh_config` is what `ssh -G` prints for it. One that does not answer keeps its name."""
+    """Choose a node's route. `ssh_config` is what `ssh -G` prints for it. An unreachable node keeps its name."""
     config = dict(re.findall(r"(?m)^(\w+) (.*?)\r?$", ssh_config))
     host, port = config.get("hostname", ""), config.get("port", "22")
 

@@ -1,7 +1,7 @@
 """Hand the checked settings from the task that reads the inventory to the later tasks of a run.
 
-They hold secrets, so they cannot be a variable, which -v prints. They wait in the run's scratch folder, encrypted in
-case the run is killed, and each task that needs them gets a handle with the file's name and its key.
+They hold secrets, so they cannot be a variable, which -v prints. They are kept in the run's scratch folder, encrypted
+in case the run is killed, and each task that needs them gets a handle with the file's name and its key.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Name the ansible-playbook process, so that the next run on the same controller knows at once whether it is dead."""
+"""Identify the ansible-playbook process, so that the next run on this controller can tell at once if it has died."""
 
 import contextlib
 import getpass
@@ -11,15 +11,15 @@ from ....module_utils._node.schema.json_values import Json, digest
 
 
 def _machine() -> str:
-    """Something that is equal only where process ids mean the same."""
+    """Return an id for this host, boot and PID namespace. Process ids are comparable only where it is the same."""
     parts = [socket.gethostname(), read_text(Path("/proc/sys/kernel/random/boot_id"))]
     with contextlib.suppress(OSError):
         parts.append(os.readlink("/proc/self/ns/pid"))
     return digest(parts)
 
 
-def _birth(pid: int) -> str | None:
-    """When a process began, as far as this system tells; None if it has ended."""
+def _start_time(pid: int) -> str | None:
+    """Return a process's start time, an empty string if the system does not report it, or None if it has ended."""
     try:
         os.kill(pid, 0)
     except ProcessLookupError:
@@ -33,7 +33,7 @@ def _birth(pid: int) -> str | None:
 
 
 def describe(pid: int) -> Json:
-    machine, birth = _machine(), _birth(pid)
+    machine, birth = _machine(), _start_time(pid)
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
@@ -43,9 +43,10 @@ def describe(pid: int) -> Json:
 
 
 def is_here(run: Json) -> bool:
+    """Tell whether a run was started on this controller, in the same boot and PID namespace."""
     return bool(run["machine"] == _machine())
 
 
 def has_ended(run: Json) -> bool:
-    birth = _birth(run["pid"]) if is_here(run) else ""
+    birth = _start_time(run["pid"]) if is_here(run) else ""
     return birth is None or birth not in ("", run["birth"])

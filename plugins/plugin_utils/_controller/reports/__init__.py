@@ -1,1 +1,1 @@
-"""Word what the nodes have said: the plan, the status, the checks and the doctor's verdict."""
+"""Turn the nodes' answers into reports: the plan, the status, the checks and the doctor's verdict."""

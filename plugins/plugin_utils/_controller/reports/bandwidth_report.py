@@ -1,4 +1,4 @@
-"""Which links to measure, and what the figures mean."""
+"""Choose the fabric links whose bandwidth is measured, and judge the results."""
 
 from collections.abc import Mapping
 
@@ -30,7 +30,10 @@ def _link(name: str, path: Json, facts: Mapping[str, Facts]) -> Json | None:
 
 
 def requests(paths: Mapping[str, list[Json]], facts: Mapping[str, Facts]) -> dict[str, Json]:
-    """Pair the halves off, so that n nodes on a switch need about n measurements. Nodes must measure in turn."""
+    """Return each node's bandwidth tests. The nodes must run them one after another.
+
+    The interfaces are paired, so that n nodes on a switch need about n measurements.
+    """
     made: dict[str, Json] = {name: {"serve": [], "measure": [], "skipped": []} for name in facts}
     covered: set[str] = set()
     count = 0

@@ -1,4 +1,4 @@
-"""The doctor's archive for a bug report."""
+"""Write the bundle: the archive that `gb10 doctor` makes for a bug report."""
 
 import io
 import itertools
@@ -19,12 +19,13 @@ from . import timeline
 _SUFFIX = ".tar.gz"
 
 
-def _safe(name: str) -> str:
+def _safe_path(name: str) -> str:
     """Make a name from a node or the inventory into a path that cannot lead out of the folder."""
     return "/".join(re.sub(r"[^\w.@+-]|^\.", "_", part) or "_" for part in name.split("/"))
 
 
 def contents(report: Json, summary: str, checks: str, cases: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    """Yield the path and the text of each file in the bundle."""
     version = versions.of_collection()
     yield "summary.txt", f"gb10.cluster {version}, {timeline.stamp(time.time())}\n\n{summary}\n"
     yield "report.json", render({**report, "version": version})
@@ -46,7 +47,7 @@ def _of_node(node: str, folder: str, case: Json) -> Iterator[tuple[str, str]]:
 
 
 def _create(wanted: str | None) -> tuple[Path, BinaryIO]:
-    """Create the bundle's file. A name that is taken gets a number."""
+    """Create the bundle's file. If the name is taken, add a number to it."""
     path = Path(wanted or ".").expanduser().absolute()
     if path.is_dir() or (wanted or "").endswith("/"):
         path /= time.strftime(f"gb10-doctor-%Y%m%d-%H%M%S{_SUFFIX}")
@@ -66,7 +67,7 @@ def write(wanted: str | None, files: Mapping[str, str]) -> Path:
         path, stream = _create(wanted)
         with stream, tarfile.open(fileobj=stream, mode="w:gz") as archive:
             for name, text in files.items():
-                data, entry = text.encode(errors="replace"), tarfile.TarInfo(f"gb10-doctor/{_safe(name)}")
+                data, entry = text.encode(errors="replace"), tarfile.TarInfo(f"gb10-doctor/{_safe_path(name)}")
                 entry.size, entry.mtime = len(data), int(time.time())
                 archive.addfile(entry, io.BytesIO(data))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What check.yml asks of each node, and the report that it makes of the answers. Pure, like the plan."""
+"""Build the requests that check.yml sends to each node, and the report on their answers. Pure."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -25,7 +25,7 @@ _ORDER = ("fail", "unknown", "warn", "skipped", "ok")
 
 @dataclass(frozen=True)
 class Answers:
-    """What the nodes said. One that could not be reached is in none of these, and `silent` says why."""
+    """The nodes' answers. An unreachable node appears only in `silent`, with the reason."""
 
     facts: Mapping[str, Facts]
     silent: Mapping[str, str]
@@ -35,7 +35,7 @@ class Answers:
 
 
 def _configured(network: Network) -> list[Half]:
-    """The fabric that a node should have now: ours, or else one that its owner made."""
+    """Return the fabric addresses that a node should have: those in our netplan file, or else its owner's."""
     live = {
         name: found["addresses"][0]
         for name, found in network["interfaces"].items()
@@ -52,7 +52,7 @@ def _paths(facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
 
 
 def _seats(settings: Settings, facts: Mapping[str, Facts]) -> list[Seat]:
-    """Return the models to check: those that are named, or else those that are to serve."""
+    """Return the models to check: those that spark_only names, or else those that should serve."""
     seats = [seat for seat in slot_assignment.seats(settings, facts) if seat.wanted]
     return [seat for seat in seats if (seat.name in settings.only if settings.only else seat.settings.serves)]
 
@@ -61,7 +61,7 @@ def _on_its_nodes(seat: Seat) -> dict[str, Facts]:
     return {name: node for name, node in seat.facts.items() if name in seat.settings.members}
 
 
-def _probed(seats: list[Seat]) -> dict[str, Seat]:
+def _models_to_probe(seats: list[Seat]) -> dict[str, Seat]:
     """Choose the model in whose release each node's GPU is probed. Wider replicas go first, for their all-reduce."""
     chosen: dict[str, Seat] = {}
     for seat in sorted(seats, key=lambda seat: -seat.settings.replica_size):
@@ -71,10 +71,10 @@ def _probed(seats: list[Seat]) -> dict[str, Seat]:
 
 
 def requests(settings: Settings, facts: Mapping[str, Facts], passive: bool = False) -> dict[str, Json]:
-    """If `passive`, nothing is asked of a GPU or of the model, and no link is loaded."""
+    """Return what to check on each node. If `passive`, put no load on a GPU, the model or a link."""
     paths = _paths(facts)
     seats = _seats(settings, facts)
-    probed = {} if passive or "gpu_probe" in settings.skip_checks else _probed(seats)
+    probed = {} if passive or "gpu_probe" in settings.skip_checks else _models_to_probe(seats)
     links = bandwidth_report.requests(paths, facts) if settings.check_bandwidth and not passive else {}
     return {
         name: {
@@ -125,7 +125,7 @@ def _serving(slot: Slot, name: str, found: Json | None) -> Iterator[Finding]:
 
 
 def _node(name: str, facts: Facts, found: Json, paths: list[Json]) -> Iterator[Finding]:
-    """Yield the findings that hold whatever runs on a node."""
+    """Yield a node's findings that do not depend on a model: damaged files and the fabric."""
     yield from mending.check_findings(name, found["damage"])
     yield from _fabric(name, facts["network"], paths, found["path_faults"])
 
@@ -138,7 +138,7 @@ def _rank(slot: Slot, name: str, found: Json, passive: bool) -> Iterator[Finding
     yield from () if passive else _serving(slot, name, found["serving"])
 
 
-def _probe_decides(settings: SharedSettings) -> bool:
+def _is_fp8_fallback_automatic(settings: SharedSettings) -> bool:
     return settings.fp8_fallback == "auto"
 
 
@@ -148,7 +148,7 @@ def _gpu(seat: Seat, answers: Answers, is_probed: bool) -> list[Finding]:
     if not is_probed and _on_its_nodes(seat):
         message = "Its nodes' GPUs were probed in another model's release."
         return [Finding("gpu_probe", "skipped", message, f"`gb10 check {seat.name}` probes them in its own.")]
-    return probe_report.findings(_on_its_nodes(seat), answers.probed, _probe_decides(seat.settings))
+    return probe_report.findings(_on_its_nodes(seat), answers.probed, _is_fp8_fallback_automatic(seat.settings))
 
 
 def _examined(seat: Seat, answers: Answers) -> dict[str, Json]:
@@ -186,7 +186,7 @@ def _model(seat: Seat, answers: Answers, plan: Plan | None, passive: bool) -> tu
 
 
 def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool = False) -> Json:
-    """`plan` is None if a node is silent; the others are then judged by themselves."""
+    """Make the check report. If a node did not answer, `plan` is None and the others are judged without it."""
     remedy = "Check that it is on, and that you can reach it over SSH."
     found = [Finding("reach", "unknown", f"It did not answer: {why}", remedy, n) for n, why in answers.silent.items()]
     found += plan.findings if plan else host_checks.machines(settings, answers.facts)
@@ -194,7 +194,7 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
     for name, examined in answers.examined.items():
         found += _node(name, answers.facts[name], examined, paths[name])
     found += _health(seats, answers)
-    rows, tables, needing, probed = [], [], set(), [seat.slot for seat in _probed(seats).values()]
+    rows, tables, needing, probed = [], [], set(), [seat.slot for seat in _models_to_probe(seats).values()]
     for seat in seats:
         own, drift = _model(seat, answers, plan, passive)
         found += [
@@ -217,6 +217,6 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         "findings": [asdict(each) for each in found],
         "stock": stock,
         "drift": rows,
-        "needs_fp8_fallback": sorted(needing) if _probe_decides(settings) else [],
+        "needs_fp8_fallback": sorted(needing) if _is_fp8_fallback_automatic(settings) else [],
         "text": "\n".join([*lines, *tables]),
     }

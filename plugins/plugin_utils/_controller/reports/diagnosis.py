@@ -1,4 +1,7 @@
-"""From the nodes' case files and the checks to one verdict: what is wrong now, and what went wrong last. Pure."""
+"""Make the doctor's verdict: what is wrong now, and what went wrong last. Pure.
+
+It comes from the checks and from each node's case: the status, journals and logs that the doctor has collected there.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,8 +20,8 @@ from .timeline import Fault, Timeline, stamp
 
 Cases = Mapping[str, Json]
 _NO_FAULT = {**dict.fromkeys(("node", "cause", "fix", "first_error", "source", "time")), "known": False}
-# A failure of one of these stops a replica without a telling line in its log.
-_STOPPERS = ("driver", "fabric", "host", "kernels")
+# A failure of one of these checks can stop a replica without any log line that explains why.
+_FATAL_CHECKS = ("driver", "fabric", "host", "kernels")
 _HEADLINES = {
     "serving": "The cluster is healthy: it serves.",
     "degraded": "Only a part of the cluster serves.",
@@ -31,7 +34,7 @@ _HEADLINES = {
 }
 
 
-def _story(cases: Cases, members: list[str]) -> Timeline:
+def _timeline_of(cases: Cases, members: list[str]) -> Timeline:
     return Timeline({name: cases[name] for name in members if name in cases})
 
 
@@ -54,7 +57,7 @@ def _failed_jobs(cases: Cases) -> Iterator[Fault]:
                 yield timeline.blame(verdict, name, f"{job}.log", found["time"])
 
 
-def _by_state(replica: Json) -> Fault:
+def _fault_from_state(replica: Json) -> Fault:
     """Describe a replica's fault from its state alone, for when no log shows an error."""
     state, detail, lead = replica["state"], replica["detail"], replica["lead"]
     if state == "loading":
@@ -72,13 +75,13 @@ def _by_state(replica: Json) -> Fault:
 def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failures: list[Json]) -> Fault:
     members = replica["nodes"]
     if lost := next((name for name in members if name in silent), None):
-        return _lost(lost, cases, silent)
+        return _unreachable_fault(lost, cases, silent)
     if replica["state"] == "unproved":
         cause = f"A change has switched the replica of {replica['lead']}, and {replica['detail']}."
         fix = "Wait if a run or the watchdog is proving it. Otherwise site.yml tries again, and rollback.yml returns."
         return Fault(replica["lead"], cause, fix, source="status")
-    story = _story(cases, members)
-    logged = story.fault(story.last_good())
+    history = _timeline_of(cases, members)
+    logged = history.fault(history.last_good())
     if replica["state"] == "stopped" and not any(cases[name]["status"]["attempt"] for name in members):
         return Fault(None, "The model was stopped on purpose.", "Run site.yml to start it.")
     for name in members:
@@ -87,7 +90,7 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
             return Fault(name, f"A signal has frozen {frozen[0]}, and the other ranks wait for it.", fix)
     if logged and logged.known:
         return logged
-    if failed := next((each for each in failures if each["check"] in _STOPPERS and each["node"] in members), None):
+    if failed := next((each for each in failures if each["check"] in _FATAL_CHECKS and each["node"] in members), None):
         fault = _from_check(failed)
         return (
             replace(fault, first_error=logged.first_error, source=logged.source, time=logged.time) if logged else fault
@@ -99,12 +102,12 @@ def _replica_fault(replica: Json, cases: Cases, silent: Mapping[str, str], failu
                 cause = f"{slot.unit(unit)} was stopped, and its replica cannot work without it."
                 return Fault(name, cause, "Run site.yml.")
     restart = _restart(replica["lead"], cases)
-    if restart and (restart.time or 0) > story.last_good():
+    if restart and (restart.time or 0) > history.last_good():
         if logged:
             return replace(logged, cause=f"{logged.cause} {restart.cause}")
         if replica["state"] == "loading":
             return restart
-    return logged or _by_state(replica)
+    return logged or _fault_from_state(replica)
 
 
 def _restart(lead: str, cases: Cases) -> Fault | None:
@@ -115,7 +118,7 @@ def _restart(lead: str, cases: Cases) -> Fault | None:
     return Fault(lead, cause, f"Its evidence is in {last['evidence']}.", source="watchdog", time=last["time"])
 
 
-def _lost(name: str, cases: Cases, silent: Mapping[str, str]) -> Fault:
+def _unreachable_fault(name: str, cases: Cases, silent: Mapping[str, str]) -> Fault:
     fix = (
         "Check that it is on, and that you can log in and use sudo. If it answers ping and not SSH, its memory has "
         "probably run out: restart it, and run the doctor again to read its last journal."
@@ -141,7 +144,7 @@ def _faults(
         if change := ring.moved(name, case["status"]):
             yield Fault(name, f"{change}, and the ranks still use the old one.", ring.MOVED_FIX, source="status")
     yield from sorted((_replica_fault(each, cases, silent, failures) for each in broken), key=lambda f: f.time or 0)
-    yield from (_lost(name, cases, silent) for name in silent)
+    yield from (_unreachable_fault(name, cases, silent) for name in silent)
     if not status["ok"]:
         states = {name: case["status"] for name, case in cases.items()}
         fix = "Run site.yml. `gb10 logs --unit address` has keepalived's log."
@@ -157,29 +160,29 @@ def _faults(
 
 
 def _incidents(replica: Json, cases: Cases) -> Iterator[Fault]:
-    """Yield the last fault before a good start, and the watchdog's reason where no log shows an error."""
-    story = _story(cases, replica["nodes"])
-    faults = ((end, story.fault(story.last_good(end), end)) for end in reversed(story.good_starts))
+    """Yield the last fault before a good start, and the watchdog's restart reason if no log shows an error."""
+    history = _timeline_of(cases, replica["nodes"])
+    faults = ((end, history.fault(history.last_good(end), end)) for end in reversed(history.good_starts))
     end, fault = next(((end, fault) for end, fault in faults if fault), (0, None))
     restart = _restart(replica["lead"], cases)
     if fault and restart and not fault.known and (fault.time or 0) < (restart.time or 0) < end:
         fault = replace(fault, cause=f"{fault.cause} {restart.cause}")
     if fault:
         yield fault
-    if restart and end < (restart.time or 0) < max(story.good_starts, default=math.inf):
+    if restart and end < (restart.time or 0) < max(history.good_starts, default=math.inf):
         yield restart
 
 
-def _undone(replica: Json, cases: Cases) -> Json | None:
+def _undone_change(replica: Json, cases: Cases) -> Json | None:
     """Describe a change that was undone: the node switched after its last acceptance, and nothing is unfinished."""
     case = cases.get(replica["lead"])
     if not case or case["status"]["attempt"] or not case["changes"]["accepted"] or not case["changes"]["switched"]:
         return None
-    story, returned = _story(cases, replica["nodes"]), case["changes"]["switched"]
-    if not (starts := story.starts(case["changes"]["accepted"], returned)):
+    history, returned = _timeline_of(cases, replica["nodes"]), case["changes"]["switched"]
+    if not (starts := history.starts(case["changes"]["accepted"], returned)):
         return None
     tried, release = starts[-1]
-    fault = story.fault(max(story.last_good(tried), case["changes"]["accepted"]), returned)
+    fault = history.fault(max(history.last_good(tried), case["changes"]["accepted"]), returned)
     if reason := failed_proof.between(case["files"].get(failed_proof.LOG, ""), tried, returned):
         fix = "Correct or undo the edit in the inventory, or the next site.yml tries it again."
         fault = fault if fault and fault.known else Fault(replica["lead"], reason, fix, source=failed_proof.LOG)
@@ -193,7 +196,7 @@ def make(settings: ModelSettings, cases: Cases, silent: Mapping[str, str], check
     incidents = [each for replica in status["replicas"] for each in _incidents(replica, cases)]
     incidents += [each for each in _failed_jobs(cases) if each != fault]
     incident = max(incidents, key=lambda each: each.time or 0, default=None)
-    undone = [found for replica in status["replicas"] if (found := _undone(replica, cases))]
+    undone = [found for replica in status["replicas"] if (found := _undone_change(replica, cases))]
     return {
         "ok": status["ok"] and not fault,
         "state": status["state"],
@@ -236,13 +239,14 @@ def verdict_text(report: Json, subject: str = "The cluster") -> str:
 
 def remarks_text(report: Json, remedies: bool = False) -> str:
     """List the status's notes and the checks that did not pass."""
-    # The trouble names a silent node. One that gave its logs and then could not be checked has only its finding.
-    untold = [
+    # The verdict already names an unreachable node. A node that sent its logs and then failed to answer the checks
+    # is named only by its finding, so keep that.
+    unreported = [
         each for each in report["findings"] if each["check"] != "reach" or each["node"] not in report["unreachable"]
     ]
     problems = [
         f"{each.status.upper()} {each.check}: {each}"
-        for each in merged(Finding(**found | ({} if remedies else {"remedy": ""})) for found in untold)
+        for each in merged(Finding(**found | ({} if remedies else {"remedy": ""})) for found in unreported)
         if each.status in ("fail", "unknown", "warn")
     ]
     return "\n".join([*report["status"]["notes"], *problems])

@@ -1,4 +1,4 @@
-"""A picture of the cables. It grows downwards, so long names and many nodes do not bend it."""
+"""Draw the cabling as text. The picture grows downwards, so long names and many nodes do not distort it."""
 
 from collections.abc import Mapping
 
@@ -32,7 +32,7 @@ def _ring(links: list[dict[str, int]], interfaces: Interfaces) -> list[str]:
 
 
 def draw(topology: str, links: list[dict[str, int]], interfaces: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """The lines of the picture; none for a single node. A ring starts at the first node of `interfaces`."""
+    """Return the picture's lines, or none for a single node. A ring starts at the first node of `interfaces`."""
     if not links:
         return []
     if topology == "ring":

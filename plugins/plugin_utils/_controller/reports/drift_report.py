@@ -1,4 +1,4 @@
-"""How the nodes differ from their lock, from the plan and from each other. Pure."""
+"""Report how the nodes differ from their lock, from the plan and from each other. Pure."""
 
 import difflib
 import shlex
@@ -46,12 +46,14 @@ class Report:
 def _packages(report: Report, releases: Mapping[str, Json]) -> None:
     drifts = {name: each["drift"] for name, each in releases.items() if each["drift"]}
     same_lock = len({releases[name]["lock_sha256"] for name in drifts}) == 1
-    for package in sorted({package for each in drifts.values() for package in each["packages"]} | _named(drifts)):
+    for package in sorted(
+        {package for each in drifts.values() for package in each["packages"]} | _differing_packages(drifts)
+    ):
         own = {name: [d for d in each["differences"] if d["package"] == package] for name, each in drifts.items()}
         values = {name: each["packages"].get(package, "absent") for name, each in drifts.items()}
         faults = {name: d for name in own for d in own[name] if d["kind"] in _VERSIONS}
         if faults:
-            expected = " or ".join(sorted({_locked(fault) for fault in faults.values()}))
+            expected = " or ".join(sorted({_locked_version(fault) for fault in faults.values()}))
             status = _severity([fault["kind"] for fault in faults.values()])
             found = {"item": f"package {package}", "values": values, "expected": expected, "odd": list(faults)}
             report.rows.append({**found, "status": status})
@@ -67,11 +69,11 @@ def _packages(report: Report, releases: Mapping[str, Json]) -> None:
             report.findings += [Finding("drift", _severity([d["kind"]]), d["message"], _SITE, name) for d in each]
 
 
-def _named(drifts: Mapping[str, Json]) -> set[str]:
+def _differing_packages(drifts: Mapping[str, Json]) -> set[str]:
     return {found["package"] for each in drifts.values() for found in each["differences"]}
 
 
-def _locked(fault: Json) -> str:
+def _locked_version(fault: Json) -> str:
     return "absent" if fault["kind"] == "extra" else fault["expected"] or "present"
 
 
@@ -144,7 +146,9 @@ def _system(report: Report, facts: Mapping[str, Facts], software: Mapping[str, J
     ray = any(unit.startswith("ray-") for each in facts.values() for unit in _stored(each).get("units", ()))
     pythons = {name: each["python"] for name, each in software.items()}
     apart = len({version.rpartition(".")[0] for version in pythons.values()}) > 1
-    images = any(each["release"] and each["release"].get("image") for each in software.values())  # it has its own
+    images = any(
+        each["release"] and each["release"].get("image") for each in software.values()
+    )  # with their own Python
     report.add("Python", pythons, "fail" if (ray and not images) or apart else "warn", _UPDATE)
     gpus = {name: host["gpu"] for name, host in hosts.items()}
     versions: dict[str, dict[str, str | None]] = {
@@ -265,7 +269,7 @@ def compare(
     software: Mapping[str, Json],
     wanted: Mapping[str, Deployment],
 ) -> Report:
-    """Compare the nodes with each other and with `wanted`. One missing from `facts` or `software` is unknown."""
+    """Compare the nodes with each other and with `wanted`. A node that `facts` or `software` lacks is unknown."""
     report = Report(list(names))
     facts = {name: facts[name] for name in names if name in facts}
     software = {name: software[name] for name in names if name in software}

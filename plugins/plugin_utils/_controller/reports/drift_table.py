@@ -1,4 +1,4 @@
-"""One compared item, who is the odd node out, and the table of such items."""
+"""Compare an item across the nodes, find the nodes that differ, and render such items as a table."""
 
 import textwrap
 from collections import Counter
@@ -11,7 +11,7 @@ _CELL = 34
 
 
 def row(item: str, values: Mapping[str, str], expected: str | None = None) -> Json | None:
-    """Compare the nodes' values; None if all agree. With nothing expected, those outside a majority are odd."""
+    """Return an item's row, or None if no value differs. Without `expected`, nodes outside the majority are odd."""
     counts = Counter(values.values())
     if not values or (len(counts) == 1 and expected in (None, *counts)):
         return None

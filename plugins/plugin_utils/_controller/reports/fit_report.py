@@ -1,4 +1,4 @@
-"""Whether a model fits on some Sparks, from the plan for bare ones."""
+"""Report whether a model fits on a number of Sparks, by planning it for Sparks with nothing installed."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _ABOUT_THE_MODEL = ("parallel", "split", "model_fit", "model")
 
 
 def judge(settings: Settings, config: Json, weight_bytes: int) -> Json:
-    """Plan the model on the settings' nodes, and return what the plan says of it."""
+    """Plan the model on the settings' nodes, and return whether and how it fits."""
     facts, (model,) = offline_facts.facts(settings), settings.models
     described: Json = {
         "id": "unknown",
@@ -48,7 +48,7 @@ def judge(settings: Settings, config: Json, weight_bytes: int) -> Json:
 
 
 def joined(model: str, config: Json, weight_bytes: int, verdicts: Sequence[Json], notes: Sequence[str]) -> Json:
-    """Return the report. Its top is the verdict for the fewest nodes that fit, or else for the most."""
+    """Combine the verdicts into a report. Its top level is that for the fewest nodes that fit, or else for the most."""
     top = next((each for each in verdicts if each["fits"]), verdicts[-1])
     if unknown := ModelShape(config).unknown_attention():
         notes = [

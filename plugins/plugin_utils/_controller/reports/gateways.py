@@ -1,4 +1,4 @@
-"""Which gateway clients reach, and what is wrong with spark_api_address. Pure."""
+"""Find the gateway that clients reach, and the faults of the floating address (spark_api_address). Pure."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,11 +11,12 @@ def _floating(nodes: Mapping[str, Json]) -> dict[str, Json]:
 
 
 def holders(nodes: Mapping[str, Json]) -> list[str]:
+    """Return the nodes that have the floating address now."""
     return [name for name, found in _floating(nodes).items() if found["is_here"]]
 
 
 def in_front(settings: SharedSettings, nodes: Mapping[str, Json]) -> str:
-    """Return the node whose gateway has the clients, or would get them."""
+    """Return the node whose gateway clients reach now, or would reach."""
     return [*holders(nodes), *_floating(nodes), settings.head.name][0]
 
 
@@ -25,7 +26,7 @@ def is_unreachable(nodes: Mapping[str, Json]) -> bool:
 
 
 def faults(nodes: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
-    """Yield each node that keeps the address from working or from moving, with a sentence that begins with its name."""
+    """Yield each node that keeps the floating address from working or moving, with a message that names it first."""
     for name in _floating(nodes):
         units = nodes[name]["units"]
         for unit in ("gb10-gateway", "gb10-router", "gb10-address"):

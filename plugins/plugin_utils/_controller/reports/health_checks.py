@@ -1,4 +1,4 @@
-"""Known faults of a Spark, judged from what `observe_health` read."""
+"""Detect the known faults of a Spark in what `observe_health` read."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -74,7 +74,10 @@ def _adapter(facts: Facts, health: Json) -> Iterator[Finding]:
 
 
 def _plugged_in_late(interface: str, events: list[Json]) -> bool:
-    """Setting an interface up logs `Link up` again, so a later one counts only after a cable was pulled."""
+    """Tell whether an interface's cable was plugged in long after boot.
+
+    Setting an interface up logs `Link up` again, so a repeated `Link up` counts only after a cable was pulled.
+    """
     ups = [event["seconds"] for event in events if f" {interface}: Link up" in event["text"]]
     pulled = [event["seconds"] for event in events if "Cable " in event["text"] and event["seconds"] > _LATE_SECONDS]
     return bool(ups) and (ups[0] > _LATE_SECONDS or any(second < ups[-1] for second in pulled))

@@ -43,7 +43,7 @@ class Merger:
         return notice
 
     def due(self, now: float) -> list[Line]:
-        """Return the lines to print now. There are none until each node has given its backlog, or failed to."""
+        """Return the lines to print now. There are none until each node has sent its backlog or has failed."""
         if self.awaited:
             return []
         ready: list[Line] = []

@@ -1,6 +1,6 @@
-"""Merge the reports on each model into the cluster's. Pure.
+"""Merge the reports on each model into one report on the cluster. Pure.
 
-A node answers under `models` for each model by name. With spark_model, that model's report is the cluster's.
+A node's answer has an entry for each model under `models`. With spark_model, the one model's report is used as it is.
 """
 
 import textwrap
@@ -24,8 +24,8 @@ def _strays(nodes: Mapping[str, Json]) -> list[str]:
     return [f"{other} is deployed, and is not in the inventory. site.yml replaces or removes it." for other in others]
 
 
-def _resting(view: ModelSettings, report: Json) -> Json:
-    """Count a model that is not to serve as well, unless it runs all the same."""
+def _apply_standby(view: ModelSettings, report: Json) -> Json:
+    """Report a model outside spark_serve as healthy and on standby, or as a fault if it runs anyway."""
     if view.serves:
         return report
     if report["state"] in ("stopped", "not_deployed", "unknown"):
@@ -82,7 +82,7 @@ def _joined(
 
 
 def _with_versions(report: Json, nodes: Mapping[str, Json]) -> Json:
-    """Add which version of gb10.cluster deployed each node. For the cluster, the first node that has one counts."""
+    """Add which version of gb10.cluster deployed each node. The cluster's version is the first node's that is known."""
     found = {name: nodes.get(name, {}).get("deployed_by") for name in report["nodes"]}
     return report | {
         "deployed_by": next(filter(None, found.values()), None),
@@ -93,7 +93,7 @@ def _with_versions(report: Json, nodes: Mapping[str, Json]) -> Json:
 def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     """Make the status report on the chosen models."""
     reports = {
-        view.name: _resting(view, status_report.make(view, answers_on(view.name, nodes), silent))
+        view.name: _apply_standby(view, status_report.make(view, answers_on(view.name, nodes), silent))
         for view in settings.chosen
     }
     if only := reports.get(""):
@@ -108,7 +108,7 @@ def _statuses(case: Json) -> Json:
 
 
 def doctor(settings: Settings, cases: Mapping[str, Json], silent: Mapping[str, str], checks: Json) -> tuple[Json, str]:
-    """Return the doctor's report and its text. Its top is the verdict on the first model that is in trouble."""
+    """Return the doctor's report and its text. The report's top level is the verdict on the first faulty model."""
     if not settings.entries:
         report = diagnosis.make(settings.of(""), answers_on("", cases), silent, checks)
         return report, diagnosis.text(report)

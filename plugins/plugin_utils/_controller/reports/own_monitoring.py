@@ -1,4 +1,4 @@
-"""The files for an owner's own Prometheus and Grafana, from the definitions that the role monitoring uses."""
+"""Generate the files for an owner's own Prometheus and Grafana, from the definitions of the role monitoring."""
 
 import json
 
@@ -28,6 +28,7 @@ def _panel(place: int, panel: Panel) -> Json:
 
 
 def grafana() -> Json:
+    """Return the Grafana dashboard."""
     marks = [
         {"name": f"{kind}s", "enable": True, "datasource": _SOURCE, "iconColor": colour, "titleFormat": title}
         | {"expr": f"1000 * {EVENTS[kind]}", "useValueForTime": True}

@@ -1,4 +1,4 @@
-"""A plan in words."""
+"""Describe a plan as text for the owner."""
 
 from collections.abc import Mapping
 
@@ -45,13 +45,13 @@ def changes(plan: Plan) -> list[str]:
         steps += [f"stage {', '.join(map(_job, node.jobs))}"] if node.jobs else []
         if steps:
             lines.append(f"To do on {name}: {'; '.join(steps)}")
-    return lines + list(filter(None, [_outlook(plan)]))
+    return lines + list(filter(None, [_effect_on_clients(plan)]))
 
 
-def _outlook_of_several(plan: Plan) -> str:
+def _effect_on_models(plan: Plan) -> str:
     turns = [*plan.turns.first, *plan.turns.last]
     serving = [turn.title for turn in turns if turn.do == "serve"]
-    fates = {
+    effects = {
         "Starts": [
             turn.title
             for turn in turns
@@ -61,16 +61,16 @@ def _outlook_of_several(plan: Plan) -> str:
         "Stops": [turn.title for turn in turns if turn.do == "stop" and turn.title not in serving],
         "Is removed, except for its weights": [turn.title for turn in turns if turn.do == "retire"],
     }
-    return "\n".join(f"{fate}: {', '.join(names)}" for fate, names in fates.items() if names)
+    return "\n".join(f"{effect}: {', '.join(names)}" for effect, names in effects.items() if names)
 
 
-def _outlook(plan: Plan) -> str:
+def _effect_on_clients(plan: Plan) -> str:
     """Say what clients will notice."""
     if "after_stop" in plan.fabric_timing.values():
         pause = "Serving will pause from now until this run ends, because addresses that it uses have to change."
         return pause + " The cluster is down already." * (plan.serves is False)
     if any(turn.title for turn in (*plan.turns.first, *plan.turns.last)):
-        return "" if plan.stage_only else _outlook_of_several(plan)
+        return "" if plan.stage_only else _effect_on_models(plan)
     if plan.serves is False:
         return "The cluster is not serving now."
     if not plan.pauses or plan.stage_only:

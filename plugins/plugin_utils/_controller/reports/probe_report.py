@@ -1,4 +1,4 @@
-"""Where the GPU probe may run, and what its measurements mean."""
+"""Decide where the GPU probe may run, and judge its measurements."""
 
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
@@ -43,7 +43,7 @@ def _deployment(name: str, facts: Mapping[str, Facts]) -> Json:
 
 
 def _replica(name: str, facts: Mapping[str, Facts]) -> list[str]:
-    """Return the nodes of this node's replica, or it alone unless all of them answer and agree."""
+    """Return the nodes of a node's replica if all of them answer and agree on it. Otherwise return only that node."""
     own = _deployment(name, facts)
     nodes = own.get("nodes", [])
     agreed = all(_deployment(node, facts).get(key) == own[key] for node in nodes for key in ("nodes", "engine"))

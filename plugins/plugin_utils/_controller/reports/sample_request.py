@@ -1,4 +1,4 @@
-"""A request to paste, in the form that the model's kind takes."""
+"""Build an example request that the owner can paste, for the model's kind."""
 
 import json
 import shlex
@@ -10,7 +10,7 @@ def curl(kind_name: str, url: str, model: str) -> list[str]:
     """Return the lines of a curl command. `url` ends in /v1, and the shell's variable KEY holds the API key."""
     kind = KINDS[kind_name]
     fields = {"model": model, **kind.fields("Hello!")}
-    if kind.temperature:  # the only one that it takes, whatever the model's own default
+    if kind.temperature:  # this kind accepts only this temperature, whatever the model's default
         fields["temperature"] = kind.temperature
     start, key = f"curl {url.removesuffix('/v1')}{kind.route} \\", '  -H "Authorization: Bearer $KEY"'
     if kind.audio:

@@ -1,4 +1,4 @@
-"""The name by which clients reach a gateway that has a certificate, and what they will reject about it."""
+"""Choose the host name for a gateway with a TLS certificate, and warn if clients will reject the certificate."""
 
 import contextlib
 import re
@@ -17,21 +17,21 @@ _HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 
 
 def of_inventory(settings: Settings) -> str | None:
-    """Return the inventory's certificate, or None if this machine cannot read it, which only a run has to."""
+    """Return the inventory's certificate, or None if it is unreadable here. Only a run needs to read it."""
     with contextlib.suppress(Refusal):
         return tls.certificate(settings)
     return None
 
 
 def _parse(pem: str | None) -> x509.Certificate | None:
-    """Return the server's own certificate. A node's damaged file is reported by those who look for damage."""
+    """Return the server's own certificate. A damaged file gives None; the damage check reports it."""
     with contextlib.suppress(Refusal):
         return tls.chain(pem or "")[0]
     return None
 
 
 def _names(certificate: x509.Certificate) -> tuple[list[str], list[str]]:
-    """Return a certificate's host names and addresses. curl and Python take the common name if it has no other."""
+    """Return a certificate's host names and addresses. Like curl and Python, fall back on the common name."""
     try:
         others = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
@@ -52,7 +52,7 @@ def _covers(certificate: x509.Certificate, host: str) -> bool:
 
 
 def _node_named(settings: SharedSettings, host: str) -> str | None:
-    """Return the node whose name in the inventory, or whose ansible_host, begins as this host name does."""
+    """Return the node whose inventory name or ansible_host has the same first DNS label as `host`."""
     return next((node.name for node in settings.nodes if _label(host) in map(_label, (node.name, node.host))), None)
 
 
@@ -82,7 +82,7 @@ def _addresses(host: str) -> set[object]:
 def host(settings: SharedSettings, address: str, pem: str | None) -> str:
     """Return the gateway's address if clients accept the certificate there, and otherwise a name that it covers.
 
-    Only a choice between several names asks this machine's resolver. Clients may know a name that it does not.
+    This machine's resolver is used only to choose between several names, since clients may know names that it does not.
     """
     certificate = _parse(pem)
     if not certificate or _covers(certificate, address) or not (names := _candidates(settings, certificate)):
@@ -100,9 +100,9 @@ def url(settings: SharedSettings, by_address: str, pem: str | None) -> str:
 
 
 def ended(pem: str | None) -> Iterator[Finding]:
-    """Warn of a certificate that has ended."""
+    """Warn if the certificate has expired."""
     if certificate := _parse(pem):
-        # Ubuntu 24.04 has cryptography 41, from before the first of these.
+        # Ubuntu 24.04 has cryptography 41, which lacks not_valid_after_utc.
         end = getattr(certificate, "not_valid_after_utc", None) or certificate.not_valid_after.replace(tzinfo=UTC)
         if end < datetime.now(UTC):
             message = f"The gateway's certificate ended on {end:%Y-%m-%d at %H:%M} UTC, so clients reject it."

@@ -1,4 +1,4 @@
-"""What the nodes' states add up to. Pure."""
+"""Combine the nodes' states into one model's status report. Pure."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,19 +15,20 @@ from ..rollout.leaving import if_gone
 from . import gateways, server_name
 
 WORKING = ("serving", "busy")
-_MOVING_BYTES = 4096  # more than acknowledgements alone
+_MIN_TRAFFIC_BYTES = 4096  # more than acknowledgements alone
 
 
 def ranks(node: Json) -> dict[str, Json]:
+    """Return the states of a node's Ray and vLLM units."""
     return {unit: state for unit, state in node["units"].items() if unit in UNITS}
 
 
 def in_the_past(reason: str) -> str:
-    """Return the watchdog's reason for a restart as history: the node that it missed may be back."""
+    """Put the watchdog's reason for a restart in the past tense, since a missing node may be back by now."""
     return reason.replace(" does not answer", " was out of reach").replace(" is frozen", " was frozen")
 
 
-def _watchdog_says(node: Json, nodes: Mapping[str, Json]) -> Json | None:
+def _watchdog_verdict(node: Json, nodes: Mapping[str, Json]) -> Json | None:
     """Return a watchdog's verdict, without what the nodes' own answers show to be stale or too broad."""
     found = node["watchdog"]
     if not found or (found["state"] != "gave_up" and node["units"].get(WATCHDOG, {}).get("state") != "active"):
@@ -55,7 +56,7 @@ def _state(members: list[str], nodes: Mapping[str, Json], routed: bool) -> tuple
         return token["state"], token["detail"]
     if change := next(filter(None, (ring.moved(name, nodes[name]) for name in members)), None):
         return "down", change
-    verdicts = [_watchdog_says(nodes[name], nodes) for name in members]
+    verdicts = [_watchdog_verdict(nodes[name], nodes) for name in members]
     watchdogs, lead = {found["state"]: found["detail"] for found in verdicts if found}, verdicts[0]
     units = {f"{unit} on {name}": state for name in members for unit, state in ranks(nodes[name]).items()}
     idle = {name: state["state"] for name, state in units.items() if state["state"] != "active"}
@@ -81,7 +82,7 @@ def roce(moved: Mapping[str, Json]) -> Json | None:
     """Sum up the RDMA traffic. `halves` says whether both halves of the ports in use carry it, one or none."""
     if not moved:
         return None
-    moving = {name for name, found in moved.items() if found["sent"] + found["received"] >= _MOVING_BYTES}
+    moving = {name for name, found in moved.items() if found["sent"] + found["received"] >= _MIN_TRAFFIC_BYTES}
     idle = [half for port in PORTS if moving & set(port) for half in port if half not in moving]
     return {"halves": "one" if idle else "both" if moving else "none", "idle": idle, "bytes": dict(moved)}
 
@@ -124,7 +125,7 @@ def describe_node(found: Json) -> Json:
 
 
 def cut_off(head: str, nodes: Mapping[str, Json]) -> str:
-    """Say what became of a change that lost its run, or return nothing. The head's watchdog tells its part."""
+    """Describe an interrupted change and what the head's watchdog did about it, or return an empty string."""
     if any(node["run"] not in (None, watchdog_name(head)) for node in nodes.values()):
         return ""
     told = nodes.get(head, {}).get("cut_off")
@@ -136,6 +137,7 @@ def cut_off(head: str, nodes: Mapping[str, Json]) -> str:
 
 
 def silences(settings: SharedSettings, silent: Mapping[str, str]) -> list[str]:
+    """Return a note for each node that did not answer."""
     return [f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}" for name, why in silent.items()]
 
 

@@ -1,4 +1,4 @@
-"""What each machine has, for the report of check.yml."""
+"""List each node's system, GPU, memory, disks and cables, for the report of check.yml."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The journals of one replica's nodes as one story: its starts, and the earliest error between two of them. Pure."""
+"""Merge the journals of a replica's nodes by time, to find its starts and the earliest error between two. Pure."""
 
 import math
 import re
@@ -14,8 +14,10 @@ from .. import explain
 _LAG_SECONDS = 30  # vLLM reports its throughput every 10 s, for the time before
 _RELEASE = re.compile(r"Starting vllm-serve from the release (\S+)")
 _KILLED = re.compile(r"Main process exited, code=(killed|dumped)")
-# The kernel also speaks of USB sticks and Wi-Fi.
-_CONCERNS_US = re.compile(r"NVRM|Xid|nvidia|mlx5|cx7|Cable|[Oo]ut of memory|oom|blocked for more|I/O error|nvme|lockup")
+# The kernel also logs unrelated things, such as USB sticks and Wi-Fi.
+_RELEVANT_KERNEL_LINE = re.compile(
+    r"NVRM|Xid|nvidia|mlx5|cx7|Cable|[Oo]ut of memory|oom|blocked for more|I/O error|nvme|lockup"
+)
 
 
 def stamp(time: float, precision: str = "seconds") -> str:
@@ -54,6 +56,7 @@ def lines_of(node: str, journal: Json) -> list[Line]:
 
 
 def blame(verdict: Json, node: str, source: str, time: float | None) -> Fault:
+    """Turn a verdict of `explain` into a fault on a node."""
     cause = verdict["cause"] or "This error is not one of the known faults."
     fix = verdict["fix"]
     if not fix or "gb10 doctor" in fix:  # advice for someone who has only one log
@@ -84,14 +87,15 @@ class Timeline:
             (
                 line
                 for line in lines
-                if line.unit in (*UNITS, "earlyoom") or (line.unit == "kernel" and _CONCERNS_US.search(line.text))
+                if line.unit in (*UNITS, "earlyoom")
+                or (line.unit == "kernel" and _RELEVANT_KERNEL_LINE.search(line.text))
             ),
             key=lambda line: line.time,
         )
         self.good_starts = [line.time for line in self._lines if READY.search(line.text)]
 
     def last_good(self, before: float = math.inf) -> float:
-        """Return when the server last got ready or, after that, reported tokens."""
+        """Return the last time that the server was known to work: it became ready, or reported tokens."""
         ready = max((time for time in self.good_starts if time < before), default=0)
         worked = (line.time - _LAG_SECONDS for line in self._lines if line.time < before and TOKENS.search(line.text))
         return max(ready, max(worked, default=0))
@@ -101,7 +105,7 @@ class Timeline:
         found = ((line.time, _RELEASE.search(line.text)) for line in self._lines if begin < line.time < end)
         return [(time, match[1]) for time, match in found if match]
 
-    def _unprovoked(self, begin: float, end: float) -> Iterator[Line]:
+    def _lines_not_caused_by_stops(self, begin: float, end: float) -> Iterator[Line]:
         """Yield the lines that no stop caused. A rank that is stopped logs errors, and so do its peers."""
         stopping, stopped_runs = False, set()
         for line in self._lines:
@@ -110,11 +114,11 @@ class Timeline:
                 stopped_runs.add(line.run)
             elif line.unit in UNITS and line.event == "started":
                 stopping = False
-            provoked = line.unit in UNITS and (stopping or (line.run and line.run in stopped_runs))
-            if begin < line.time < end and not provoked:
+            caused_by_stop = line.unit in UNITS and (stopping or (line.run and line.run in stopped_runs))
+            if begin < line.time < end and not caused_by_stop:
                 yield line
 
-    def _silences(self, begin: float, end: float) -> Iterator[Fault]:
+    def _unclean_shutdowns(self, begin: float, end: float) -> Iterator[Fault]:
         for node, case in self._cases.items():
             boot = case["previous_boot"]
             if boot and not boot["clean"] and begin < boot["next"] < end:
@@ -123,9 +127,9 @@ class Timeline:
                 yield Fault(node, f"Unless it lost power: {cause}", fix, True, error, "previous boot", boot["ended"])
 
     def fault(self, begin: float, end: float = math.inf) -> Fault | None:
-        """Return the earliest fault in this time. A process or node that ended without a message counts too."""
-        lines = list(self._unprovoked(begin, end))
-        silent = list(self._silences(begin, end))
+        """Return the earliest fault from `begin` to `end`. A process or node that died without a message counts too."""
+        lines = list(self._lines_not_caused_by_stops(begin, end))
+        silent = list(self._unclean_shutdowns(begin, end))
         if killed := next((line for line in lines if line.event == "exited" and _KILLED.search(line.text)), None):
             cause = f"A signal ended {killed.unit}: someone killed it, it crashed, or the memory ran out."
             fix = "Read that node's kernel log in the bundle. If it happens again, lower gpu-memory-utilization."

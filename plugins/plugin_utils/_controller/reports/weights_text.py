@@ -1,4 +1,4 @@
-"""The report of `gb10 weights` in words."""
+"""Format the report of `gb10 weights` as text."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ def _revision(weights: Json) -> str:
 
 
 def _name(weights: Json) -> str:
-    """Name a model. One that was imported is called after the owner's folder, which is not what we delete."""
+    """Return a model's name. An imported model is named after the owner's folder, but only our copy is deleted."""
     model: str = weights["model"]
     return f"our copy of {model}" if model.startswith("/") else model
 
@@ -29,7 +29,7 @@ def names(listed: Sequence[Json]) -> str:
     return ", ".join(_name(each) + f" at {_revision(each)}" * bool(each["revision"]) for each in listed)
 
 
-def _gain(report: Json) -> str:
+def _freed_space(report: Json) -> str:
     return ", ".join(f"{human(size)} on {name}" for name, size in report["frees"].items())
 
 
@@ -50,11 +50,11 @@ def listing(report: Json, pruning: bool) -> str:
     elif all(each["in_use"] for each in report["weights"]):
         lines += ["Nothing is unused."] * pruning
     else:
-        lines.append(f"{'Pruning' if pruning else '`gb10 weights --prune`'} would free {_gain(report)}.")
+        lines.append(f"{'Pruning' if pruning else '`gb10 weights --prune`'} would free {_freed_space(report)}.")
     return "\n".join(lines)
 
 
 def outcome(report: Json) -> str:
     if not report["pruned"]:
         return "Nothing was deleted, since all of it has come into use meanwhile."
-    return "\n".join([f"Deleted {names(report['pruned'])}, which freed {_gain(report)}.", *_other_files(report)])
+    return "\n".join([f"Deleted {names(report['pruned'])}, which freed {_freed_space(report)}.", *_other_files(report)])

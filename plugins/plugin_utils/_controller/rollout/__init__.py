@@ -1,1 +1,1 @@
-"""The controller's decisions while the nodes change, return or leave."""
+"""The controller's decisions in a rollout, a rollback, a stop or a removal."""

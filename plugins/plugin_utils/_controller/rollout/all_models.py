@@ -1,6 +1,6 @@
-"""Give each model of a plan its turn. Pure.
+"""Roll out all models of a plan, one turn after another. Pure.
 
-A model that fails does not end the run. The others get their turns, and the models that had made room for it return.
+A model that fails does not end the run. The others get their turns, and the models stopped for it start again.
 """
 
 from ....module_utils._node.rollout import change, procedure
@@ -22,7 +22,7 @@ class _Run:
         self._reports: list[tuple[Turn, Json]] = []
 
     def _slots(self, ok: bool, *actions: str) -> set[str]:
-        """Return the models whose turns of these kinds have ended well, or badly."""
+        """Return the slots whose turns with these actions have succeeded (if `ok`) or failed."""
         return {turn.slot for turn, found in self._reports if turn.do in actions and found["ok"] == ok}
 
     def _carry_out(self, turn: Turn) -> Procedure[Json]:
@@ -56,10 +56,10 @@ class _Run:
             text = f"{turn.title}:\n{found['text']}" if turn.title else found["text"]
             self._run.messages.append(
                 Remark(text, "note" if turn.do == "stop" else "conclusion")
-            )  # what has stopped may yet start again
+            )  # a stop is no conclusion, since the model may be started again
 
     def _announce(self, swap: Swap) -> Procedure[None]:
-        """Leave the note from which the watchdog or a later run brings the displaced models back."""
+        """Record the swap on the nodes, so that the watchdog or a later run can restart the displaced models."""
         settings, models = self._run.settings, [self._models[slot] for slot in (*swap.displaces, *swap.displaced)]
         used = [name for each in models for name in (*each.nodes_deployed, *each.nodes_wanted * each.should_serve)]
         nodes = dict.fromkeys([*settings.gateways, *used])
@@ -82,7 +82,7 @@ class _Run:
             )
 
     def _make_room(self, stops: list[Turn], swap: Swap) -> Procedure[dict[str, str]]:
-        """Stop the models that are in the way. Return why a model cannot come, for each that cannot."""
+        """Stop the models that are in the way. Return the slots that still cannot start, each with the reason."""
         try:
             if stops:
                 yield from self._announce(swap.displacing())
@@ -98,7 +98,7 @@ class _Run:
         """Undo the parts of the swap that have failed, and tell whether that has succeeded."""
         served = {turn.slot for turn, found in self._reports if found.get("is_proved")}
         failed = {slot for slot in self._slots(False, "gate", "serve") - served if self._models[slot].should_serve}
-        if failed & {*swap.displacing().displaces, *swap.displaced}:  # an interrupted swap gives its room back too
+        if failed & {*swap.displacing().displaces, *swap.displaced}:  # also undo an earlier, interrupted swap
             failed |= {slot for slot in swap.displaces if not self._models[slot].should_serve}
         attempts = yield from change.undo_swap(
             self._run.scope(""), swap, failed, lambda do, slot: self._begin(self._models[slot].turn(do))
@@ -135,5 +135,5 @@ class _Run:
 
 
 def serve(run: Context, plan: Json, units: list[str]) -> Procedure[Json]:
-    """Bring these units of all models to the plan, and return the run's report."""
+    """Roll out these units of all models as planned, and return the run's report."""
     return _Run(run, plan, units).turns()

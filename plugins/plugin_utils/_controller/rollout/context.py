@@ -1,4 +1,4 @@
-"""What the controller's procedures know of their run, and what they have to tell its owner."""
+"""The context of a rollout procedure on the controller: the run's settings, and the messages for the owner."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,7 +21,10 @@ class Remark:
 
 @dataclass
 class Context:
-    """A procedure is replayed for each decision, so it must not print or draw random numbers by itself."""
+    """A procedure's settings, ids and messages.
+
+    A procedure is replayed for each decision, so it must not print or draw random numbers by itself.
+    """
 
     settings: Settings
     seed: str
@@ -37,7 +40,7 @@ class Context:
 
 
 def all_surveys(read: Results) -> Surveys:
-    """Return every node's survey, or refuse."""
+    """Return every node's survey. Refuse if a node could not be read."""
     if read.failures():
         raise Refusal(f"Not every node could be read, so this model was left as it is:\n{bullets(read.errors())}")
     return read.surveys()

@@ -1,4 +1,4 @@
-"""A procedure in progress, in the run's scratch folder. Each Ansible task is a process of its own.
+"""Store a procedure's progress in the run's scratch folder, since each Ansible task is a separate process.
 
 A step that fails does not fail its task: Ansible would drop the node, or with `any_errors_fatal` all of them, and
 nobody would be left to undo the change. Its outcome goes here, and the procedure decides what follows.
@@ -23,7 +23,7 @@ def _load(path: Path) -> Any:
 
 
 class StoredResults(Results):
-    """The results of a leg, which the nodes' workers write side by side."""
+    """The results of a leg, which Ansible's workers for the nodes write in parallel."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(_load(folder / "leg"))
@@ -41,7 +41,7 @@ class Journal:
         self._folder = Path(scratch, "gb10-rollout")
 
     def begin(self, inputs: object) -> None:
-        """Forget the procedure before, and keep what the next one is made from."""
+        """Delete the previous procedure's records, and store the inputs of the next one."""
         remove(self._folder)
         self._folder.mkdir()
         _save(self._folder / "inputs", inputs)
@@ -64,7 +64,7 @@ class Journal:
         return (self._folder / f"lost-{digest(node)}").exists()
 
     def advance(self, procedure: Procedure[Json], forget: Callable[[], None]) -> Leg | Json:
-        """Replay a procedure, and return its next leg or its result. `forget` drops what it has said before."""
+        """Replay a procedure, and return its next leg or its result. `forget` clears messages already shown."""
         taken = self._legs()
         try:
             leg = next(procedure)

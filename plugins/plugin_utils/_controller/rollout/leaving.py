@@ -1,4 +1,4 @@
-"""What the runs that stop a cluster or take anything from it refuse, ask and say."""
+"""The refusals, confirmations and messages of runs that stop a cluster or remove something from it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ class Question:
     consequence: str
     expected: str
     also: tuple[str, ...] = ()
-    needs_answer: bool = True  # False if a run with nobody to ask goes on
-    remedy: str = ""  # instead of the one with spark_confirm
+    needs_answer: bool = True  # if False, the run goes on when nobody can be asked
+    remedy: str = ""  # replaces the default remedy, which names spark_confirm
 
     @property
     def prompt(self) -> str:
@@ -109,18 +109,18 @@ def rollback_question(surveys: Mapping[str, Survey], earlier: Outline) -> Questi
 
 
 def if_gone(node: str, names: Collection[str]) -> str:
-    """Return the way out for a node that does not answer, to follow another sentence."""
+    """Return advice on removing a node that does not answer, to append to another sentence."""
     advice = f" If {node} is gone for good, remove_node.yml -e spark_remove={node} serves without it."
     return advice if node in names and len(names) > 1 else ""
 
 
 def state(result: Json) -> str:
-    """What a node's registered result of the halt means."""
+    """Classify a node's registered result of the halt task as unreachable, failed or stopped."""
     return "unreachable" if result.get("unreachable") else "failed" if result.get("failed") else "stopped"
 
 
 def unfinished(results: Mapping[str, Json], consequence: str, serving: Collection[str] = ()) -> Iterator[Finding]:
-    """`serving` has the cluster's nodes, if it is meant to serve again."""
+    """Yield a failure for each node that did not stop. `serving` lists the nodes if the cluster is to serve again."""
     for name, result in results.items():
         if state(result) != "stopped":
             what = "It did not answer" if result.get("unreachable") else "It failed"
@@ -129,6 +129,7 @@ def unfinished(results: Mapping[str, Json], consequence: str, serving: Collectio
 
 
 def leftovers(results: Mapping[str, Json]) -> list[str]:
+    """Describe the weights and files that stay on each node after an uninstall."""
     lines = []
     for name, result in results.items():
         lines += [
@@ -144,6 +145,7 @@ def leftovers(results: Mapping[str, Json]) -> list[str]:
 
 
 def next_steps(settings: Settings, was_head: bool, url: str, new_key: bool) -> list[str]:
+    """Return what the owner has to know and do after a node was removed."""
     key = "The API key has changed too; `gb10 endpoint` shows it." if new_key else "The API key stays."
     moved = f"The head is now {settings.head.name}, so the API's address changes to {url}. {key}"
     return [

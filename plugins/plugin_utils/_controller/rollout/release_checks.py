@@ -18,8 +18,8 @@ _STEPS = {
     "split": ("the split", "Set another parallel size in spark_vllm_args, or run replicas (spark_nodes_per_replica)."),
     "tokenizer": ("the model's tokenizer", "Check the model's files and the tokenizer options in spark_vllm_args."),
 }
-# These may read files, such as a chat template, that a node without a server of its own need not have.
-_SERVERS_STEPS = ("arguments", "tool parser", "tokenizer")
+# These steps may read files, such as a chat template, that only a node with an API server needs to have.
+_API_SERVER_STEPS = ("arguments", "tool parser", "tokenizer")
 
 
 def _has_fallback(report: Json) -> bool:
@@ -27,7 +27,7 @@ def _has_fallback(report: Json) -> bool:
 
 
 def _alike(examined: Mapping[str, Json]) -> Iterator[Finding]:
-    """Ranks that choose different FP8 kernels do not compute the same."""
+    """Fail if only some nodes have the FP8 fallback: ranks with different FP8 kernels compute different results."""
     without = [name for name, found in examined.items() if not _has_fallback(found["kernels"])]
     if 0 < len(without) < len(examined):
         message = f"The CUTLASS FP8 fallback is on for this release, except on {', '.join(without)}."
@@ -37,7 +37,7 @@ def _alike(examined: Mapping[str, Json]) -> Iterator[Finding]:
 
 def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
     driver = report.get("forward_driver", {})
-    # An image's driver also fails where the node's is newer, so a failure is told only if it explains a problem.
+    # An image's driver also fails where the node's is newer, so report that only if it explains a problem.
     if "error" in driver and any(problem["kind"] in ("ptx_too_new", "cudart") for problem in report["problems"]):
         message = f"CUDA forward compatibility does not work in this image ({driver['error']})."
         yield Finding("kernels", "warn", message, "The image was judged by the node's driver. Update DGX OS.", name)
@@ -57,7 +57,7 @@ def kernel_findings(name: str, report: Json) -> Iterator[Finding]:
 def rehearsal_findings(name: str, results: Sequence[Json], serves: bool = True) -> Iterator[Finding]:
     for result in results:
         step, verdict, text = result["step"], result["verdict"], result["text"]
-        if verdict == "refused" and not serves and step in _SERVERS_STEPS:
+        if verdict == "refused" and not serves and step in _API_SERVER_STEPS:
             message = f'This Ray worker could not repeat the check of {_STEPS[step][0]}: "{text}"'
             yield Finding("rehearsal", "warn", message, "The verdict of the node that leads it counts.", name)
         elif verdict == "refused":

@@ -1,4 +1,4 @@
-"""How each model's turn and the whole run have ended, for the owner and as JSON."""
+"""Report the result of each model's turn and of the whole run, as text and as JSON."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def _brief(document: Outline | None) -> Json | None:
 
 
 def _pauses(legs: Sequence[Results]) -> list[Entry]:
-    """Return an entry for each time that a batch got requests again. Each gateway tells of it."""
+    """Return one entry for each time that a paused batch got requests again, although every gateway reports it."""
     paused = {
         (leg.leg.name, entry.index): entry
         for leg in legs
@@ -77,7 +77,7 @@ def _figures(read: Results, legs: Sequence[Results]) -> list[str]:
     return lines + _cut_off(legs) + [f"Removed the unused releases {', '.join(sorted(pruned))}."] * bool(pruned)
 
 
-def _placed(document: Outline, other: Outline) -> str:
+def _title_with_nodes(document: Outline, other: Outline) -> str:
     """Return a deployment's title, with its nodes if the other deployment has different ones."""
     same = document["cluster"] == other["cluster"]
     return title(document) + ("" if same else f" on {', '.join(document['cluster'])}")
@@ -87,14 +87,14 @@ def _before_and_after(rollout: Rollout) -> tuple[Outline | None, Outline]:
     return rollout.base.document if rollout.base else None, next(iter(rollout.wanted.values()))
 
 
-def _aftermath(rollout: Rollout, ending: Ending) -> str:
-    """Say what the owner has after a change that failed."""
+def _state_after_failure(rollout: Rollout, ending: Ending) -> str:
+    """Describe the cluster's state after a failed change, and what to do next."""
     earlier, after = _before_and_after(rollout)
     if ending.is_proved:
         return "The change was proved and serves, but not every node has stored that. Run again."
     if not (back := ending.back) or not earlier:
         return "There is no earlier deployment to return to. Correct the cause and run again."
-    before = _placed(earlier, after)
+    before = _title_with_nodes(earlier, after)
     if back.obstacles:
         return f"The cluster cannot return to {before}: {'; '.join(back.obstacles)}. Correct the cause and run again."
     if errors := back.errors():
@@ -159,9 +159,13 @@ def of_change(rollout: Rollout, read: Results, ending: Ending, settings: ModelSe
     legs = [ending.forward, *(back.legs if back else ())]
     lines, returned = _figures(read, legs), bool(back and not back.obstacles and not back.failures())
     if errors:
-        lines = [f"{title(after)} was not accepted:", bullets(errors), _aftermath(rollout, ending), *lines]
+        lines = [f"{title(after)} was not accepted:", bullets(errors), _state_after_failure(rollout, ending), *lines]
     elif before and not rollout.is_base and rollout.proves:
-        lines = [f"Before:   {_placed(before, after)}", f"After:    {_placed(after, before)}", *lines]
+        lines = [
+            f"Before:   {_title_with_nodes(before, after)}",
+            f"After:    {_title_with_nodes(after, before)}",
+            *lines,
+        ]
     if rollout.intent == "rollback" and not errors:
         lines += [advice_after_rollback(after, settings), *_dropped(before, after)]
     return _summary(rollout, before if returned else None if errors else after, lines) | {
@@ -184,6 +188,7 @@ def of_stop(stop: Attempt) -> Json:
 
 
 def of_return(start: Attempt, has_watchdog: bool) -> Json:
+    """Report the restart of a model that was stopped to make room for another."""
     if not (problems := [*start.errors(), *start.obstacles]):
         return UNTOUCHED
     waits = has_watchdog and any(entry.outcome["lost"] for entry in start.failures())

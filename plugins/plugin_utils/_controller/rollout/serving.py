@@ -1,4 +1,4 @@
-"""Bring one model to the plan, or to the deployment before. Pure."""
+"""Roll one model out as planned, or roll it back to its previous deployment. Pure."""
 
 from collections.abc import Sequence
 
@@ -50,7 +50,7 @@ def _gate(run: Context, turn: Turn, rollout: Rollout, ranks: Json) -> Procedure[
     raise Refusal(f"The release was not activated, because:\n{bullets(problems)}")
 
 
-def _towards_plan(run: Context, turn: Turn, plan: Json, units: list[str]) -> Procedure[tuple[Results, Rollout]]:
+def _prepare_rollout(run: Context, turn: Turn, plan: Json, units: list[str]) -> Procedure[tuple[Results, Rollout]]:
     settings, scope = run.settings, run.scope(turn.slot)
     target = Planned(
         {name: rank["deployment"] for name, rank in plan["models"][turn.model]["nodes"].items()}, turn.model
@@ -72,18 +72,18 @@ def _towards_plan(run: Context, turn: Turn, plan: Json, units: list[str]) -> Pro
 
 
 def serve(run: Context, turn: Turn, plan: Json, units: list[str], is_gated: bool) -> Procedure[Json]:
-    """Gate a model, and switch to it unless the turn or the run is only about that. Return its report."""
+    """Gate a model and switch to it, and return its report. A gate turn, or spark_stage_only, skips the switch."""
     model, view = plan["models"][turn.model], run.settings.of(turn.model)
-    read, rollout = yield from _towards_plan(run, turn, plan, units)
+    read, rollout = yield from _prepare_rollout(run, turn, plan, units)
     if run.check_mode:
         return report.UNTOUCHED
     only_gates = turn.do == "gate" or run.settings.stage_only
     if only_gates or (not is_gated and any(batch.restarts for batch in rollout.batches())):
         yield from _gate(run, turn, rollout, model["nodes"])
     if only_gates:
-        resting = model["nodes"] if turn.do == "gate" and not view.serves else {}
+        standby_nodes = model["nodes"] if turn.do == "gate" and not view.serves else {}
         done = yield from take(
-            "other", turn.slot, procedure.NOTE_GATE.on({n: {"id": model["gate_id"]} for n in resting})
+            "other", turn.slot, procedure.NOTE_GATE.on({n: {"id": model["gate_id"]} for n in standby_nodes})
         )
         if done.failures():
             raise Refusal(f"The release has passed its gate, but that could not be stored:\n{bullets(done.errors())}")
@@ -108,7 +108,7 @@ def _rollback_target(surveys: Surveys) -> Record:
 
 
 def roll_back(run: Context) -> Procedure[Json]:
-    """Change to the deployment before this one, of the model that spark_only names. Return the run's report."""
+    """Roll the model that spark_only names back to its previous deployment. Return the run's report."""
     model = leaving.model_to_roll_back(run.settings)
     scope = run.scope(model)  # a node finds the slot by the model's name
     record = _rollback_target(all_surveys((yield from change.survey(scope, None))))
