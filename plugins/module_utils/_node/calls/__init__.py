@@ -1,4 +1,4 @@
-"""What the module `_node` can call: `job.start` is the function `start` in job.py. Each takes `check_mode` first."""
+"""The functions that the module `_node` calls: `job.start` is `start` in job.py. Each takes `check_mode` first."""
 
 import importlib
 

@@ -22,7 +22,7 @@ def confirm(check_mode: bool) -> Json:
 
 
 def lend(check_mode: bool, change: FabricChange) -> Json:
-    """Validate a change, and give its addresses by hand until netplan can run."""
+    """Validate a change, and assign its addresses temporarily until netplan can run."""
     diff = fabric.begin(change, "", check_mode=True)["diff"]
     lent = temporary_addresses.lend(change["addresses"], check_mode)
     return {"changed": lent or check_mode, "diff": diff if check_mode else []}

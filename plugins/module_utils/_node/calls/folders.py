@@ -1,4 +1,4 @@
-"""Make our folders. One call does it, since a task for each would take a tenth of a first installation's own time."""
+"""Make our folders in one call, since a task for each would take a tenth of a first installation's own time."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Give HAProxy its configuration, and take a node's part in giving spark_api_address to one gateway."""
+"""Configure HAProxy, and do a node's part in handing spark_api_address to one gateway."""
 
 from collections.abc import Callable
 

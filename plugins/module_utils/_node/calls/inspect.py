@@ -26,5 +26,6 @@ def logs(_: bool, hidden: str, request: Json) -> Json:
 
 
 def case(_: bool, hidden: str, models: list[str]) -> Json:
+    """Collect everything that the doctor needs from this node."""
     scrubber = _scrubber(hidden, [*scrub.machine_serials(Path("/")), *scrub.gpu_serials()])
     return {"found": doctor_collect.pack(by_name(lambda slot: doctor_collect.collect(slot, scrubber), ["", *models]))}

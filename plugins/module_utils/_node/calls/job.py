@@ -9,7 +9,7 @@ from ..transfer import share as sharing
 
 def start(check_mode: bool, name: str, spec: Json, downloads: str) -> Json:
     if not check_mode:
-        sharing.forget()  # until the peers have started their jobs too, their status is that of an earlier run
+        sharing.forget()  # until the peers start their jobs too, their status is left from an earlier run
         jobs.start(name, spec, json.loads(downloads))
     return {"changed": True}
 

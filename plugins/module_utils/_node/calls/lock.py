@@ -1,4 +1,4 @@
-"""Take or give back the lock that allows one run at a time, and look after the stored files."""
+"""Take or release the lock that allows one run at a time, and repair and back up the stored files."""
 
 from ..base import run_lock
 from ..diagnostics import damage

@@ -17,7 +17,7 @@ from ..schema.update_records import MAINTENANCE, UpdateStatus
 
 
 def status(check_mode: bool, simulate: bool = False, firmware: bool = False, downloads: str = "") -> Json:
-    """Say what is left to do on the node, and with `simulate` what an update would bring."""
+    """Return what is left to do on the node, and with `simulate` what an update would install."""
     with contextlib.nullcontext() if check_mode else run_lock.renewing():
         if not simulate:
             os_update.require_idle()

@@ -1,4 +1,4 @@
-"""Read a node for the plan."""
+"""Read the facts about a node that the plan needs."""
 
 import json
 

@@ -10,7 +10,7 @@ from ..schema.json_values import Json
 from ..schema.slots import Slot
 
 
-# The other steps, some of them in a change's downtime, start sooner without the imports of these two.
+# These two steps import late, so that the other steps, some of which run during downtime, start sooner.
 def _gate(slot: Slot, given: Json) -> Json:
     from ..diagnostics import check_collect
     from ..engine import rehearsal

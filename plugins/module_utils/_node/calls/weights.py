@@ -13,6 +13,7 @@ def prune(check_mode: bool, folders: list[str]) -> Json:
 
 
 def settle(check_mode: bool) -> Json:
+    """Delete the old copies of the models that have been moved to another store."""
     if not check_mode:
         with run_lock.renewing():
             store_move.settle()

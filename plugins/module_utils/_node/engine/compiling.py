@@ -1,4 +1,4 @@
-"""Signs that a node's ranks are compiling kernels. They extend the time for a start, and the wait for a token.
+"""Detect that a node's ranks are compiling kernels, which extends the time allowed for a start or a token.
 
 Processor time alone is no sign, because a rank that hangs in a collective spins. It counts together with one of:
 
@@ -28,14 +28,14 @@ _RANKS = ("VLLM::Worker", "VLLM::EngineCor", "ray::RayWorker")  # the kernel cut
 _CACHES = ("CUDA_CACHE_PATH", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "VLLM_CACHE_ROOT")
 _NOT_KERNELS = ("python", "tmp", "modules", "modelinfos", ".config", "ray_bootstrap_config.yaml")
 _BUSY = 0.05  # of one core
-_FRESH_PAGES = 250  # a second; on FlashAttention-2, ptxas takes thousands until its heap has grown
+_MIN_FAULT_RATE = 250  # page faults per second; on FlashAttention-2, ptxas takes thousands until its heap has grown
 _TICKS = os.sysconf("SC_CLK_TCK")
 _ROUND = 1.0
 _SCAN_PAUSE = 20  # times the length of a scan, so that large caches cost little
 
 
 def _cache_folders(slot: Slot, document: Deployment) -> set[Path]:
-    """Return the release's own folder, which is the ranks' home, and caches that the owner has put elsewhere."""
+    """Return the compile caches: the ranks' home folder, and any caches that the owner has put elsewhere."""
     home, found = paths.CACHE / document["release"], set()
     for env in (unit["env"] | credentials.env(slot) for unit in document["units"].values()):
         found |= {Path(env[name]) for name in _CACHES if env.get(name)}
@@ -57,11 +57,11 @@ def _write_times(folder: str | Path) -> Iterator[float]:
 
 
 class Meter:
-    """Looks at the ranks of a deployment again and again. Each look is compared with the one before."""
+    """Detects compiling by sampling a deployment's ranks and comparing each sample with the one before."""
 
     def __init__(self, slot: Slot, since: float | None = None) -> None:
         self._slot = slot
-        self.loaded = False  # the caller's knowledge: loading weights also takes memory
+        self.loaded = False  # set by the caller once the weights are loaded, since loading also takes memory
         self.sign_at = -math.inf  # on the monotonic clock
         self.files = 0  # written after `since`
         self.scanned_at = since or time.time()
@@ -71,9 +71,10 @@ class Meter:
         self._threads: dict[int, rank_processes.Process] = {}
 
     def seen_within(self, seconds: float) -> bool:
+        """Tell whether there was a sign of compiling in the last `seconds`."""
         return time.monotonic() - self.sign_at <= seconds
 
-    def _wrote(self, document: Deployment) -> bool:
+    def _has_written_caches(self, document: Deployment) -> bool:
         began, now = time.monotonic(), time.time()
         if began < self._scan_after:
             return False
@@ -84,7 +85,7 @@ class Meter:
         return bool(written)
 
     def look(self, document: Deployment) -> bool:
-        """Return whether there was a sign since the last look."""
+        """Take a sample, and tell whether there was a sign of compiling since the last one."""
         now, running = time.monotonic(), rank_processes.processes(self._slot, document["units"])
         threads = [
             thread for found in running if found.name.startswith(_RANKS) for thread in rank_processes.threads(found)
@@ -98,9 +99,9 @@ class Meter:
             busy = sum(ticks for _, ticks in spent) >= enough
             if not busy:  # what was written meanwhile is not the ranks' work
                 self.scanned_at = time.time()
-            wrote = busy and self._wrote(document)
+            wrote = busy and self._has_written_caches(document)
             grew = self.loaded and any(
-                thread.ticks - old.ticks >= enough and thread.faults - old.faults >= _FRESH_PAGES * seconds
+                thread.ticks - old.ticks >= enough and thread.faults - old.faults >= _MIN_FAULT_RATE * seconds
                 for thread in threads
                 if (old := self._threads.get(thread.pid))
             )
@@ -110,7 +111,7 @@ class Meter:
         return sign
 
     def follow(self, document: Callable[[], Deployment | None]) -> None:
-        """Keep looking until this program ends, in a thread, so that a slow disk delays nothing else."""
+        """Keep sampling until this program ends, in a thread, so that a slow disk delays nothing else."""
 
         def rounds() -> None:
             while True:

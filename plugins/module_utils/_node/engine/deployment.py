@@ -52,7 +52,7 @@ def _is_busy(state: dict[str, str]) -> bool:
 
 
 def busy(slot: Slot, units: Sequence[str]) -> list[str]:
-    """Return those of our units that run, or would after a reboot."""
+    """Return those of our units that are running or enabled."""
     return [unit for unit, state in systemd.show_own(slot, ours(slot, units)).items() if _is_busy(state)]
 
 
@@ -67,9 +67,10 @@ def enabled(slot: Slot) -> list[str]:
 
 
 class FullDeployment(StoredDeployment):
-    """A deployment with the other things that its units read when they start."""
+    """A deployment together with the unit files and secret variables that its units read when they start."""
 
     def fingerprint(self, unit: str) -> str:
+        """Return a digest of everything that a unit starts with. If it changes, the unit has to restart."""
         spec, secrets = self.document["units"][unit], credentials.read()
         receipt = artifact.receipt(release_folders.staged(spec["release"])) or {}
         used = [self.secret_env, secrets["ray_token"], secrets["engine_key"] if unit == "vllm-serve" else None]
@@ -84,11 +85,14 @@ class FullDeployment(StoredDeployment):
         return {unit: owners_env.joined(spec, self.secret_env) for unit, spec in self.document["units"].items()}
 
     def runs_like(self, other: FullDeployment) -> bool:
-        """Compare the units as they run, since the first release kept some of the owner's variables among ours."""
+        """Tell whether two deployments run the same units with the same variables.
+
+        The owner's variables are merged in first, since gb10.cluster's first release stored some of them with ours.
+        """
         return self._as_run() == other._as_run()
 
     def is_renewed_by(self, newer: FullDeployment) -> bool:
-        """Say whether the first release stored this deployment, and `newer` differs only by what we set ourselves."""
+        """Tell whether gb10.cluster's first release stored this deployment, and `newer` changes only what we set."""
         ours = newer.document.get("public_env")
         if "public_env" in self.document or ours is None:
             return False
@@ -114,6 +118,7 @@ def read(slot: Slot) -> Deployment | None:
 
 
 def outline(document: Deployment) -> Outline:
+    """Return a deployment without its units."""
     return cast(Outline, {key: value for key, value in document.items() if key != "units"})
 
 
@@ -124,6 +129,7 @@ def _with_files(slot: Slot, document: Deployment, secret_env: dict[str, str]) ->
 
 
 def present(slot: Slot) -> FullDeployment:
+    """Return the deployment that this node has now."""
     return _with_files(slot, read(slot) or EMPTY.document, credentials.env(slot))
 
 
@@ -179,17 +185,17 @@ def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -
         write_bytes(path, text.encode(), mode, group)
 
 
-def _serves_another(slot: Slot, release_id: str) -> bool:
-    """Tell whether another model runs from a release."""
+def _is_used_by_another_model(slot: Slot, release_id: str) -> bool:
+    """Tell whether another model is running from this release."""
     return any(release.linked(other, "current") == release_id and running(other) for other in models.other_slots(slot))
 
 
 def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
-    """Make `wanted` the deployment."""
+    """Make `wanted` this node's deployment: write its files, and remove the units that it does not have."""
     document = wanted.document
     if document["units"]:
         folder = paths.RELEASES / document["release"]
-        if not set(running(slot)) & set(units) and not _serves_another(slot, document["release"]):
+        if not set(running(slot)) & set(units) and not _is_used_by_another_model(slot, document["release"]):
             release.adopt_replacement(folder)
         release.require_receipt(folder)
         if "vllm-serve" in units and not artifact.receipt(Path(document["model"]["path"])):

@@ -1,7 +1,7 @@
 """The files that the ranks' units name as EnvironmentFile: one for each unit, and one with the owner's variables.
 
-They follow from the deployment, and change at its switch. Each ends with a digest of what it was made from. A unit that
-has not got the right digests, because a file is damaged or the switch was cut short, goes by the deployment itself.
+The files are written from the deployment at each switch. Each ends with a digest of its variables. If a unit gets a
+wrong digest, because a file is damaged or the switch was cut short, it takes the variables from the deployment instead.
 """
 
 import os
@@ -25,20 +25,24 @@ def of_unit(slot: Slot, unit: str) -> Path:
     return paths.ETC / f"{slot.unit(unit)}.env"
 
 
-def _fits(value: str) -> bool:
-    """Tell whether systemd takes a value. It would refuse the whole file for a byte order mark or a noncharacter."""
+def _is_valid_for_systemd(value: str) -> bool:
+    """Tell whether systemd accepts a value. It would refuse the whole file for a byte order mark or a noncharacter."""
     return not any(c == "\ufeff" or "\ufdd0" <= c <= "\ufdef" or ord(c) & 0xFFFE == 0xFFFE for c in value)
 
 
 def _ours(document: Deployment, unit: str) -> dict[str, str]:
     public = document.get("public_env", ())
-    return {name: value for name, value in document["units"][unit]["env"].items() if name in public and _fits(value)}
+    return {
+        name: value
+        for name, value in document["units"][unit]["env"].items()
+        if name in public and _is_valid_for_systemd(value)
+    }
 
 
-def _owners(document: Deployment, env: Mapping[str, str]) -> dict[str, str]:
-    """Return the owner's variables, unless root starts the unit, which a recipe's LD_PRELOAD must not reach."""
+def _owner_variables(document: Deployment, env: Mapping[str, str]) -> dict[str, str]:
+    """Return the owner's variables, or none if root starts the unit: a recipe's LD_PRELOAD must not reach root."""
     as_root = any(isinstance(runtime_of(spec), Container) for spec in document["units"].values())
-    return {} if as_root else {name: value for name, value in env.items() if _fits(value)}
+    return {} if as_root else {name: value for name, value in env.items() if _is_valid_for_systemd(value)}
 
 
 def _assignments(env: Mapping[str, str], mark: str) -> str:
@@ -53,7 +57,7 @@ def texts(slot: Slot, document: Deployment, owners: Mapping[str, str]) -> dict[P
     if "public_env" not in document:
         return {}
     files, scrubber = (
-        {slot.own(paths.OWNER_ENV): _HEADER + _assignments(_owners(document, owners), _OWNERS)},
+        {slot.own(paths.OWNER_ENV): _HEADER + _assignments(_owner_variables(document, owners), _OWNERS)},
         Scrubber(()),
     )
     for unit, spec in document["units"].items():
@@ -65,13 +69,13 @@ def texts(slot: Slot, document: Deployment, owners: Mapping[str, str]) -> dict[P
 
 
 def from_systemd(document: Deployment, unit: str, owners: Mapping[str, str]) -> dict[str, str]:
-    """Return the files' variables as this process has got them, so that a drop-in's own EnvironmentFile wins."""
-    written = {_OURS: _ours(document, unit), _OWNERS: _owners(document, owners)}
+    """Return the files' variables as systemd passed them to this process, so that a drop-in's EnvironmentFile wins."""
+    written = {_OURS: _ours(document, unit), _OWNERS: _owner_variables(document, owners)}
     if any(os.environ.get(mark) != digest(env) for mark, env in written.items()):
         return {}
     return {name: os.environ.get(name, value) for env in written.values() for name, value in env.items()}
 
 
 def differing(slot: Slot, document: Deployment, owners: Mapping[str, str]) -> dict[Path, str]:
-    """Return the texts of those files that the node does not have as they should be."""
+    """Return the wanted text of each file that is missing or different on the node."""
     return {path: text for path, text in texts(slot, document, owners).items() if read_text(path) != text}

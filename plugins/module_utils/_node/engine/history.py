@@ -28,7 +28,7 @@ def records(slot: Slot) -> list[HistoryEntry]:
 
 
 def rolled_back(slot: Slot) -> FullDeployment | None:
-    """Return the deployment that the last rollback left, until another change is accepted."""
+    """Return the deployment that the last rollback undid, or None once another change has been accepted."""
     stored = read_json(slot.own(paths.HISTORY)) or {}
     if "rolled_back" in stored:
         return FullDeployment(**stored["rolled_back"]) if stored["rolled_back"] else None
@@ -58,15 +58,15 @@ def stored(slot: Slot, record_id: str) -> FullDeployment:
     return FullDeployment(**record["bundle"]) if record else deployment.EMPTY
 
 
-def _lacking(document: Deployment) -> str | None:
-    """Return the deployment's release, or else its weights' folder, if the node no longer has it."""
+def _missing_artifact(document: Deployment) -> str | None:
+    """Return the id of the deployment's release if that is missing, or else its weights' folder if that is."""
     release_id, weights = document["release"], document["model"]["path"]
     folders = {release_id: paths.RELEASES / release_id, weights: Path(weights)}
     return next((name for name, folder in folders.items() if not artifact.receipt(folder)), None)
 
 
 def _obstacle(document: Deployment) -> str:
-    if (lacking := _lacking(document)) == document["release"]:
+    if (lacking := _missing_artifact(document)) == document["release"]:
         return f"the release {lacking} is no longer installed"
     if lacking:
         return f"the weights in {lacking} are gone"
@@ -81,7 +81,7 @@ def _obstacle(document: Deployment) -> str:
 
 
 def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
-    """Return the entries without their secrets."""
+    """Return a summary of each history entry, without its secrets."""
     now = deployment.present(slot)
     return [
         {
@@ -89,7 +89,7 @@ def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
             "generation": record["generation"],
             "document": deployment.outline(stored.document),
             "obstacle": _obstacle(stored.document),
-            "lacks": _lacking(stored.document),
+            "lacks": _missing_artifact(stored.document),
             "is_present": stored.runs_like(now),
             "is_wanted": wanted is not None and stored.runs_like(wanted),
             "is_renewed": wanted is not None and stored.is_renewed_by(wanted),
@@ -106,6 +106,7 @@ def attempt(slot: Slot) -> str | None:
 
 
 def begin(slot: Slot, intent: str) -> None:
+    """Record that a run is switching this node, and its intent."""
     if attempt(slot) != intent:
         write_json(slot.own(paths.ATTEMPT), {"intent": intent, "boot_id": read_text(paths.BOOT_ID)})
 
@@ -117,6 +118,7 @@ def has_rebooted_in(slot: Slot, intent: str) -> bool:
 
 
 def end(slot: Slot) -> None:
+    """Record that no run is switching this node any more."""
     slot.own(paths.ATTEMPT).unlink(missing_ok=True)
 
 
@@ -130,7 +132,7 @@ def note_speed(slot: Slot, record_id: str, measured: float) -> None:
 
 
 def accept(slot: Slot, record_id: str, generation: int, base: str | None, measured: float | None) -> None:
-    """Store the present deployment on top of `base`. With the id of `base`, it takes that one's place."""
+    """Add the present deployment to the history after `base`. If it has the id of `base`, it replaces that entry."""
     now, known = deployment.present(slot), records(slot)
     undone = rolled_back(slot) if record_id == base or attempt(slot) == "rollback" else None
     if not now.document["units"]:  # this node has no part in the deployment

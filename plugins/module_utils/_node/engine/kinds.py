@@ -1,7 +1,7 @@
 """The kinds of model that vLLM serves, and how to ask each one.
 
-A model's files do not settle its kind, since options such as `runner` and `convert` change it. The server does: it has
-routes only for what its model can do. So a kind is found by asking, and then noted on the node.
+A model's files do not determine its kind, since options such as `runner` and `convert` change it. But the server has
+routes only for what its model can do. So the kind is found by sending requests, and is then stored on the node.
 """
 
 import io
@@ -37,20 +37,20 @@ def _numbers(found: object) -> object:
 
 @dataclass(frozen=True)
 class Kind:
-    """One way to ask a model."""
+    """A kind of model, with the request to send to it and the way to read its answer."""
 
     name: str
     route: str
     fields: Callable[[str], Json]  # what a client has to send, for a text
     output: Callable[[Json], object]  # what the model computed, from an answer; None if there is nothing
     brief: Mapping[str, int] = field(default_factory=dict)  # keeps our own requests short
-    temperature: int | None = None  # the steadiest that it takes, if it continues a text
+    temperature: int | None = None  # the lowest that the model accepts; None if it does not continue a text
     audio: bool = False  # the request is a form with a sound file
     distinguishes: bool = False  # different texts have to give different outputs
 
     @property
     def timed(self) -> bool:
-        """Whether tokens come one by one. A diffusion model gives them in blocks."""
+        """Whether the speed can be measured, which needs tokens one by one. A diffusion model gives them in blocks."""
         return self.temperature == 0
 
 
@@ -85,7 +85,7 @@ TRANSCRIPTION = Kind(
     "transcription",
     "/v1/audio/transcriptions",
     lambda _: {"language": "en"},  # several architectures demand one
-    lambda answer: answer["text"],  # of a tone, this may be empty
+    lambda answer: answer["text"],  # may be empty, since the audio is only a tone
     {"max_completion_tokens": 2},
     audio=True,
 )
@@ -121,7 +121,7 @@ def _encode(kind: Kind, fields: Json) -> tuple[bytes, str]:
 
 
 def ask(server: Server, kind: Kind, timeout: float, text: str = "Hello") -> object:
-    """Make the model compute something in the way of `kind`, and return its output."""
+    """Send the model a request of this `kind`, and return its output."""
     fields = {"model": server.model, **kind.fields(text), **kind.brief}
     if kind.temperature is not None:
         fields["temperature"] = kind.temperature
@@ -135,13 +135,13 @@ def ask(server: Server, kind: Kind, timeout: float, text: str = "Hello") -> obje
     return output
 
 
-def _is_absent(refusal: RequestError) -> bool:
-    """Whether the route is not for this model. Early vLLM has all routes, and refuses in words."""
+def _is_unsupported(refusal: RequestError) -> bool:
+    """Tell whether the model does not support the route. Early vLLM has all routes, and says so in the error text."""
     return refusal.status in (404, 405, 501) or "The model does not support" in str(refusal)
 
 
 def probe(server: Server, timeout: float, likely: Kind | None = None) -> Kind:
-    """Make a model of any kind compute something, and return the way that worked."""
+    """Try each kind's request until one works, and return that kind."""
     refusals: list[tuple[Kind, RequestError]] = []
     for kind in ([likely] if likely else []) + [kind for kind in _ORDER if kind is not likely]:
         try:
@@ -152,14 +152,14 @@ def probe(server: Server, timeout: float, likely: Kind | None = None) -> Kind:
             refusals.append((kind, error))
         else:
             return kind
-    kind, refusal = next((each for each in refusals if not _is_absent(each[1])), refusals[0])
-    if kind.audio and not _is_absent(refusal):
+    kind, refusal = next((each for each in refusals if not _is_unsupported(each[1])), refusals[0])
+    if kind.audio and not _is_unsupported(refusal):
         refusal.args = (f"{refusal}. vLLM may lack an audio decoder: add soundfile and av to spark_extra_packages",)
     raise refusal
 
 
 def identify(server: Server, timeout: float, known: Kind | None = None) -> Kind:
-    """Make the model compute something, and return its kind. A chat template is not tried if it is `known` to work."""
+    """Return the model's kind, telling chat from completion. The chat request is skipped if it is `known` to work."""
     kind = probe(server, timeout)
     if chat := _WITH_TEMPLATE.get(kind.name):
         if chat == known:

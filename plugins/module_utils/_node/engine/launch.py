@@ -1,4 +1,4 @@
-"""The first process of each unit: wait for what the program needs, then become that program.
+"""The first process of each unit: wait for what the unit's program needs, then exec that program.
 
 The command comes from the deployment as a list, so no shell and no systemd specifier ever sees an argument.
 """
@@ -26,7 +26,7 @@ from ..schema.slots import Slot
 from ..transfer import artifact
 from . import deployment, env_files, memory_wait, start_order
 
-_NO_RAY = "Could not ask the Ray head for its nodes."
+_RAY_QUERY_FAILED = "Could not ask the Ray head for its nodes."
 _AWAIT_RAY_NODES = """
 import sys, time
 import ray
@@ -53,12 +53,12 @@ def environment(spec: UnitSpec | Rehearsal) -> dict[str, str]:
 
 
 def _planned_names(slot: Slot) -> list[str]:
-    """Return the variables of a slot's deployment. Models with one release share its home, and so one list."""
+    """Return the variable names of a slot's deployment. Models on the same release share one list of these names."""
     units = (deployment.read(slot) or deployment.EMPTY.document)["units"].values()
     return [name for spec in units for name in (*spec["env"], *credentials.env(slot))]
 
 
-def _furnish(home: Path, planned: Iterable[str]) -> None:
+def _write_home_files(home: Path, planned: Iterable[str]) -> None:
     # Unless this file exists, Ray's head asks cloud metadata addresses where it is running.
     write_bytes(home / "ray_bootstrap_config.yaml", b"{}\n")
     # vLLM hands its whole environment to the Ray workers, except for the names in this file. Older releases
@@ -108,7 +108,7 @@ def prepare(slot: Slot, unit: str) -> None:
         deployment.started_file(slot, unit), {"fingerprint": "edited" if edited else now.fingerprint(unit)}, 0o600
     )
     env, needs = environment(spec), spec["needs"]
-    _furnish(Path({**os.environ, **env}["HOME"]), env)
+    _write_home_files(Path({**os.environ, **env}["HOME"]), env)
     if slot.name:
         slot.ray_temp.mkdir(exist_ok=True)
     if isinstance(runtime_of(spec), Container):
@@ -138,7 +138,7 @@ def _in_venv(slot: Slot, unit: str, spec: UnitSpec, venv: Venv) -> NoReturn:
     prepare(slot, unit)
     env = {**os.environ, **environment(spec)}
     if spec["needs"]["ray_nodes"] and subprocess.call([venv.python, *_ray_arguments(spec["needs"])], env=env):
-        raise NodeError(_NO_RAY)
+        raise NodeError(_RAY_QUERY_FAILED)
     start_order.take_turn(slot, _read(slot, unit)[0], unit)
     print(f"Starting {unit} from the release {spec['release']}", flush=True)
     os.execve(spec["argv"][0], spec["argv"], env | _key(unit))
@@ -168,13 +168,14 @@ def _in_container(slot: Slot, unit: str, spec: UnitSpec, container: Container) -
         if subprocess.run(
             run.command(slot.unit(unit), folder, options), env=docker.ENVIRONMENT, input=given.encode()
         ).returncode:
-            raise NodeError(_NO_RAY)
+            raise NodeError(_RAY_QUERY_FAILED)
     start_order.take_turn(slot, _read(slot, unit)[0], unit)
     print(f"Starting {unit} from the release {spec['release']}, which is {image['name']}", flush=True)
     run.become(slot.unit(unit), folder, options, run.opening(image, spec["argv"], {**env, **_key(unit)}))
 
 
 def launch(slot: Slot, unit: str) -> NoReturn:
+    """Wait for what a unit needs, and then run its program from a venv or in a container."""
     _, spec = _read(slot, unit)
     runtime = runtime_of(spec)
     if isinstance(runtime, Container) != (os.getuid() == 0):  # the switch was cut short

@@ -1,4 +1,4 @@
-"""Whether a replica makes tokens right now, asked on its lead."""
+"""Check, on a replica's lead, whether the replica is producing tokens right now."""
 
 import contextlib
 import secrets
@@ -12,7 +12,7 @@ from ..schema.deployments import Outline
 from ..schema.json_values import Json
 from . import kinds
 
-# With a full queue the first two move, and during one long prompt the others.
+# With a full queue the first two metrics change. During one long prompt the other two do.
 _PROGRESS = ("generation_tokens_total", "prompt_tokens_total", "iteration_tokens_total_count", "kv_cache_usage_perc")
 _WORDS = 200
 
@@ -43,7 +43,7 @@ def take(document: Outline, key: str, seconds: float, infiniband: Path = roce.IN
     before = roce.counters(infiniband) if len(document["nodes"]) > 1 else {}
     found = _ask(engine, server, seconds)
     if before and found["state"] == "serving":
-        # A small message may take one half only. The random start keeps the prefix cache from saving the work.
+        # A small message may use only one half of a port. The random start avoids a hit in the prefix cache.
         prompt = secrets.token_hex(8) + " and" * _WORDS
         with contextlib.suppress(RequestError):
             kinds.ask(server, kind or kinds.COMPLETION, seconds, prompt)

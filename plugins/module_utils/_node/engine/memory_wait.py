@@ -1,7 +1,7 @@
-"""Before a rank starts, wait until the last server's memory is back. Nothing is ever killed here.
+"""Before a rank starts, wait until the previous server's memory is free. Nothing is ever killed here.
 
-On a Spark vLLM compares MemAvailable with its fraction of the whole. Older releases refuse to start if that is short;
-newer ones start all the same, and may then exhaust the machine.
+On a Spark, vLLM compares MemAvailable with its fraction of all memory. Older releases refuse to start if too little is
+available; newer ones start anyway, and may then exhaust the machine.
 """
 
 import time
@@ -21,14 +21,14 @@ _REPORT_SECONDS = 15
 
 
 def _leftovers(slot: Slot, holders: list[Holder]) -> list[Holder]:
-    """Return this model's ranks from before. The probe and the rehearsal are the same user, in units named gb10-*."""
+    """Return this model's leftover ranks. The probe and the rehearsal have the same user, but run in gb10-* units."""
     theirs = {process.pid for other in models.other_slots(slot) for process in rank_processes.processes(other, UNITS)}
     ours = (holder for holder in holders if holder.user == paths.USER and holder.uses_gpu)
     return [each for each in ours if not each.place.startswith("gb10-") and each.pid not in theirs]
 
 
 def wait(slot: Slot, fraction: float, seconds: float = SECONDS) -> None:
-    """Leftovers, and memory that is still coming back, only delay a start; a lasting shortage refuses it."""
+    """Wait for leftover ranks to end and memory to be freed. Fail only if memory is still short after `seconds`."""
     deadline, report_at, pause = time.monotonic() + seconds, 0.0, 0.25
     before = meminfo()["MemAvailable"]
     while True:

@@ -1,4 +1,4 @@
-"""What a replica has to show before clients get it: a sound answer for its kind, and the speed of what it replaces."""
+"""The proof that a replica must pass before it gets clients: a correct answer, and the old deployment's speed."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,8 +15,8 @@ _TOKENS = 32
 _RUNS = 3
 _RUNS_BEFORE_REFUSING = 6
 _THINKING_TOKENS = 256
-_LONG_PROMPT, _BATCH = 4096, 8  # tokens, which is two of vLLM's usual batches on a GB10; and requests
-_UNLIKE = ("Paris is the capital of France.", "Bananas are yellow.")
+_LONG_PROMPT, _BATCH = 4096, 8  # in tokens (two of vLLM's usual batches on a GB10), and in requests
+_UNRELATED_TEXTS = ("Paris is the capital of France.", "Bananas are yellow.")
 
 
 def _refusal(slot: Slot, reason: str) -> NodeError:
@@ -43,12 +43,12 @@ def known_answer(slot: Slot, asked: Server, kind: Kind, prompt: str, expect: str
 
 def _distinct_outputs(slot: Slot, asked: Server, kind: Kind, timeout: float) -> None:
     """Refuse a model whose output ignores its input. Which output is right depends on what it was trained for."""
-    first, second = (kinds.ask(asked, kind, timeout, text) for text in _UNLIKE)
+    first, second = (kinds.ask(asked, kind, timeout, text) for text in _UNRELATED_TEXTS)
     if first == second:
         raise _refusal(
             slot,
-            f"The model answers wrongly. {kind.route} gives {str(first)[:80]} for both {_UNLIKE[0]!r} and "
-            f"{_UNLIKE[1]!r}. If you expect that, waive it with spark_skip_checks: [answer].",
+            f"The model answers wrongly. {kind.route} gives {str(first)[:80]} for both {_UNRELATED_TEXTS[0]!r} and "
+            f"{_UNRELATED_TEXTS[1]!r}. If you expect that, waive it with spark_skip_checks: [answer].",
         )
 
 
@@ -57,7 +57,7 @@ def _speed(asked: Server, timeout: float) -> float:
 
 
 def baseline(document: Outline, stored: float | None) -> float | None:
-    """Measure the speed of what serves now. If clients slowed the measurement down, the stored one counts too."""
+    """Measure the running model's speed. If clients shared the server meanwhile, return at least the `stored` speed."""
     before = api.metrics(document["engine"])
     try:
         best = max(_speed(kinds.engine(document), 30) for _ in range(_RUNS))
@@ -96,13 +96,13 @@ def warm_up(asked: Server, kind: Kind, timeout: float) -> None:
     context = min((model.get("max_model_len") or _LONG_PROMPT for model in listed), default=_LONG_PROMPT)
     send(" the" * min(_LONG_PROMPT, context * 3 // 4))
     with ThreadPoolExecutor(_BATCH) as pool:
-        list(pool.map(send, (f"{number}. {_UNLIKE[0]}" for number in range(_BATCH))))
+        list(pool.map(send, (f"{number}. {_UNRELATED_TEXTS[0]}" for number in range(_BATCH))))
 
 
 def prove(
     slot: Slot, asked: Server, kind: Kind, known: dict[str, str] | None, demands: Demands, timeout: float
 ) -> ProveResult:
-    """Check what can be checked of this kind, and return the speeds if it has any. `known` is None when waived."""
+    """Run the checks that apply to this kind, and return the speeds if it has any. `known` is None when waived."""
     if known and kind.temperature is not None:
         known_answer(slot, asked, kind, known["prompt"], known["expect"], timeout)
     if known and kind.distinguishes:

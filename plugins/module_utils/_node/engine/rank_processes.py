@@ -45,5 +45,5 @@ def threads(process: Process) -> list[Process]:
 
 
 def last_stop(slot: Slot) -> Json:
-    """The `time` at which the watchdog last stopped the ranks, whether they are still `parked`, and if for good."""
+    """Return the watchdog's last stop: its `time`, whether the ranks are still `parked`, and whether it is `final`."""
     return read_json(slot.in_own_folder(paths.PARKED)) or {"time": 0, "parked": False, "final": False}

@@ -17,7 +17,7 @@ from ..schema.time_limits import LONG_STEP, START_COMPILING, counted_from
 from . import compiling, deployment, failed_proof, history, kinds, proof, rank_processes
 
 _FIRST_TRY_SECONDS = 30
-_SHOWN_SECONDS = 20  # for which a sign of compiling is the start's progress
+_SHOWN_SECONDS = 20  # how long a sign of compiling is shown as the start's progress
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|^\(\w+ pid=\d+\) ")
 _EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): |: error: ")
 _HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING) \d\d-\d\d ")  # vLLM names exceptions in such lines, and goes on
@@ -40,7 +40,7 @@ def _failure(slot: Slot, headline: str, unit: str, since: float) -> NodeError:
 
 
 def _recovering(slot: Slot, watch: Watch) -> bool:
-    """Whether the watchdog has restarted a replica that this run found wedged. It is then waited for, not undone."""
+    """Tell whether the watchdog has restarted a replica that this run found hung. If so, the run waits for it."""
     last = rank_processes.last_stop(slot)
     return last["time"] > watch["since"] and not last["final"] and not history.attempt(slot)
 
@@ -55,7 +55,7 @@ def _require_alive(slot: Slot, watch: Watch) -> None:
 
 @dataclass
 class Course:
-    """What a wait carries from one call to the next. Times are this node's, and 0 stands for never."""
+    """The state that `wait` carries from one call to the next. Times are this node's, and 0 stands for never."""
 
     asked_at: float = 0  # the first request that is still without an answer
     compiled_at: float = 0  # the last sign of compiling on any node of the replica
@@ -68,7 +68,7 @@ def _ask(slot: Slot, document: Deployment, demands: Demands | None, timeout: flo
     if not document["leads"]:
         kinds.probe(asked, timeout)
         return {}
-    # Weights that keep their speed are the same, and so of the same kind. Clients may be waiting for this.
+    # Speeds are compared only for the same weights, so the stored kind holds. Reuse it, since clients may be waiting.
     known = kinds.noted(asked.model) if demands and demands["compare_with"] else None
     kind = kinds.identify(asked, timeout, known)
     proved: ProveResult = proof.prove(slot, asked, kind, document["known_answer"], demands, timeout) if demands else {}
@@ -76,10 +76,10 @@ def _ask(slot: Slot, document: Deployment, demands: Demands | None, timeout: flo
     return {"kind": kind.name, **proved}
 
 
-def _answered(
+def _try_request(
     slot: Slot, document: Deployment, watch: Watch, demands: Demands | None, timeout: float
 ) -> ProveResult | None:
-    """Return what the model showed, or None if it has to be asked again."""
+    """Return the result of asking the model, or None if it has to be asked again."""
     try:
         return _ask(slot, document, demands, timeout)
     except SilenceError:
@@ -118,8 +118,8 @@ def _seconds_left(slot: Slot, document: Deployment, watch: Watch, course: Course
 def _try_seconds(course: Course, left: float) -> float:
     """Return how long to wait for one answer.
 
-    Only between two tries does the run show progress and hear from the other nodes, so they are short while a rank
-    compiles. Otherwise they grow, for a model that is merely slow.
+    The run shows progress and hears from the other nodes only between two tries, so tries are short while a rank
+    compiles. Otherwise they get longer, in case the model is merely slow.
     """
     silence = time.time() - max(course.asked_at, course.compiled_at)
     return min(max(2 * silence, _FIRST_TRY_SECONDS), max(left / 2, 5))
@@ -134,7 +134,7 @@ def _progress(slot: Slot, document: Deployment, watch: Watch, course: Course, me
 
 
 def _cut_off(document: Deployment) -> ProveResult:
-    """Clients are served, so this is no reason to undo a change."""
+    """Return a warning that this node cannot reach its lead. Clients are served, so the change is not undone."""
     return {
         "finished": True,
         "warning": f"The model answered on {document['nodes'][0]}, but this node cannot reach {document['engine']}. "
@@ -152,16 +152,17 @@ def wait(
     course: Course,
     compiled_ago: float | None,
 ) -> ProveResult:
-    """Watch for about `seconds`. Every node watches until its replica has answered, since a first request may compile.
+    """Watch a start for about `seconds`, and return its result or its progress.
 
-    With `demands`, the model also has to pass the proof. `ready` names the nodes that were through before this call,
-    and `compiled_ago` is the age of the replica's last sign of compiling. An unfinished result has this node's own.
+    Every node watches until its replica has answered, since a first request may compile kernels.
+    With `demands`, the model also has to pass the proof. `ready` names the nodes that finished before this call,
+    and `compiled_ago` is the age of the replica's last sign of compiling. An unfinished result has this node's sign.
     """
     document = deployment.read(slot) or deployment.EMPTY.document
     if not watch["restarts"]:
         return {"finished": True}
     until, files, serves = time.monotonic() + seconds, course.files, "vllm-serve" in units
-    lead_is_through = not document["leads"] and document["nodes"][0] in ready
+    lead_is_ready = not document["leads"] and document["nodes"][0] in ready
     if compiled_ago is not None:
         course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
     meter = compiling.Meter(slot, course.scanned_at or watch["since"])
@@ -175,7 +176,7 @@ def wait(
             found = {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
         elif api.call(f"{document['engine']}/health")[0] == 200:
             meter.loaded, course.asked_at = True, course.asked_at or time.time()
-            found = {} if lead_is_through else _answered(slot, document, watch, demands, _try_seconds(course, left))
+            found = {} if lead_is_ready else _try_request(slot, document, watch, demands, _try_seconds(course, left))
         else:
             meter.loaded, course.asked_at = False, 0
         if found is not None:
@@ -184,7 +185,7 @@ def wait(
         course.compiled_at = max(course.compiled_at, time.time() - ago)
         course.scanned_at, course.files = meter.scanned_at, files + meter.files
         if time.monotonic() > until:
-            if serves and lead_is_through:
+            if serves and lead_is_ready:
                 return _cut_off(document)
             own: ProveResult = {"compiled": {"ago": ago, "nodes": document["nodes"]}} if math.isfinite(ago) else {}
             progress = _progress(slot, document, watch, course, meter)

@@ -1,4 +1,4 @@
-"""Let a staged release's own vLLM judge a deployment, beside the model that still serves."""
+"""Have a staged release's own vLLM check a deployment, while the old model still serves."""
 
 import contextlib
 import inspect
@@ -33,7 +33,7 @@ _SANDBOX = (
     *_BRIEFLY,
 )
 _ISOLATION = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
-_BECOME = "import json, os, sys; argv, env = json.load(sys.stdin); os.execve(argv[0], argv, os.environ | env)"
+_EXEC_FROM_STDIN = "import json, os, sys; argv, env = json.load(sys.stdin); os.execve(argv[0], argv, os.environ | env)"
 
 
 def _command(properties: Sequence[str], program: Sequence[str]) -> list[str]:
@@ -44,16 +44,16 @@ def _command(properties: Sequence[str], program: Sequence[str]) -> list[str]:
 def as_the_service(
     release_id: str, arguments: Sequence[str], env: Mapping[str, str], memory: int
 ) -> tuple[list[str], str]:
-    """Return the command that runs a staged release's Python, and its input, which hides secrets from systemd."""
+    """Return the command that runs a staged release's Python, and its stdin, which keeps secrets from systemd."""
     staged, final = release_folders.staged(release_id), paths.RELEASES / release_id
     properties = [*_SANDBOX, *memory_limit.limits(memory)]
     if staged != final:  # bytecode is cached under the path of its source
         properties.append(f"BindReadOnlyPaths={staged}:{final}")
-    command = _command(properties, [sys.executable, "-I", "-c", _BECOME])
+    command = _command(properties, [sys.executable, "-I", "-c", _EXEC_FROM_STDIN])
     return command, json.dumps([[str(final / "venv/bin/python"), *arguments], dict(env)])
 
 
-def in_the_image(
+def _command_in_image(
     release_id: str, arguments: Sequence[str], wanted: Rehearsal, container: Container, memory: int
 ) -> tuple[list[str], str]:
     """Return the command that runs the Python of a staged image, and its input."""
@@ -67,7 +67,7 @@ def in_the_image(
 
 
 def results(output: str, silence: str) -> list[Json]:
-    """Return what the script reported. If it did not reach its end, `silence` says why."""
+    """Return the verdicts that the script printed. If it ended early, add an unchecked one with the text `silence`."""
     marked = (line.partition(rehearsal_script.MARK)[2] for line in output.split("\n"))
     found = [json.loads(text) for text in marked if text.endswith("}")]
     if rehearsal_script.END in found:
@@ -76,7 +76,7 @@ def results(output: str, silence: str) -> list[Json]:
 
 
 def _list_imports(slot: Slot, release_id: str) -> None:
-    """List for a new release what the present one has imported, so that it is compiled before anything stops."""
+    """List the modules that the present release has imported, so the new one compiles them before anything stops."""
     listed, present = paths.CACHE / release_id / rehearsal_script.IMPORTS, release.linked(slot, "current")
     if present in (None, release_id):
         return remove(listed)
@@ -104,7 +104,7 @@ def rehearse(slot: Slot, release_id: str, wanted: RehearsalRequest, target: Json
         return list(earlier)
     verdicts = _run(slot, release_id, wanted, [*credentials.values(), *owners.values()])
     if all(found["verdict"] in ("accepted", "unknown") for found in verdicts):
-        with contextlib.suppress(OSError):  # on a full disk it is only repeated
+        with contextlib.suppress(OSError):  # on a full disk, the next run just rehearses again
             write_json(
                 paths.REHEARSED, {"passed": [{"inputs": inputs, "verdicts": verdicts}, *passed][:_REMEMBERED]}, 0o600
             )
@@ -121,7 +121,7 @@ def _run(slot: Slot, release_id: str, wanted: Rehearsal, secrets: Sequence[str])
         _list_imports(slot, release_id)
     arguments = ["-P", "-c", inspect.getsource(rehearsal_script), *wanted["arguments"]]
     if isinstance(runtime := runtime_of(wanted), Container):
-        command, given = in_the_image(release_id, arguments, wanted, runtime, memory)
+        command, given = _command_in_image(release_id, arguments, wanted, runtime, memory)
     else:
         command, given = as_the_service(release_id, arguments, launch.environment(wanted) | _ISOLATION, memory)
     done = attempt(command, timeout=_SECONDS, stdin=given)
@@ -136,7 +136,7 @@ def _run(slot: Slot, release_id: str, wanted: Rehearsal, secrets: Sequence[str])
 
 
 def without_variables(verdicts: list[Json], names: Collection[str]) -> list[Json]:
-    """Drop `names` from the unknown variables. Images note their build in some, which the owner cannot remove."""
+    """Drop `names` from the unknown variables. Images set some to describe their build; the owner cannot unset them."""
     kept = []
     for found in verdicts:
         unknown = ", ".join(name for name in found["text"].split(", ") if name not in names)

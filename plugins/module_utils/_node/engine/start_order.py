@@ -1,9 +1,9 @@
 """Let the models that share a node load one at a time, the largest first.
 
-An engine takes the fall of the node's free memory for its own use, so two that load together miscount. The order is
-kept by the units themselves, and so holds in a run, after a reboot and in recovery. A long wait is only ever for a
-larger model, or for one that needs no other node's turn. So models that span the same nodes cannot block each other.
-No model has its turn while the node flashes its ConnectX-7.
+An engine counts any drop in the node's free memory as its own use, so two that load together miscount. The units keep
+the order themselves, so it holds in a run, after a reboot and in recovery. A model waits long only for a larger model,
+or for one that waits on no other node. So models that span the same nodes cannot block each other. No model may begin
+to load while the node flashes its ConnectX-7.
 """
 
 import time
@@ -19,7 +19,7 @@ from ..schema.hardware import FLASH
 from ..schema.slots import Slot
 from . import deployment
 
-_BRIEFLY = 120  # seconds for a model that may be waiting itself, such as for a node that is still booting
+_BRIEFLY = 120  # seconds to wait for a model that may itself be waiting, such as for a node that is still booting
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Starter:
     name: str
     memory: float
     start_timeout: float
-    loading: bool = False  # it has had its turn here
-    unhindered: bool = False  # and on all of its other nodes
+    loading: bool = False  # it has been allowed to load on this node
+    unhindered: bool = False  # it has also been allowed to load on all of its other nodes
 
 
 def patience(own: Starter, other: Starter) -> float:

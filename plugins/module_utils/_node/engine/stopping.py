@@ -17,7 +17,7 @@ _EXIT_SECONDS = 120
 def stop(slot: Slot, units: Sequence[str], for_recovery: bool = False) -> bool:
     """Stop those of the units that are ours, and tell whether any ran or was enabled.
 
-    They are disabled, so that a reboot cannot bring up half of a change, and their memory is free on return. For a
+    The units are disabled, so that a reboot cannot bring up half of a change, and their memory is free on return. For a
     recovery they stay enabled, and are killed after a short wait. SIGTERM first lets a rank free its shared memory.
     """
     found = slot.units(deployment.busy(slot, units))
@@ -32,7 +32,7 @@ def stop(slot: Slot, units: Sequence[str], for_recovery: bool = False) -> bool:
 
 
 def _require_gone(slot: Slot, units: Sequence[str]) -> None:
-    """Wait for the ranks' processes. systemd gives up on one that hangs in the driver, which still holds its memory."""
+    """Wait for the ranks' processes to end. One that hangs in the driver outlasts systemd's stop and keeps memory."""
     deadline = time.monotonic() + _EXIT_SECONDS
     while left := [str(found.pid) for found in rank_processes.processes(slot, units)]:
         if time.monotonic() > deadline:

@@ -1,1 +1,1 @@
-"""The order of a change, and a node's part in it. A run carries the steps out, or the watchdog if the run was lost."""
+"""The steps of a change and their order. A run carries them out, or the watchdog does if the run was lost."""

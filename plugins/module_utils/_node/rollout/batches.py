@@ -27,7 +27,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Batch:
-    nodes: list[str]  # with those that are lost or have left, but still have a route
+    nodes: list[str]  # includes nodes that are lost or have left, but still have a route
     restarts: bool
 
 
@@ -46,7 +46,7 @@ class Rollout:
     forced: Collection[str] = ()  # nodes that restart even if they seem right
     changes_fabric: bool = False
     unsure: Collection[str] = ()  # lost nodes that might start another deployment when they come back
-    ties: Collection[list[str]] = ()  # the replicas that the lost nodes may take themselves to be part of
+    ties: Collection[list[str]] = ()  # the replicas to which the lost nodes may still belong
     change: str | None = None  # the id of the nodes' note; None on the way back
     keeps_speed: bool = False  # the speed is compared although the deployment stays, as when the driver changes
 
@@ -72,12 +72,12 @@ class Rollout:
 
     @property
     def replaces_base(self) -> bool:
-        """Whether the owner has changed nothing, so that a rollback should still lead to the deployment before."""
+        """Whether the owner has changed nothing, so the new record replaces the base and a rollback skips it."""
         entries = self.base.entries if self.base else {}
         same = (entry["is_wanted"] or entry.get("is_renewed") for entry in entries.values())
         return entries.keys() == self.wanted.keys() and all(same)
 
-    def _at_base(self, name: str) -> bool:
+    def _runs_accepted(self, name: str) -> bool:
         entry = self.base.entries.get(name) if self.base else None
         return bool(entry and entry["is_present"] and name in self.surveys and self.surveys[name]["running"])
 
@@ -87,7 +87,8 @@ class Rollout:
         return {
             name: document
             for name, document in documents.items()
-            if document["leads"] and all(self._at_base(n) and not self.surveys[n]["attempt"] for n in document["nodes"])
+            if document["leads"]
+            and all(self._runs_accepted(n) and not self.surveys[n]["attempt"] for n in document["nodes"])
         }
 
     def readmitted(self) -> dict[str, str]:
@@ -114,7 +115,7 @@ class Rollout:
         return any(self.surveys[name]["document"].get("leads") for name in leads)
 
     def batches(self) -> list[Batch]:
-        """Return the batches in order. Idle ones go first, to carry the others' load."""
+        """Return the batches in order. Idle ones go first, so that they can take requests while the others change."""
         groups = self._groups()
         if self.changes_fabric:
             return [Batch([name for group in groups for name in group], True)]
@@ -131,8 +132,8 @@ class Rollout:
             order += [(group, True) for group in (*busy, *departed)]
         return [Batch(group, restarts) for group, restarts in order if group]
 
-    def _comparable(self, lead: str) -> bool:
-        """Whether a replica has to keep its speed. Another model, or the same on other nodes, may be slower."""
+    def _must_keep_speed(self, lead: str) -> bool:
+        """Tell whether a replica has to keep its speed. Another model, or the same on other nodes, may be slower."""
         old, new = self.base.documents.get(lead) if self.base else None, self.wanted[lead]
         if self.margin is None or (self.is_base and not self.keeps_speed) or not old:
             return False
@@ -149,13 +150,17 @@ class Rollout:
             return None
         # A replica that has requests already has shown its speed, and would now be measured beside its clients.
         admitted = not restart and not self.routes.get(name, {"held": True})["held"]
-        compare_with = self.base.id if self.base and self._comparable(name) and not admitted else None
+        compare_with = self.base.id if self.base and self._must_keep_speed(name) and not admitted else None
         demands = Demands(compare_with=compare_with, margin=self.margin or 0)
         return demands | {"warm": True} if restart and (self.is_covered(batch) or not self.base) else demands
 
     def baselines(self, batch: Batch) -> list[str]:
         """Return the leads whose old speed is measured before they stop."""
-        leads = [name for name in batch.nodes if self.leads(name) and self._at_base(name) and self._comparable(name)]
+        leads = [
+            name
+            for name in batch.nodes
+            if self.leads(name) and self._runs_accepted(name) and self._must_keep_speed(name)
+        ]
         return leads if batch.restarts and not self.lost & set(batch.nodes) else []
 
     def is_covered(self, batch: Batch) -> bool:
@@ -174,7 +179,7 @@ class Rollout:
         return list(dict.fromkeys(filter(None, found)))
 
     def needs_accepting(self) -> bool:
-        """Whether the nodes' histories lack anything once the batches are through."""
+        """Tell whether the nodes have to record the deployment as accepted after the last batch."""
         if not self.proves:
             return False
         newest = {
@@ -185,12 +190,12 @@ class Rollout:
 
 
 def gateways(head: str, surveys: Surveys) -> list[str]:
-    """Return the nodes whose gateways a change has to steer."""
+    """Return the nodes whose gateways a change has to update."""
     return [name for name, survey in surveys.items() if name == head or "gateway_node" in survey]
 
 
 def routes(head: str, surveys: Surveys) -> dict[str, Json]:
-    """Return what the gateways together know of each replica. It has no `address` unless all have the same."""
+    """Return each replica's route, merged from all gateways. Its `address` is None unless all gateways agree."""
     tables, joined = [surveys[name]["gateway"] for name in gateways(head, surveys)], {}
     for name in dict.fromkeys(name for table in tables for name in table):
         found = [table.get(name, {}) for table in tables]

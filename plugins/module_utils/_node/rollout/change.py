@@ -1,4 +1,4 @@
-"""One model's change: forward, and back to the accepted deployment if that fails. Pure."""
+"""Change one model, and return to its accepted deployment if that fails. Pure."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from .swap import Action, Swap
 
 @dataclass(frozen=True)
 class Attempt:
-    """How a return or a stop went."""
+    """The result of a return or a stop."""
 
     legs: Sequence[Results]
     obstacles: Sequence[str] = ()  # why it was not tried
@@ -28,7 +28,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a change went. `back` is None if it succeeded, or if there was nothing to undo or to return to."""
+    """The result of a change. `back` is None if it succeeded, or if there was nothing to undo or to return to."""
 
     forward: Results
     back: Attempt | None = None
@@ -109,7 +109,7 @@ def change(
     is_takeover: bool = False,
     before_return: Callable[[Results], None] = lambda _: None,
 ) -> Procedure[Ending]:
-    """Go forward, and return to the accepted deployment if that fails. What was proved is not undone."""
+    """Roll out the wanted deployment, and return to the accepted one on failure. A proved deployment is not undone."""
     scope = rollout.scope
     done = yield from take("forward", scope.slot, procedure.forward(rollout, accept, is_takeover))
     if (ending := Ending(done)).is_proved:
@@ -125,7 +125,7 @@ def change(
 
 
 def stop(scope: Scope, needs_all_nodes: bool) -> Procedure[Attempt]:
-    """Take a model out of service. If a node does not answer, that is done on the others, or not at all."""
+    """Take a model out of service. If a node does not answer, stop it on the others unless `needs_all_nodes` is set."""
     read = yield from survey(scope, None)
     if read.failures() and needs_all_nodes:
         return Attempt([read])
@@ -143,7 +143,7 @@ def _start_again(scope: Scope, occupied: Collection[str]) -> Procedure[Attempt]:
 def undo_swap(
     scope: Scope, swap: Swap, failed: Collection[str], before: Callable[[Action, str], None] = lambda *_: None
 ) -> Procedure[list[tuple[Action, str, Attempt]]]:
-    """Stop the models that came in a failed swap, and start those again that had made room for them."""
+    """Stop the models that a failed swap started, and restart the models that they replaced."""
     (stopping, returning), occupied = swap.undo(failed), set()
     attempts: list[tuple[Action, str, Attempt]] = []
     for slot in stopping:

@@ -1,7 +1,7 @@
 """The notes that a run leaves on the nodes before it stops a rank, and removes when the change has ended.
 
-If the run is cut off, they tell the head's watchdog which nodes took part and how far each has come. Each model has a
-note of its own change, and the cluster has one of a swap.
+If the run is cut off, the notes tell the head's watchdog which nodes took part and how far each got. Each model has
+a note for its own change. The cluster has one note for a swap, in which some models stop to make room for others.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _N = TypeVar("_N", bound=Note)
 
 
 def note_from(stored: Json, form: type[_N]) -> _N | None:
-    """Return the note with the stored fields, or None if it lacks one that has no default."""
+    """Build a note from its stored fields. Return None if a required field is missing."""
     if any(each.name not in stored for each in fields(form) if each.default is each.default_factory is MISSING):
         return None
     return form(**{each.name: stored[each.name] for each in fields(form) if each.name in stored})
@@ -57,7 +57,7 @@ class NoteFile(Generic[_N]):
             return True
 
     def tell(self, change: str, state: NoteState, detail: str) -> bool:
-        """Record the watchdog's progress, unless a run has replaced the note. Return whether that was news."""
+        """Record the watchdog's progress, unless a run has replaced the note. Return whether the note changed."""
         return self.update(lambda note: replace(note, state=state, detail=detail) if note.id == change else note)
 
 
@@ -70,7 +70,7 @@ def of_swap() -> NoteFile[SwapNote]:
 
 
 def is_busy(swap: SwapNote) -> bool:
-    """Tell whether the change of a model that comes in a swap is still open."""
+    """Tell whether any model that the swap starts still has an open change."""
     notes = (of_model(Slot(name)).read() for name in swap.displaces)
     return any(note and note.state == "open" for note in notes)
 
@@ -82,7 +82,7 @@ def require(slot: Slot, change: str | None) -> None:
 
 
 def arrive(slot: Slot, change: str | None) -> None:
-    """Record the id of the change whose deployment this node has, or None."""
+    """Record whether this node has the deployment of the change in its note. With `change` None, it does not."""
     of_model(slot).update(lambda note: replace(note, arrived=note.id == change))
 
 

@@ -12,7 +12,7 @@ from .batches import Rollout, Scope
 from .legs import Procedure, Results
 
 Verdict = tuple[NoteState, str]
-Say = Callable[[str], None]  # it gets the progress
+Say = Callable[[str], None]  # called with each progress message
 
 
 def _scope(note: Note, slot: str) -> Scope:

@@ -1,4 +1,4 @@
-"""Steps, the legs that they form, and their results.
+"""Steps, legs (lists of steps that run in order) and their results.
 
 A procedure is a generator. It yields a leg, is sent that leg's results, and decides on the next one. It touches no
 node and no clock, so Ansible, the watchdog and the simulator can each carry it out.
@@ -22,10 +22,10 @@ class Step:
 
     name: str  # in `steps.STEPS`
     title: str  # of its Ansible task
-    phase: str  # in the display of `gb10`; empty to go on with the phase before
+    phase: str  # shown by `gb10`; empty to stay in the previous phase
     requests: Mapping[str, Json]  # by node
     batch: tuple[str, ...] = ()  # the nodes that change together in it
-    is_cleanup: bool = False  # its failure spoils nothing, since the watchdog closes a note that was left open
+    is_cleanup: bool = False  # its failure is harmless, since the watchdog closes a note that was left open
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Results:
         self._store(Entry(index, node, outcome, now, *((last.compiled_at, last.replica) if last else ())))
 
     def finished(self, name: str) -> dict[str, Outcome]:
-        """Return the outcome on each node on which a step has ended well."""
+        """Return the outcome on each node on which a step has succeeded."""
         return {entry.node: entry.outcome for entry in self.entries(name) if _has_succeeded(entry.outcome)}
 
     def surveys(self) -> dict[str, Survey]:
@@ -137,7 +137,7 @@ Procedure = Generator[Leg, Results, _Ending]
 
 
 def take(name: LegName, slot: str, steps: Sequence[Step]) -> Procedure[Results]:
-    """Have a leg carried out, unless it has no step, and return its results."""
+    """Yield a leg to be carried out, unless it has no steps, and return its results."""
     leg = Leg(name, slot, steps)
     return (yield leg) if steps else Results(leg)
 

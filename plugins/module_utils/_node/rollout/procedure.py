@@ -52,7 +52,7 @@ def _drain(scope: Scope, surveys: Surveys, replicas: list[str], batch: Sequence[
     return DRAIN.on(dict.fromkeys(gateways(scope.head, surveys) if replicas else (), request), batch)
 
 
-def _take_out(rollout: Rollout, batch: Batch, measures: bool = True) -> list[Step]:
+def _drain_and_switch(rollout: Rollout, batch: Batch, measures: bool = True) -> list[Step]:
     """Return the steps that drain a batch, stop its ranks and give them their new deployment."""
     here = [name for name in batch.nodes if name in rollout.surveys]
     measured = rollout.baselines(batch) if measures else []
@@ -63,13 +63,13 @@ def _take_out(rollout: Rollout, batch: Batch, measures: bool = True) -> list[Ste
             "units": rollout.units,
             "restart": batch.restarts,
             "intent": rollout.intent,
-            "change": None if rollout.changes_fabric else rollout.change,  # with a new fabric, only the start says so
+            "change": None if rollout.changes_fabric else rollout.change,  # with a new fabric, `start` records it
             **keys_of(rollout.target, name),
         }
         for name in here
         if batch.restarts or rollout.surveys[name]["differs"]
     }
-    # The old speed is measured without clients if other replicas take them, and else before the pause begins.
+    # If other replicas take the clients, measure the old speed after the drain. Otherwise measure before the downtime.
     return [*(drain + baseline if rollout.is_covered(batch) else baseline + drain), *SWITCH.on(switch, here)]
 
 
@@ -86,7 +86,7 @@ def _new_routes(rollout: Rollout, batch: Batch) -> AdmitRequest | None:
     return {"add": add, "drop": drop} if batch.restarts or drop or is_stale else None
 
 
-def _bring_back(rollout: Rollout, batch: Batch) -> list[Step]:
+def _start_and_admit(rollout: Rollout, batch: Batch) -> list[Step]:
     """Return the steps that start a batch's ranks, prove them and give them requests."""
     if set(batch.nodes) & set(rollout.unsure):
         return []
@@ -108,7 +108,9 @@ def _change_batches(rollout: Rollout) -> list[Step]:
     """Return the steps that change all batches, one after the other."""
     fabric = FABRIC.on({name: {} for name in rollout.surveys if rollout.changes_fabric})
     return [
-        step for each in rollout.batches() for step in _take_out(rollout, each) + fabric + _bring_back(rollout, each)
+        step
+        for each in rollout.batches()
+        for step in _drain_and_switch(rollout, each) + fabric + _start_and_admit(rollout, each)
     ]
 
 
@@ -134,7 +136,7 @@ def _notes(rollout: Rollout, accept: AcceptRequest | None, steps: Sequence[Step]
 
 
 def under_note(steps: Sequence[Step], noted: Mapping[str, str]) -> list[Step]:
-    """Make the steps fail on any of these nodes that no longer has the note with the given id."""
+    """Return the steps, each guarded so that it fails on a node whose note no longer has the id in `noted`."""
 
     def guarded(name: str, request: Json) -> Json:
         return request | {"note": noted[name]} if name in noted else request
@@ -147,11 +149,13 @@ def survey(scope: Scope, target: Target | None, units: Sequence[str] = UNITS) ->
 
 
 def readmit(rollout: Rollout) -> list[Step]:
-    fronts = gateways(rollout.scope.head, rollout.surveys) if rollout.readmitted() else []
-    return READMIT.on({name: {"add": rollout.readmitted(), "drop": []} for name in fronts})
+    """Return the steps that give requests again to proven replicas which get none."""
+    gateway_nodes = gateways(rollout.scope.head, rollout.surveys) if rollout.readmitted() else []
+    return READMIT.on({name: {"add": rollout.readmitted(), "drop": []} for name in gateway_nodes})
 
 
 def close(nodes: Collection[str]) -> list[Step]:
+    """Return the steps that remove the change's note from these nodes."""
     return CLOSE.on({name: {} for name in nodes})
 
 
@@ -162,6 +166,7 @@ def announce_swap(note: SwapNote) -> list[Step]:
 
 
 def close_swap(head: str, nodes: Collection[str]) -> list[Step]:
+    """Return the steps that remove a swap's note, from the head first."""
     return CLOSE_SWAP.on({head: {}}) + CLOSE_SWAP.on({name: {} for name in nodes if name != head})
 
 
@@ -199,11 +204,11 @@ def _replicas_on(rollout: Rollout, nodes: Collection[str]) -> Batch:
 def pause(rollout: Rollout, nodes: Collection[str]) -> list[Step]:
     """Return the steps that take the replicas on these nodes out of service for maintenance."""
     batch = _replicas_on(rollout, nodes)
-    return _take_out(rollout, batch, measures=not any(rollout.surveys[name]["attempt"] for name in batch.nodes))
+    return _drain_and_switch(rollout, batch, measures=not any(rollout.surveys[name]["attempt"] for name in batch.nodes))
 
 
 def resume(rollout: Rollout, nodes: Collection[str], accept: AcceptRequest | None) -> list[Step]:
     """Return the steps that bring paused replicas back. `accept` stores a release that was rebuilt meanwhile."""
     batch = _replicas_on(rollout, nodes)
     end = ACCEPT.on(dict.fromkeys(batch.nodes, accept)) if accept else SETTLE.on({name: {} for name in batch.nodes})
-    return _take_out(rollout, batch, measures=False) + _bring_back(rollout, batch) + end
+    return _drain_and_switch(rollout, batch, measures=False) + _start_and_admit(rollout, batch) + end

@@ -1,4 +1,4 @@
-"""Which of the deployments that the nodes remember belong to the whole cluster."""
+"""Combine the nodes' histories, to find the deployments that the whole cluster has accepted."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ class Record:
         return next(iter(self.documents.values()))
 
     def obstacles(self, inventory: Collection[str], excused: Collection[str] = ()) -> list[str]:
+        """Return the reasons why the cluster cannot return to this deployment."""
         gone = [f"{name} has left the cluster" for name in self.document["cluster"] if name not in inventory]
         found = {name: entry["obstacle"] for name, entry in self.entries.items() if name not in excused}
         return gone + [f"{name}: {obstacle}" for name, obstacle in found.items() if obstacle]
@@ -42,7 +43,7 @@ def known(surveys: Mapping[str, HasHistory]) -> list[Record]:
 
 
 def accepted(surveys: Mapping[str, HasHistory]) -> list[Record]:
-    """Return the records that all of their nodes have. One is missing if a run died while it stored them."""
+    """Return the records that all of their nodes have. A node lacks a record if the run died while storing it."""
     return [
         record
         for record in known(surveys)
@@ -59,7 +60,7 @@ def find(surveys: Mapping[str, HasHistory], record_id: str) -> Record | None:
 
 
 def brings_back(undone: Mapping[str, object], present: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
-    """Tell whether `wanted` has any value, or lacks any key, by which `undone` differs from `present`."""
+    """Tell whether `wanted` repeats any of the differences between `undone` and `present`, even a missing key."""
     return any(present.get(key) != undone.get(key) == wanted.get(key) for key in {*undone, *present})
 
 

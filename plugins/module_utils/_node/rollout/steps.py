@@ -53,6 +53,7 @@ def _wanted(slot: Slot, given: SurveyRequest | SwitchRequest) -> FullDeployment 
 
 
 def survey(slot: Slot, given: SurveyRequest) -> SurveyResult:
+    """Report what runs on this node, and how it differs from the request's target."""
     wanted, now = _wanted(slot, given), deployment.present(slot).document
     compared: Json = deployment.compare(slot, wanted, given["units"]) if wanted else {"stale": [], "changed": False}
     found: Survey = {
@@ -74,6 +75,7 @@ def survey(slot: Slot, given: SurveyRequest) -> SurveyResult:
 
 
 def announce(slot: Slot, given: Json) -> Result:
+    """Store the note from which the watchdog can finish the change if the run is cut off."""
     change_note.of_model(slot).write(Note(**given))
     return {}
 
@@ -84,13 +86,14 @@ def announce_swap(slot: Slot, given: Json) -> Result:
 
 
 def baseline(slot: Slot, given: BaselineRequest) -> Result:
+    """Measure the running deployment's speed, and store it in the history."""
     if measured := proof.baseline(deployment.present(slot).document, history.speed(slot, given["record"])):
         history.note_speed(slot, given["record"], measured)
     return {}
 
 
 def drain(slot: Slot, given: DrainRequest) -> DrainResult:
-    """Wait for the requests in flight, which get `timeout` seconds from `since` on."""
+    """Hold the replicas, and wait for their requests in flight until `timeout` seconds after `since`."""
     routing.hold(slot, given["replicas"])
     since = given.get("since") or time.time()
     left = since + given["timeout"] - time.time()
@@ -122,6 +125,7 @@ def stop(slot: Slot, given: StopRequest) -> Result:
 
 
 def kill(slot: Slot, given: object) -> Result:
+    """Kill the processes of this node's last running unit."""
     for unit in models.from_all(lambda other: other.units(deployment.running(other)))[-1:]:
         run(["systemctl", "kill", "--signal=KILL", unit])
     return {"changed": True}

@@ -22,14 +22,14 @@ class Turn:
 
 @dataclass(frozen=True)
 class Model:
-    """What decides a model's turns."""
+    """The facts about a model that decide its turns."""
 
     slot: str
     name: str
     title: str
     watchdog_port: int
     in_inventory: bool
-    is_chosen: bool  # the run is about it
+    is_chosen: bool  # this run includes the model
     should_serve: bool
     nodes_now: list[str]  # where it runs, or would after a reboot
     nodes_deployed: list[str]
@@ -37,7 +37,7 @@ class Model:
     has_route: bool
     needs_gate: bool
     memory: float = 0
-    frees_memory: bool = False  # which another model may be waiting for
+    frees_memory: bool = False  # its change frees memory, which another model may be waiting for
     repairs: str | None = None  # the release that it runs from, if this run builds that again
 
     def turn(self, do: Action) -> Turn:
@@ -46,20 +46,22 @@ class Model:
 
 @dataclass(frozen=True)
 class Swap:
+    """The models that a run is to serve, and the models that stop to make room for them."""
+
     displaces: dict[str, list[str]] = field(default_factory=dict)  # for each model that is to serve, those that stop
-    newcomers: list[str] = field(default_factory=list)  # those of the former that did not serve before
+    newcomers: list[str] = field(default_factory=list)  # the keys of `displaces` that did not serve before
 
     @property
     def displaced(self) -> list[str]:
         return list(dict.fromkeys(slot for slots in self.displaces.values() for slot in slots))
 
     def without(self, slots: Collection[str]) -> "Swap":
-        """Return the swap in which these models do not come."""
+        """Return the swap without these incoming models."""
         displaces = {slot: others for slot, others in self.displaces.items() if slot not in slots}
         return Swap(displaces, [slot for slot in self.newcomers if slot in displaces])
 
     def after_gates(self, refused: Collection[str]) -> "Swap":
-        """Return what is left when these models may not come. Those that they would displace keep their room."""
+        """Return the swap without the models that failed their gates. The models that they would displace stay."""
         staying = {other for slot in refused for other in self.displaces.get(slot, ())}
         left = self.without([*refused, *(slot for slot in self.newcomers if staying & {*self.displaces[slot]})])
         displaces = {slot: [each for each in others if each not in staying] for slot, others in left.displaces.items()}
@@ -75,7 +77,7 @@ class Swap:
         return Swap(displaces, list(dict.fromkeys(self.newcomers + other.newcomers)))
 
     def undo(self, failed: Collection[str]) -> tuple[list[str], list[str]]:
-        """Return the models to stop and those to start again, so that all which a failed one displaced return."""
+        """Return the models to stop and those to restart, so that every model displaced by a failed one returns."""
         undone = set(failed) & self.displaces.keys()
         while True:
             returning = {other for slot in undone for other in self.displaces[slot]}
@@ -104,7 +106,7 @@ def _unfinished(note: SwapNote, models: Collection[str]) -> Swap:
 
 
 def plan(models: Sequence[Model], only_gates: bool, note: SwapNote | None) -> Turns:
-    """Gate all that changes, stop what is in the way, serve the largest first, and then stop and remove the rest."""
+    """Order the turns: gate what changes, stop what is in the way, serve the largest first, stop or remove the rest."""
     by_slot, chosen = {model.slot: model for model in models}, [model for model in models if model.is_chosen]
     unfinished = _unfinished(note, by_slot) if note and len(chosen) == len(models) and not only_gates else None
     if len(models) == 1 and models[0].should_serve:
@@ -118,7 +120,7 @@ def plan(models: Sequence[Model], only_gates: bool, note: SwapNote | None) -> Tu
         return Turns(by_slot, gates, [])
     serving = [model for model in chosen if model.should_serve]
     serving.sort(key=lambda model: (not model.frees_memory, -model.memory))
-    # A model that an interrupted swap has stopped keeps its claim to the room.
+    # A model that an interrupted swap has stopped still counts as occupying its nodes.
     waiting = [slot for slot in unfinished.displaced if slot not in unfinished.newcomers] if unfinished else []
     taken = {each.slot: {*(each.nodes_deployed if each.slot in waiting else each.nodes_now)} for each in models}
     going = [model for model in models if not model.should_serve and (taken[model.slot] or model.has_route)]

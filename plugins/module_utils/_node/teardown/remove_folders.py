@@ -1,4 +1,4 @@
-"""Clear our fixed folders of what we put there. The owner's files, links and mount points stay."""
+"""Remove our files from our fixed folders. The owner's files, links and mount points stay."""
 
 import os
 import re
@@ -33,13 +33,16 @@ def _our_patterns() -> list[Path]:
 
 
 def mount_points() -> set[Path]:
-    """From the kernel's table, since a bind mount looks like any folder."""
+    """Return all mount points from the kernel's table, since a bind mount looks like any other folder."""
     fields = [line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines()]
     return {Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), f))) for f in fields}
 
 
 class Sweep:
-    """`uid` is the service user's. `left` collects what stays, except for the folders that are `kept`."""
+    """Removes our files from folders.
+
+    `uid` is the service user's id. `left` collects the paths that stay, except for the folders in `kept`.
+    """
 
     def __init__(self, mounts: Collection[Path], uid: int | None, kept: Collection[Path], check_mode: bool) -> None:
         self._mounts, self._uid, self._kept, self._check_mode = mounts, uid, kept, check_mode
@@ -68,7 +71,7 @@ class Sweep:
         return True
 
     def _tree(self, path: Path) -> bool:
-        """Remove something of ours, around any mount point in it. Links are not followed."""
+        """Remove a file or folder of ours, except for any mount point in it. Links are not followed."""
         real = path.parent.resolve() / path.name
         if real in self._mounts:
             self.left.append(path)

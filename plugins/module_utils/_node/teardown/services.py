@@ -1,4 +1,4 @@
-"""Remove a service that the inventory no longer wants on this node. Each says whether anything of it was there."""
+"""Remove services that the inventory no longer wants on this node. Each function returns whether it found any."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Take gb10.cluster off a node: halt, prepare, (the network's transaction), remove.
+"""Take gb10.cluster off a node, in four steps: halt, prepare, restore the network (done elsewhere), remove.
 
 Each step looks at what is there and needs nothing that a later one removes, so a killed run can be repeated.
 """
@@ -30,7 +30,7 @@ _FIRST_LOGIN_UID = 1000
 
 
 def halt(staying: Mapping[str, str], check_mode: bool, only: Collection[str] = ()) -> Json:
-    """Stop and disable the ranks of all models, or `only` some. This must be none of the machines in `staying`."""
+    """Stop and disable the ranks of all models, or `only` some. Refuse if this machine's boot id is in `staying`."""
     if twin := staying.get((read_text(paths.BOOT_ID) or "").strip()):
         raise NodeError(f"This is the same machine as {twin}, so nothing was removed. Delete the host's line.")
     results = [_halt(slot, check_mode) for slot in (map(models.slot_of, only) if only else models.slots_in_use())]
@@ -47,10 +47,10 @@ def _halt(slot: Slot, check_mode: bool) -> bool:
 
 
 def prepare(confirm_timeout: int, check_mode: bool) -> Json:
-    """End monitoring and our transient services, and give the change that restores the network, with its folders."""
+    """Stop monitoring and our transient services. Return the change that restores the network, and make its folders."""
     ours = ("gb10-job-*", "gb10-share", "gb10-gpu-probe", "gb10-bandwidth-*")
     transient = [path.stem for name in ours for path in Path("/run/systemd/transient").glob(f"{name}.service")]
-    watched = [services.REMOVE[unit](check_mode) for unit in reversed(unit_names.MONITORING)]  # it would raise alerts
+    watched = [services.REMOVE[unit](check_mode) for unit in reversed(unit_names.MONITORING)]  # or it raises alerts
     if not check_mode:
         for unit in transient:
             systemd.stop(unit)
@@ -68,7 +68,7 @@ def prepare(confirm_timeout: int, check_mode: bool) -> Json:
 
 
 def _our_uid() -> int | None:
-    """The service user's id. A person's login of the same name is not ours."""
+    """Return the service user's id, or None. A person's login of the same name is not ours."""
     try:
         user = pwd.getpwnam(paths.USER)
     except KeyError:
@@ -105,7 +105,7 @@ def retire(slot: Slot, wanted_releases: Collection[str]) -> Json:
 
 
 def remove_all(store: str | None, keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
-    """Remove all that is ours, and name what stays. `store` is the inventory's spark_model_store."""
+    """Remove everything of ours, and list what stays. `store` is the inventory's spark_model_store."""
     uid, stores = _our_uid(), weights.leave(store, keep_models, others_stay, check_mode)
     sweep = Sweep(mount_points(), uid, [weight_store.default(), *kept_folders.present()], check_mode)
     removed = [_remove_units(slot, check_mode) for slot in models.slots_in_use()]

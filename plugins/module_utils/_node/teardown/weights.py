@@ -1,4 +1,4 @@
-"""What becomes of the weights, and of all else in their stores, when a node is cleaned."""
+"""Delete or keep the weights, and the other files in their stores, when gb10.cluster is taken off a node."""
 
 import contextlib
 import os
@@ -26,7 +26,7 @@ def _stores(wanted: str | None) -> list[Path]:
 
 
 def _clear(store: Path, keep_models: bool) -> bool:
-    """Take our links out of a store and, unless they are to stay, the models. Returns whether any were deleted."""
+    """Remove our links from a store, and the models unless `keep_models`. Return whether any model was deleted."""
     going = [] if keep_models else list(filter(model_folder.is_ours, weight_store.folders(store)))
     for folder in going:
         with contextlib.suppress(FileNotFoundError):  # on a share, another node has been faster
@@ -38,7 +38,7 @@ def _clear(store: Path, keep_models: bool) -> bool:
 
 
 def _restore_default(wanted: str | None) -> None:
-    """Take our link away, and give the owner's folder its name back."""
+    """Remove our link at the default store's path, and give the owner's folder its original name back."""
     default = weight_store.default()
     if weight_store.is_our_link(wanted):
         default.unlink()
@@ -52,7 +52,7 @@ def _restore_default(wanted: str | None) -> None:
 
 
 def leave(wanted: str | None, keep_models: bool, others_stay: bool, check_mode: bool) -> Json:
-    """Give up the stores, and describe what stays. A node that leaves alone touches no store that others may share."""
+    """Clean up the stores, and describe what stays. If other nodes stay, a store that they may share is not touched."""
     default, chosen, changed = weight_store.default(), weight_store.chosen(), False
     named = set() if keep_models or others_stay else {chosen, wanted}
     away = [place for place in named if place and weight_store.is_away(Path(place))]

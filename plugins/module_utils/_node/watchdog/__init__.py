@@ -1,1 +1,1 @@
-"""Recovery without a controller: each replica's lead judges it by its tokens, and has all of its ranks restarted."""
+"""Recovery without a controller: a replica's lead restarts all of its ranks when it stops producing tokens."""

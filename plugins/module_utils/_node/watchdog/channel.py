@@ -1,7 +1,7 @@
-"""One request and its answer between two nodes' watchdogs, or their metrics services.
+"""Signed requests and answers between two nodes' watchdogs, or between their metrics services.
 
-Each side contributes a random number, and both messages are signed together with the two. So a recorded message is of
-no use in another connection, and the nodes' clocks do not matter.
+Each side contributes a nonce, and every signature covers both nonces. So a recorded message cannot be replayed in
+another connection, and the nodes' clocks do not matter.
 """
 
 import contextlib
@@ -61,7 +61,7 @@ def _receive(connection: socket.socket, key: str, context: bytes, deadline: floa
     return dict(json.loads(body))
 
 
-def _greet(connection: socket.socket, deadline: float) -> tuple[bytes, bytes]:
+def _exchange_nonces(connection: socket.socket, deadline: float) -> tuple[bytes, bytes]:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     ours = secrets.token_bytes(_NONCE)
     connection.sendall(ours)
@@ -69,13 +69,13 @@ def _greet(connection: socket.socket, deadline: float) -> tuple[bytes, bytes]:
 
 
 def ask(address: tuple[str, int], key: str, request: Json, timeout: float) -> Json:
-    """Send a request and return the answer. Raises OSError without an authentic one, NodeError on a refusal."""
+    """Send a request and return the answer. Raise OSError if no authentic answer comes, or NodeError on a refusal."""
     deadline = time.monotonic() + timeout
     with socket.create_connection(address, timeout=min(timeout, 1.5)) as connection:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # an answer may take long
         for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
             connection.setsockopt(socket.IPPROTO_TCP, option, _KEEPALIVE)
-        ours, theirs = _greet(connection, deadline)
+        ours, theirs = _exchange_nonces(connection, deadline)
         _send(connection, key, b"request" + ours + theirs, request)
         answer = _receive(connection, key, b"answer" + ours + theirs, deadline)
     if "error" in answer:
@@ -84,7 +84,7 @@ def ask(address: tuple[str, int], key: str, request: Json, timeout: float) -> Js
 
 
 class Listener(socketserver.ThreadingTCPServer):
-    """It can listen on an address that the node does not have yet."""
+    """A server that answers signed requests. It can listen on an address that the node does not have yet."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -111,7 +111,7 @@ class Listener(socketserver.ThreadingTCPServer):
 
     def _converse(self, connection: socket.socket) -> None:
         deadline, key = time.monotonic() + _HANDSHAKE_SECONDS, self._key()
-        ours, theirs = _greet(connection, deadline)
+        ours, theirs = _exchange_nonces(connection, deadline)
         request = _receive(connection, key, b"request" + theirs + ours, deadline)
         try:
             answer = self._answer(request)

@@ -1,4 +1,4 @@
-"""The program of the unit gb10-watchdog. It reads the deployment in every round, and so follows each switch."""
+"""The main loop of the unit gb10-watchdog. It reads the deployment in every round, and so follows each switch."""
 
 import time
 from typing import NoReturn
@@ -38,6 +38,7 @@ class _Watchdog:
             self._listeners[host] = channel.Listener((host, self._settings["port"]), member.key, self._member.answer)
 
     def round(self) -> bool:
+        """Do one round of the watchdog's work. Return whether the next round should follow at once."""
         document = member.document(self._slot)
         hurry = False
         self._listen(document)

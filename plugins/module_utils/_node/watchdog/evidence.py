@@ -1,4 +1,4 @@
-"""What a node looked like just before its ranks were stopped."""
+"""Save a node's logs and state just before the watchdog stops its ranks."""
 
 import re
 import time
@@ -30,7 +30,7 @@ def _output(command: Command) -> str:
 
 
 def gather(slot: Slot, units: list[str]) -> dict[str, str]:
-    """Return each evidence file's text. The journals include the boot before, in case of a reboot."""
+    """Return each evidence file's text. The journals include the previous boot, in case of a reboot."""
     journal = ["journalctl", "--quiet", "--all", "--utc", "--output=short-iso-precise"]
     pids = ",".join(str(found.pid) for found in rank_processes.processes(slot, units))
     columns = "pid,ppid,stat,wchan:24,rss,pcpu,etime,args"
@@ -44,6 +44,7 @@ def gather(slot: Slot, units: list[str]) -> dict[str, str]:
 
 
 def store(slot: Slot, name: str, reason: Json, texts: Mapping[str, str]) -> None:
+    """Write a folder of evidence with the secrets redacted, and delete the oldest folders."""
     secrets, folder = credentials.values(), slot.own(places.EVIDENCE) / name
     slot.own(places.EVIDENCE).mkdir(0o750, exist_ok=True)
     for old in sorted(path for path in slot.own(places.EVIDENCE).iterdir() if _NAME.fullmatch(path.name))[: 1 - KEPT]:
@@ -55,7 +56,7 @@ def store(slot: Slot, name: str, reason: Json, texts: Mapping[str, str]) -> None
 
 
 def save(slot: Slot, document: Deployment, name: str, reason: Json, metrics: str) -> None:
-    """Save the evidence of a restart, once. A node that was away when it began does so when it is back."""
+    """Save the evidence of a restart, once. A node that was unreachable when the restart began saves it later."""
     if not _NAME.fullmatch(name):
         raise NodeError(f"{name!r} is no name for a folder of evidence")
     if not (slot.own(places.EVIDENCE) / name).exists():

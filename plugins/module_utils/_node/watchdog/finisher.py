@@ -1,4 +1,4 @@
-"""On the head: notice that a change has lost its run, take the lock on all nodes, and carry the steps to them."""
+"""Finish an interrupted change from the head: take the lock on all nodes, and send them the steps."""
 
 import contextlib
 import itertools
@@ -28,7 +28,7 @@ _STEP_SECONDS = 2 * 3600  # a step has its own deadlines, and TCP's probes find 
 
 
 class _Nodes:
-    """The nodes of one note, reached through their watchdogs. Any of a swap's watchdogs takes the steps of all."""
+    """The nodes that a note names, reached through their watchdogs. In a swap, any watchdog serves for all models."""
 
     def __init__(self, note: Note, own: member.Member, ports: Sequence[int]) -> None:
         self._note, self._own, self._ports = note, own, ports
@@ -42,7 +42,7 @@ class _Nodes:
         return channel.ask(self._places[node], member.key(), request, timeout)
 
     def status(self, node: str) -> TakeoverStatus | None:
-        """Find the address and port on which a node answers, and return what it says."""
+        """Find the address and port on which a node answers, and return its status."""
         for place in itertools.product(self._note.addresses[node], self._ports):
             self._places[node] = place
             with contextlib.suppress(OSError, NodeError):
@@ -51,16 +51,18 @@ class _Nodes:
         return None
 
     def seize(self) -> None:
+        """Take the lock on all nodes."""
         for node in sorted(self._note.addresses):
             self._ask(node, {"do": "seize", "holder": self._holder})
 
     def let_go(self) -> None:
+        """Release the lock on all nodes that answer."""
         for node in self._note.addresses:
             with contextlib.suppress(OSError, NodeError):
                 self._ask(node, {"do": "let_go", "holder": self._holder})
 
     def take_step(self, results: Results, index: int) -> None:
-        """Take a step on its nodes at once. Raise if one is lost, since that says nothing about the deployment."""
+        """Run a step on its nodes in parallel. Raise if a node is lost, since that is no fault of the deployment."""
         step, has_lost_one = results.leg.steps[index], threading.Event()
         order = {"do": "step", "holder": self._holder, "step": step.name, "slot": results.leg.slot}
 
@@ -86,7 +88,7 @@ class Finisher:
     def __init__(self, slot: Slot, own: member.Member, settings: Json) -> None:
         self._slot, self._own, self._settings = slot, own, settings
         self._work = threading.Thread()
-        self._waited_at = time.monotonic()  # when there was last a reason to wait
+        self._waited_at = time.monotonic()  # when the watchdog last had a reason to wait
         self._tried: set[str] = set()  # the notes that are not tried again before the watchdog's next start
 
     def _is_due(self, note: Note | None) -> bool:
@@ -103,7 +105,7 @@ class Finisher:
         if self._work.is_alive():
             return
         if self.due() and not takeover.run_is_alive():
-            self._work = threading.Thread(target=self._attend, daemon=True)
+            self._work = threading.Thread(target=self._handle_due_note, daemon=True)
             self._work.start()
         else:
             self._waited_at = time.monotonic()
@@ -114,8 +116,8 @@ class Finisher:
                 return
         print(f"<{3 if state == 'gave_up' else 4}>A {note.intent} was cut off. {text}", flush=True)
 
-    def _attend(self) -> None:
-        """End the note that is due, or say why not. The models' watchdogs share the locks, so they take turns."""
+    def _handle_due_note(self) -> None:
+        """End the due change or swap, or log why not. The models' watchdogs share the locks, so they take turns."""
         paths.TAKEOVER.mkdir(parents=True, exist_ok=True)
         with exclusive(paths.TAKEOVER):
             if not (file := self.due()) or not (note := file.read()):
@@ -131,7 +133,7 @@ class Finisher:
                 self._take_over(file, note, nodes)
 
     def ending(self, file: NoteFile[Any], note: Note) -> Procedure[None]:
-        """End a note's change or swap, and record how."""
+        """Return the procedure that ends a note's change or swap and records the outcome."""
         say, is_swap = partial(self._say, file, note), isinstance(note, SwapNote)
         if isinstance(note, SwapNote):
             state, text = yield from interrupted.end_swap(note, say)

@@ -1,4 +1,4 @@
-"""Give requests again to a replica that a run had drained when it was killed."""
+"""Put a replica back into service if a run drained it and was then killed."""
 
 import contextlib
 import time
@@ -11,18 +11,18 @@ from ..schema.slots import Slot
 from . import channel, member
 
 
-def _no_run() -> bool:
+def _no_run_is_active() -> bool:
     holder = run_lock.holder()
     return not holder or holder["idle"] > SILENCE
 
 
 def lift(slot: Slot, port: int) -> None:
-    """Give requests again to a replica that a lost run left drained, if its lead says that it is unchanged."""
+    """Lift the holds that a lost run left, on each replica whose lead says that it serves the accepted deployment."""
     held = routing.held_since(slot)
     for name, address in routing.addresses(slot).items() if held else ():
-        if name in held and time.time() - held[name] > SILENCE and _no_run():
+        if name in held and time.time() - held[name] > SILENCE and _no_run_is_active():
             with contextlib.suppress(OSError, NodeError):
                 vouched = channel.ask((address.rpartition(":")[0], port), member.key(), {"do": "vouch"}, 2)
-                if vouched["settled"] and _no_run():
+                if vouched["settled"] and _no_run_is_active():
                     routing.admit(slot, {name: address})
                     print(f"A run left the replica of {name} drained. It gets requests again.", flush=True)

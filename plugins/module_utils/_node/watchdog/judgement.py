@@ -1,4 +1,4 @@
-"""What to do about a replica, from what its lead sees now and remembers. Pure: no clock, file or network."""
+"""Decide what to do about a replica, from its lead's observations and state. Pure: no clock, file or network."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,8 @@ _GRACE = 3
 
 @dataclass(frozen=True)
 class Limits:
+    """The watchdog's settings, and the times that follow from them."""
+
     patience: float
     restarts: int
     start_timeout: float
@@ -32,9 +34,11 @@ class Limits:
 
     @property
     def lasting(self) -> float:
+        """Return the seconds for which a replica must serve before its restart counts as a success."""
         return self.patience * 5
 
     def pause(self, strikes: int) -> float:
+        """Return the seconds to wait before starting again, after `strikes` restarts in a row."""
         return 0 if strikes < 2 else min(self.patience / 12 * 2.0 ** (strikes - 2), _LONGEST_PAUSE)
 
 
@@ -66,6 +70,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Sight:
+    """What the lead observes in one round."""
+
     now: float
     reports: Mapping[str, Report | None]  # the lead's is first; None for a node that does not answer
     metrics: Mapping[str, float] | None = None  # None without a new answer, empty if vLLM keeps no statistics
@@ -109,11 +115,13 @@ class Server:
 
 @dataclass(frozen=True)
 class Memory:
+    """The state that the lead keeps from one round to the next."""
+
     server: Server = Server()
-    roster: Sequence[str] = ()  # the invocations that belong together
+    roster: Sequence[str] = ()  # the systemd invocation ids of the units that have run together
     outage: Outage | None = None
     strikes: int = 0  # restarts in a row that did not last
-    excused: bool = False  # a node or a cable was away since the last token
+    excused: bool = False  # a node or a link was down since the last token, so the next restart is no strike
     doubt_since: float | None = None
     frozen_since: float | None = None
     run: str | None = None
@@ -132,13 +140,13 @@ def _progressed(before: Mapping[str, float] | None, sight: Sight) -> bool:
     if sight.probe == 200:
         return True
     metrics = before if sight.metrics is None else sight.metrics
-    if sight.probe is not None and 400 <= sight.probe < 500:  # it cannot be probed, so only its clients can tell
+    if sight.probe is not None and 400 <= sight.probe < 500:  # the probe is refused, so go by the clients' requests
         return not any((metrics or {}).get(f"num_requests_{kind}") for kind in ("running", "waiting"))
     return bool(before and metrics and any(before.get(name) != metrics.get(name) for name in _PROGRESS))
 
 
 def _follow(memory: Memory, sight: Sight, limits: Limits) -> Memory:
-    """Take note of the tokens, whether or not anything may be done."""
+    """Update the state with the server's progress, even while the watchdog may not act."""
     now, server = sight.now, memory.server
     if sight.run and sight.run != memory.run:
         memory = replace(memory, run=sight.run, strikes=0)
@@ -160,7 +168,7 @@ def _follow(memory: Memory, sight: Sight, limits: Limits) -> Memory:
     return replace(memory, server=server)
 
 
-def _hands_off(sight: Sight) -> Verdict | None:
+def _verdict_if_paused_or_stopped(sight: Sight) -> Verdict | None:
     for node, report in sight.present.items():
         if report.changing:
             return Verdict("paused", "A run is changing the deployment.")
@@ -179,7 +187,7 @@ def _missing(sight: Sight) -> str | None:
     return next((node for node, report in sight.reports.items() if report is None), None)
 
 
-def _away(sight: Sight) -> str:
+def _node_or_link_fault(sight: Sight) -> str:
     for node, report in sight.reports.items():
         if report is None:
             return f"{node} does not answer"
@@ -193,8 +201,8 @@ def _away(sight: Sight) -> str:
     return ""
 
 
-def _stranger(memory: Memory, sight: Sight) -> str:
-    """Describe a unit that has restarted without the others, which never take a rank back; empty if none."""
+def _lone_restart(memory: Memory, sight: Sight) -> str:
+    """Describe a unit that has restarted without the others, which cannot rejoin them; empty if there is none."""
     new = [(node, unit) for node, unit in sight.units if unit.state == "running" and not unit.joined]
     if not new:
         return ""
@@ -210,32 +218,32 @@ def _stranger(memory: Memory, sight: Sight) -> str:
     return f"{unit.name} on {node} {'ended' if unit.restarts else 'started anew without the other ranks'}"
 
 
-def _overdue(memory: Memory, sight: Sight, limits: Limits) -> str:
+def _timeout_reason(memory: Memory, sight: Sight, limits: Limits) -> str:
     now, server = sight.now, memory.server
     frozen = [f"{name} on {node} is frozen" for node, report in sight.present.items() for name in report.frozen]
     if server.serves_since:
-        whole = not frozen and not _away(sight)
+        whole = not frozen and not _node_or_link_fault(sight)
         limit = max(limits.stall, LONG_STEP) if whole and server.metrics == {} else limits.stall
         since = counted_from(server.progress_at, server.compiled_at, STEP_COMPILING if whole else 0)
         if now - since < limit:
             return ""
-        silence = f"no token came for {limit:.0f} s{_despite(server.progress_at, since)}"
-        return ", and ".join(filter(None, [silence, _away(sight), *frozen[:1]]))
+        silence = f"no token came for {limit:.0f} s{_compile_time_remark(server.progress_at, since)}"
+        return ", and ".join(filter(None, [silence, _node_or_link_fault(sight), *frozen[:1]]))
     if memory.frozen_since and now - memory.frozen_since >= limits.stall:
         return frozen[0]
     since = counted_from(server.since, server.compiled_at, START_COMPILING)
     if now - since >= limits.start_timeout:
         late = f"no token came within {limits.start_timeout:.0f} s of the start (spark_start_timeout)"
-        return late + _despite(server.since, since)
+        return late + _compile_time_remark(server.since, since)
     return ""
 
 
-def _despite(began: float, since: float) -> str:
+def _compile_time_remark(began: float, since: float) -> str:
     return f", not counting {since - began:.0f} s for compiling" if since - began >= _GRACE else ""
 
 
 def _compiling(server: Server, sight: Sight, limits: Limits) -> str:
-    """Say so while a compile keeps tokens away. Brief gaps between two compiles do not show."""
+    """Return COMPILING while compiling delays the tokens, also in brief gaps between two compiles; else nothing."""
     if server.compiled_at - server.progress_at < limits.probe_after:
         return ""
     return COMPILING if sight.now - server.compiled_at < limits.stall else ""
@@ -249,8 +257,8 @@ def _fault(memory: Memory, sight: Sight, limits: Limits) -> str:
         if report.parked:
             return f"an earlier restart left {node} stopped"
     if memory.doubt_since and sight.now - memory.doubt_since >= _GRACE:
-        return _stranger(memory, sight)
-    return _overdue(memory, sight, limits)
+        return _lone_restart(memory, sight)
+    return _timeout_reason(memory, sight, limits)
 
 
 def _gave_up(outage: Outage, limits: Limits) -> str:
@@ -270,7 +278,7 @@ def _begin(memory: Memory, sight: Sight, limits: Limits, reason: str) -> tuple[M
     return memory, Verdict("recovering", f"Restarting all ranks, because {reason}.", "begin")
 
 
-def _go_on(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tuple[Memory, Verdict]:
+def _continue_restart(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tuple[Memory, Verdict]:
     alive = any(unit.state == "running" for _, unit in sight.units)
     all_parked = not alive and all(report.parked for report in sight.present.values())
     if outage.final:
@@ -278,7 +286,7 @@ def _go_on(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tupl
             return memory, Verdict("gave_up", _gave_up(outage, limits))
         outage = Outage(outage.reason, sight.now)  # a node has rebooted, or its owner has started a unit
         memory = replace(memory, outage=outage, strikes=0)
-    if away := _away(sight):
+    if away := _node_or_link_fault(sight):
         return memory, Verdict("waiting", f"The ranks start again when all are there: {away}.", missing=_missing(sight))
     restarting = Verdict("recovering", f"Restarting all ranks, because {outage.reason}.")
     if not all_parked or any(unit.state != "stopped" for _, unit in sight.units):
@@ -288,7 +296,7 @@ def _go_on(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tupl
     return replace(memory, outage=None, excused=False), replace(restarting, action="start")
 
 
-def _enlist(memory: Memory, sight: Sight) -> Memory:
+def _update_roster(memory: Memory, sight: Sight) -> Memory:
     if None in sight.reports.values() or any(unit.state != "running" for _, unit in sight.units):
         return memory
     return replace(memory, roster=[unit.invocation for _, unit in sight.units])
@@ -299,23 +307,23 @@ def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict
     memory, now = _follow(memory, sight, limits), sight.now
     if memory.outage and not any(report.parked for report in sight.present.values()):
         memory = replace(memory, outage=None, strikes=0 if memory.outage.final else memory.strikes)
-    if verdict := _hands_off(sight):
+    if verdict := _verdict_if_paused_or_stopped(sight):
         server = replace(memory.server, progress_at=now, since=now)
         memory = replace(memory, server=server, doubt_since=None, frozen_since=None)
-        return (memory if _stranger(memory, sight) else _enlist(memory, sight)), verdict
-    away = _away(sight)
+        return (memory if _lone_restart(memory, sight) else _update_roster(memory, sight)), verdict
+    away = _node_or_link_fault(sight)
     if away:  # a rank cannot finish loading without the others
         memory = replace(memory, excused=True, server=replace(memory.server, since=now))
     ahead = next(filter(None, (report.waits_for for report in sight.present.values())), "")
     if ahead:
         memory = replace(memory, server=replace(memory.server, since=now))
     if memory.outage:
-        return _go_on(memory, memory.outage, sight, limits)
+        return _continue_restart(memory, memory.outage, sight, limits)
     works = bool(memory.doubt_since and memory.server.serves_since and memory.server.progress_at > memory.doubt_since)
-    if _stranger(memory, sight) and not works:
+    if _lone_restart(memory, sight) and not works:
         memory = replace(memory, doubt_since=memory.doubt_since or now)
     else:
-        memory = _enlist(replace(memory, doubt_since=None), sight)
+        memory = _update_roster(replace(memory, doubt_since=None), sight)
     if reason := _fault(memory, sight, limits):
         return _begin(memory, sight, limits, reason)
     compiling = _compiling(memory.server, sight, limits)

@@ -1,4 +1,4 @@
-"""The lead's round: look at the ranks and the server, have that judged, and carry the verdict out."""
+"""The watchdog's work on a lead: observe the ranks and the server, get a verdict from `judge`, and act on it."""
 
 import contextlib
 import time
@@ -20,8 +20,8 @@ _REPORT_SECONDS = 3
 _ORDER_SECONDS = 30
 
 
-def _recall(slot: Slot) -> Memory:
-    """Load the stored state. The time in which the watchdog was away does not count against the server."""
+def _load_state(slot: Slot) -> Memory:
+    """Load the stored state. The time during which the watchdog was down does not count as a stall of the server."""
     try:
         stored = (read_json(slot.in_own_folder(places.MEMORY)) or {})["memory"]
         server = Server(**stored["server"] | {"progress_at": time.monotonic()})
@@ -49,11 +49,11 @@ def _report(answer: Json) -> Report | None:
 
 
 class Lead:
-    """Questions to the server run beside the rounds, so a slow answer still counts and a frozen one blocks nothing."""
+    """Watches one replica. Requests to the server run in threads, so a slow one counts and none blocks a round."""
 
     def __init__(self, slot: Slot, own: member.Member, settings: Json) -> None:
         self._slot, self._own, self._settings = slot, own, settings
-        self._memory = _recall(slot)
+        self._memory = _load_state(slot)
         self._pool = ThreadPoolExecutor(64)
         self._scraping: Future[dict[str, float] | None] | None = None
         self._probing: Future[int] | None = None
@@ -98,14 +98,14 @@ class Lead:
         return Sight(time.monotonic(), reports, metrics, probe, (run_lock.holder() or {}).get("run", {}).get("id"))
 
     def _stop(self, document: Deployment, outage: Outage) -> None:
-        """Have all nodes save their evidence and then stop, so that it does not show the stop's consequences."""
+        """Have all nodes save their evidence before any stops, so that the evidence shows no effects of the stop."""
         if last := self._own.status["last_restart"]:
             reason = {"time": last["time"], "reason": last["reason"], "gave_up": outage.final}
             reason |= {"nodes": document["nodes"], "release": document["release"]}
             self._order(document, "save", name=evidence.name_at(last["time"]), reason=reason, metrics=self._metrics)
         self._order(document, "stop", final=outage.final)
 
-    def _remember(self, memory: Memory) -> None:
+    def _save_state(self, memory: Memory) -> None:
         self._memory = memory
         lasting = replace(memory, server=replace(memory.server, metrics=None))
         with contextlib.suppress(OSError):
@@ -128,7 +128,7 @@ class Lead:
         memory, verdict = judge(before, sight, limits)
         if list(memory.server.invocations) != list(before.server.invocations):
             self._scraping = self._probing = None
-        self._remember(memory)
+        self._save_state(memory)
         self._publish(verdict)
         self._own.settled = verdict.state == "serving" and all(r and r.accepted for r in sight.reports.values())
         if verdict.action == "begin":

@@ -1,4 +1,4 @@
-"""What every node's watchdog does for its lead, which may be itself: report, save evidence, stop and start."""
+"""The watchdog's work on every node, at its lead's request: report, save evidence, stop and start the ranks."""
 
 import contextlib
 import threading
@@ -15,7 +15,7 @@ from ..schema.json_values import Json
 from ..schema.slots import Slot
 from . import evidence, places, ranks, takeover
 
-_FRESH_SIGN = 3  # seconds: a sign of compiling outlasts the pause between two rounds
+_COMPILE_SIGN_SECONDS = 3  # longer than the pause between two rounds, so no sign is missed
 
 
 def key() -> str:
@@ -24,6 +24,7 @@ def key() -> str:
 
 
 def document(slot: Slot) -> Deployment | None:
+    """Return the slot's deployment, or None if it has none that the watchdog can watch."""
     found = deployment.read(slot)
     return found if found and found["units"] and "addresses" in found else None
 
@@ -40,6 +41,7 @@ class Member:
         self._units = threading.Lock()
 
     def publish(self, **changes: Any) -> None:
+        """Update the status file, and log any new state or detail."""
         before, self.status = self.status, self.status | changes
         if any(before[name] != self.status[name] for name in ("state", "detail")):
             level = {"gave_up": 3, "recovering": 4}.get(self.status["state"], 6)
@@ -49,6 +51,7 @@ class Member:
                 write_json(self._slot.own(places.STATUS), self.status)
 
     def answer(self, request: Json) -> Json:
+        """Carry out a request from a watchdog, and return the answer."""
         if request["do"] == "vouch":
             return {"settled": self.settled and takeover.fence()}
         if request["do"] == "step":
@@ -67,7 +70,9 @@ class Member:
                     self.heard_at = time.monotonic()
                     self.publish(**request["status"])
                 self.meter.loaded = bool(request.get("loaded"))
-                return asdict(ranks.report(self._slot, found, request["roster"], self.meter.seen_within(_FRESH_SIGN)))
+                return asdict(
+                    ranks.report(self._slot, found, request["roster"], self.meter.seen_within(_COMPILE_SIGN_SECONDS))
+                )
             if not ours:
                 raise NodeError("it has another deployment")
             if request["do"] == "save":
@@ -79,7 +84,7 @@ class Member:
             return {}
 
     def follow(self, found: Deployment, patience: float) -> None:
-        """Publish that the lead is silent, on a node that otherwise shows its lead's verdict."""
+        """Update the status if the lead has gone silent. Until then, this node shows the lead's verdict."""
         if time.monotonic() - self.heard_at < patience / 2:
             return
         with self._units:

@@ -7,7 +7,7 @@ from ..schema import paths
 UNIT = "gb10-watchdog"
 STATUS = paths.STATE / "watchdog.json"
 EVIDENCE = paths.LOGS / "evidence"
-# These outlast a restart of the watchdog, but not one of the node.
+# These files survive a restart of the watchdog, but not a reboot.
 RUN = Path("/run", UNIT)
 STARTED = RUN / "started.json"
 MEMORY = RUN / "memory.json"

@@ -1,4 +1,4 @@
-"""This node's ranks: what state they are in, and stopping and starting them without undoing anybody's intent."""
+"""Report on this node's ranks, and stop and start them without overriding a run or the owner."""
 
 import ipaddress
 import json
@@ -23,6 +23,7 @@ _JUST_ENABLED = 15
 
 
 def replica_id(document: Deployment) -> str:
+    """Return a digest that is equal on all nodes of a replica if they have the same deployment."""
     return digest([document.get(key) for key in ("nodes", "addresses", "release", "model", "engine", "ray_head")])
 
 
@@ -47,7 +48,7 @@ def _just_enabled(slot: Slot, unit: str) -> bool:
 
 
 def changing(slot: Slot, units: Collection[str]) -> bool:
-    """Tell whether a run is changing these units. One that has the lock may also be staging, or waiting for them."""
+    """Tell whether a run is changing these units. A run that holds the lock may only be staging or waiting."""
     holder = run_lock.holder()
     if not holder or holder["idle"] > _RUN_SILENCE:
         return False

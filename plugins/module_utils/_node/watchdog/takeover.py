@@ -1,6 +1,6 @@
-"""A node's part when the head's watchdog ends a change: lend it the lock, and take its steps.
+"""A node's part when the head's watchdog finishes an interrupted change: give it the lock, and run its steps.
 
-The watchdog's lock yields to any run, and each step checks that it is still there. A step runs as a transient service,
+Any run may take the lock from the watchdog, so each step checks the lock first. A step runs as a transient service,
 because the watchdog's own unit may not write to /etc or /opt.
 """
 
@@ -28,7 +28,7 @@ UNIT = "gb10-job-step"
 _HARMLESS = ("survey", "prove", "settle", "close", "close_swap")
 _IN_A_CHANGE = ("baseline", "drain", "switch", "start", "admit", "accept")
 _IN_A_SWAP = (*_IN_A_CHANGE, "stop")
-_WAITING = ("baseline", "drain", "prove")
+_WAITING_STEPS = ("baseline", "drain", "prove")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Js
     return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped))))
 
 
-def _seize(order: Json) -> Json:
+def _take_lock(order: Json) -> Json:
     with exclusive(paths.LOCK.parent):
         if run_is_alive():
             raise NodeError("a run has the lock")
@@ -72,17 +72,17 @@ def _seize(order: Json) -> Json:
 
 
 @contextlib.contextmanager
-def _holding(holder: Json) -> Iterator[None]:
-    """Check the lock, and make a run that wants it wait for the end of the block."""
+def _holding_lock(holder: Json) -> Iterator[None]:
+    """Check that `holder` has the lock, and make a run that wants the lock wait for the end of the block."""
     with exclusive(paths.LOCK.parent):
         if (read_json(paths.LOCK) or {}).get("run") != holder:
             raise NodeError("a run has taken the lock, or the node has rebooted")
         yield
 
 
-def _let_go(order: Json) -> Json:
-    """Let the lock expire. Its file stays, and stops a run that was only asleep from going on."""
-    with _holding(order["holder"]):
+def _release_lock(order: Json) -> Json:
+    """Let the lock expire. Its file stays, so that the interrupted run fails if it wakes up."""
+    with _holding_lock(order["holder"]):
         write_json(paths.LOCK, {"run": order["holder"], "timeout": 0, "yields": True})
     return {}
 
@@ -97,20 +97,20 @@ def fence() -> bool:
         return True
 
 
-def _open_swap(name: str) -> bool:
+def _is_in_open_swap(name: str) -> bool:
     """Tell whether a model takes part in a swap that has not ended."""
     swap = change_note.of_swap().read()
     return bool(swap and swap.state != "ended" and name in swap.slots)
 
 
 def require_allowed(slot: Slot, step: str, request: Json) -> None:
-    """Refuse a request beyond our units and stored deployments, since the service's user can read the key."""
+    """Refuse a request for anything but our units and stored deployments, since the service's user can read the key."""
     units = {*request.get("units", ()), *request.get("watch", {}).get("restarts", ())}
     if step not in (*_HARMLESS, *_IN_A_SWAP) or {"wanted", "every_model"} & {*request} or not units <= set(UNITS):
         raise NodeError(f"The watchdog does not take such a step as {step!r}.")
     note = change_note.of_model(slot).read()
     in_a_change = note and note.state != "ended" and step in _IN_A_CHANGE
-    if step not in _HARMLESS and not in_a_change and not _open_swap(slot.name):
+    if step not in _HARMLESS and not in_a_change and not _is_in_open_swap(slot.name):
         raise NodeError("No run has begun a change on this node.")
 
 
@@ -126,12 +126,12 @@ def _outcome(slot: Slot, step: str, request: Json) -> Json:
 
 
 def execute(slot: Slot, file: Path) -> None:
-    """Carry out the order in `file` and replace it with the outcome. This is a transient service's body."""
+    """Run the step that `file` describes, and overwrite the file with the outcome. This runs in a transient service."""
     order = read_json(file) or {}
     try:
         with contextlib.ExitStack() as held:
-            held.enter_context(_holding(order["holder"]))
-            if order["step"] in _WAITING:  # these change no unit, and a run must not wait for them
+            held.enter_context(_holding_lock(order["holder"]))
+            if order["step"] in _WAITING_STEPS:  # these change no unit, and a run must not wait for them
                 held.close()
             outcome = _outcome(slot, order["step"], order["request"])
     except NodeError as error:
@@ -140,12 +140,12 @@ def execute(slot: Slot, file: Path) -> None:
 
 
 def take(slot: Slot, order: Json) -> Json:
-    """Take one step, and return its `result` or its `failure`. Raises NodeError without the lock."""
+    """Run one step, and return its `result` or its `failure`. Raise NodeError if the watchdog lacks the lock."""
     target = order.get("slot", slot.name)  # a watchdog of an earlier release names none
-    if target != slot.name and not _open_swap(target):
+    if target != slot.name and not _is_in_open_swap(target):
         raise NodeError("No run has begun a swap of that model on this node.")
-    with _holding(order["holder"]):
-        systemd.stop(UNIT)  # a wait of an earlier takeover
+    with _holding_lock(order["holder"]):
+        systemd.stop(UNIT)  # a step of an earlier takeover may still be waiting
     with tempfile.TemporaryDirectory(dir=slot.own(places.RUN)) as folder:
         file = Path(folder, "step.json")
         write_json(file, order, 0o600)
@@ -157,4 +157,4 @@ def take(slot: Slot, order: Json) -> Json:
     return outcome
 
 
-ORDERS = {"seize": _seize, "let_go": _let_go}
+ORDERS = {"seize": _take_lock, "let_go": _release_lock}
