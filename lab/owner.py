@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -106,6 +107,11 @@ class Owner:
 
     def play(self, playbook: str = "site.yml", *options: str, fails: bool | None = False, **env: str) -> Result:
         return self.finish(self.start_play(playbook, *options, **env), fails)
+
+    def play_with_defaults(self) -> Result:
+        """Run site.yml as from a folder without our ansible.cfg."""
+        with tempfile.NamedTemporaryFile(suffix=".cfg") as empty:
+            return self.play(ANSIBLE_CONFIG=empty.name, ANSIBLE_COLLECTIONS_PATH=str(ROOT / "collections"))
 
     def gb10(self, command: str, *options: str, fails: bool | None = False) -> Result:
         return self.finish(self.start("gb10", command, "-i", str(self.lab.inventory), *options), fails)

@@ -83,25 +83,34 @@ def test_a_cluster_of_the_first_release_is_taken_over(lab, owner, installed):
     a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner)
 
 
+def holdings(owner):
+    """Return what a takeover must leave as it is: the files, the named keys, the history and every running rank."""
+    more = "sha256sum /etc/gb10/keys/*; systemctl show -p Id,InvocationID 'vllm-serve*' 'ray-*' | sort"
+    found = {node: owner.sh(node, f"{KEPT}\n{more}") for node in owner.lab.nodes}
+    return found | {
+        "history": owner.sh("spark1", "stat -c '%i %W' $(find /var/lib/private/gb10-prometheus -name 00000000)")
+    }
+
+
 @pytest.mark.starts_from(Bare())
 def test_a_team_that_the_last_release_has_rolled_back_is_taken_over(lab, owner, tmp_path):
     released = unpack(tmp_path, LAST_OF_0_1_0) | {"ANSIBLE_CALLBACK_PLUGINS": f"{tmp_path}/lab/shortcuts/callbacks"}
     team.publish(owner)
-    models = {name: team.MODELS[name] for name in ("chat", "embed")}
-    owner.set(spark_model=None, spark_models=models, spark_api_keys=team.KEYS)
+    models = {name: team.MODELS[name] for name in ("chat", "embed", "rerank")}
+    models["chat"] = models["chat"] | {"memory": 0.6}
+    owner.set(spark_model=None, spark_models=models, spark_api_keys=team.KEYS, spark_monitoring=True)
     owner.play(f"{tmp_path}/site.yml", **released)
     team.edit(owner, "embed", vllm_version="0.32.0")
-    owner.play(f"{tmp_path}/site.yml", **released)
+    owner.play(f"{tmp_path}/site.yml", "-e", "spark_only=embed", **released)
     owner.play(f"{tmp_path}/rollback.yml", "-e", "spark_only=embed", **released)
-    laptop, chat = f"Authorization: Bearer {team.key(owner, 'laptop')}", owner.invocations()
+    laptop, held = f"Authorization: Bearer {team.key(owner, 'laptop')}", holdings(owner)
     assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] != 403
 
     assert "brings back a change that was rolled back for embed" in owner.play(fails=True).text
-    assert owner.versions() == {"0.31.0"}
-    owner.play("site.yml", "-e", "spark_confirm=yes")
-    assert owner.versions("spark2") == {"0.31.0", "0.32.0"}
+    team.edit(owner, "embed", vllm_version="0.31.0")
+    owner.play()
+    assert (holdings(owner), owner.versions()) == (held, {"0.31.0"})
     assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] == 403
     owner.gb10("rollback", "embed")
-    assert owner.versions() == {"0.31.0"}
-    assert [team.status_of(owner, name, laptop) for name in models] == [200, 200]
-    assert owner.invocations() == chat
+    assert owner.versions("spark2") == {"0.31.0", "0.32.0"}
+    assert [team.status_of(owner, name, laptop) for name in models] == [200] * 3
