@@ -52,7 +52,7 @@ class ActionModule(ControllerAction):
         }
         if (concerns := selection.concerns(parts) if parts else self.given.get("concerns")) is None:
             return result
-        from_ansible.plannable(found)
+        from_ansible.require_plannable(found)
         playing = set(task_vars["ansible_play_batch"])
         if playing != set(found.names):
             raise Refusal(

@@ -38,7 +38,7 @@ class ActionModule(NodeAction):
         if (holder := result.get("holder")) and this_run.has_ended(holder["run"]):
             result = self.call("lock.take", arguments | {"dead": holder["run"]["id"]}, known)
         if result.get("unreachable") and not self._task.ignore_unreachable:
-            result["msg"] = f"{result['msg']}\n{leaving.if_gone(node, settings.names).strip()}".strip()
+            result["msg"] = f"{result['msg']}\n{leaving.removal_advice(node, settings.names).strip()}".strip()
         if holder := result.get("holder"):
             message = f"Another run is changing this cluster: {holder['run']['who']}. Wait until it has ended."
             if not this_run.is_here(holder["run"]):

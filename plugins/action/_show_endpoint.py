@@ -12,5 +12,5 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         sources = [min(path, os.path.relpath(path), key=len) for path in task_vars["ansible_inventory_sources"]]
         inventory = " ".join(f"-i {shlex.quote(source)}" for source in sources)
-        self.say(plan_text.farewell(self.given["plan"], inventory, self.given["kinds"]), "conclusion")
+        self.say(plan_text.endpoint_text(self.given["plan"], inventory, self.given["kinds"]), "conclusion")
         return {}

@@ -41,7 +41,7 @@ def _timed_start(cluster: Cluster, *options: str) -> tuple[int, Json]:
     since = datetime.now().isoformat(timespec="seconds")
     code, result = cluster.gb10(["up", *options])
     lines = cluster.gb10(["logs", f"--since={since}"])[1].get("lines", ())
-    return code, result | {"starts": start_times.of_starts(lines)}
+    return code, result | {"starts": start_times.last_start_phases(lines)}
 
 
 def _compare_loaders(cluster: Cluster, default: Json) -> tuple[int, Json]:

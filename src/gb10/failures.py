@@ -8,7 +8,7 @@ from typing import Any
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
 
 from . import access, phases
-from .progress import Trouble
+from .progress import TaskFailure
 
 _RETRY_HINT = "Next:  Put that right, and run the same command again. `gb10 doctor` can look further."
 _SEARCH_LOGS_HINT = "Next:  Look for the cause in the logs of all nodes: gb10 logs --since 15m | gb10 explain -"
@@ -27,7 +27,7 @@ def _cause_and_fix(message: str) -> tuple[str | None, str | None]:
     return (found["cause"], found["fix"]) if found["status"] == "known" else (None, None)
 
 
-def described(trouble: Trouble) -> dict[str, Any]:
+def described(trouble: TaskFailure) -> dict[str, Any]:
     """Return a task's failure as a dict, with its cause and fix if they are known."""
     cause, fix = _cause_and_fix(trouble.message)
     return {"node": trouble.node, "task": trouble.task, "message": trouble.message, "cause": cause, "fix": fix}
@@ -40,7 +40,7 @@ def story(errors: Sequence[dict[str, Any]]) -> str:
         groups.setdefault(error["message"], []).append(error)
     paragraphs = []
     for message, (first, *others) in groups.items():
-        lines = phases.with_commands(_JOURNAL.sub(_shorten_journal, message)).rstrip()
+        lines = phases.playbooks_to_commands(_JOURNAL.sub(_shorten_journal, message)).rstrip()
         if nodes := ", ".join(error["node"] for error in (first, *others) if error["node"]):
             lines = f"{nodes}, at '{first['task']}':\n{textwrap.indent(lines, '  ')}"
         if first["cause"]:

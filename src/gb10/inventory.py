@@ -135,7 +135,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
         return (from_ansible.checked if planning else from_ansible.read)(hosts, target.inventory, removing)
 
 
-def load_reachable(target: Target, planning: bool = False, removing: bool = False) -> Settings:
+def load_for_connecting(target: Target, planning: bool = False, removing: bool = False) -> Settings:
     """Read the settings for a command that connects to the nodes. Refuse a sample's placeholder hosts."""
     settings = load(target, planning, removing)
     with refusals():

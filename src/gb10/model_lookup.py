@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.base.retries import GaveUp, RetryPolicy
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.retries import RetriesExhausted, RetryPolicy
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import model_extras, presets, secrets
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
@@ -31,7 +31,7 @@ def download_env() -> dict[str, str]:
 
 
 def _give_up(seconds: float, why: str) -> None:
-    raise GaveUp(why.partition(" (")[2].removesuffix(")"))
+    raise RetriesExhausted(why.partition(" (")[2].removesuffix(")"))
 
 
 def _describe_model(settings: Settings) -> Found:

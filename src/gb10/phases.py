@@ -24,15 +24,15 @@ _STAGES = (
 def engine_stage(line: str) -> str | None:
     """Return what vLLM is doing, if this line of its log shows it."""
     if line.startswith(("Compiling kernels, ", "Waiting for a rank ")):  # logged by us, not by vLLM
-        return sentence_part(line)
+        return lower_first(line)
     for stage, pattern in _STAGES:
         if re.search(pattern, line, re.IGNORECASE):
             shares = re.findall(r"\b(\d+%)(?: Completed|\|)", line)
             return f"{stage}, {shares[-1]}" if shares else stage
-    return sentence_part(line) if line.startswith("Waiting for") else None
+    return lower_first(line) if line.startswith("Waiting for") else None
 
 
-def with_commands(text: str) -> str:
+def playbooks_to_commands(text: str) -> str:
     """Replace each playbook that a message names with the `gb10` command that runs it."""
 
     def command(found: re.Match[str]) -> str:
@@ -42,7 +42,7 @@ def with_commands(text: str) -> str:
     return _PLAYBOOK.sub(command, text)
 
 
-def sentence_part(text: str) -> str:
+def lower_first(text: str) -> str:
     """Lower-case the first letter, so that the text fits inside a sentence."""
     return text[:1].lower() + text[1:]
 

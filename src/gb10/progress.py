@@ -48,7 +48,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class TaskFailure:
     node: str | None
     task: str
     message: str
@@ -68,7 +68,7 @@ class Progress:
         self._view = view
         self.open: dict[str, Row] = {}
         self.rows: list[Row] = []
-        self.troubles: list[Trouble] = []
+        self.troubles: list[TaskFailure] = []
         self.warnings: list[str] = []
         self.conclusion: list[str] = []
         self.changed: dict[str, int] = {}
@@ -114,7 +114,7 @@ class Progress:
             self._close(node)
             row = self.open[node] = Row(node, phase, time.monotonic(), time.monotonic())
         if row and row.state == "running":
-            row.busy, row.detail = True, phases.sentence_part(printable(data["task"]))
+            row.busy, row.detail = True, phases.lower_first(printable(data["task"]))
 
     def _handle_result(self, outcome: str, action: str, data: Mapping[str, Any]) -> None:
         node, result = data["host"], data.get("res") or {}
@@ -140,7 +140,7 @@ class Progress:
         bystander = node in self._stopped_waiting
         self._stopped_waiting.discard(node or "")  # a later failure is the node's own
         if not bystander and all((each.node, each.message) != (node, message) for each in self.troubles):
-            self.troubles.append(Trouble(node, printable(task), message))
+            self.troubles.append(TaskFailure(node, printable(task), message))
         if action == "_rollout":  # this action reports failed steps, whose rows are already marked
             self.close()
         for row in self.open.values():
@@ -171,7 +171,7 @@ class Progress:
                 for other in self.open.values():  # a failed step ends the wait on all nodes
                     other.state = "interrupted" if other.busy and other.state == "running" else other.state
             case "conclusion":
-                self.conclusion.append(phases.with_commands(line))
+                self.conclusion.append(phases.playbooks_to_commands(line))
             case _:
                 if action == "_plan":
                     self.close()

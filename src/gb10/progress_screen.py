@@ -41,7 +41,7 @@ class Plain:
         self._line(row, f"{_outcome(row)} ({clock(row.ended - row.began)})")
 
 
-class BesideAnsible(Plain):
+class VerboseView(Plain):
     def say(self, words: str, style: str = "") -> None:
         """Print nothing, since Ansible's own output already has this text."""
 

@@ -20,13 +20,13 @@ from rich.live import Live
 from . import failures, inventory, phases, runner
 from .errors import BadInput, Failure, Interrupted
 from .options import Target
-from .progress import Progress, Trouble
-from .progress_screen import BesideAnsible, Plain, Terminal
+from .progress import Progress, TaskFailure
+from .progress_screen import Plain, Terminal, VerboseView
 
 _REPORT_KEYS = ("before", "wanted", "after", "staged_only", "returned", "downtime_seconds")
 
 
-def _is_attended() -> bool:
+def _is_interactive() -> bool:
     """Tell whether a user can answer a prompt. A background job would only be suspended by one."""
     if not sys.stdin.isatty():
         return False
@@ -60,7 +60,7 @@ def confirmed(target: Target, question: Question, given: bool) -> Target:
 def _progress_display(target: Target, nodes: Sequence[str], as_json: bool) -> Iterator[Progress]:
     console = Console(stderr=as_json)
     if not console.is_interactive or target.verbose:
-        yield Progress((BesideAnsible if target.verbose else Plain)(console, nodes))
+        yield Progress((VerboseView if target.verbose else Plain)(console, nodes))
         return
     screen = Terminal(console, nodes)
     progress = Progress(screen)
@@ -130,7 +130,7 @@ def _play(
         except (Failure, Interrupted) as failure:
             status = failure.exit_code
             if not progress.troubles and not isinstance(failure, Interrupted):
-                progress.troubles.append(Trouble(None, "ansible-playbook", failure.message))
+                progress.troubles.append(TaskFailure(None, "ansible-playbook", failure.message))
         else:  # a node that does not answer may be skipped, such as when it is being removed
             progress.troubles.clear()
         progress.close("interrupted" if status and not progress.question else "done")
@@ -152,7 +152,7 @@ def run(
     began, options = time.monotonic(), ["--check"] * check + ["--diff"] * diff
     click.echo(f"Inventory: {', '.join(target.inventory)}", err=as_json)
     agreed = target.setting(**{CALLER: "confirms"})
-    first = agreed if yes else target.setting(**{CALLER: "asks"}) if _is_attended() else target
+    first = agreed if yes else target.setting(**{CALLER: "asks"}) if _is_interactive() else target
     progress, status = _play(playbook, first, nodes, options, as_json)
     if progress.question and status != Interrupted.exit_code:
         _ask(yes_or_no(progress.question))
@@ -177,7 +177,7 @@ def run(
 
 def maintain(playbook: str, target: Target, check: bool, diff: bool, as_json: bool, yes: bool) -> None:
     """Run a playbook that shows what it would interrupt, and then asks. Without a terminal, --yes is required."""
-    settings = inventory.load_reachable(target, planning=playbook != "poweroff")
-    if not (yes or check or settings.confirm or playbook == "start" or _is_attended()):
+    settings = inventory.load_for_connecting(target, planning=playbook != "poweroff")
+    if not (yes or check or settings.confirm or playbook == "start" or _is_interactive()):
         raise BadInput(f"`gb10 {playbook}` interrupts serving. There is no terminal to ask on: add --yes to go ahead.")
     run(playbook, target, settings.names, check, diff, as_json, yes)

@@ -101,7 +101,7 @@ class _Stopper:
         return self.asked_at is not None and (not self.pid or time.monotonic() - self.asked_at > _GRACE_SECONDS)
 
 
-def play_while(
+def run_playbook_while(
     playbook: str, target: Target, on_event: Callable[[Event], None], options: Sequence[str], wanted: Callable[[], bool]
 ) -> bool:
     """Run a playbook until it ends, `wanted` returns False or Ctrl-C is pressed. Return True if it ran to its end.
@@ -157,7 +157,7 @@ def play_while(
 
 def play(playbook: str, target: Target, on_event: Callable[[Event], None], options: Sequence[str] = ()) -> None:
     """Run a playbook to its end. Ctrl-C raises Interrupted, once Ansible and its workers have exited."""
-    if not play_while(playbook, target, on_event, options, lambda: True):
+    if not run_playbook_while(playbook, target, on_event, options, lambda: True):
         raise Interrupted("Interrupted.")
 
 

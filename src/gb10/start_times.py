@@ -34,7 +34,7 @@ def _time_last_start(lines: list[Mapping[str, str]]) -> dict[str, Any] | None:
     return {"phases": seconds, "weights_seconds": max(loads, default=None)}
 
 
-def of_starts(lines: Iterable[Mapping[str, str]]) -> dict[str, Any]:
+def last_start_phases(lines: Iterable[Mapping[str, str]]) -> dict[str, Any]:
     """Return the phases of each server's last start, by node and unit."""
     by_unit = defaultdict(list)
     for line in lines:

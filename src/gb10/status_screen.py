@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .phases import with_commands
+from .phases import playbooks_to_commands
 
 Json = dict[str, Any]
 _COLOURS = {
@@ -72,7 +72,7 @@ def _node_table(report: Json) -> Table:
 def _replica_table(report: Json) -> Table:
     table = _table("Replica", "State", "Gateway", "Detail")
     for replica in report["replicas"]:
-        lines = [with_commands(replica["detail"])]
+        lines = [playbooks_to_commands(replica["detail"])]
         if traffic := replica["roce"]:
             amounts = ", ".join(human(half["sent"] + half["received"]) for half in traffic["bytes"].values())
             lines.append(f"RoCE: {_HALVES[traffic['halves']]} ({amounts})")
@@ -115,7 +115,7 @@ def show(report: Json, console: Console | None = None) -> None:
     parts += [_replica_table(report)] if report["replicas"] else []
     hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]
     if notes := report["notes"] + hint:
-        parts.append(Text(with_commands("\n".join(notes)), "yellow"))
+        parts.append(Text(playbooks_to_commands("\n".join(notes)), "yellow"))
     for number, part in enumerate(parts):
         if number:
             console.print()

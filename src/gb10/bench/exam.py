@@ -24,7 +24,7 @@ class _ContextTooSmall(Exception):
 
 
 @dataclass(frozen=True)
-class Exam:
+class TaskRunner:
     server: Server
     max_model_len: int | None
     settings: Settings

@@ -116,7 +116,7 @@ def load(path: Path) -> Result:
     return found
 
 
-def require_free(path: Path) -> None:
+def require_new_writable_path(path: Path) -> None:
     """Fail before a long run if its output file exists or cannot be written."""
     if os.path.lexists(path):
         raise BadInput(f"{path} exists, and gb10 bench never overwrites a file. Choose another name.")

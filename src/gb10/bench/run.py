@@ -10,13 +10,13 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure im
 from ..errors import Failure
 from . import speed, tasks, threads
 from .connect import explain
-from .exam import Exam
+from .exam import TaskRunner
 from .result import CUT_OFF, Outcome, Result, Settings, Subject
 
 _PROMPT_SLACK = 32  # the prompts differ by a few tokens
 
 
-def _run_tasks(exam: Exam, say: Callable[[str], None]) -> list[Outcome]:
+def _run_tasks(exam: TaskRunner, say: Callable[[str], None]) -> list[Outcome]:
     done: dict[str, Outcome] = {}
     say(f"Asking {len(tasks.NAMES)} tasks")
     for outcome in threads.each(exam.take, tasks.NAMES, max(exam.settings.concurrency)):
@@ -51,7 +51,7 @@ def run(
             notes.append("The server refuses ignore_eos, so the timed answers ended where the model chose.")
         elif any(0 < level.tokens < level.requests * settings.tokens for level in levels):
             notes.append("The server ended timed answers early in spite of ignore_eos.")
-    outcomes = [] if only == "speed" else _run_tasks(Exam(server, subject.max_model_len, settings, timeout), say)
+    outcomes = [] if only == "speed" else _run_tasks(TaskRunner(server, subject.max_model_len, settings, timeout), say)
     if any(outcome.status == CUT_OFF for outcome in outcomes):
         notes.append("An answer that is cut off does not pass. --answer-tokens allows more, up to the context's end.")
     return Result(started, metadata.version("gb10-cluster"), tasks.SUITE, subject, settings, levels, outcomes, notes)

@@ -149,7 +149,7 @@ def test_a_failed_probe_gives_an_image_its_form_beside_the_images_own_variable(t
     monkeypatch.setattr(paths, "RELEASES", tmp_path)
     monkeypatch.setattr(in_container, "_vllm", lambda: site / "vllm")
     monkeypatch.setattr(in_container, "_kernels", lambda target: {"problems": []})
-    monkeypatch.setattr(in_container, "_let_everyone_reach", lambda path: None)
+    monkeypatch.setattr(in_container, "_make_world_accessible", lambda path: None)
     monkeypatch.setattr(in_container, "_NCCL", "")
     monkeypatch.setenv(VARIABLE, "Theirs")
     request = {"diffs": [], "fp8_fallback": "auto", "target": {}}
@@ -200,6 +200,6 @@ def test_a_noted_probe_has_the_release_rebuilt_once(tmp_path, monkeypatch):
     assert not post_install.outdated(plain)
     assert [fp8_fallback.note_failed_probes(["r"]) for _ in range(2)] == [True, False]
     assert [post_install.outdated(each) for each in (plain, unwanted, plain | {"id": "other"})] == [True, False, False]
-    rebuilt = {"id": "r", "amended": apply(site, **post_install.with_probe("r", {}))}
+    rebuilt = {"id": "r", "amended": apply(site, **post_install.with_probe_result("r", {}))}
     assert not post_install.outdated(rebuilt)
     assert probe_report.needing_fallback({"a": node({"r": rebuilt}), "new": node()}, {}) == ["r"]

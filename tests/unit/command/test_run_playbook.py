@@ -14,7 +14,7 @@ from rich.console import Console
 from gb10 import configuration, failures, inventory, phases, runner
 from gb10.cli import main
 from gb10.errors import Failure, Interrupted
-from gb10.progress import Progress, Trouble
+from gb10.progress import Progress, TaskFailure
 from gb10.progress_screen import Terminal
 
 EVENTS = [json.loads(line) for line in Path(__file__).with_name("first_install.jsonl").read_text().splitlines()]
@@ -184,9 +184,13 @@ def test_the_engines_stage(line, stage):
 
 def test_playbooks_are_called_by_their_commands():
     said = "The next site.yml tries again. See my/site.yml and remove_node.yml."
-    assert phases.with_commands(said) == "The next `gb10 up` tries again. See my/site.yml and `gb10 remove-node`."
+    assert (
+        phases.playbooks_to_commands(said) == "The next `gb10 up` tries again. See my/site.yml and `gb10 remove-node`."
+    )
     said = "Run check.yml, then remove_node.yml -e spark_remove=spark3. Not site.yml --limit."
-    assert phases.with_commands(said) == "Run `gb10 check`, then `gb10 remove-node spark3`. Not site.yml --limit."
+    assert (
+        phases.playbooks_to_commands(said) == "Run `gb10 check`, then `gb10 remove-node spark3`. Not site.yml --limit."
+    )
 
 
 def test_news_is_a_line_for_people_and_a_record_for_gb10(monkeypatch, capsys):
@@ -296,7 +300,7 @@ def test_a_version_that_would_choose_nothing_is_refused(gb10, given, variable):
     ],
 )
 def test_a_nodes_own_error_is_not_blamed_on_ssh(message, about_ssh):
-    assert bool(failures.described(Trouble("a", "Install", message))["cause"]) == about_ssh
+    assert bool(failures.described(TaskFailure("a", "Install", message))["cause"]) == about_ssh
 
 
 @pytest.mark.parametrize("command", ["up", "upgrade", "rollback"])
@@ -321,7 +325,7 @@ def test_a_run_is_confirmed_only_by_the_owner(gb10, monkeypatch, command, attend
             raise Failure("Confirm.")
 
     monkeypatch.setattr(runner, "play", play)
-    monkeypatch.setattr("gb10.run_playbook._is_attended", lambda: attended)
+    monkeypatch.setattr("gb10.run_playbook._is_interactive", lambda: attended)
     done = CliRunner().invoke(main, [command, *options], input=typed)
     assert (played, done.exit_code) == (callers, status)
     assert ("This run drops spark3.\nType yes" in done.stderr) == ("asks" in callers)

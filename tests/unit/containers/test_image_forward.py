@@ -44,7 +44,7 @@ def test_a_program_loads_the_driver_that_the_image_is_judged_by(tmp_path, image,
     compile_libcuda(tmp_path / folder, 13040, status)
     assert started(run.opening(image, ["python", "-c", LOADED], {})) == loaded
     driver = json.loads(started(json.dumps([[], image["env"]])))
-    assert run.seen_from_inside({"driver_cuda": "13.0"}, driver) == {"driver_cuda": judged}
+    assert run.target_with_image_driver({"driver_cuda": "13.0"}, driver) == {"driver_cuda": judged}
 
 
 def test_the_probe_keeps_it_beside_the_owners_library_path(tmp_path, image, monkeypatch):

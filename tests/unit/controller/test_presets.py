@@ -109,7 +109,7 @@ def test_a_missing_recipe_or_patch_forbids_a_plan_but_not_a_rollback():
     for variables in ({"spark_recipe": "gone.yaml"}, {"spark_patches": ["gone.diff"]}):
         found = from_ansible.read({"spark1": {"spark_node": 1, **variables}}, [])
         with pytest.raises(Refusal, match="no such file"):
-            from_ansible.plannable(found)
+            from_ansible.require_plannable(found)
 
 
 def test_a_preset_may_list_a_draft_model_and_files_and_the_owners_win(monkeypatch):

@@ -49,7 +49,7 @@ def test_a_reboot_keeps_the_replicas_and_their_holds(places):
         shutil.rmtree(places.holds.parent)
         assert (routing.addresses(FIRST), sorted(held())) == (TWO, still_held)
         routing.admit(FIRST, {"spark1": TWO["spark1"]})
-    (read_at_boot,) = places.lasting_holds.iterdir()
+    (read_at_boot,) = places.persistent_holds.iterdir()
     assert f"setenv GB10_WEIGHT_{haproxy_config.server('spark 2')} 0" in read_at_boot.read_text()
 
 
@@ -60,7 +60,7 @@ def test_a_hold_replaces_a_unit_that_would_forget_it(places, monkeypatch):
     routing.admit(FIRST, TWO)
     for _ in range(2):
         routing.hold(FIRST, ["spark1"])
-    assert f"-f {places.lasting_holds} " in routing.UNIT_FILE.read_text()
+    assert f"-f {places.persistent_holds} " in routing.UNIT_FILE.read_text()
     assert commands == [["systemctl", "daemon-reload"]]
 
 
@@ -91,7 +91,7 @@ def test_removal(places):
     assert routing.remove(False)
     assert not places.etc.exists()
     assert not places.holds.exists()
-    assert not places.lasting_holds.exists()
+    assert not places.persistent_holds.exists()
 
 
 def config(public, replicas, places):

@@ -201,11 +201,11 @@ def test_nothing_stops_that_might_not_start_again(state, entry):
 
 
 def test_the_lock_outlasts_a_planned_reboot_and_no_other(tmp_path, monkeypatch):
-    for name in ("LOCK", "LASTING_LOCK"):
+    for name in ("LOCK", "PERSISTENT_LOCK"):
         monkeypatch.setattr(paths, name, tmp_path / name)
     ours, other = {"id": "a", "who": "we"}, {"id": "b", "who": "they"}
     run_lock.take(ours, 60, None)
-    run_lock.outlast_a_reboot(600)
+    run_lock.keep_across_reboot(600)
     paths.LOCK.unlink()
     assert run_lock.take(other, 60, None)["run"] == ours
     assert run_lock.take(ours, 60, None) is None

@@ -63,7 +63,7 @@ def test_a_replaced_key_never_comes_back(stored):
     assert store.read_text(key) == "current"
     key.unlink()
     assert store.read_text(key) is None
-    damage.renew_spares()
+    damage.refresh_spare_copies()
     assert list(paths.SPARES.iterdir()) == []
 
 
@@ -82,7 +82,7 @@ def test_a_folder_in_a_files_place_is_mended_and_damage_never_reaches_the_spare(
     store.write_json(note, {"releases": ["a"]})
     note.unlink()
     note.mkdir()
-    damage.renew_spares()
+    damage.refresh_spare_copies()
     mended, left = damage.mend()
     assert ([found["fault"] for found in mended], left) == (["it cannot be read (Is a directory)"], [])
     assert note.read_text() == store.render({"releases": ["a"]})
@@ -106,7 +106,7 @@ def test_a_later_format_is_not_damage(stored):
 def test_the_owners_unit_of_our_name_is_neither_judged_nor_copied(stored):
     unit = stored(paths.UNITS / "ray-head.service")
     unit.write_text("[Service]\nExecStart=/bin/true\n")
-    damage.renew_spares()
+    damage.refresh_spare_copies()
     assert (store.fault(unit), list(paths.SPARES.iterdir())) == ("", [])
 
 

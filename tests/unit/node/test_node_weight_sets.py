@@ -86,7 +86,7 @@ def test_a_model_with_one_set_has_one_id(hub):
 
 def test_a_model_that_was_fetched_with_both_sets_is_kept(hub, name, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(model_source, "_one_set", lambda files, _: dict(files))
+        earlier.setattr(model_source, "_one_weight_set", lambda files, _: dict(files))
         pin(fetched := describe(hub, name, {}))
     hub.paths.clear()
     assert describe(hub, name, {}) == fetched

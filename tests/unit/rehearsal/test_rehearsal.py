@@ -94,7 +94,7 @@ def test_only_a_fault_of_the_input_or_the_release_is_a_refusal(rehearse, tmp_pat
 def test_a_replacement_runs_under_its_final_name_and_the_environment_stays_out_of_the_command(monkeypatch):
     final = paths.RELEASES / "r1"
     monkeypatch.setattr(release_folders, "staged", lambda _: release_folders.replacement(final))
-    command, given = rehearsal.as_the_service("r1", ["$HOME %h"], {"HF_TOKEN": "hf_secret"}, 2**31)
+    command, given = rehearsal.command_in_venv("r1", ["$HOME %h"], {"HF_TOKEN": "hf_secret"}, 2**31)
     assert f"--property=BindReadOnlyPaths={release_folders.replacement(final)}:{final}" in command
     assert not any("hf_secret" in word or "$" in word for word in command)
     assert json.loads(given) == [[f"{final}/venv/bin/python", "$HOME %h"], {"HF_TOKEN": "hf_secret"}]
@@ -114,7 +114,7 @@ def gate(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "REHEARSED", tmp_path / "rehearsed.json")
     monkeypatch.setattr(paths, "RELEASES", tmp_path)
     monkeypatch.setattr(rehearsal.credentials, "values", list)
-    monkeypatch.setattr(rehearsal.run, "_NOT_LENT", re.compile("/proc"))
+    monkeypatch.setattr(rehearsal.run, "_NEVER_MOUNTED", re.compile("/proc"))
     (tmp_path / "chat.jinja").write_text("one")
 
     def asks(verdict="accepted", model="/models/a", driver="13.0", **owners_env):

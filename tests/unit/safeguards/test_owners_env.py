@@ -115,7 +115,7 @@ def test_what_the_first_release_left_open_is_closed_once(node, tmp_path, monkeyp
     store.write_json(receipt, {"files": {}, "digest": "d", "meta": {"ref": "main", "env": {"A": "planted"}}})
     paths.NEXT_SECRET_ENV.touch()
     assert observe._artifacts(None)["sources"]["vllm-1"]["meta"] == {"ref": "main"}
-    assert [install.close_old_files() for _ in range(2)] == [True, False]
+    assert [install.restrict_old_files() for _ in range(2)] == [True, False]
     assert {path.stat().st_mode & 0o777 for path in (receipt, paths.DEPLOYMENT)} == {0o640}
     assert not paths.NEXT_SECRET_ENV.exists()
 

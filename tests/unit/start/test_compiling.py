@@ -53,7 +53,7 @@ def test_signs(monkeypatch, tmp_path, clock, name, ticks, faults, file, loaded, 
     monkeypatch.setattr(rank_processes, "processes", lambda *_: list(running))
     monkeypatch.setattr(rank_processes, "threads", lambda process: [process])
     document = {"release": "release", "units": {"vllm-serve": {"env": {"TRITON_CACHE_DIR": f"{tmp_path}/elsewhere"}}}}
-    meter = compiling.Meter(FIRST)
+    meter = compiling.CompileDetector(FIRST)
     meter.loaded = loaded
     assert not meter.look(document)
     clock.sleep(2)
@@ -92,7 +92,7 @@ def start(monkeypatch, clock):
     monkeypatch.setattr(readiness, "_require_alive", lambda *_: None)
     monkeypatch.setattr(readiness, "_log", lambda *_: [])
     monkeypatch.setattr(readiness, "_failure", lambda _, headline, *rest: NodeError(headline))
-    monkeypatch.setattr(compiling.Meter, "follow", lambda *_: None)
+    monkeypatch.setattr(compiling.CompileDetector, "follow", lambda *_: None)
     monkeypatch.setattr(kinds, "engine", lambda _: Namespace(model="m"))
     monkeypatch.setattr(kinds, "note", lambda *_: None)
 
@@ -110,7 +110,7 @@ def start(monkeypatch, clock):
             clock.sleep(0.5)
             ago = max(0, clock.now - began - compiles) if compiles else None
             result = readiness.wait(
-                FIRST, ["vllm-serve"], watch, None, 8, [], readiness.Course(**result["next"]["course"]), ago
+                FIRST, ["vllm-serve"], watch, None, 8, [], readiness.WaitState(**result["next"]["course"]), ago
             )
             shown.add(result.get("progress"))
         return shown

@@ -223,7 +223,7 @@ def run():
     services(made)
     activate(made)
     for _ in each():
-        damage.renew_spares()
+        damage.refresh_spare_copies()
     return said
 
 

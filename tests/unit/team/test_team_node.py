@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import models, store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.stored_files import row_of
-from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.start_order import Starter, patience
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.start_order import StartingModel, patience
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release import pruning
@@ -51,7 +51,7 @@ def test_pruning_keeps_what_any_model_runs_ran_before_or_is_staged_for(tmp_path,
 
 def test_the_larger_goes_first_and_nobody_waits_long_for_one_that_may_be_waiting_too():
     def waits(own, other, **state):
-        return patience(Starter("a", own, 900), Starter("b", other, 1800, **state))
+        return patience(StartingModel("a", own, 900), StartingModel("b", other, 1800, **state))
 
     assert (waits(0.1, 0.7), waits(0.7, 0.1), waits(0.5, 0.5)) == (120, 0, 0)
     assert (waits(0.1, 0.7, loading=True), waits(0.7, 0.1, loading=True, unhindered=True)) == (1800, 1800)

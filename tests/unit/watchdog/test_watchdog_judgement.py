@@ -8,8 +8,8 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.judgem
     COMPILING,
     Limits,
     Memory,
+    Observation,
     Report,
-    Sight,
     Unit,
     judge,
 )
@@ -63,7 +63,7 @@ class World:
             up = self.answers and self.now >= self.ready_at and self.units["a", "vllm-serve"].state == "running"
             reports = {node: None if node in self.away else self._report(node) for node in self.layout}
             probe = self.probe_status if up and self.probed else None
-            sight = Sight(self.now, reports, dict(self.metrics) if up else None, probe, self.run_id)
+            sight = Observation(self.now, reports, dict(self.metrics) if up else None, probe, self.run_id)
             self.memory, self.verdict = judge(self.memory, sight, LIMITS)
             self.probed = self.verdict.action == "probe"
             self.actions.append((self.now, self.verdict.action))

@@ -68,7 +68,7 @@ def _request(name: str) -> Path:
     return _place(name).with_suffix(".rotate")
 
 
-def settled_id(wanted: Mapping[str, str | None]) -> str | None:
+def unchanged_keys_id(wanted: Mapping[str, str | None]) -> str | None:
     """Return an id of all keys and their lineage, or None if a run has to change any of them on this node.
 
     `wanted` maps the name of each key in the inventory to its value, if the inventory gives one.

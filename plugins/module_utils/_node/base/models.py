@@ -35,7 +35,7 @@ def other_slots(slot: Slot) -> list[Slot]:
 def slot_of(model: str) -> Slot:
     """Return a model's slot. `model` may also be the name of a slot."""
     first = (read_json(paths.MODEL) or {}).get("name")
-    return slots.FIRST if model == first else Slot(slots.called_after(model))
+    return slots.FIRST if model == first else Slot(slots.slot_name_for(model))
 
 
 def from_all(read: Callable[[Slot], Iterable[_T]]) -> list[_T]:

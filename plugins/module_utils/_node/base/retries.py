@@ -19,7 +19,7 @@ _SECONDS: dict[Kind, int] = {"outage": 15 * 60, "rate limit": 60 * 60, "denial":
 _LONGEST_PAUSE = 30
 
 
-class Setback(NamedTuple):
+class TransientFailure(NamedTuple):
     """A failure that may be temporary. `asked` is how many seconds the server tells us to wait."""
 
     kind: Kind
@@ -27,11 +27,11 @@ class Setback(NamedTuple):
     asked: float | None = None
 
 
-class GaveUp(NodeError):
+class RetriesExhausted(NodeError):
     """A temporary failure lasted longer than the time allowed for retries."""
 
 
-def asked_seconds(headers: Message) -> float | None:
+def retry_after_seconds(headers: Message) -> float | None:
     """Return the longer of the waits in `RateLimit: "api";r=0;t=55` and `Retry-After` (seconds or a date)."""
     waits = []
     for quota in ",".join(headers.get_all("RateLimit", [])).split(","):
@@ -74,8 +74,8 @@ class RetryPolicy:
         for kind in _SECONDS:
             self.since.pop(f"{kind} {host}", None)
 
-    def wait(self, host: str, setback: Setback) -> None:
-        """Pause before the next try, or raise GaveUp."""
+    def wait(self, host: str, setback: TransientFailure) -> None:
+        """Pause before the next try, or raise RetriesExhausted."""
         if setback.kind != "outage":
             self.answered.add(host)
             self.since.pop(f"outage {host}", None)
@@ -86,7 +86,7 @@ class RetryPolicy:
         if lasted + seconds > allowed:
             tried = f", for {_format_duration(lasted)}" if lasted > _LONGEST_PAUSE else ""
             asked = f", and it asks to come back in {_format_duration(setback.asked)}" if setback.asked else ""
-            raise GaveUp(f"{setback.reason}{tried}{asked}")
+            raise RetriesExhausted(f"{setback.reason}{tried}{asked}")
         until = (
             f"for up to {_format_duration(allowed - lasted)}"
             if setback.asked is None

@@ -35,16 +35,16 @@ def _unexpired(path: Path) -> Json | None:
 
 def holder() -> Json | None:
     """Return the run that has the lock, and the seconds since its last sign of life. None once it has expired."""
-    return _unexpired(paths.LOCK) or _unexpired(paths.LASTING_LOCK)
+    return _unexpired(paths.LOCK) or _unexpired(paths.PERSISTENT_LOCK)
 
 
-def outlast_a_reboot(seconds: int) -> None:
+def keep_across_reboot(seconds: int) -> None:
     """Keep the current lock for `seconds`, even across a reboot, until its run takes it again or releases it."""
     with exclusive(paths.LOCK.parent):
         if found := read_json(paths.LOCK):
-            paths.LASTING_LOCK.parent.mkdir(0o755, exist_ok=True)
-            write_json(paths.LASTING_LOCK, {"run": found["run"], "timeout": seconds})
-            flush(paths.LASTING_LOCK.parent)
+            paths.PERSISTENT_LOCK.parent.mkdir(0o755, exist_ok=True)
+            write_json(paths.PERSISTENT_LOCK, {"run": found["run"], "timeout": seconds})
+            flush(paths.PERSISTENT_LOCK.parent)
 
 
 def take(run: Json, timeout: int, dead: str | None) -> Json | None:
@@ -54,7 +54,7 @@ def take(run: Json, timeout: int, dead: str | None) -> Json | None:
         if found and not found.get("yields") and found["run"]["id"] not in (run["id"], dead):
             return found
         write_json(paths.LOCK, {"run": run, "timeout": timeout})
-        paths.LASTING_LOCK.unlink(missing_ok=True)
+        paths.PERSISTENT_LOCK.unlink(missing_ok=True)
         return None
 
 
@@ -88,6 +88,6 @@ def require(run: Json, timeout: int) -> None:
 
 def give_back(run: Json) -> None:
     with exclusive(paths.LOCK.parent):
-        for path in (paths.LOCK, paths.LASTING_LOCK):
+        for path in (paths.LOCK, paths.PERSISTENT_LOCK):
             if (read_json(path) or {}).get("run", {}).get("id") == run["id"]:
                 path.unlink()

@@ -174,7 +174,7 @@ TABLE = (
     StoredFile(paths.JOURNAL_SETTINGS, _check_header),
     StoredFile(paths.STATE / "fabric-undo.json", shape={"files": dict, "added": dict, "mtus": dict}),
     StoredFile(paths.NETWORK_BACKUP, shape={"files": {str: {"versions": list, "left": str}}}, fate="lost"),
-    StoredFile(paths.OUR_HAPROXY, shape={}, stand_in=lambda *_: {}),
+    StoredFile(paths.CLAIMED_SERVICES, shape={}, stand_in=lambda *_: {}),
     StoredFile(
         paths.OUR_EARLYOOM,
         shape={"purge": bool, "finished": bool},
@@ -204,7 +204,7 @@ TABLE = (
         StoredFile(path, shape=shape, spare=False, fate="dropped")
         for path, shape in {
             paths.LOCK: {"run": {"id": str, "who": str}, "timeout": NUMBER},
-            paths.LASTING_LOCK: {"run": {"id": str, "who": str}, "timeout": NUMBER},
+            paths.PERSISTENT_LOCK: {"run": {"id": str, "who": str}, "timeout": NUMBER},
             paths.RUN / "ticket.json": {"secret": str},
             paths.STATUS / "*.json": {"state": str, "step": str},
             paths.RUN.with_name("gb10-*") / "started.json": {"fingerprint": str},

@@ -20,7 +20,7 @@ def show(units: Sequence[str]) -> dict[str, dict[str, str]]:
     return dict(zip(units, blocks, strict=True))
 
 
-def show_own(slot: Slot, units: Sequence[str]) -> dict[str, dict[str, str]]:
+def show_slot_units(slot: Slot, units: Sequence[str]) -> dict[str, dict[str, str]]:
     """Return the state of a slot's units, by their plain names."""
     return dict(zip(units, show(slot.units(units)).values(), strict=True))
 

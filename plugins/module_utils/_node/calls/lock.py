@@ -10,12 +10,12 @@ def take(_: bool, run: Json, timeout: int, dead: str | None = None) -> Json:
     if holder := run_lock.take(run, timeout, dead):
         return {"holder": holder}
     mended, left = damage.mend()
-    changed = install.close_old_files() or bool(mended)
+    changed = install.restrict_old_files() or bool(mended)
     return {"changed": changed, "mended": mended, "damaged": left, "is_flashing": bool(connectx_flash.running())}
 
 
 def give_back(_: bool, run: Json) -> Json:
     if (run_lock.holder() or {"run": run})["run"]["id"] == run["id"]:
-        damage.renew_spares()
+        damage.refresh_spare_copies()
     run_lock.give_back(run)
     return {}

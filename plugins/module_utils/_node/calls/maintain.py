@@ -61,5 +61,5 @@ def close_gateway(check_mode: bool, timeout: int) -> Json:
 
 def keep_lock(check_mode: bool, seconds: int) -> Json:
     if not check_mode:
-        run_lock.outlast_a_reboot(seconds)
+        run_lock.keep_across_reboot(seconds)
     return {}

@@ -15,5 +15,5 @@ def facts(
         found = observe.observe(request, json.loads(downloads), is_head, waiting, envs)
     except observe.Postponed as pause:
         return {"finished": False, "progress": str(pause), "next": {"waiting": pause.waiting}}
-    found["setup"]["keys_id"] = credentials.settled_id(json.loads(keys))
+    found["setup"]["keys_id"] = credentials.unchanged_keys_id(json.loads(keys))
     return {"facts": found}

@@ -61,7 +61,7 @@ def describe(damage: Damage) -> str:
 
 def remedy(damage: Damage) -> str:
     if damage["mending"] == "mount":
-        return weight_store.MOUNT_IT
+        return weight_store.MOUNT_ADVICE
     if damage["mending"] == "lost":
         return "It has no sound copy. Mend it by hand, or move it away and do without your earlier network files."
     return "site.yml mends it."
@@ -91,7 +91,7 @@ def mend() -> tuple[list[Damage], list[Damage]]:
     return mended, [each for each in found if each not in mended]
 
 
-def renew_spares() -> None:
+def refresh_spare_copies() -> None:
     """Update the spare copy of each intact file, whoever wrote it, and delete the copies of files that are gone."""
     files = stored_files.present()
     for path in files:

@@ -62,7 +62,7 @@ def _in_venv(venv: Venv, given: Json) -> tuple[list[str], list[str], str]:
 def _in_image(spec: UnitSpec, container: Container, given: Json) -> tuple[list[str], list[str], str]:
     folder, script = paths.RELEASES / spec["release"], FOLDER / "probe.py"
     image = release.require_receipt(folder)["image"]
-    options = [*run.as_a_rank(), *run.files(spec["release"], image, spec["env"].values()), run.mount(script)]
+    options = [*run.rank_options(), *run.files(spec["release"], image, spec["env"].values()), run.mount(script)]
     env = dict.fromkeys(container.unset)
     if "LD_LIBRARY_PATH" in given["env"]:  # the container extends this variable, which the script must not undo
         env["LD_LIBRARY_PATH"] = given["env"].pop("LD_LIBRARY_PATH")

@@ -99,7 +99,11 @@ def _rolled_back(slot: Slot, envs: Mapping[str, Mapping[str, str]]) -> RolledBac
     if not undone or not (document := owners_env.shown(undone.document, undone.secret_env)):
         return None
     wanted = {name: owners_env.filled(env, document["model"]["path"]) for name, env in envs.items()}
-    same = [name for name, env in wanted.items() if records.brings_back(undone.secret_env, credentials.env(slot), env)]
+    same = [
+        name
+        for name, env in wanted.items()
+        if records.repeats_undone_change(undone.secret_env, credentials.env(slot), env)
+    ]
     return RolledBack(document=document, same_env=same)
 
 
@@ -137,7 +141,7 @@ def observe(
     store, cache_folders = request["store"], caches.folders(request["caches"])
     access = Access(downloads, is_head, _retry_policy(waiting), weight_store.places(store))
     wanted = {name: _model_facts(each, access, cache_folders) for name, each in request["models"].items()}
-    chosen = dict.fromkeys([*models.slots_in_use(), *(Slot(slots.called_after(name)) for name in wanted)])
+    chosen = dict.fromkeys([*models.slots_in_use(), *(Slot(slots.slot_name_for(name)) for name in wanted)])
     found = {slot.name: _slot_facts(slot, request["watchdog_port"], envs or {"": {}}) for slot in chosen}
     model, first = next(iter(wanted.values())), found[slots.FIRST.name]
     artifacts, place = _artifacts(store), weight_store.target(store)

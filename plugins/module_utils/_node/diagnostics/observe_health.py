@@ -150,5 +150,5 @@ def observe(slot: Slot) -> Json:
         ),
         "journal_on_disk": journal_on_disk(Path("/")),
         "missing_tools": [name for name, found in tools.items() if not found],
-        "units": {unit: _unit(state) for unit, state in systemd.show_own(slot, running).items()},
+        "units": {unit: _unit(state) for unit, state in systemd.show_slot_units(slot, running).items()},
     }

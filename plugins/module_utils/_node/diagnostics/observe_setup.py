@@ -38,7 +38,7 @@ def _assigned(drop_in: Path) -> list[str]:
 
 
 def observe(slot: Slot, watchdog_port: int) -> Setup:
-    users, states = pwd.getpwall(), systemd.show_own(slot, SERVICES)
+    users, states = pwd.getpwall(), systemd.show_slot_units(slot, SERVICES)
     groups = {group.gr_name: group.gr_gid for group in grp.getgrall()}
     taken = {*(user.pw_uid for user in users), *groups.values()}
     files = [*map(unit_file, slot.units(BY_NAME)), slot.own(paths.MODEL), paths.JOURNAL_SETTINGS]

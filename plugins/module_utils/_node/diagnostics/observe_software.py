@@ -136,7 +136,7 @@ def process(slot: Slot, pid: str, stored: list[str] | None) -> Json:
 def _units(slot: Slot) -> dict[str, Json]:
     stored = (deployment.read(slot) or deployment.EMPTY.document)["units"]
     found = {}
-    for unit, state in systemd.show_own(slot, deployment.running(slot)).items():
+    for unit, state in systemd.show_slot_units(slot, deployment.running(slot)).items():
         spec = stored.get(unit)
         contained = spec and isinstance(runtime_of(spec), Container)
         found[unit] = process(

@@ -54,7 +54,7 @@ def _units(slot: Slot, document: Deployment) -> dict[str, Json]:
             "restarts": int(state.get("NRestarts") or 0),
             "started": modified(deployment.started_file(slot, unit)),
         }
-        for unit, state in systemd.show_own(slot, [*ranks, *unit_names.SHOWN]).items()
+        for unit, state in systemd.show_slot_units(slot, [*ranks, *unit_names.SHOWN]).items()
         if unit in ranks or state["LoadState"] != "not-found"
     }
 

@@ -56,7 +56,7 @@ def _write_times(folder: str | Path) -> Iterator[float]:
                     yield entry.stat(follow_symlinks=False).st_mtime
 
 
-class Meter:
+class CompileDetector:
     """Detects compiling by sampling a deployment's ranks and comparing each sample with the one before."""
 
     def __init__(self, slot: Slot, since: float | None = None) -> None:

@@ -53,16 +53,18 @@ def _is_busy(state: dict[str, str]) -> bool:
 
 def busy(slot: Slot, units: Sequence[str]) -> list[str]:
     """Return those of our units that are running or enabled."""
-    return [unit for unit, state in systemd.show_own(slot, ours(slot, units)).items() if _is_busy(state)]
+    return [unit for unit, state in systemd.show_slot_units(slot, ours(slot, units)).items() if _is_busy(state)]
 
 
 def running(slot: Slot) -> list[str]:
-    return [unit for unit, state in systemd.show_own(slot, ours(slot, UNITS)).items() if systemd.alive(state)]
+    return [unit for unit, state in systemd.show_slot_units(slot, ours(slot, UNITS)).items() if systemd.alive(state)]
 
 
 def enabled(slot: Slot) -> list[str]:
     return [
-        unit for unit, state in systemd.show_own(slot, ours(slot, UNITS)).items() if state["UnitFileState"] == "enabled"
+        unit
+        for unit, state in systemd.show_slot_units(slot, ours(slot, UNITS)).items()
+        if state["UnitFileState"] == "enabled"
     ]
 
 
@@ -162,7 +164,7 @@ def _diff(slot: Slot, wanted: FullDeployment) -> list[Json]:
 def compare(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> Json:
     """Compare what runs with `wanted`. Return the `stale` units, and `changed` and `diff` for Ansible."""
     stale = []
-    for unit, state in systemd.show_own(slot, units).items():
+    for unit, state in systemd.show_slot_units(slot, units).items():
         if unit in wanted.document["units"]:
             started = (read_json(started_file(slot, unit)) or {}).get("fingerprint")
             up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
@@ -224,7 +226,7 @@ def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
 
 def watch(slot: Slot, units: Sequence[str], fresh: Sequence[str] = ()) -> Watch:
     """Return the present restart counts of the deployment's `units`. Those in `fresh` are about to start from zero."""
-    states = systemd.show_own(slot, [unit for unit in units if unit in present(slot).document["units"]])
+    states = systemd.show_slot_units(slot, [unit for unit in units if unit in present(slot).document["units"]])
     restarts = {unit: 0 if unit in fresh else int(state["NRestarts"]) for unit, state in states.items()}
     return {"since": time.time(), "restarts": restarts}
 
@@ -232,7 +234,7 @@ def watch(slot: Slot, units: Sequence[str], fresh: Sequence[str] = ()) -> Watch:
 def start(slot: Slot, units: Sequence[str]) -> StartResult:
     """Start those of `units` that the deployment has."""
     wanted = [unit for unit in units if unit in present(slot).document["units"]]
-    idle = [unit for unit, state in systemd.show_own(slot, wanted).items() if not systemd.alive(state)]
+    idle = [unit for unit, state in systemd.show_slot_units(slot, wanted).items() if not systemd.alive(state)]
     watched = watch(slot, units, idle)
     if idle:
         attempt(systemd.command("reset-failed", slot.units(idle)))

@@ -162,7 +162,7 @@ def _in_container(slot: Slot, unit: str, spec: UnitSpec, container: Container) -
     }
     # The workers in Ray's container open the files that the server's arguments name.
     words = [*container.arguments, *spec["env"].values()]
-    options = [*run.as_a_rank(), *run.files(spec["release"], image, words)]
+    options = [*run.rank_options(), *run.files(spec["release"], image, words)]
     if spec["needs"]["ray_nodes"]:
         given = run.opening(image, ["python", *_ray_arguments(spec["needs"])], env)
         if subprocess.run(

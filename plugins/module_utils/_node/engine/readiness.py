@@ -48,13 +48,13 @@ def _recovering(slot: Slot, watch: Watch) -> bool:
 def _require_alive(slot: Slot, watch: Watch) -> None:
     if _recovering(slot, watch):
         return
-    for unit, state in systemd.show_own(slot, list(watch["restarts"])).items():
+    for unit, state in systemd.show_slot_units(slot, list(watch["restarts"])).items():
         if state["ActiveState"] != "active" or int(state["NRestarts"]) > watch["restarts"][unit]:
             raise _failure(slot, f"{slot.unit(unit)} ended before it was ready.", unit, watch["since"])
 
 
 @dataclass
-class Course:
+class WaitState:
     """The state that `wait` carries from one call to the next. Times are this node's, and 0 stands for never."""
 
     asked_at: float = 0  # the first request that is still without an answer
@@ -95,7 +95,7 @@ def _try_request(
         ) from None
 
 
-def _seconds_left(slot: Slot, document: Deployment, watch: Watch, course: Course) -> float:
+def _seconds_left(slot: Slot, document: Deployment, watch: Watch, course: WaitState) -> float:
     """Return the time until the nearest deadline, or fail if it has passed."""
     now, timeout, unit = time.time(), int(document["start_timeout"]), list(watch["restarts"])[-1]
     since = counted_from(watch["since"], course.compiled_at, START_COMPILING)
@@ -115,7 +115,7 @@ def _seconds_left(slot: Slot, document: Deployment, watch: Watch, course: Course
     raise _failure(slot, " ".join(reasons), unit, watch["since"])
 
 
-def _try_seconds(course: Course, left: float) -> float:
+def _try_seconds(course: WaitState, left: float) -> float:
     """Return how long to wait for one answer.
 
     The run shows progress and hears from the other nodes only between two tries, so tries are short while a rank
@@ -125,7 +125,9 @@ def _try_seconds(course: Course, left: float) -> float:
     return min(max(2 * silence, _FIRST_TRY_SECONDS), max(left / 2, 5))
 
 
-def _progress(slot: Slot, document: Deployment, watch: Watch, course: Course, meter: compiling.Meter) -> str:
+def _progress(
+    slot: Slot, document: Deployment, watch: Watch, course: WaitState, meter: compiling.CompileDetector
+) -> str:
     if meter.seen_within(_SHOWN_SECONDS) or time.time() - course.compiled_at < _SHOWN_SECONDS:
         here = course.files or meter.seen_within(_SHOWN_SECONDS)
         return f"Compiling kernels, {course.files} files so far" if here else "Waiting for a rank that is compiling"
@@ -149,7 +151,7 @@ def wait(
     demands: Demands | None,
     seconds: float,
     ready: Sequence[str],
-    course: Course,
+    course: WaitState,
     compiled_ago: float | None,
 ) -> ProveResult:
     """Watch a start for about `seconds`, and return its result or its progress.
@@ -165,7 +167,7 @@ def wait(
     lead_is_ready = not document["leads"] and document["nodes"][0] in ready
     if compiled_ago is not None:
         course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
-    meter = compiling.Meter(slot, course.scanned_at or watch["since"])
+    meter = compiling.CompileDetector(slot, course.scanned_at or watch["since"])
     meter.follow(lambda: document)
     while True:
         _require_alive(slot, watch)

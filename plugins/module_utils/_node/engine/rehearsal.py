@@ -41,7 +41,7 @@ def _command(properties: Sequence[str], program: Sequence[str]) -> list[str]:
     return ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--unit={UNIT}", *options, *program]
 
 
-def as_the_service(
+def command_in_venv(
     release_id: str, arguments: Sequence[str], env: Mapping[str, str], memory: int
 ) -> tuple[list[str], str]:
     """Return the command that runs a staged release's Python, and its stdin, which keeps secrets from systemd."""
@@ -123,7 +123,7 @@ def _run(slot: Slot, release_id: str, wanted: Rehearsal, secrets: Sequence[str])
     if isinstance(runtime := runtime_of(wanted), Container):
         command, given = _command_in_image(release_id, arguments, wanted, runtime, memory)
     else:
-        command, given = as_the_service(release_id, arguments, launch.environment(wanted) | _ISOLATION, memory)
+        command, given = command_in_venv(release_id, arguments, launch.environment(wanted) | _ISOLATION, memory)
     done = attempt(command, timeout=_SECONDS, stdin=given)
     systemd.stop(UNIT)
     if memory_limit.kills() > kills:

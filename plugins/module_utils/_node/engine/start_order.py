@@ -23,7 +23,7 @@ _BRIEFLY = 120  # seconds to wait for a model that may itself be waiting, such a
 
 
 @dataclass(frozen=True)
-class Starter:
+class StartingModel:
     """A model that has been started on this node, and does not answer yet."""
 
     name: str
@@ -33,7 +33,7 @@ class Starter:
     unhindered: bool = False  # it has also been allowed to load on all of its other nodes
 
 
-def patience(own: Starter, other: Starter) -> float:
+def patience(own: StartingModel, other: StartingModel) -> float:
     """Return for how many seconds `own` lets `other` go first."""
     larger = (-other.memory, other.name) < (-own.memory, own.name)
     if other.loading and (larger or other.unhindered):
@@ -50,17 +50,17 @@ def _file(slot: Slot, document: Deployment, name: str) -> Path:
     return deployment.started_file(slot, _unit(document)).with_name(name)
 
 
-def _describe(slot: Slot, document: Deployment) -> Starter:
+def _describe(slot: Slot, document: Deployment) -> StartingModel:
     label, turn = models.label(slot), read_json(_file(slot, document, "turn.json"))
     name, memory = (label["name"], label["memory"]) if label else (slot.name, 1.0)
-    return Starter(name, memory, document["start_timeout"], bool(turn), bool(turn and turn["unhindered"]))
+    return StartingModel(name, memory, document["start_timeout"], bool(turn), bool(turn and turn["unhindered"]))
 
 
-def _starting(slot: Slot) -> Starter | None:
+def _starting(slot: Slot) -> StartingModel | None:
     """Describe a slot's model, if it is starting."""
     if not (document := deployment.read(slot)) or _unit(document) not in document["units"]:
         return None
-    (state,) = systemd.show_own(slot, [_unit(document)]).values()
+    (state,) = systemd.show_slot_units(slot, [_unit(document)]).values()
     if not (systemd.alive(state) or state["Job"]) or api.call(f"{document['engine']}/health", timeout=2)[0] == 200:
         return None
     return _describe(slot, document)

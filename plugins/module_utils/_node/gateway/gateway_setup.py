@@ -8,7 +8,7 @@ from ..base import credentials
 from ..base.errors import NodeError
 from ..base.store import file_diff, hidden_diff, read_text, render, write_bytes, write_json
 from ..host import ports
-from ..host.system_packages import quiet_services
+from ..host.system_packages import disable_packaged_services
 from ..schema.json_values import Json, digest
 from . import haproxy_config, routing
 from .haproxy_config import UNIT, USER
@@ -92,7 +92,7 @@ def apply(
                 f"The gateway cannot listen on port {port}, because {holder} holds it. Stop that program, or set "
                 "spark_api_port to a free port. The gateway is as it was."
             )
-        changed = quiet_services(check_mode) or bool(diff) or (running and not routing.is_loaded())
+        changed = disable_packaged_services(check_mode) or bool(diff) or (running and not routing.is_loaded())
         if diff and not check_mode:
             _write(settings, config, certificate, routes)
         if changed and not check_mode:

@@ -28,10 +28,10 @@ class Places:
     etc: Path = paths.ETC / "gateway"
     holds: Path = paths.RUN / "gateway"
     sockets: Path = Path("/run", UNIT)
-    lasting_holds: Path = paths.STATE / "holds"  # a file for each held replica, which outlasts a reboot
+    persistent_holds: Path = paths.STATE / "holds"  # a file for each held replica, which outlasts a reboot
 
-    def lasting_hold(self, name: str) -> Path:
-        return self.lasting_holds / f"{server(name)}.cfg"
+    def persistent_hold_file(self, name: str) -> Path:
+        return self.persistent_holds / f"{server(name)}.cfg"
 
     @property
     def config(self) -> Path:
@@ -56,7 +56,7 @@ def qualified(slot: Slot, lead: str) -> str:
     return f"{slot.name}|{lead}" if slot.name else lead
 
 
-def parts_of(name: str) -> tuple[str, str]:
+def split_qualified(name: str) -> tuple[str, str]:
     """Return the slot and the lead of a `qualified` name."""
     slot, _, lead = name.rpartition("|")
     return slot, lead
@@ -83,14 +83,15 @@ def replicas_line(replicas: Mapping[str, str]) -> str:
 
 def _server_line(name: str, address: str) -> str:
     line = f'    server {server(name)} {address} weight "${{GB10_WEIGHT_{server(name)}-1}}"'
-    return f"{line}  # {name.encode().hex()}\n" if parts_of(name)[0] else f"{line}\n"  # to rebuild replicas.json from
+    # replicas.json can be rebuilt from the comment.
+    return f"{line}  # {name.encode().hex()}\n" if split_qualified(name)[0] else f"{line}\n"
 
 
 def _backends(config: str, replicas: Mapping[str, str]) -> str:
     """Return the configuration's backends with these replicas as servers, and a metrics backend for each replica."""
     ordered, text = sorted(replicas.items()), []
     for head, name in re.findall(rf"^(backend ({BACKEND}\S*)\n.*?    default-server .*?\n)", config, re.M | re.S):
-        servers = (_server_line(*replica) for replica in ordered if backend(parts_of(replica[0])[0]) == name)
+        servers = (_server_line(*replica) for replica in ordered if backend(split_qualified(replica[0])[0]) == name)
         text.append(head + "".join(servers))
     for name, address in ordered:
         rule = "    http-request set-path /metrics\n"

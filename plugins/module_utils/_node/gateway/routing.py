@@ -22,7 +22,7 @@ from ..schema import paths
 from ..schema.json_values import Json
 from ..schema.slots import Slot
 from . import haproxy_config
-from .haproxy_config import UNIT, USER, Places, backend, parts_of, qualified, server
+from .haproxy_config import UNIT, USER, Places, backend, qualified, server, split_qualified
 from .haproxy_control import Master, wait_for
 
 PLACES = Places()
@@ -34,7 +34,7 @@ _T = TypeVar("_T")
 @contextlib.contextmanager
 def locked() -> Iterator[None]:
     """Lock the gateway's files, so that only one process writes them at a time."""
-    for folder in (PLACES.holds.parent, PLACES.holds, PLACES.lasting_holds):
+    for folder in (PLACES.holds.parent, PLACES.holds, PLACES.persistent_holds):
         if not folder.exists():
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o755)
@@ -49,7 +49,7 @@ def make_folder() -> None:
 
 def _entries_of_slot(slot: Slot, by_name: Mapping[str, _T]) -> dict[str, _T]:
     """Return a slot's entries, by their leads."""
-    return {parts_of(name)[1]: entry for name, entry in by_name.items() if parts_of(name)[0] == slot.name}
+    return {split_qualified(name)[1]: entry for name, entry in by_name.items() if split_qualified(name)[0] == slot.name}
 
 
 def addresses(slot: Slot) -> dict[str, str]:
@@ -65,25 +65,25 @@ def held_since(slot: Slot) -> dict[str, float]:
 
 
 def _all_holds() -> dict[str, float]:
-    """Return when each held replica was taken out. After a reboot, only the files in `lasting_holds` record that."""
+    """Return when each held replica was taken out. After a reboot, only the files in `persistent_holds` record that."""
     lasting = {}
     for name in all_addresses():
         with contextlib.suppress(FileNotFoundError):
-            lasting[name] = PLACES.lasting_hold(name).stat().st_mtime
+            lasting[name] = PLACES.persistent_hold_file(name).stat().st_mtime
     return lasting | dict((read_json(PLACES.holds / "holds.json") or {}).get("since", {}))
 
 
 def _persist_holds(names: Sequence[str]) -> None:
     """Write the holds to disk before any rank switches, so that the gateway still has them after a power cut."""
-    if (unit := read_text(UNIT_FILE)) and str(PLACES.lasting_holds) not in unit:  # as the first version wrote it
-        unit = unit.replace(f"-f {PLACES.holds}", f"-f {PLACES.lasting_holds} -f {PLACES.holds}")
+    if (unit := read_text(UNIT_FILE)) and str(PLACES.persistent_holds) not in unit:  # as the first version wrote it
+        unit = unit.replace(f"-f {PLACES.holds}", f"-f {PLACES.persistent_holds} -f {PLACES.holds}")
         write_bytes(UNIT_FILE, unit.encode())
         run(["systemctl", "daemon-reload"])
         flush(UNIT_FILE.parent)
     for name in names:
-        if not PLACES.lasting_hold(name).exists():
-            write_bytes(PLACES.lasting_hold(name), haproxy_config.weights([name], [name]).encode())
-    flush(PLACES.lasting_holds)
+        if not PLACES.persistent_hold_file(name).exists():
+            write_bytes(PLACES.persistent_hold_file(name), haproxy_config.weights([name], [name]).encode())
+    flush(PLACES.persistent_holds)
 
 
 def _record_holds(names: Collection[str], holds: Mapping[str, float]) -> None:
@@ -237,7 +237,7 @@ def admit(slot: Slot, add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
                 write_config(haproxy_config.with_replicas(config, wanted))
             load()
         for name in (*add, *drop):
-            PLACES.lasting_hold(name).unlink(missing_ok=True)
+            PLACES.persistent_hold_file(name).unlink(missing_ok=True)
         _set_weights(slot, dict.fromkeys(add, 1))
 
 
@@ -249,7 +249,7 @@ def remove(check_mode: bool) -> bool:
     """Take the unit, its user, the configuration and the record of replicas off this node."""
     had_user = has_user()
     removed = systemd.remove_service(UNIT_FILE, [PLACES.etc, paths.DASHBOARD], check_mode)
-    for folder in () if check_mode else (PLACES.holds, PLACES.lasting_holds):
+    for folder in () if check_mode else (PLACES.holds, PLACES.persistent_holds):
         remove_path(folder)
     if had_user and not check_mode:
         run(["userdel", USER])

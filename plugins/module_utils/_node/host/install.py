@@ -15,7 +15,7 @@ def service_folder(folder: Path) -> None:
     shutil.chown(folder, paths.USER, paths.USER)
 
 
-def close_old_files() -> bool:
+def restrict_old_files() -> bool:
     """Restrict or delete the files in which the first version of gb10.cluster left the owner's variables."""
     builds = [path for name in ("vllm", "triton") for path in paths.ARTIFACTS["sources"].glob(f"{name}-*/{RECEIPT}")]
     telling = [path for path in builds if "env" in (read_json(path) or {}).get("meta", {})]

@@ -48,7 +48,7 @@ def remove(package: str, purge: bool) -> None:
 
 
 def _claimed() -> list[str]:
-    record = read_json(paths.OUR_HAPROXY)
+    record = read_json(paths.CLAIMED_SERVICES)
     return [] if record is None else list(record.get("services", ["haproxy"]))
 
 
@@ -61,18 +61,18 @@ def _claim_services(names: list[str]) -> None:
         unit = attempt(["systemctl", "show", "--value", "--property=FragmentPath", f"{name}.service"]).stdout.strip()
         running = attempt(["systemctl", "is-active", f"{name}.service"]).returncode == 0
         if not running and not unit.startswith(("/etc/", "/usr/", "/lib/")):
-            write_json(paths.OUR_HAPROXY, {"services": sorted({*_claimed(), name})})
+            write_json(paths.CLAIMED_SERVICES, {"services": sorted({*_claimed(), name})})
 
 
-def quiet_services(check_mode: bool = False) -> bool:
+def disable_packaged_services(check_mode: bool = False) -> bool:
     """Turn off the services that came with packages that we installed; once only, so the owner may use them later."""
     if (claimed := _claimed()) and not check_mode:
         if left := [
             name for name in claimed if attempt(["systemctl", "disable", "--now", f"{name}.service"]).returncode
         ]:
-            write_json(paths.OUR_HAPROXY, {"services": left})
+            write_json(paths.CLAIMED_SERVICES, {"services": left})
         else:
-            paths.OUR_HAPROXY.unlink()
+            paths.CLAIMED_SERVICES.unlink()
     return bool(claimed)
 
 
@@ -120,7 +120,7 @@ def stage(job: Job[SystemJob]) -> None:
         write_json(paths.OUR_EARLYOOM, record | {"finished": False})
     apt.run(f"installing {', '.join(names)}", [*apt.get, *_INSTALL, *names])
     attempt(["systemctl", "daemon-reload"])
-    quiet_services()
+    disable_packaged_services()
     if "earlyoom" in names:  # the package's own service would wait for swap to fill
         attempt(["systemctl", "disable", "--now", "earlyoom.service"])
         write_json(paths.OUR_EARLYOOM, record | {"finished": True})

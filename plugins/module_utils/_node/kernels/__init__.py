@@ -39,7 +39,7 @@ def inspect(
     findings = [
         finding
         for found in inputs
-        for finding in fallback.allowed_for(list(Judge(found, libraries, platform).findings()), found)
+        for finding in fallback.adjust_findings(list(Judge(found, libraries, platform).findings()), found)
     ]
     named = {
         library.path for finding in findings if finding.kind in ("processor", "cudart") for library in finding.libraries

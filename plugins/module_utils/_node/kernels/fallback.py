@@ -22,7 +22,7 @@ def _reason(libraries: Sequence[Library]) -> str | None:
     return next((_REASONS.get(str(note.get("reason"))) for note in notes if note), None)
 
 
-def allowed_for(findings: Sequence[Finding], libraries: Sequence[Library]) -> Iterator[Finding]:
+def adjust_findings(findings: Sequence[Finding], libraries: Sequence[Library]) -> Iterator[Finding]:
     """Yield the findings. If the fallback is on, one warning replaces the problems that it avoids."""
     reason = _reason(libraries)
     yield from (finding for finding in findings if not (reason and finding.avoidable))

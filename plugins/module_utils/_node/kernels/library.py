@@ -117,7 +117,10 @@ def _add_fatbin(library: Library, binary: Binary, entries: list[fatbin.Entry], p
         gap, evidence = library.too_new, {min(suited, key=lambda target: target.isa)}
     else:
         library.foreign_widths[width] += 1
-        gap, evidence = library.locked, {target for target in targets if rules.just_misses(target, platform.capability)}
+        gap, evidence = (
+            library.locked,
+            {target for target in targets if rules.is_locked_to_earlier_gpu(target, platform.capability)},
+        )
     if evidence:
         gap.count += 1
         gap.targets |= evidence

@@ -74,7 +74,7 @@ def best_fit(targets: Iterable[Target], capability: Version, driver: Version) ->
     return min((fit(target, capability, driver) for target in targets), key=FITS.index, default=MISSING)
 
 
-def just_misses(target: Target, capability: Version) -> bool:
+def is_locked_to_earlier_gpu(target: Target, capability: Version) -> bool:
     """Tell whether the code is locked to an earlier GPU of this family, as sm_120a is on 12.1."""
     built = divmod(target.arch, 10)
     return target.suffix == "a" and built[0] == capability[0] and built < capability

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from ..schema.json_values import Json
-from ..schema.metrics_records import Led, Reading, Replica, Settings
+from ..schema.metrics_records import LeadReport, Reading, Replica, Settings
 
 STATES = ("serving", "starting", "recovering", "held", "stopped", "gave_up", "down", "unknown")
 Readings = Mapping[str, Reading]
 
 
-def _state(led: Led, booted: float, routes: Sequence[Json]) -> tuple[str, str]:
+def _state(led: LeadReport, booted: float, routes: Sequence[Json]) -> tuple[str, str]:
     watchdog = led["watchdog"] or {"state": "", "detail": "", "last_restart": None}
     verdict, detail, restart = watchdog["state"], watchdog["detail"], watchdog["last_restart"]
     if verdict == "gave_up":

@@ -17,7 +17,7 @@ from ..engine import deployment, history
 from ..gateway import routing
 from ..network import roce
 from ..schema import paths
-from ..schema.metrics_records import Half, Led, Reading, Settings
+from ..schema.metrics_records import Half, LeadReport, Reading, Settings
 from ..schema.slots import Slot
 from ..watchdog import places, takeover
 
@@ -39,7 +39,7 @@ def is_new() -> bool:
 
 def has_run() -> bool:
     """Tell whether a run is in progress on this node."""
-    return takeover.run_is_alive() or (paths.LASTING_LOCK.exists() and bool(run_lock.holder()))
+    return takeover.run_is_alive() or (paths.PERSISTENT_LOCK.exists() and bool(run_lock.holder()))
 
 
 def _gpu() -> dict[str, float] | None:
@@ -82,15 +82,15 @@ def _halves(names: list[str]) -> dict[str, Half]:
     return found
 
 
-def led(slot: Slot) -> Led | None:
+def led(slot: Slot) -> LeadReport | None:
     """Describe a slot's replica, if this node leads it."""
     if not (document := deployment.read(slot)) or not document.get("leads"):
         return None
     status = read_json(slot.own(places.STATUS))
     is_current = status and (
-        status["state"] == "gave_up" or systemd.alive(systemd.show_own(slot, [places.UNIT])[places.UNIT])
+        status["state"] == "gave_up" or systemd.alive(systemd.show_slot_units(slot, [places.UNIT])[places.UNIT])
     )
-    return Led(
+    return LeadReport(
         nodes=document["nodes"],
         release=document["release"],
         deployed=next((record["time"] for record in history.records(slot)), None),
@@ -116,7 +116,7 @@ def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Readi
         booted=booted(),
         is_new=is_new(),
         has_run=has_run(),
-        is_changing=is_held or paths.LASTING_LOCK.exists() or any(map(history.attempt, models.slots_in_use())),
+        is_changing=is_held or paths.PERSISTENT_LOCK.exists() or any(map(history.attempt, models.slots_in_use())),
         memory={"available": memory["MemAvailable"], "total": memory["MemTotal"]},
         pressure=_pressure(),
         gpu=_gpu(),

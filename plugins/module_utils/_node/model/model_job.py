@@ -87,7 +87,7 @@ def _gather(filling: ModelFilling, model: Json) -> None:
             _pin(job, filling.folder, model)
             filling.gather(files)
     for lender in job.spec.get("lenders", ()):
-        offered = peer_copy.gathered_by(job, filling.step, lender)
+        offered = peer_copy.cached_files_of(job, filling.step, lender)
         with filling.writing() as unfinished, job.filling(f"copying from {lender['node']}'s caches", filling.folder):
             if unfinished:
                 peer_copy.fetch(

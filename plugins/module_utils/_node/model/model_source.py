@@ -81,7 +81,7 @@ def _has(names: Iterable[str], weights: str) -> bool:
     return any("/" not in name and fnmatch(name, _WEIGHT_SETS[weights][0]) for name in names)
 
 
-def _one_set(files: Mapping[str, T], weights: str) -> dict[str, T]:
+def _one_weight_set(files: Mapping[str, T], weights: str) -> dict[str, T]:
     """Leave out the other set of weights, if the model has the wanted one."""
     other = _WEIGHT_SETS[SHARDS if weights == CONSOLIDATED else CONSOLIDATED]
     if not all(_has(files, each) for each in _WEIGHT_SETS):
@@ -154,7 +154,7 @@ def _from_folder(name: str, weights: str, access: Access) -> Json:
     listed = (Path(parent, file) for parent, _, files in os.walk(root, followlinks=True) for file in files)
     used = {file: root / file for file in select(str(path.relative_to(root)) for path in listed)}
     if not access.pinned(folder_name(name, _stamps(used))):  # a copy that was made with both sets stays in use
-        used = _one_set(used, weights)
+        used = _one_weight_set(used, weights)
     for path in used.values():
         if not path.is_file():
             raise NodeError(f"{path} is a link to nothing: a cache's links were copied without their data.")
@@ -172,7 +172,7 @@ def _from_hub(name: str, revision: str, weights: str, wanted: str, begun: Json |
         if begun:
             return begun | {"files": hub.measure(name, commit, entries, begun["files"]), "is_from_hub": True}
         listed = {file: entries[file] for file in select(entries)}
-        files = hub.measure(name, commit, entries, _one_set(listed, weights))
+        files = hub.measure(name, commit, entries, _one_weight_set(listed, weights))
         identity = revision if len(files) == len(listed) else [revision, weights]
         described = _describe(name, identity, files, lambda file: hub.client.read(hub.url(name, commit, file)))
     except Refused as refusal:
@@ -182,7 +182,7 @@ def _from_hub(name: str, revision: str, weights: str, wanted: str, begun: Json |
 
 def _from_snapshot(name: str, revision: str, weights: str, snapshot: snapshots.Snapshot) -> Json:
     listed = {file: snapshot.files[file] for file in select(snapshot.files)}
-    files = _one_set(listed, weights)
+    files = _one_weight_set(listed, weights)
     identity = revision if len(files) == len(listed) else [revision, weights]
     described = _describe(name, identity, files, lambda file: (snapshot.folder / file).read_bytes())
     return {**described, "folder": None, "commit": snapshot.commit}
@@ -313,7 +313,7 @@ def describe(wanted: Json, access: Access) -> Json | None:
         **{key: main[key] for key in ("name", "commit", "config")},
         "id": folder_name(main["name"], identity) if draft or extra or adapters else main["id"],
         **({"lora_rank": max(found["lora_rank"] for found in adapters.values())} if adapters else {}),
-        "weight_bytes": sum(_weight_bytes(_one_set(part["files"], weights)) for part in (main, draft) if part),
+        "weight_bytes": sum(_weight_bytes(_one_weight_set(part["files"], weights)) for part in (main, draft) if part),
         "files": _with_known_checksums(files, access),
         "parts": {part["id"]: part for part in (main, draft, *extra.values(), *adapters.values()) if part},
     }

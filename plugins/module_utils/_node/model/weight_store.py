@@ -47,7 +47,7 @@ def absence() -> str:
     return ""
 
 
-MOUNT_IT = f"Mount it and run again. If it is a new and empty disk, create a file {MARK} in the store."
+MOUNT_ADVICE = f"Mount it and run again. If it is a new and empty disk, create a file {MARK} in the store."
 
 
 @contextlib.contextmanager
@@ -59,7 +59,7 @@ def mounted() -> Iterator[None]:
         yield
     except (NodeError, OSError):
         if absent := absence():
-            raise NodeError(f"{absent} {MOUNT_IT}") from None
+            raise NodeError(f"{absent} {MOUNT_ADVICE}") from None
         raise
 
 
@@ -151,7 +151,7 @@ def _unmounted(place: Path) -> str | None:
     return next((str(point) for point in sorted(missing) if place.is_relative_to(point)), None)
 
 
-def is_away(place: Path) -> bool:
+def is_missing_or_unmounted(place: Path) -> bool:
     """Tell whether a store's folder is missing, or its disk is known not to be mounted."""
     return not os.path.isdir(place) or bool(_unmounted(place))
 
@@ -177,7 +177,7 @@ def observe(wanted: str | None) -> StoreFacts:
     record = read_json(paths.STORE) or {}
     place, is_new = record.get("path"), wanted != record.get("path")
     is_linked = default().is_symlink() and str(default().readlink()) == wanted
-    fault = f"{absent} {MOUNT_IT}" if not is_new and (absent := absence()) else ""
+    fault = f"{absent} {MOUNT_ADVICE}" if not is_new and (absent := absence()) else ""
     if wanted and is_new and (unfit := _why_unusable(wanted)):
         fault = f"spark_model_store is {wanted}, and {unfit}"
     goal = target(wanted)

@@ -32,7 +32,7 @@ _SETTLE_SECONDS = 60
 def _planned_files(spec: FabricChange, rewritten: Mapping[str, str | None]) -> tuple[Snapshots, Snapshots]:
     """Return the network files that the change writes, and what netplan generates from them. Raises if it cannot."""
     backup = network_backup.read()  # a damaged one stops the change here
-    files = network_backup.of_texts({**rewritten, **spec["files"]})
+    files = network_backup.snapshots_from_texts({**rewritten, **spec["files"]})
     files |= {name: entry["versions"][0] for name, entry in backup.items() if spec.get("restore")}
     return files, netplan.generated_changes(files, [*spec["addresses"], *spec["released"]])
 

@@ -14,7 +14,7 @@ BACKUP = paths.NETWORK_BACKUP
 Snapshots = dict[str, Json | None]  # by path; None stands for no file
 
 
-def of_texts(texts: Mapping[str, str | None]) -> Snapshots:
+def snapshots_from_texts(texts: Mapping[str, str | None]) -> Snapshots:
     """Turn texts into snapshots of files that only root may read, as netplan and NetworkManager demand."""
     return {
         name: None if text is None else {"data": base64.b64encode(text.encode()).decode(), "mode": 0o600}

@@ -68,7 +68,7 @@ def switch_on(edit: SiteEdit, reason: str) -> Json:
     return done
 
 
-def reason_noted(edit: SiteEdit) -> str | None:
+def recorded_reason(edit: SiteEdit) -> str | None:
     """Return the recorded reason if the fallback is already on, or else None."""
     return (read_json(edit.site / NOTE) or {}).get("reason")
 

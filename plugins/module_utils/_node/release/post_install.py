@@ -10,7 +10,7 @@ from .release_folders import staged
 from .site_edit import SiteEdit
 
 
-def with_probe(release_id: str, amend: Json) -> Json:
+def with_probe_result(release_id: str, amend: Json) -> Json:
     """Return the request for `apply`, adding whether the GPU probe failed. For an image, the plan adds that."""
     return {**amend, "probe_failed": release_id in fp8_fallback.failed_probes()}
 
@@ -27,7 +27,7 @@ def _reason(edit: SiteEdit, amend: Json, kernels: Json) -> str | None:
         return "setting" if amend["fp8_fallback"] == "yes" else None
     if kernels["problems"] and all(problem.get("avoidable") for problem in kernels["problems"]):
         return "kernels"
-    return fp8_fallback.reason_noted(edit) or ("probe" if amend.get("probe_failed") else None)
+    return fp8_fallback.recorded_reason(edit) or ("probe" if amend.get("probe_failed") else None)
 
 
 def apply(site_packages: Path, amend: Json, kernels: Json) -> Json:

@@ -15,7 +15,7 @@ from .container import prune
 
 
 def remove_unused(wanted: Collection[str] = ()) -> list[str]:
-    kept = {*wanted, *release.linked_anywhere("current"), *release.linked_anywhere("previous")}
+    kept = {*wanted, *release.linked_in_any_slot("current"), *release.linked_in_any_slot("previous")}
     receipts = {
         folder: found
         for folder in paths.RELEASES.glob("[!.]*/")

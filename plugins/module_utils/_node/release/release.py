@@ -116,7 +116,7 @@ def _install(job: Job, source: Path, folder: Path) -> None:
 
 
 def _run_post_install(job: Job[PackagesJob], venv: Path) -> Json:
-    wanted = post_install.with_probe(job.spec["id"], job.spec["amend"])
+    wanted = post_install.with_probe_result(job.spec["id"], job.spec["amend"])
     target, report = wanted["target"], {}
     if wanted["fp8_fallback"] == "auto":
         job.step("checking the kernels")
@@ -165,7 +165,7 @@ def stage(job: Job[PackagesJob]) -> None:
     except (NodeError, OSError):
         remove(folder)
         raise
-    if final.name not in linked_anywhere("current"):
+    if final.name not in linked_in_any_slot("current"):
         adopt_replacement(final)
 
 
@@ -183,7 +183,7 @@ def linked(slot: Slot, name: str) -> str | None:
     return path.readlink().name if path.is_symlink() else None
 
 
-def linked_anywhere(name: str) -> set[str | None]:
+def linked_in_any_slot(name: str) -> set[str | None]:
     """Return the releases that the link `name` (`current` or `previous`) points at, across all slots."""
     return {linked(slot, name) for slot in models.slots_in_use()}
 

@@ -152,7 +152,7 @@ class Rollout:
         admitted = not restart and not self.routes.get(name, {"held": True})["held"]
         compare_with = self.base.id if self.base and self._must_keep_speed(name) and not admitted else None
         demands = Demands(compare_with=compare_with, margin=self.margin or 0)
-        return demands | {"warm": True} if restart and (self.is_covered(batch) or not self.base) else demands
+        return demands | {"warm": True} if restart and (self.others_take_requests(batch) or not self.base) else demands
 
     def baselines(self, batch: Batch) -> list[str]:
         """Return the leads whose old speed is measured before they stop."""
@@ -163,7 +163,7 @@ class Rollout:
         ]
         return leads if batch.restarts and not self.lost & set(batch.nodes) else []
 
-    def is_covered(self, batch: Batch) -> bool:
+    def others_take_requests(self, batch: Batch) -> bool:
         """Tell whether a replica outside the batch takes requests."""
         return any(route["up"] and not route["held"] and name not in batch.nodes for name, route in self.routes.items())
 

@@ -59,7 +59,7 @@ def return_to(scope: Scope, record: Record, left: Leftovers) -> Procedure[Attemp
     """Put the nodes that answer back on an accepted deployment, and prove it."""
     target = Recorded(record.id)
     read = yield from take(
-        "survey_back", scope.slot, procedure.under_note(procedure.survey(scope, target), left.announced)
+        "survey_back", scope.slot, procedure.guarded_by_note(procedure.survey(scope, target), left.announced)
     )
     surveys = read.surveys()
     base, lost = records.find(surveys, record.id), [name for name in scope.nodes if name not in surveys]
@@ -79,7 +79,7 @@ def return_to(scope: Scope, record: Record, left: Leftovers) -> Procedure[Attemp
     taken = [name for name in rollout.wanted if name in left.occupied and name in surveys]
     obstacles += [f"another model may still run on {name}" for name in taken]
     steps = ([] if obstacles else procedure.back(rollout)) + procedure.close(() if lost else left.noted)
-    done = yield from take("back", scope.slot, procedure.under_note(steps, left.announced))
+    done = yield from take("back", scope.slot, procedure.guarded_by_note(steps, left.announced))
     return Attempt([read, done], obstacles)
 
 
@@ -120,7 +120,7 @@ def change(
         return Ending(done, (yield from return_to(scope, rollout.base, left)))
     if rollout.proves and not any(entry.outcome["lost"] for entry in done.failures()):
         # The deployment itself has failed, so the watchdog must not try it again.
-        yield from take("other", scope.slot, procedure.under_note(procedure.close(left.noted), left.announced))
+        yield from take("other", scope.slot, procedure.guarded_by_note(procedure.close(left.noted), left.announced))
     return ending
 
 

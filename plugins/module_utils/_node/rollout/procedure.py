@@ -70,7 +70,7 @@ def _drain_and_switch(rollout: Rollout, batch: Batch, measures: bool = True) -> 
         if batch.restarts or rollout.surveys[name]["differs"]
     }
     # If other replicas take the clients, measure the old speed after the drain. Otherwise measure before the downtime.
-    return [*(drain + baseline if rollout.is_covered(batch) else baseline + drain), *SWITCH.on(switch, here)]
+    return [*(drain + baseline if rollout.others_take_requests(batch) else baseline + drain), *SWITCH.on(switch, here)]
 
 
 def _new_routes(rollout: Rollout, batch: Batch) -> AdmitRequest | None:
@@ -135,7 +135,7 @@ def _notes(rollout: Rollout, accept: AcceptRequest | None, steps: Sequence[Step]
     return {name: asdict(note) | {"arrived": name not in switching} for name in addresses}
 
 
-def under_note(steps: Sequence[Step], noted: Mapping[str, str]) -> list[Step]:
+def guarded_by_note(steps: Sequence[Step], noted: Mapping[str, str]) -> list[Step]:
     """Return the steps, each guarded so that it fails on a node whose note no longer has the id in `noted`."""
 
     def guarded(name: str, request: Json) -> Json:
@@ -178,7 +178,7 @@ def forward(rollout: Rollout, accept: AcceptRequest | None, is_takeover: bool = 
     notes = _notes(rollout, accept, steps)
     if rollout.proves:  # otherwise the note stays, and the watchdog or a later role gives the proof
         steps += close([name for name, found in rollout.surveys.items() if name in notes or found["noted"]])
-    return readmit(rollout) + ANNOUNCE.on(notes) + under_note(steps, {name: notes[name]["id"] for name in notes})
+    return readmit(rollout) + ANNOUNCE.on(notes) + guarded_by_note(steps, {name: notes[name]["id"] for name in notes})
 
 
 def back(rollout: Rollout) -> list[Step]:

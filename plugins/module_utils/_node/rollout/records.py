@@ -59,7 +59,9 @@ def find(surveys: Mapping[str, HasHistory], record_id: str) -> Record | None:
     return next((record for record in known(surveys) if record.id == record_id), None)
 
 
-def brings_back(undone: Mapping[str, object], present: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
+def repeats_undone_change(
+    undone: Mapping[str, object], present: Mapping[str, object], wanted: Mapping[str, object]
+) -> bool:
     """Tell whether `wanted` repeats any of the differences between `undone` and `present`, even a missing key."""
     return any(present.get(key) != undone.get(key) == wanted.get(key) for key in {*undone, *present})
 

@@ -137,7 +137,7 @@ def start(slot: Slot, given: StartRequest) -> StartResult:
 
 
 def prove(slot: Slot, given: ProveRequest) -> ProveResult:
-    course, ago = readiness.Course(**given.get("course", {})), given.get("compiled_ago")
+    course, ago = readiness.WaitState(**given.get("course", {})), given.get("compiled_ago")
     return readiness.wait(
         slot, given["units"], given["watch"], given["demands"], _WATCH_SECONDS, given["ready"], course, ago
     )

@@ -106,7 +106,7 @@ class Exchange:
         return unquote(self._target.partition(b"?")[0].decode())
 
     @property
-    def model_beside_the_body(self) -> str:
+    def model_from_query_or_header(self) -> str:
         """Return the model that the query names, or else the one in the header X-Model."""
         return parse_qs(self._target.partition(b"?")[2].decode()).get("model", [self.header("x-model")])[-1]
 
@@ -135,7 +135,7 @@ class Exchange:
         yield from pieces
         yield from filter(None, [self._http.trailing_data[0]])
 
-    async def hand_back(self, model: str, backend: str) -> None:
+    async def forward_to_backend(self, model: str, backend: str) -> None:
         """Give the request to a backend of HAProxy's, and copy bytes both ways until either side closes."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as gateway:
             if gateway.connect_ex(_GATEWAY_SOCKET):

@@ -56,19 +56,19 @@ class Router:
         if exchange.reads and f"{path}/".startswith("/v1/models/"):
             return await self._list(exchange, key, path.removeprefix("/v1/models").strip("/"))
         if path.startswith("/metrics/") and (lead := path.removeprefix("/metrics/")):
-            model = self._known.catalogue().choose(key, exchange.model_beside_the_body, lead)
+            model = self._known.catalogue().choose(key, exchange.model_from_query_or_header, lead)
             backend = haproxy_config.metrics_backend(haproxy_config.qualified(Slot(model.slot), lead))
-            return await exchange.hand_back(model.name, backend)
+            return await exchange.forward_to_backend(model.name, backend)
         boundary = model_field.boundary_of(exchange.header("content-type"))
         asked, start, end = await exchange.body.model(boundary, self._searches) or ("", 0, 0)
-        model = self._known.catalogue().choose(key, asked or exchange.model_beside_the_body)
+        model = self._known.catalogue().choose(key, asked or exchange.model_from_query_or_header)
         if asked:
             name = catalogue.name_for_engine(
                 model, asked, await self._known.cards(model, exchange.header("authorization"))
             )
             if name != asked:
                 exchange.body.replace(start, end, (json.dumps(name) if boundary is None else name).encode())
-        await exchange.hand_back(model.name, haproxy_config.backend(model.slot))
+        await exchange.forward_to_backend(model.name, haproxy_config.backend(model.slot))
 
     def accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(BlockingIOError, ConnectionAbortedError):

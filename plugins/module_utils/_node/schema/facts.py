@@ -168,7 +168,7 @@ class Setup(TypedDict):
     active: list[str]
     enabled: list[str]
     named_keys: list[str]  # their names
-    keys_id: NotRequired[str | None]  # as `credentials.settled_id` gives it
+    keys_id: NotRequired[str | None]  # as `credentials.unchanged_keys_id` gives it
     tls: bool  # the gateway uses TLS
     members: list[str]  # the cluster's nodes, as the metrics service knows them
     watchdog_started: str | None  # the fingerprint of what the watchdog was started with

@@ -30,7 +30,7 @@ class Half(TypedDict):
     roce_errors: dict[str, int]
 
 
-class Led(TypedDict):
+class LeadReport(TypedDict):
     """A replica, as its lead sees it."""
 
     nodes: list[str]
@@ -51,7 +51,7 @@ class Reading(TypedDict):
     clock_limit: int | None
     disks: dict[str, list[int]]  # the free and all bytes, by mount point
     halves: dict[str, Half]
-    led: dict[str, Led]  # by slot
+    led: dict[str, LeadReport]  # by slot
     routes: dict[str, dict[str, Json]]  # by slot and lead, as `routing.replicas` gives them
     certificate_ends: float | None
     requests: list[tuple[str, str, str, int]]  # key, model, status and count
@@ -62,4 +62,4 @@ class Replica(TypedDict):
     node: str  # the lead
     state: str
     detail: str
-    led: Led | None
+    led: LeadReport | None

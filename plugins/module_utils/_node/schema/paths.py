@@ -21,7 +21,7 @@ NETWORK_BACKUP = STATE / "network-backup.json"
 SPARES = STATE / "spares"
 FP8_PROBE = STATE / "fp8-probe.json"
 POSTED_ALERTS = STATE / "posted-alerts.json"
-OUR_HAPROXY = STATE / "installing-haproxy.json"  # it names the other packages' services too
+CLAIMED_SERVICES = STATE / "installing-haproxy.json"  # it names the other packages' services too
 OUR_EARLYOOM = STATE / "installed-earlyoom.json"
 CACHE = Path("/var/cache/gb10")
 RAY_TEMP = CACHE / "ray"
@@ -56,7 +56,7 @@ STATUS = RUN / "status"
 TAKEOVER = RUN / "takeover"  # locked by the watchdog that is finishing an interrupted change
 PARKED = Path("/run/gb10-watchdog/parked.json")
 LOCK = Path("/run/gb10-lock.json")
-LASTING_LOCK = STATE / "lock.json"  # while a run reboots nodes
+PERSISTENT_LOCK = STATE / "lock.json"  # while a run reboots nodes
 
 NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
 SYSCTL = Path("/etc/sysctl.d/70-gb10-fabric.conf")

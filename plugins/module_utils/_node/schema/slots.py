@@ -51,7 +51,7 @@ class Slot:
 FIRST = Slot("")
 
 
-def called_after(model: str) -> str:
+def slot_name_for(model: str) -> str:
     """Return the slot name for a model. Dots are replaced, since systemd reads what follows a dot as a unit type."""
     return model.replace(".", "_")
 

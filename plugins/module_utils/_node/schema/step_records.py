@@ -125,7 +125,7 @@ class ProveRequest(UnitsRequest):
     # Added to each call:
     ready: NotRequired[list[str]]
     compiled_ago: NotRequired[float | None]
-    course: NotRequired[Json]  # the fields of `readiness.Course`
+    course: NotRequired[Json]  # the fields of `readiness.WaitState`
 
 
 class AdmitRequest(TypedDict):

@@ -55,7 +55,7 @@ def leave(wanted: str | None, keep_models: bool, others_stay: bool, check_mode: 
     """Clean up the stores, and describe what stays. If other nodes stay, a store that they may share is not touched."""
     default, chosen, changed = weight_store.default(), weight_store.chosen(), False
     named = set() if keep_models or others_stay else {chosen, wanted}
-    away = [place for place in named if place and weight_store.is_away(Path(place))]
+    away = [place for place in named if place and weight_store.is_missing_or_unmounted(Path(place))]
     stores = _stores(wanted)
     for store in stores:
         if check_mode:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base import process
 from ..base.errors import NodeError
 from ..base.jobs import Job
-from ..base.retries import GaveUp, Setback
+from ..base.retries import RetriesExhausted, TransientFailure
 from .web import Client, host_of
 
 _RATE_LIMIT = re.compile(r"too ?many ?requests|(?:error|status|http)\W{1,3}429\b", re.IGNORECASE)
@@ -25,14 +25,14 @@ _UNTRUSTED = re.compile(r"certificate.verif|invalid peer certificate|x509", re.I
 _LONG_TRY_SECONDS, _LONG_TRIES = 120, 5
 
 
-def _setback(output: str) -> Setback | None:
+def _setback(output: str) -> TransientFailure | None:
     """Return the temporary failure that the end of a program's output reports, if any."""
     if _UNTRUSTED.search(output):
         return None
     if _RATE_LIMIT.search(output):
-        return Setback("rate limit", "too many requests")
+        return TransientFailure("rate limit", "too many requests")
     found = _OUTAGE.findall(output)
-    return Setback("outage", found[-1].strip(": ")) if found else None
+    return TransientFailure("outage", found[-1].strip(": ")) if found else None
 
 
 def indexes(job: Job) -> list[str]:
@@ -58,7 +58,7 @@ def stream(
     client, host = Client(job.downloads.get("env", {}), retry_policy=retry_policy), ", ".join(map(host_of, urls))
     host = host or "the package index"
 
-    def ask() -> Setback | None:
+    def ask() -> TransientFailure | None:
         found = [client.probe(url) for url in urls if not answer and url.startswith(("http://", "https://"))]
         if {host_of(url) for url in urls} <= retry_policy.answered:
             retry_policy.answered.add(host)
@@ -85,5 +85,5 @@ def stream(
                 raise
             try:
                 retry_policy.wait(host, setback)
-            except GaveUp as reason:
-                raise GaveUp(f"{failure} No download from {host} got through: {reason}.{output}") from None
+            except RetriesExhausted as reason:
+                raise RetriesExhausted(f"{failure} No download from {host} got through: {reason}.{output}") from None

@@ -136,7 +136,7 @@ def fetch(filling: Filling, origin: Peer, files: Mapping[str, Json]) -> None:
     for_each(files, lambda name, entry: _copy_file(filling, origin, addresses[name], name, entry))
 
 
-def gathered_by(job: Job, step: Folder, lender: Peer) -> dict[str, Json]:
+def cached_files_of(job: Job, step: Folder, lender: Peer) -> dict[str, Json]:
     """Wait until a peer has looked through its caches, and return the files that it found."""
     job.step(f"waiting for {lender['node']} to look through its caches")
     with tempfile.TemporaryDirectory() as scratch:

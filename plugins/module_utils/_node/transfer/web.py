@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from ..base.errors import NodeError
 from ..base.process import redact
-from ..base.retries import GaveUp, RetryPolicy, Setback, asked_seconds
+from ..base.retries import RetriesExhausted, RetryPolicy, TransientFailure, retry_after_seconds
 
 _TRANSIENT = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError, ssl.SSLError)
 # A connection that is under way reports a lost network with a plain OSError, as a file reports a full disk.
@@ -58,16 +58,16 @@ def host_of(url: str) -> str:
     return re.sub(r":(?!\d+$)[^:\]]*$", "", host) or url  # if not a port, it may be the start of a password
 
 
-def _setback(error: Exception) -> Setback | None:
+def _setback(error: Exception) -> TransientFailure | None:
     """Classify an error as a temporary failure. None if a retry would not help."""
     if isinstance(error, _Denied):
-        return Setback("denial", str(error))
+        return TransientFailure("denial", str(error))
     if isinstance(error, urllib.error.HTTPError):
-        asked = asked_seconds(error.headers)
+        asked = retry_after_seconds(error.headers)
         limited = error.code == 429 or asked is not None
-        return Setback("rate limit" if limited else "outage", f"HTTP status {error.code}", asked)
+        return TransientFailure("rate limit" if limited else "outage", f"HTTP status {error.code}", asked)
     if isinstance(error, _TRANSIENT) or (isinstance(error, OSError) and error.errno in _NO_NETWORK):
-        return Setback("outage", str(getattr(error, "reason", None) or error))
+        return TransientFailure("outage", str(getattr(error, "reason", None) or error))
     return None
 
 
@@ -137,12 +137,14 @@ class Client:
                     raise
                 try:
                     if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
-                        raise GaveUp(setback.reason)
+                        raise RetriesExhausted(setback.reason)
                     self.retry_policy.wait(host_of(url), setback)
-                except GaveUp as reason:
-                    raise GaveUp(f"Could not fetch {redact(url)}: {reason}. {_REMEDIES[setback.kind]}") from None
+                except RetriesExhausted as reason:
+                    raise RetriesExhausted(
+                        f"Could not fetch {redact(url)}: {reason}. {_REMEDIES[setback.kind]}"
+                    ) from None
 
-    def probe(self, url: str) -> Setback | None:
+    def probe(self, url: str) -> TransientFailure | None:
         """Make one request, to learn whether the host answers, or why not."""
         try:
             self.request(url, "HEAD").close()

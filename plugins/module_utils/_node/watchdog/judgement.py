@@ -69,7 +69,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Sight:
+class Observation:
     """What the lead observes in one round."""
 
     now: float
@@ -136,7 +136,7 @@ class Verdict:
     missing: str | None = None  # the node that does not answer
 
 
-def _progressed(before: Mapping[str, float] | None, sight: Sight) -> bool:
+def _progressed(before: Mapping[str, float] | None, sight: Observation) -> bool:
     if sight.probe == 200:
         return True
     metrics = before if sight.metrics is None else sight.metrics
@@ -145,7 +145,7 @@ def _progressed(before: Mapping[str, float] | None, sight: Sight) -> bool:
     return bool(before and metrics and any(before.get(name) != metrics.get(name) for name in _PROGRESS))
 
 
-def _follow(memory: Memory, sight: Sight, limits: Limits) -> Memory:
+def _follow(memory: Memory, sight: Observation, limits: Limits) -> Memory:
     """Update the state with the server's progress, even while the watchdog may not act."""
     now, server = sight.now, memory.server
     if sight.run and sight.run != memory.run:
@@ -168,7 +168,7 @@ def _follow(memory: Memory, sight: Sight, limits: Limits) -> Memory:
     return replace(memory, server=server)
 
 
-def _verdict_if_paused_or_stopped(sight: Sight) -> Verdict | None:
+def _verdict_if_paused_or_stopped(sight: Observation) -> Verdict | None:
     for node, report in sight.present.items():
         if report.changing:
             return Verdict("paused", "A run is changing the deployment.")
@@ -183,11 +183,11 @@ def _verdict_if_paused_or_stopped(sight: Sight) -> Verdict | None:
     return None
 
 
-def _missing(sight: Sight) -> str | None:
+def _missing(sight: Observation) -> str | None:
     return next((node for node, report in sight.reports.items() if report is None), None)
 
 
-def _node_or_link_fault(sight: Sight) -> str:
+def _node_or_link_fault(sight: Observation) -> str:
     for node, report in sight.reports.items():
         if report is None:
             return f"{node} does not answer"
@@ -201,7 +201,7 @@ def _node_or_link_fault(sight: Sight) -> str:
     return ""
 
 
-def _lone_restart(memory: Memory, sight: Sight) -> str:
+def _lone_restart(memory: Memory, sight: Observation) -> str:
     """Describe a unit that has restarted without the others, which cannot rejoin them; empty if there is none."""
     new = [(node, unit) for node, unit in sight.units if unit.state == "running" and not unit.joined]
     if not new:
@@ -218,7 +218,7 @@ def _lone_restart(memory: Memory, sight: Sight) -> str:
     return f"{unit.name} on {node} {'ended' if unit.restarts else 'started anew without the other ranks'}"
 
 
-def _timeout_reason(memory: Memory, sight: Sight, limits: Limits) -> str:
+def _timeout_reason(memory: Memory, sight: Observation, limits: Limits) -> str:
     now, server = sight.now, memory.server
     frozen = [f"{name} on {node} is frozen" for node, report in sight.present.items() for name in report.frozen]
     if server.serves_since:
@@ -242,14 +242,14 @@ def _compile_time_remark(began: float, since: float) -> str:
     return f", not counting {since - began:.0f} s for compiling" if since - began >= _GRACE else ""
 
 
-def _compiling(server: Server, sight: Sight, limits: Limits) -> str:
+def _compiling(server: Server, sight: Observation, limits: Limits) -> str:
     """Return COMPILING while compiling delays the tokens, also in brief gaps between two compiles; else nothing."""
     if server.compiled_at - server.progress_at < limits.probe_after:
         return ""
     return COMPILING if sight.now - server.compiled_at < limits.stall else ""
 
 
-def _fault(memory: Memory, sight: Sight, limits: Limits) -> str:
+def _fault(memory: Memory, sight: Observation, limits: Limits) -> str:
     for node, unit in sight.units:
         if unit.state == "crashed":
             return f"{unit.name} on {node} ended"
@@ -268,7 +268,7 @@ def _gave_up(outage: Outage, limits: Limits) -> str:
     )
 
 
-def _begin(memory: Memory, sight: Sight, limits: Limits, reason: str) -> tuple[Memory, Verdict]:
+def _begin(memory: Memory, sight: Observation, limits: Limits, reason: str) -> tuple[Memory, Verdict]:
     strikes = memory.strikes + (not memory.excused)
     pause = 0 if memory.excused else limits.pause(strikes)
     outage = Outage(reason, sight.now + pause, final=strikes > limits.restarts)
@@ -278,7 +278,7 @@ def _begin(memory: Memory, sight: Sight, limits: Limits, reason: str) -> tuple[M
     return memory, Verdict("recovering", f"Restarting all ranks, because {reason}.", "begin")
 
 
-def _continue_restart(memory: Memory, outage: Outage, sight: Sight, limits: Limits) -> tuple[Memory, Verdict]:
+def _continue_restart(memory: Memory, outage: Outage, sight: Observation, limits: Limits) -> tuple[Memory, Verdict]:
     alive = any(unit.state == "running" for _, unit in sight.units)
     all_parked = not alive and all(report.parked for report in sight.present.values())
     if outage.final:
@@ -296,13 +296,13 @@ def _continue_restart(memory: Memory, outage: Outage, sight: Sight, limits: Limi
     return replace(memory, outage=None, excused=False), replace(restarting, action="start")
 
 
-def _update_roster(memory: Memory, sight: Sight) -> Memory:
+def _update_roster(memory: Memory, sight: Observation) -> Memory:
     if None in sight.reports.values() or any(unit.state != "running" for _, unit in sight.units):
         return memory
     return replace(memory, roster=[unit.invocation for _, unit in sight.units])
 
 
-def judge(memory: Memory, sight: Sight, limits: Limits) -> tuple[Memory, Verdict]:
+def judge(memory: Memory, sight: Observation, limits: Limits) -> tuple[Memory, Verdict]:
     """Decide what to do about a replica in this round. `sight.now` is a monotonic time above zero."""
     memory, now = _follow(memory, sight, limits), sight.now
     if memory.outage and not any(report.parked for report in sight.present.values()):

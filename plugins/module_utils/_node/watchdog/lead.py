@@ -14,7 +14,7 @@ from ..schema.deployments import Deployment
 from ..schema.json_values import Json
 from ..schema.slots import Slot
 from . import channel, evidence, member, places, ranks
-from .judgement import Limits, Memory, Outage, Report, Server, Sight, Unit, Verdict, judge
+from .judgement import Limits, Memory, Observation, Outage, Report, Server, Unit, Verdict, judge
 
 _REPORT_SECONDS = 3
 _ORDER_SECONDS = 30
@@ -80,7 +80,7 @@ class Lead:
                 what = "save the evidence" if do == "save" else f"{do} the ranks"
                 print(f"<4>Could not {what} on {node}: {answer['error']}", flush=True)
 
-    def _look(self, document: Deployment) -> Sight:
+    def _look(self, document: Deployment) -> Observation:
         self._scraping = self._scraping or self._pool.submit(_scrape, document["engine"], self._settings["patience"])
         request: Json = {"do": "report", "roster": self._memory.roster, "status": self._own.status}
         request["loaded"] = bool(self._memory.server.answers_since)
@@ -95,7 +95,9 @@ class Lead:
             probed, self._probing = self._probing, None
             probe = probed.result()
         reports = {node: _report(answer) for node, answer in answers.items()}
-        return Sight(time.monotonic(), reports, metrics, probe, (run_lock.holder() or {}).get("run", {}).get("id"))
+        return Observation(
+            time.monotonic(), reports, metrics, probe, (run_lock.holder() or {}).get("run", {}).get("id")
+        )
 
     def _stop(self, document: Deployment, outage: Outage) -> None:
         """Have all nodes save their evidence before any stops, so that the evidence shows no effects of the stop."""

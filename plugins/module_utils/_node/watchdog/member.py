@@ -37,7 +37,7 @@ class Member:
         self.status |= {name: stored[name] for name in ("restarts", "last_restart") if name in stored}
         self.heard_at = time.monotonic()
         self.settled = False  # on a lead: its replica makes tokens, on the accepted deployment
-        self.meter = compiling.Meter(slot)
+        self.meter = compiling.CompileDetector(slot)
         self._units = threading.Lock()
 
     def publish(self, **changes: Any) -> None:

@@ -88,7 +88,7 @@ def _unpark(slot: Slot) -> None:
 
 
 def report(slot: Slot, document: Deployment, roster: Collection[str] = (), compiling: bool = False) -> Report:
-    shown = systemd.show_own(slot, list(document["units"]))
+    shown = systemd.show_slot_units(slot, list(document["units"]))
     joined = _joined(slot, [state["InvocationID"] for state in shown.values()], roster)
     units = [unit_of(name, state, joined) for name, state in shown.items()]
     enabled = all(state["UnitFileState"] == "enabled" for state in shown.values())
@@ -112,7 +112,7 @@ def report(slot: Slot, document: Deployment, roster: Collection[str] = (), compi
 
 
 def _enabled(slot: Slot, units: Sequence[str]) -> bool:
-    return all(state["UnitFileState"] == "enabled" for state in systemd.show_own(slot, units).values())
+    return all(state["UnitFileState"] == "enabled" for state in systemd.show_slot_units(slot, units).values())
 
 
 def _require_ours(slot: Slot, units: Sequence[str]) -> None:

@@ -53,7 +53,7 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join("- " + line.replace("\n", "\n  ") for line in lines)
 
 
-def first_few(names: Sequence[str]) -> str:
+def join_truncated(names: Sequence[str]) -> str:
     """Join a list that may be long, and count what is left out."""
     rest = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + f" and {rest:,} more" * (rest > 0)

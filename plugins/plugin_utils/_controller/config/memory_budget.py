@@ -19,7 +19,7 @@ def fraction(options: Mapping[str, Any], memory: int = MEMORY) -> float:
     return float(options.get(FRACTION) or 0)
 
 
-def keeps_weights_elsewhere(options: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:
+def offload_setting(options: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:
     """Return the name of a setting that may offload a part of the weights, outside the memory budget."""
     for name, value in {**options, **env}.items():
         is_opaque = name in options and (name not in KNOWN or name.endswith("-config"))

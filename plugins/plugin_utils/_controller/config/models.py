@@ -136,7 +136,7 @@ def _clashes(views: list[ModelSettings]) -> Iterator[str]:
         if twice := [name for name in view.adapters if name in (view.name, *view.aliases)]:
             yield f"spark_models: {view.name} has '{twice[0]}' as a name and as an adapter. Rename one."
     for one, other in itertools.combinations(views, 2):
-        if slots.called_after(one.name) == slots.called_after(other.name):
+        if slots.slot_name_for(one.name) == slots.slot_name_for(other.name):
             yield f"spark_models has {one.name} and {other.name}, whose units would have one name. Rename one."
         if one.serves and other.serves and (both := [n for n in public_names(one) if n in public_names(other)]):
             yield (

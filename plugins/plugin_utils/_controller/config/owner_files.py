@@ -29,6 +29,6 @@ def _text(variable: str, path: Path) -> str:
         raise Refusal(f"{variable} names {path}, which cannot be read as text: {error}") from None
 
 
-def with_diffs(settings: ModelSettings, sources: Iterable[str]) -> ModelSettings:
+def with_patch_texts(settings: ModelSettings, sources: Iterable[str]) -> ModelSettings:
     found = [locate("spark_patches", name, sources) for name in settings.patches]
     return replace(settings, diffs=tuple({"name": path.name, "text": _text("spark_patches", path)} for path in found))

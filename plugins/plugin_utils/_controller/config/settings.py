@@ -335,7 +335,7 @@ def port_clashes(settings: Settings, numbers: Collection[int] = (0,)) -> Iterato
         yield Finding("ports", "fail", f"spark_{name}_port leaves no room above it.{further}", "Lower it.")
 
 
-def without_leaver(settings: Settings) -> Settings:
+def without_removed_node(settings: Settings) -> Settings:
     """Return the settings without the node that remove_node.yml removes. Call it before spark_models is read."""
     names = ", ".join(settings.names)
     if not settings.remove:

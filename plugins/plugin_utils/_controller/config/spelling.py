@@ -36,7 +36,7 @@ class Unquoted:
         return bool(_DECIMAL.fullmatch(self.text))
 
 
-class Unspelled(float):
+class FloatWithoutText(float):
     """A number whose original text was not found: 3.1 may have been typed as 3.10."""
 
 
@@ -95,7 +95,7 @@ def as_name(value: Any) -> str:
         raise ValueError("has a name that is empty, or that YAML reads as null. Put it in quotes")
     if isinstance(value, bool):
         raise ValueError("has a name such as ON or NO, which YAML reads as true or false. Put it in quotes")
-    if isinstance(value, Unspelled):
+    if isinstance(value, FloatWithoutText):
         raise ValueError(f"has a name that was read as the number {value}, and may have lost a digit. Put it in quotes")
     return str(value)
 

@@ -39,7 +39,7 @@ def is_pinned(pin: str) -> bool:
     return pin not in ("", "0")
 
 
-def unpinning(pin: str) -> str:
+def unpin_advice(pin: str) -> str:
     """Return the advice for a kernel that GRUB's default has chosen."""
     return (
         f"GRUB's default, '{pin}', leads to it. Choose another kernel with GRUB_DEFAULT in /etc/default/grub and "
@@ -52,4 +52,6 @@ def without_module(node: str | None, kernel: NextKernel | None) -> Iterator[Find
     if kernel and not kernel["has_module"]:
         message = f"The kernel that boots next, {kernel['release']}, has no NVIDIA module, so it finds no GPU."
         remedy = "Install its linux-modules-nvidia package before the next reboot."
-        yield Finding("kernel", "fail", message, unpinning(kernel["pin"]) if is_pinned(kernel["pin"]) else remedy, node)
+        yield Finding(
+            "kernel", "fail", message, unpin_advice(kernel["pin"]) if is_pinned(kernel["pin"]) else remedy, node
+        )

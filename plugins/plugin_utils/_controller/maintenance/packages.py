@@ -103,7 +103,7 @@ def _boots(name: str, found: Simulation, running: str) -> Iterator[Finding]:
             yield Finding("kernel", "warn", message, "See yourself that it has a module for the driver.", name)
         elif module := _missing_module(kernel, after):
             message = f"The kernel {kernel} would boot without its NVIDIA module, {module}."
-            remedy = boot_kernels.unpinning(pin) if boot_kernels.is_pinned(pin) else _HOLD
+            remedy = boot_kernels.unpin_advice(pin) if boot_kernels.is_pinned(pin) else _HOLD
             yield Finding("kernel", "fail", message, remedy, name)
         for fault in boot_kernels.known_faults(kernel, options, after):
             status: Status = "warn" if kernel == running else "fail"  # a fault that is there already stops no update

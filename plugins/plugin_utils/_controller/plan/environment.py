@@ -58,7 +58,7 @@ def render(
     return dict(line.split("=", 1) for line in text.split("\n") if line)
 
 
-def without_owners(settings: ModelSettings, env: Mapping[str, str]) -> dict[str, str]:
+def without_owner_overrides(settings: ModelSettings, env: Mapping[str, str]) -> dict[str, str]:
     """Add a preset's variables to `env`, and drop those that the owner sets or unsets. The node adds the owner's."""
     merged, owners = {**env, **settings.env}, secrets.env(settings)
     return {name: value for name, value in merged.items() if value is not None and name not in owners}

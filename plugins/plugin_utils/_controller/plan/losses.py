@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from ....module_utils._node.base import owners_env
-from ....module_utils._node.rollout.records import brings_back, title
+from ....module_utils._node.rollout.records import repeats_undone_change, title
 from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.facts import Facts
 from ..config.settings import Settings
@@ -75,11 +75,11 @@ def _reapplies_rolled_back(seat: Seat, model: ModelPlan, node: str) -> bool:
     documents: list[Document] = [found["document"], present, wanted]
     undone, now, planned = map(_identity, documents)
     if undone != now:  # then the options differ as a consequence, and tell nothing
-        return brings_back(undone, now, planned)
+        return repeats_undone_change(undone, now, planned)
     if planned["model"] != now["model"]:
         return False
     public = wanted.get("public_env", ())
-    return seat.name in found["same_env"] or brings_back(*(_options(each, public) for each in documents))
+    return seat.name in found["same_env"] or repeats_undone_change(*(_options(each, public) for each in documents))
 
 
 def _rolled_back(settings: Settings, seats: Sequence[Seat], models: Mapping[str, ModelPlan]) -> Iterator[Loss]:

@@ -102,7 +102,7 @@ def facts(settings: Settings) -> dict[str, Facts]:
     return found
 
 
-def knows_release(settings: ModelSettings) -> bool:
+def can_compute_release_id(settings: ModelSettings) -> bool:
     """Tell whether the release's id can be computed offline. It can depend on a file that only the head has."""
     if settings.runtime == "container":
         return not (settings.image or "").startswith("/")

@@ -96,7 +96,7 @@ class Replica:
         env = environment.render(
             self.settings, node, self.nodes, self.fabric, facts, self.release_id, jobs, self._ray_head
         )
-        return environment.without_owners(self.settings.on(node), env)
+        return environment.without_owner_overrides(self.settings.on(node), env)
 
     def shown_env(self, node: str) -> dict[str, str]:
         return self.env(node) | owners_env.masked(secrets.env(self.settings.on(node)))

@@ -30,7 +30,7 @@ class Split:
     warning: str | None = None
 
 
-class Unsuited(ValueError):
+class UnsupportedSplit(ValueError):
     """Stock vLLM cannot split the model this way. A patched vLLM may still run it."""
 
 
@@ -48,7 +48,7 @@ def choose_split(
 
     `config` is the model's config.json, empty when not known yet; `options` are normalised serve options.
     Memory is judged only when both byte counts are known. Raises ValueError for sizes that cannot work, and
-    Unsuited for those that the model does not allow, unless vLLM `is_patched`.
+    UnsupportedSplit for those that the model does not allow, unless vLLM `is_patched`.
     """
     model = _Model(ModelShape(_overridden(config, options.get("hf-overrides"))), options, tensor_only)
     if nodes < 1 or nodes % model.copies:
@@ -61,7 +61,7 @@ def choose_split(
     requested = tensor is not None
     if tensor is None:
         if not (workable := model.workable(ranks) or [ranks] * is_patched):
-            raise Unsuited(
+            raise UnsupportedSplit(
                 f"The model cannot be split over {ranks} nodes: {model.refusal(ranks, 1)}, "
                 f"and {model.refusal(1, ranks)}. {model.advice(ranks)}"
             )
@@ -71,7 +71,7 @@ def choose_split(
     misfit = warning = None
     if weight_bytes > 0 and memory_bytes > 0:
         misfit = _misfit(model, weight_bytes, nodes, memory_bytes)
-        if setting := memory_budget.keeps_weights_elsewhere(options, env or {}):
+        if setting := memory_budget.offload_setting(options, env or {}):
             misfit, warning = None, misfit and f"Unless {setting} keeps enough of the weights out of memory: {misfit}"
         elif not misfit:
             warning = _cache_warning(model, weight_bytes, memory_bytes, tensor, pipeline)
@@ -223,7 +223,7 @@ def _requested_tensor(model: _Model, ranks: int, is_patched: bool) -> int | None
     is_model_limit = tensor * pipeline == ranks and not (pipeline > 1 and model.tensor_only)
     if problem and not (is_model_limit and is_patched):
         asked = " with ".join(f"{name} {size}" for name, size in given.items() if size)
-        raise (Unsuited if is_model_limit else ValueError)(
+        raise (UnsupportedSplit if is_model_limit else ValueError)(
             f"{asked} cannot work for this model: {problem}. {model.advice(ranks)}"
         )
     return tensor

@@ -11,7 +11,7 @@ from ....module_utils._node.schema.facts import Facts
 from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe
 from ..config.findings import Refusal
 from ..config.inventory import inventory_files, inventory_use, origins
-from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_leaver
+from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_removed_node
 
 if TYPE_CHECKING:
     from ansible.inventory.manager import InventoryManager
@@ -42,7 +42,9 @@ def ours(given: Mapping[str, Any], evaluate: Callable[[Any], Any]) -> dict[str, 
 def _complete_model(settings: ModelSettings, sources: Sequence[str]) -> ModelSettings:
     """Fill in one model's patches, recipe, preset and extra files, or note why they cannot be used."""
     try:
-        settings = model_extras.apply(presets.apply(recipe.apply(owner_files.with_diffs(settings, sources), sources)))
+        settings = model_extras.apply(
+            presets.apply(recipe.apply(owner_files.with_patch_texts(settings, sources), sources))
+        )
     except Refusal as refusal:
         return replace(settings, refusals=tuple(refusal.problems))
     return replace(
@@ -56,13 +58,13 @@ def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removin
     An unusable recipe, preset or patch is only noted in `refusals`, since a stop or a rollback does not need it.
     A node that is being removed is dropped first, so that the models are fitted to the nodes that stay.
     """
-    settings = models.divided(choice.apply(without_leaver(load(hosts)) if removing else load(hosts), sources))
+    settings = models.divided(choice.apply(without_removed_node(load(hosts)) if removing else load(hosts), sources))
     completed = tuple(_complete_model(model, sources) for model in settings.models)
     refusals = tuple(f"{model.name}: " * bool(model.name) + each for model in completed for each in model.refusals)
     return replace(settings, models=completed, refusals=refusals)
 
 
-def plannable(settings: Settings) -> Settings:
+def require_plannable(settings: Settings) -> Settings:
     """Return the settings, or refuse them if they have `refusals`."""
     if settings.refusals:
         raise Refusal(*settings.refusals)
@@ -70,7 +72,7 @@ def plannable(settings: Settings) -> Settings:
 
 
 def checked(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removing: bool = False) -> Settings:
-    return plannable(read(hosts, sources, removing))
+    return require_plannable(read(hosts, sources, removing))
 
 
 def in_play(task_vars: Mapping[str, Any], evaluate: Callable[[Any], Any], removing: bool = False) -> Settings:

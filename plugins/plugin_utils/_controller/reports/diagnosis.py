@@ -14,7 +14,7 @@ from .. import explain
 from ..config.findings import Finding, merged
 from ..config.settings import ModelSettings
 from ..plan.network import ring
-from ..rollout.leaving import if_gone
+from ..rollout.leaving import removal_advice
 from . import gateways, status_report, timeline
 from .timeline import Fault, Timeline, stamp
 
@@ -114,7 +114,7 @@ def _restart(lead: str, cases: Cases) -> Fault | None:
     last = (cases[lead]["status"]["watchdog"] or {}).get("last_restart") if lead in cases else None
     if not last:
         return None
-    cause = f"The watchdog restarted the replica, because {status_report.in_the_past(last['reason'])}."
+    cause = f"The watchdog restarted the replica, because {status_report.in_past_tense(last['reason'])}."
     return Fault(lead, cause, f"Its evidence is in {last['evidence']}.", source="watchdog", time=last["time"])
 
 
@@ -123,7 +123,7 @@ def _unreachable_fault(name: str, cases: Cases, silent: Mapping[str, str]) -> Fa
         "Check that it is on, and that you can log in and use sudo. If it answers ping and not SSH, its memory has "
         "probably run out: restart it, and run the doctor again to read its last journal."
     )
-    fix += if_gone(name, [*cases, *silent]) if cases else ""
+    fix += removal_advice(name, [*cases, *silent]) if cases else ""
     return Fault(name, f"{name} does not answer.", fix, True, silent[name], "connection")
 
 
@@ -149,7 +149,7 @@ def _faults(
         states = {name: case["status"] for name, case in cases.items()}
         fix = "Run site.yml. `gb10 logs --unit address` has keepalived's log."
         yield from (Fault(name, fault, fix, source="status") for name, fault in gateways.faults(states))
-        front = gateways.in_front(settings, states)
+        front = gateways.active_gateway(settings, states)
         yield from (_gateway_fault(front, each, cases) for each in replicas if each["gateway"] != "up")
         yield from sorted(_failed_jobs(cases), key=lambda fault: fault.time or 0)
     yield from map(_from_check, failures)

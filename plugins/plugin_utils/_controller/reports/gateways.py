@@ -15,7 +15,7 @@ def holders(nodes: Mapping[str, Json]) -> list[str]:
     return [name for name, found in _floating(nodes).items() if found["is_here"]]
 
 
-def in_front(settings: SharedSettings, nodes: Mapping[str, Json]) -> str:
+def active_gateway(settings: SharedSettings, nodes: Mapping[str, Json]) -> str:
     """Return the node whose gateway clients reach now, or would reach."""
     return [*holders(nodes), *_floating(nodes), settings.head.name][0]
 

@@ -57,7 +57,7 @@ def _joined(
     states = {report["state"] for report in reports.values()} - {STANDBY} or {"stopped"}
     state = states.pop() if len(states) == 1 else "degraded" if states & {"serving", "degraded"} else "down"
     state = "degraded" if state == "serving" and (silent or not all(each["ok"] for each in reports.values())) else state
-    notes = status_report.silences(settings, silent)
+    notes = status_report.unreachable_notes(settings, silent)
     shared = {*notes, *(note for model in reports for note in status_report.node_notes(answers_on(model, nodes)))}
     notes += [note for report in reports.values() for note in report["notes"] if note in shared]
     notes += [f"{model}: {note}" for model, each in reports.items() for note in each["notes"] if note not in shared]

@@ -85,7 +85,7 @@ def _effect_on_clients(plan: Plan) -> str:
     return f"{'Serving' if plan.serves else 'Whatever still runs'} goes on {meanwhile}. Then {restart}."
 
 
-def farewell(plan: Json, inventory: str, kinds: Mapping[str, str]) -> str:
+def endpoint_text(plan: Json, inventory: str, kinds: Mapping[str, str]) -> str:
     """Describe the endpoint, with a request to paste for each model that the run has proved. No key is shown."""
     serving = {name: name or model["model"]["served_as"] for name, model in plan["models"].items() if model["wanted"]}
     if not serving:

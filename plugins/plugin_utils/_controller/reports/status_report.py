@@ -11,7 +11,7 @@ from ....module_utils._node.watchdog.places import UNIT as WATCHDOG
 from ..config.settings import ModelSettings, SharedSettings
 from ..plan import plan, service_plan
 from ..plan.network import ring
-from ..rollout.leaving import if_gone
+from ..rollout.leaving import removal_advice
 from . import gateways, server_name
 
 WORKING = ("serving", "busy")
@@ -23,7 +23,7 @@ def ranks(node: Json) -> dict[str, Json]:
     return {unit: state for unit, state in node["units"].items() if unit in UNITS}
 
 
-def in_the_past(reason: str) -> str:
+def in_past_tense(reason: str) -> str:
     """Put the watchdog's reason for a restart in the past tense, since a missing node may be back by now."""
     return reason.replace(" does not answer", " was out of reach").replace(" is frozen", " was frozen")
 
@@ -35,7 +35,7 @@ def _watchdog_verdict(node: Json, nodes: Mapping[str, Json]) -> Json | None:
         return None
     detail = found["detail"] or ""
     if found["state"] != "waiting":
-        return {**found, "detail": in_the_past(detail)}
+        return {**found, "detail": in_past_tense(detail)}
     if (name := found.get("missing")) in nodes:
         state = nodes[name]["units"].get(WATCHDOG, {}).get("state", "not installed")
         why = "cannot be reached by the lead's" if state == "active" else f"is {state}"
@@ -92,7 +92,7 @@ def _replicas(settings: SharedSettings, nodes: Mapping[str, Json]) -> Iterator[J
     for node in nodes.values():
         if node["deployment"] and (node["deployment"]["leads"] or node["deployment"]["nodes"][0] not in groups):
             groups[node["deployment"]["nodes"][0]] = node["deployment"]["nodes"]
-    front = gateways.in_front(settings, nodes)
+    front = gateways.active_gateway(settings, nodes)
     routes = (nodes.get(front, {}).get("gateway") or {}).get("replicas", {})
     for lead in routes:
         groups.setdefault(lead, [lead])
@@ -120,7 +120,7 @@ def describe_node(found: Json) -> Json:
         "memory": found["memory"],
         "started": max((state["started"] for state in ranks(found).values() if state["started"]), default=None),
         "watchdog": (found["watchdog"] or {}).get("state"),
-        "last_restart": restart and {**restart, "reason": in_the_past(restart["reason"])},
+        "last_restart": restart and {**restart, "reason": in_past_tense(restart["reason"])},
     }
 
 
@@ -136,9 +136,12 @@ def cut_off(head: str, nodes: Mapping[str, Json]) -> str:
     return f"The last run was cut off. {told}" if told else ""
 
 
-def silences(settings: SharedSettings, silent: Mapping[str, str]) -> list[str]:
+def unreachable_notes(settings: SharedSettings, silent: Mapping[str, str]) -> list[str]:
     """Return a note for each node that did not answer."""
-    return [f"{name} did not answer: {why.rstrip('.')}.{if_gone(name, settings.names)}" for name, why in silent.items()]
+    return [
+        f"{name} did not answer: {why.rstrip('.')}.{removal_advice(name, settings.names)}"
+        for name, why in silent.items()
+    ]
 
 
 def node_notes(nodes: Mapping[str, Json]) -> Iterator[str]:
@@ -196,7 +199,7 @@ def make(settings: ModelSettings, nodes: Mapping[str, Json], silent: Mapping[str
     concerned = {*settings.gateways, *settings.members, *(name for name, node in nodes.items() if node["deployment"])}
     nodes = {name: nodes[name] for name in settings.names if name in nodes and name in concerned}
     silent = {name: why for name, why in silent.items() if name in concerned}
-    replicas, front = list(_replicas(settings, nodes)), nodes.get(gateways.in_front(settings, nodes), {})
+    replicas, front = list(_replicas(settings, nodes)), nodes.get(gateways.active_gateway(settings, nodes), {})
     serving = [each for each in replicas if each["state"] in WORKING and each["gateway"] == "up"]
     states = {"down" if each["state"] in WORKING else each["state"] for each in replicas}
     if serving and not gateways.is_unreachable(nodes):
@@ -220,7 +223,7 @@ def make(settings: ModelSettings, nodes: Mapping[str, Json], silent: Mapping[str
         },
         "replicas": replicas,
         "notes": [
-            *silences(settings, silent),
+            *unreachable_notes(settings, silent),
             *dict.fromkeys([*node_notes(nodes), *_model_notes(settings, nodes, replicas)]),
         ],
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ....module_utils._node.base.store import human
 from ....module_utils._node.schema.json_values import Json
-from ..config.findings import first_few
+from ..config.findings import join_truncated
 
 _HEADINGS = ("MODEL", "REVISION", "SIZE", "NODES", "KEPT BECAUSE")
 
@@ -35,7 +35,7 @@ def _freed_space(report: Json) -> str:
 
 def _other_files(report: Json) -> list[str]:
     found = report["other_files"].items()
-    return [f"Not ours, and left alone on {name}: {first_few(paths)}" for name, paths in found if paths]
+    return [f"Not ours, and left alone on {name}: {join_truncated(paths)}" for name, paths in found if paths]
 
 
 def listing(report: Json, pruning: bool) -> str:

@@ -104,7 +104,7 @@ class _Run:
             self._run.scope(""), swap, failed, lambda do, slot: self._begin(self._models[slot].turn(do))
         )
         for do, slot, attempt in attempts:
-            found = report.of_stop(attempt) if do == "stop" else report.of_return(attempt, self._run.settings.watchdog)
+            found = report.of_stop(attempt) if do == "stop" else report.of_resume(attempt, self._run.settings.watchdog)
             self._reports.append((self._models[slot].turn(do), found))
         return not any(attempt.failures() or attempt.obstacles for _, _, attempt in attempts)
 

@@ -7,7 +7,7 @@ from ....module_utils._node.base.store import human
 from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.step_records import Survey
-from ..config.findings import Finding, Refusal, first_few
+from ..config.findings import Finding, Refusal, join_truncated
 from ..config.settings import Settings
 from ..plan.losses import Loss
 
@@ -108,7 +108,7 @@ def rollback_question(surveys: Mapping[str, Survey], earlier: Outline) -> Questi
     )
 
 
-def if_gone(node: str, names: Collection[str]) -> str:
+def removal_advice(node: str, names: Collection[str]) -> str:
     """Return advice on removing a node that does not answer, to append to another sentence."""
     advice = f" If {node} is gone for good, remove_node.yml -e spark_remove={node} serves without it."
     return advice if node in names and len(names) > 1 else ""
@@ -124,7 +124,9 @@ def unfinished(results: Mapping[str, Json], consequence: str, serving: Collectio
     for name, result in results.items():
         if state(result) != "stopped":
             what = "It did not answer" if result.get("unreachable") else "It failed"
-            why = str(result.get("msg", "")).strip() + (if_gone(name, serving) if result.get("unreachable") else "")
+            why = str(result.get("msg", "")).strip() + (
+                removal_advice(name, serving) if result.get("unreachable") else ""
+            )
             yield Finding("teardown", "fail", f"{what}, {consequence}", why, name)
 
 
@@ -140,7 +142,7 @@ def leftovers(results: Mapping[str, Json]) -> list[str]:
             for store in result.get("stores_away", ())
         ]
         if result.get("left"):
-            lines.append(f"{name} keeps what we did not write: {first_few(result['left'])}")
+            lines.append(f"{name} keeps what we did not write: {join_truncated(result['left'])}")
     return lines
 
 

@@ -12,7 +12,7 @@ from ....module_utils._node.schema.json_values import Json
 from ..config import presets
 from ..config.findings import bullets
 from ..config.settings import ModelSettings
-from .leaving import if_gone
+from .leaving import removal_advice
 
 UNTOUCHED: Json = {"ok": True, "text": ""}
 
@@ -102,7 +102,7 @@ def _state_after_failure(rollout: Rollout, ending: Ending) -> str:
         return (
             f"The return to {before} is not complete:\n{bullets(errors)}\nNo replica runs from mixed releases. When "
             "this is put right, site.yml tries the change again, and rollback.yml finishes the return."
-            + "".join(if_gone(node, after["cluster"]) for node in lost)
+            + "".join(removal_advice(node, after["cluster"]) for node in lost)
         )
     again = " The inventory still asks for the change, so the next site.yml will try it again."
     return f"Every node is back on {before}, and it has answered." + again * (
@@ -187,7 +187,7 @@ def of_stop(stop: Attempt) -> Json:
     return {"ok": True, "text": "\n".join(["It has stopped.", *_cut_off(stop.legs)])}
 
 
-def of_return(start: Attempt, has_watchdog: bool) -> Json:
+def of_resume(start: Attempt, has_watchdog: bool) -> Json:
     """Report the restart of a model that was stopped to make room for another."""
     if not (problems := [*start.errors(), *start.obstacles]):
         return UNTOUCHED

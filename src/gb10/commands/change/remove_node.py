@@ -16,7 +16,7 @@ def command(target: options.Target, node: str, yes: bool, check: bool, diff: boo
     from ... import inventory, run_playbook
 
     target = target.setting(spark_remove=node)
-    settings = inventory.load_reachable(target, planning=True, removing=True)
+    settings = inventory.load_for_connecting(target, planning=True, removing=True)
     if not settings.confirm:
         target = run_playbook.confirmed(target, leaving.removal_question(settings), yes or check)
     run_playbook.run("remove_node", target, [*settings.names, node], check, diff, as_json, yes)

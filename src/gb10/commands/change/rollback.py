@@ -15,7 +15,7 @@ def command(target: options.Target, yes: bool, check: bool, diff: bool, as_json:
 
     from ... import inventory, run_playbook
 
-    settings = inventory.load_reachable(target)
+    settings = inventory.load_for_connecting(target)
     with inventory.refusals():
         leaving.model_to_roll_back(settings)
     run_playbook.run("rollback", target, settings.names, check, diff, as_json, yes)

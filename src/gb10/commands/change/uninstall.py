@@ -14,7 +14,7 @@ def command(target: options.Target, yes: bool, check: bool, diff: bool, as_json:
 
     from ... import inventory, run_playbook
 
-    settings = inventory.load_reachable(target)
+    settings = inventory.load_for_connecting(target)
     if not settings.confirm:
         target = run_playbook.confirmed(target, leaving.uninstall_question(settings), yes or check)
     run_playbook.run("uninstall", target, settings.names, check, diff, as_json, yes)

@@ -18,7 +18,7 @@ def command(
     """Change to another vLLM, and return if it fails. The old one serves while the new one is staged."""
     from ... import inventory, run_playbook
 
-    settings = inventory.load_reachable(target, planning=True)
+    settings = inventory.load_for_connecting(target, planning=True)
     named, reminder = settings.defaults.vllm_version, ""
     if to is not None:
         if own := [

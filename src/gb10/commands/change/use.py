@@ -44,7 +44,7 @@ def command(target: options.Target, names: tuple[str, ...], yes: bool, check: bo
 
     from ... import inventory, run_playbook
 
-    settings, path = inventory.load_reachable(target, planning=True), choice.file(target.inventory)
+    settings, path = inventory.load_for_connecting(target, planning=True), choice.file(target.inventory)
     known = [view.name for view in settings.models]
     if not known or not path:
         raise BadInput("`gb10 use` chooses among the spark_models of an inventory file, and there are none.")

@@ -65,7 +65,7 @@ def command(target: options.Target, output: Path | None, yes: bool, as_json: boo
     """Try on real Sparks what the lab cannot, and write a report to send back."""
     from ... import acceptance, inventory, runner
 
-    settings = inventory.load_reachable(target, planning=True)
+    settings = inventory.load_for_connecting(target, planning=True)
     path = output or Path(time.strftime("gb10-acceptance-%Y%m%d-%H%M%S.tar.gz"))
     if path.exists() or not os.access(path.parent, os.W_OK):
         raise BadInput(f"{path} exists, or its folder cannot be written to. Name another file with --output.")

@@ -54,7 +54,7 @@ def _measure(target: options.Target, url: str | None, given: dict[str, Any]) -> 
 
     path = given["output"] or Path(time.strftime("gb10-bench-%Y%m%d-%H%M%S.json"))
     if given["output"] or not path.exists():
-        result.require_free(path)
+        result.require_new_writable_path(path)
     if url is not None:
         key = os.environ.get("OPENAI_API_KEY", "") if given["api_key"] is None else given["api_key"]
         server, subject = connect.to_url(url, key, given["model"], given["ca_cert"])
@@ -111,7 +111,7 @@ def command(target: options.Target, /, url: str | None, html: Path | None, **giv
     if sum(map(bool, (url is not None, target.inventory, given["show"], given["compare"]))) != 1:
         raise BadInput("Give one of these: -i INVENTORY, a URL, --show FILE or --compare A B.")
     if html:
-        result.require_free(html)
+        result.require_new_writable_path(html)
     files: dict[str, str] = {}
     if saved := given["compare"] or (given["show"] and [given["show"]]):
         if given["output"]:

@@ -21,8 +21,8 @@ def command(target: options.Target, files: bool, bandwidth: bool, as_json: bool)
 
     switched = [f"spark_check_{name}=true" for name, on in (("files", files), ("bandwidth", bandwidth)) if on]
     target = replace(target, extra_vars=(*target.extra_vars, *switched))
-    inventory.load_reachable(target, planning=True)
+    inventory.load_for_connecting(target, planning=True)
     report = runner.report("check", target)
     text = report.pop("text")
-    click.echo(json.dumps(report, indent=2) if as_json else phases.with_commands(text))
+    click.echo(json.dumps(report, indent=2) if as_json else phases.playbooks_to_commands(text))
     sys.exit(0 if report["ok"] else 1)

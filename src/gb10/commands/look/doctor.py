@@ -19,8 +19,8 @@ def command(target: options.Target, bundle: str | None, as_json: bool) -> None:
 
     if bundle:
         target = target.setting(spark_doctor_bundle=bundle)
-    inventory.load_reachable(target)
+    inventory.load_for_connecting(target)
     report = runner.report("doctor", target, key="bundle")
     text = report.pop("text")
-    click.echo(json.dumps(report, indent=2) if as_json else phases.with_commands(text))
+    click.echo(json.dumps(report, indent=2) if as_json else phases.playbooks_to_commands(text))
     sys.exit(0 if report["ok"] else 1)

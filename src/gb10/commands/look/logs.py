@@ -103,7 +103,7 @@ def command(
 
     count = lines if lines is not None else _MAX_LINES if since else _DEFAULT_LINES
     request = {"since": since and moment(since, datetime.now()), "units": list(map(unit_name, units)), "lines": count}
-    settings = inventory.load_reachable(target)
+    settings = inventory.load_for_connecting(target)
     names, request["models"] = settings.names, settings.only
     if unknown := [name for name in nodes if name not in names]:
         raise BadInput(f"--node is '{unknown[0]}', and the inventory has {', '.join(names)}.")
@@ -125,7 +125,7 @@ def command(
 
         log_relay.ask(Path(folder), {**request, "nodes": chosen, "follow": follow})
         extra = [f"--forks={len(names)}", f"--extra-vars={json.dumps({'_gb10_spool': folder})}"]
-        finished = runner.play_while("_logs", target, failed, extra, relay)
+        finished = runner.run_playbook_while("_logs", target, failed, extra, relay)
         relay(log_merge.HOLD_SECONDS)
     if finished:
         sys.exit(1 if merger.silent else 0)

@@ -54,7 +54,7 @@ def command(target: options.Target, watch: bool, as_json: bool) -> None:
     """Show each node and replica, and whether a token comes. Changes nothing; exits with 1 unless all of it serves."""
     from ... import inventory, status_screen
 
-    settings = inventory.load_reachable(target)
+    settings = inventory.load_for_connecting(target)
     while True:
         report = _report(target, settings)
         if as_json:

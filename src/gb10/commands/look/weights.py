@@ -37,7 +37,7 @@ def command(target: options.Target, prune: bool, yes: bool, as_json: bool) -> No
 
     from ... import inventory, run_playbook, runner
 
-    inventory.load_reachable(target, planning=True)
+    inventory.load_for_connecting(target, planning=True)
     report = _list_or_prune(target, ())
     if prune or not as_json:
         click.echo(runner.printable(weights_text.listing(report, prune)), err=as_json)

@@ -16,7 +16,7 @@ def command(target: options.Target, as_json: bool) -> None:
     """Stop the models, or those named, and free their memory. They stay stopped across reboots, until `gb10 up`."""
     from ... import inventory, runner
 
-    inventory.load_reachable(target)
+    inventory.load_for_connecting(target)
     report = runner.report("stop", target)
     text = report.pop("text")
     click.echo(json.dumps(report if report["ok"] else {**report, "error": text}, indent=2) if as_json else text)

@@ -58,7 +58,7 @@ def describe(target: options.Target, model: str = "", key_name: str | None = Non
 
     from ... import inventory
 
-    settings, key = inventory.load_reachable(target), key_name or MAIN_KEY
+    settings, key = inventory.load_for_connecting(target), key_name or MAIN_KEY
     if key not in (MAIN_KEY, *settings.api_keys):
         raise BadInput(f"There is no key '{key}'. spark_api_keys has {', '.join(settings.api_keys) or 'none'}.")
     found = _ask(target, settings)

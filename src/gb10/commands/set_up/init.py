@@ -92,7 +92,7 @@ def command(
     with tempfile.TemporaryDirectory(prefix="gb10-init-") as folder:
         _write(Path(folder, find_inventory.FILE), first_inventory.render(parsed, model, connection))
         draft = replace(target, inventory=(folder,))
-        inventory.load_reachable(draft, planning=True)
+        inventory.load_for_connecting(draft, planning=True)
         click.echo(f"Checking SSH and sudo on {', '.join(hosts)}", err=True)
         needed, found = ssh_check.check(draft, named, ssh)
     flags = ["-k"] * needed.ask_pass + ["-K"] * needed.ask_become_pass

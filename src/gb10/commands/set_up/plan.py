@@ -40,7 +40,7 @@ def _as_json(settings: Settings, made: Plan, host: Host) -> dict[str, Any]:
     for name, model in whole["models"].items():
         models[name] = {
             "model": settings.of(name).model,
-            "release": model["release"] if offline_facts.knows_release(settings.of(name)) else None,
+            "release": model["release"] if offline_facts.can_compute_release_id(settings.of(name)) else None,
             "serves": model["wanted"],
             **{key: model[key] for key in ("memory", "split", "replicas")},
             "nodes": {node: {"env": rank["env"], "argv": rank["argv"]} for node, rank in model["nodes"].items()},

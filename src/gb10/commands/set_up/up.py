@@ -13,5 +13,5 @@ def command(target: options.Target, yes: bool, check: bool, diff: bool, as_json:
     """Make the Sparks serve what the inventory says. Run it again after any edit, failure or Ctrl-C."""
     from ... import inventory, run_playbook
 
-    settings = inventory.load_reachable(target, planning=True)
+    settings = inventory.load_for_connecting(target, planning=True)
     run_playbook.run("site", target, settings.names, check, diff, as_json, yes)

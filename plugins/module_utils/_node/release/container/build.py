@@ -149,7 +149,9 @@ def derive(job: Job[ImageJob], source: str, target: str) -> Json:
         job.step(f"finishing {name}")
         _copy_into_container({_PROGRAM: paths.RUNTIME.read_bytes()})
         command = questions.command(python, f"/{_PROGRAM}", "finish")
-        target_seen = run.seen_from_inside(spec["amend"]["target"], run.forward_driver(source, python, env, "0:0"))
+        target_seen = run.target_with_image_driver(
+            spec["amend"]["target"], run.forward_driver(source, python, env, "0:0")
+        )
         request = json.dumps(spec["amend"] | {"target": target_seen})
         done = docker.ask(*execute, "--interactive", _NAME, *command, timeout=None, stdin=request)
         if not (found := questions.answer(done.stdout)):

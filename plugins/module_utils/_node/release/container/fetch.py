@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...base.errors import NodeError
 from ...base.jobs import Job
-from ...base.retries import GaveUp
+from ...base.retries import RetriesExhausted
 from ...schema import paths
 from ...schema.job_specs import ImageJob
 from ...schema.json_values import Json
@@ -34,7 +34,7 @@ def _pull(job: Job[ImageJob], reference: str) -> None:
             # The daemon has a proxy and certificates of its own, so only it can tell whether the registry answers.
             command, env = ["docker", "pull", "--", reference], docker.ENVIRONMENT | settings
             return fetching.stream(job, [registry], command, failure, env, answer="Pulling from")
-        except GaveUp:
+        except RetriesExhausted:
             raise
         except NodeError as error:
             errors.append(error)

@@ -61,7 +61,7 @@ def _kernels(target: Json) -> Json:
     return kernels.inspect(_site_folders(), target["capability"], target["driver_cuda"], platform.machine(), home)
 
 
-def _let_everyone_reach(path: Path) -> None:
+def _make_world_accessible(path: Path) -> None:
     """Let every user enter the folders above a path. Some images keep their Python under /root."""
     for folder in {*path.parents, path, *path.resolve().parents, path.resolve()}:
         if folder.is_dir() and (mode := folder.stat().st_mode) & 0o005 != 0o005:
@@ -77,7 +77,7 @@ def finish(request: Json) -> Json:
     programs = {"python": sys.executable, "vllm": _program("vllm"), "ray": _package("ray") and _program("ray")}
     own = [Path.cwd(), Path(sys.base_prefix), *_site_folders(), *(Path(path) for path in programs.values() if path)]
     for path in (Path("/root"), *own):
-        _let_everyone_reach(path)
+        _make_world_accessible(path)
     nccl = subprocess.run([sys.executable, "-B", "-c", _NCCL], capture_output=True, text=True, errors="replace")
     in_home = site.getusersitepackages() in sys.path  # HOME will differ when serving
     return {

@@ -20,7 +20,7 @@ def kernels(folder: Path, image: Json, target: Json) -> Json:
     archive.ensure_loaded(image)
     user = pwd.getpwnam(paths.USER)
     driver = run.forward_driver(image["tag"], image["programs"]["python"], image["env"], f"{user.pw_uid}:{user.pw_gid}")
-    return questions.ask(folder, image, "check_kernels", run.seen_from_inside(target, driver)) | {
+    return questions.ask(folder, image, "check_kernels", run.target_with_image_driver(target, driver)) | {
         "forward_driver": driver
     }
 

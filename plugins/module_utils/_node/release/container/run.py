@@ -26,7 +26,9 @@ from . import archive, docker, first
 
 _PATH = re.compile(r"""(?:^|(?<=[=:,"'\s]))/[^\s"',:=]+""")
 # The image has its own system folders, and our folders are mounted individually.
-_NOT_LENT = re.compile(r"/(bin|boot|dev|lib\w*|proc|run|sbin|sys|usr|var/run|(etc|opt|var/lib|var/cache)/gb10)(/|$)")
+_NEVER_MOUNTED = re.compile(
+    r"/(bin|boot|dev|lib\w*|proc|run|sbin|sys|usr|var/run|(etc|opt|var/lib|var/cache)/gb10)(/|$)"
+)
 _NEVER_MOUNTED_WHOLE = {
     "/",
     "/etc",
@@ -59,7 +61,7 @@ def named_paths(words: Iterable[str], images_own: Sequence[str]) -> list[Path]:
     return [
         path
         for path in map(Path, sorted(found - _NEVER_MOUNTED_WHOLE))
-        if not _NOT_LENT.match(str(path))
+        if not _NEVER_MOUNTED.match(str(path))
         and (path.is_file() or path.is_dir())
         and not any(Path(own).is_relative_to(path) for own in images_own)
     ]
@@ -81,7 +83,7 @@ def gpu() -> list[str]:
     return ["--gpus=all", *(f"--device={path}" for path in nodes)] if docker.has_gpu_runtime() else []
 
 
-def as_a_rank() -> list[str]:
+def rank_options() -> list[str]:
     """Return Docker's options for a rank, which shares the node's processes, memory and addresses."""
     rdma = ["--device=/dev/infiniband"] if any(Path("/dev/infiniband").glob("*")) else []
     return [*(f"--{space}=host" for space in ("network", "pid", "ipc", "uts")), *gpu(), *rdma]
@@ -126,7 +128,7 @@ def forward_driver(tag: str, python: str, env: Mapping[str, str], user: str) -> 
     return {"error": " ".join(complaint(done, 2).split())} if done.returncode else dict(json.loads(done.stdout))
 
 
-def seen_from_inside(target: Json, driver: Mapping[str, str]) -> Json:
+def target_with_image_driver(target: Json, driver: Mapping[str, str]) -> Json:
     """Return the kernel check's target, with the CUDA version of the driver that the image's programs load."""
     return {**target, "driver_cuda": driver.get("cuda", target["driver_cuda"])}
 

@@ -93,5 +93,5 @@ def stage(job: Job[ImageJob]) -> None:
     archive.ensure_loaded(image)
     if spec["install"] or (artifact.receipt(final) or {}).get("image", {}).get("tag") != image["tag"]:
         _install(spec["id"], image, release_folders.replacement(final))
-        if final.name not in release.linked_anywhere("current"):
+        if final.name not in release.linked_in_any_slot("current"):
             release.adopt_replacement(final)

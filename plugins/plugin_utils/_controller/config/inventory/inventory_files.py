@@ -173,7 +173,7 @@ def _yaml(source: str) -> yaml.Node | None:
         with contextlib.suppress(ValueError, RecursionError):  # Ansible tries JSON first, and not all JSON is YAML
             return bounded_yaml.compose(json.dumps(json.loads(source), ensure_ascii=False))
         for number, line in enumerate(source.split("\n"), 1):
-            if unseen := inventory_layout.unseen_space(re.split("[#\"']", line)[0], number):
+            if unseen := inventory_layout.invisible_character_fault(re.split("[#\"']", line)[0], number):
                 raise Unreadable(unseen) from None
         raise
 
@@ -220,7 +220,7 @@ def _inline_faults(given: str) -> list[str]:
         root = bounded_yaml.compose(given)
     except Unreadable as error:
         return [f"-e {error}."] if isinstance(error, TooBig) else []
-    return [f"-e {mistake}." for mistake in inventory_layout.Tree(root, given, ()).key_slips()] if root else []
+    return [f"-e {mistake}." for mistake in inventory_layout.Tree(root, given, ()).key_mistakes()] if root else []
 
 
 def faults(sources: Collection[str]) -> list[str]:

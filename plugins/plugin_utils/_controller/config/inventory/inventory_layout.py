@@ -26,7 +26,7 @@ _COMMENTED = re.compile(
 _Entry = tuple[yaml.Node, yaml.Node]
 
 
-def unseen_space(text: str, line: int) -> str | None:
+def invisible_character_fault(text: str, line: int) -> str | None:
     """Describe the first no-break space or invisible character in `text`. Ansible reads these as ordinary text."""
     found = _INVISIBLE.search(text)
     if not found:
@@ -140,13 +140,13 @@ class Tree:
         values = [value for _, value in entries(node).values()]
         return self._uses[node] > 1 or (bool(values) and all(map(self._is_reused, values)))
 
-    def key_slips(self) -> Iterator[str]:
+    def key_mistakes(self) -> Iterator[str]:
         for node in self._uses:
             seen: dict[object, yaml.Node] = {}
             for key, _ in node.value if isinstance(node, yaml.MappingNode) else []:
                 if not isinstance(key, yaml.ScalarNode):
                     yield f"has braces in place of a name in line {self._line(key)}. Put a template in quotes"
-                elif unseen := unseen_space(key.value, self._line(key)):
+                elif unseen := invisible_character_fault(key.value, self._line(key)):
                     yield unseen
                 elif key.tag == _MERGE:
                     pass
@@ -237,7 +237,7 @@ class Tree:
     def _whole(self, mistakes: Iterator[str]) -> Iterator[str]:
         if not isinstance(self._root, yaml.MappingNode) and not _is_empty(self._root):
             yield f"has no mapping in line {self._line(self._root)}. Write each entry as 'name: value', with no dash"
-        yield from self.key_slips()
+        yield from self.key_mistakes()
         yield from mistakes
 
     def as_inventory(self) -> Iterator[str]:
@@ -265,7 +265,9 @@ def ini(text: str) -> Iterator[str]:
             group, section = header[1], header[2] or "hosts"
         if header or not line or line[0] in "#;":
             continue
-        if unseen := unseen_space(re.split("=" if section == "vars" else "[#\"']", line)[0].rstrip(), number):
+        if unseen := invisible_character_fault(
+            re.split("=" if section == "vars" else "[#\"']", line)[0].rstrip(), number
+        ):
             yield unseen
             continue
         if re.fullmatch(r"\[[^\]]*\]?", line):

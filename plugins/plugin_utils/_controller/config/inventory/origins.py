@@ -76,10 +76,10 @@ def as_typed(key: Any, value: Any, hosts_file: Path | None) -> Any:
             if spelling.means(text, value):
                 typed = spelling.spelled(text, value if isinstance(plain, str) else plain)
                 return typed if isinstance(typed, spelling.Unquoted) else plain
-    return spelling.Unspelled(plain) if isinstance(plain, float) else plain
+    return spelling.FloatWithoutText(plain) if isinstance(plain, float) else plain
 
 
 def _key(name: Any, hosts_file: Path | None) -> Any:
     """Return a key as it was typed. Where that text is lost, the key stays a value that `spelling.as_name` refuses."""
     typed = as_typed(None, name, hosts_file)
-    return typed if isinstance(typed, bool | spelling.Unspelled | None) else str(typed)
+    return typed if isinstance(typed, bool | spelling.FloatWithoutText | None) else str(typed)

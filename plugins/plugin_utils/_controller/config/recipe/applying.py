@@ -111,7 +111,7 @@ def _filled(recipe: Recipe, settings: ModelSettings, checkouts: list[Path]) -> M
     own = _options(recipe, settings, fitted, model)
     own = _tidy("spark_vllm_args", own, "Set that option in spark_vllm_args")
     options, draft = needs.draft({**own, **settings.vllm_args}, model)
-    unset = [name for name in recipe.env if variables.AUTHORS.fullmatch(name) and name not in settings.env]
+    unset = [name for name in recipe.env if variables.AUTHOR_SPECIFIC.fullmatch(name) and name not in settings.env]
     env = {name: value for name, value in recipe.env.items() if name not in unset}
     pinned = settings.model_revision != inventory.convert("spark_model_revision", None)
     authors = {name: value for name, value in options.items() if name not in settings.vllm_args}

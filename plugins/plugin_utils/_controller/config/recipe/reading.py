@@ -12,7 +12,7 @@ from ..findings import Refusal
 from . import command, document, images, scripts, shell, variables
 from .command import Option
 from .document import Document
-from .template import PLACEHOLDER, Filler, unknown_default
+from .template import PLACEHOLDER, PlaceholderFiller, unknown_default
 
 _RUNTIMES = ("", "vllm", "vllm-ray", "vllm-distributed", "eugr-vllm")
 _REPLACED = re.compile(
@@ -72,7 +72,7 @@ def _version(fields: Document, notes: list[str]) -> int:
     return 1 if given in ("1", "1.0") else 2
 
 
-def _executor(fields: Document, version: int, options: Mapping[str, Option], filler: Filler) -> str | None:
+def _executor(fields: Document, version: int, options: Mapping[str, Option], filler: PlaceholderFiller) -> str | None:
     """Return the executor that the recipe's own tool would take. sparkrun takes Ray only if something asks for it."""
     by_runtime = {"vllm-ray": "ray", "vllm-distributed": "native"}.get(fields.text("runtime").lower())
     option, default = options.get("distributed-executor-backend"), filler.values.get("distributed_executor_backend")
@@ -86,7 +86,7 @@ def _option_for(default: str) -> str | None:
     return name if name in serve_args.KNOWN and name != "model" else None
 
 
-def _generated(filler: Filler) -> list[str]:
+def _generated(filler: PlaceholderFiller) -> list[str]:
     """Build a command for a recipe that has none, from the defaults that are options of vLLM."""
     words = ["vllm", "serve"]
     for default, value in filler.values.items():
@@ -98,7 +98,7 @@ def _generated(filler: Filler) -> list[str]:
     return words
 
 
-def _model(filler: Filler, served: str | None, notes: list[str]) -> str:
+def _model(filler: PlaceholderFiller, served: str | None, notes: list[str]) -> str:
     declared = filler.value("model") if filler.values.get("model") else ""
     if not (served or declared) or PLACEHOLDER.fullmatch(served or ""):
         raise ValueError("names no model. Add 'model' to it")
@@ -145,7 +145,7 @@ def _recipe(path: Path, fields: Document, given: Mapping[str, Any]) -> Recipe:
     version, template = _version(fields, notes), fields.text("command")
     defaults = {"model": fields.text("model") or None, **fields.mapping("defaults")}
     overrides = {name if name in defaults else name.replace("-", "_"): value for name, value in given.items()}
-    filler = Filler({**defaults, **overrides}, nested=version == 2)
+    filler = PlaceholderFiller({**defaults, **overrides}, nested=version == 2)
 
     env, dropped = variables.read(fields.mapping("env"), filler, version)
     assigned, words = shell.parse(filler.fill(template), env) if template else ({}, _generated(filler))

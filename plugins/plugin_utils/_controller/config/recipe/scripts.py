@@ -10,7 +10,7 @@ from pathlib import Path
 from .....module_utils._node.schema.json_values import Json
 from .document import Document
 from .mod_folders import find, inside
-from .template import Filler
+from .template import PlaceholderFiller
 
 NOT_RUN = {"post_exec": "after the server has started", "post_commands": "on the controller"}
 _TO_WORKSPACE = 'cd "${WORKSPACE_DIR:-.}" || exit'  # the image's working folder, where a hook expects to be
@@ -36,7 +36,7 @@ def mods(fields: Document) -> list[str]:
     return [name.strip() for name in names]
 
 
-def hooks(fields: Document, filler: Filler) -> list[Hook]:
+def hooks(fields: Document, filler: PlaceholderFiller) -> list[Hook]:
     found = []
     for kind in ("pre_exec", *NOT_RUN):
         for entry in fields.entries(kind):

@@ -25,7 +25,7 @@ def as_text(value: Any) -> str:
 
 
 @dataclass
-class Filler:
+class PlaceholderFiller:
     """Fills `{name}` placeholders, and records the names that were `used`, or were `missing` and left unfilled."""
 
     values: Mapping[str, Any]

@@ -16,7 +16,7 @@ from ...config.settings import ModelSettings, Settings, conflicts
 from .. import environment, host_checks, image_plan, release_plan, service_plan, transition
 from ..network import addressing, ring
 from ..network.fabric_plan import Fabric
-from ..split import Split, Unsuited, choose_split, weights_on_a_node
+from ..split import Split, UnsupportedSplit, choose_split, weights_on_a_node
 from ..staging_plan import Staging
 from . import sharing
 from .slot_assignment import Seat
@@ -95,7 +95,7 @@ class Planner:
         try:
             try:
                 split = choose()
-            except Unsuited as error:  # the plan goes on, for an owner who waives this
+            except UnsupportedSplit as error:  # the plan goes on, for an owner who waives this
                 self.findings.append(Finding("split", "fail", str(error)))
                 split = choose(is_patched=True)
         except ValueError as error:
@@ -211,7 +211,7 @@ class Planner:
             weights = weights_on_a_node(self._config, self._model["weight_bytes"], settings.replica_size, options)
         derived = sharing.derived(self._cluster, settings, self._memory, weights, partial(self._suits, split))
         kept = next((document.get("derived", {}) for document in self._seat.documents), derived)
-        kept = sharing.still_derived(settings, kept)
+        kept = sharing.without_owner_options(settings, kept)
         if len(self._cluster.models) < 2:  # without the router, the engine itself has to know its names
             kept = {key: value for key, value in kept.items() if key != sharing.NAMES}
             kept |= {key: value for key, value in derived.items() if key == sharing.NAMES}
@@ -219,7 +219,9 @@ class Planner:
         if kept == derived or not goes_on or self._pauses(ranks := self._ranks(split, kept)):
             return self._ranks(split, derived)
         remedy = f"To do that now, run `gb10 stop {settings.name}` and then site.yml."
-        self.findings += [Finding("shares", "warn", text, remedy) for text in sharing.put_off(settings, kept, derived)]
+        self.findings += [
+            Finding("shares", "warn", text, remedy) for text in sharing.postponed_changes(settings, kept, derived)
+        ]
         return ranks
 
     def plan(self, concerns: Collection[str]) -> ModelPlan:

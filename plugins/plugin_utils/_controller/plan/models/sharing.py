@@ -106,13 +106,13 @@ def derived(
     return names | cache(share(view))
 
 
-def still_derived(view: ModelSettings, earlier: Json) -> Json:
+def without_owner_options(view: ModelSettings, earlier: Json) -> Json:
     """Return a running model's derived options, without those that the owner has set since."""
     is_owners = {CACHE: CACHE in view.vllm_args, SHARE: not _has_default_share(view)}
     return {name: value for name, value in earlier.items() if not is_owners.get(name)}
 
 
-def put_off(view: ModelSettings, kept: Json, wanted: Json) -> Iterator[str]:
+def postponed_changes(view: ModelSettings, kept: Json, wanted: Json) -> Iterator[str]:
     """Yield a message if a change to a running model's derived options is postponed until its next change."""
     now, later = (options.get(SHARE, share(view)) for options in (kept, wanted))
     if CACHE in wanted and CACHE not in kept:

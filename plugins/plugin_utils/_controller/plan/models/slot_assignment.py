@@ -83,7 +83,7 @@ def _model_in_first_slot(settings: Settings, facts: AllFacts) -> str | None:
     if label and label["name"] in (view.name for view in settings.models):
         return label["name"]
     document = next((found for node in facts.values() if (found := node["state"]["deployment"])), None)
-    free = [view for view in settings.models if slots.called_after(view.name) not in occupied]
+    free = [view for view in settings.models if slots.slot_name_for(view.name) not in occupied]
     same = [
         view for view in free if document and (view.model == document["model"]["name"] or len(settings.models) == 1)
     ]
@@ -95,7 +95,7 @@ def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
     """Return a seat for each model of the inventory, then for each model that is left only on the nodes."""
     first = _model_in_first_slot(settings, facts)
     given = {
-        slots.FIRST.name if view.name == first else slots.called_after(view.name): view for view in settings.models
+        slots.FIRST.name if view.name == first else slots.slot_name_for(view.name): view for view in settings.models
     }
     labels = {slot: _label(facts, slot) for slot in (*given, *_occupied(facts))}
     numbers = {slot: label["number"] for slot, label in labels.items() if label} | {slots.FIRST.name: 0}

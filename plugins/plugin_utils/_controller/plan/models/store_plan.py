@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .....module_utils._node.schema.facts import Facts, StoreFacts
 from .....module_utils._node.schema.job_specs import StoreJob
 from .....module_utils._node.transfer.caches import MOST_FILES
-from ...config.findings import Finding, first_few
+from ...config.findings import Finding, join_truncated
 from ...config.settings import Settings
 
 
@@ -39,7 +39,7 @@ def findings(settings: Settings, name: str, node: Facts) -> Iterator[Finding]:
         message = f"spark_model_store is {settings.store}, which is on the system's disk: nothing is mounted there."
         yield Finding("disk", "fail", message, "Mount its disk.", name)
     if store["moves"] and store["other_files"]:
-        message = f"Only our weights move. These are not ours, and stay: {first_few(store['other_files'])}."
+        message = f"Only our weights move. These are not ours, and stay: {join_truncated(store['other_files'])}."
         yield Finding("store", "warn", message, _where_kept(store), name)
     if store["left_behind"]:
         yield Finding("store", "warn", store["left_behind"], "Its weights are not moved, but fetched again.", name)
