@@ -22,12 +22,13 @@ def test_it_comes_back_after_a_reboot_and_then_a_run_changes_nothing(lab, owner)
         lab.reboot("spark1", "spark2")
         assert "Paris" in eventually(owner.ask, 120)
         before = owner.invocations()
-        run = owner.play()
+        run = owner.play_with_defaults()
     finally:
         lab.mirror.reset()
     assert run.changed == 0
     assert owner.invocations() == before
     assert "/v1/chat/completions" in run.text
+    assert len(run.output.splitlines()) <= 120
 
 
 def test_any_option_arrives_intact_and_secrets_stay_hidden(lab, owner, tmp_path):

@@ -27,9 +27,10 @@ class Nodes:
     def run(self, names, running=(), check_mode=False, reaches=None, deploys=True, **variables):
         self.runs += 1
         cluster = settings.load({name: {"spark_node": n, **variables} for n, name in enumerate(names, 1)})
-        found = {}
+        found, facts = {}, {}
         for name in names:
             self.on(name)
+            facts[name] = {"setup": {"keys_id": credentials.unchanged_keys_id(keys.of_inventory(cluster))}}
             found[name] = {
                 "held": credentials.held(),
                 "cluster": self.clusters.get(name, []),
@@ -43,6 +44,8 @@ class Nodes:
         for name in reaches or names:
             self.on(name)
             self.changed |= bool(credentials.write(chosen.for_nodes(), check_mode))
+        self.is_skipped = keys.are_settled(facts, departed)
+        assert not (self.is_skipped and (self.changed or chosen.news()))  # a run would skip work that is due
         self.clusters |= {name: list(names) for name in names if deploys}
         return "\n".join(chosen.news())
 
@@ -105,6 +108,14 @@ def test_a_head_that_missed_a_change_gets_the_newer_keys_whatever_its_clock_says
     assert (nodes.have("api_key"), nodes.have("ray_token")) == ("of-run-2.", "of-run-2.")
     assert "The API key on a" in news
     assert "changes" not in news
+
+
+def test_keys_that_all_nodes_agree_on_are_not_read_again(nodes):
+    assert not nodes.is_skipped
+    nodes.run("abc")
+    assert nodes.is_skipped
+    nodes.run("abc", spark_api_key="the-owners-own-key")
+    assert not nodes.is_skipped
 
 
 def test_a_change_that_reached_one_node_is_finished(nodes):

@@ -64,7 +64,7 @@ def _affected_models(kind: Kind, settings: Settings, facts: AllFacts) -> list[Se
     seats = slot_assignment.seats(settings, facts)
     if kind in ("update", "reboot"):
         if settings.only:
-            raise Refusal(f"A {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")
+            raise Refusal(f"This {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")
         return [seat for seat in seats if paused(seat) or any(node["state"]["running"] for node in seat.facts.values())]
     chosen = [seat for seat in seats if seat.wanted and settings.is_about(seat.name)]
     if resting := [seat.name for seat in chosen if settings.only and not seat.settings.serves]:

@@ -178,7 +178,6 @@ def _model(seat: Seat, answers: Answers, plan: Plan | None, passive: bool) -> tu
             _serving(slot, seat.settings.head.name, head["serving"]) if seat.settings.head.name not in members else ()
         )
     wanted = {name: rank.deployment for name, rank in plan.models[seat.name].nodes.items()} if plan else {}
-    slot = Slot(seat.slot)
     drift = drift_report.compare(
         slot, members, seat.facts, {name: seen["software"] for name, seen in examined.items()}, wanted
     )
