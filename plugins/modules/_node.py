@@ -21,7 +21,6 @@ import shutil
 import sys
 import tempfile
 import traceback
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +45,8 @@ def _unpacked(sha256: str, may_write: bool) -> Path:
             _UNPACKED.parent.mkdir(0o755, exist_ok=True)
             _UNPACKED.parent.chmod(0o755)
             _UNPACKED.mkdir(0o700, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=_UNPACKED) as draft, zipfile.ZipFile(_INSTALLED) as archive:
-                archive.extractall(Path(draft, "code"))
+            with tempfile.TemporaryDirectory(dir=_UNPACKED) as draft:
+                shutil.unpack_archive(_INSTALLED, Path(draft, "code"), "zip")
                 Path(draft, "code").rename(folder)
     return folder if folder.exists() else _INSTALLED
 

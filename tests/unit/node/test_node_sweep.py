@@ -1,3 +1,5 @@
+import pkgutil
+
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node import main
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import stored_files
@@ -65,6 +67,8 @@ def test_the_owners_files_stay_and_are_named(root):
 
 def test_the_log_of_every_job_is_known():
     assert set(JOBS) == set(main._JOBS)
+    for name in (*main._JOBS.values(), main._IMAGE_JOB):
+        assert callable(pkgutil.resolve_name(f"{main.__package__}.{name}"))
 
 
 def test_mount_points_stay_and_so_does_a_disk_inside_a_folder_of_ours(root):

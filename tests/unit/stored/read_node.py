@@ -22,7 +22,7 @@ def main():
     from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import routing
     from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source, weight_store
     from ansible_collections.gb10.cluster.plugins.module_utils._node.network import network_backup
-    from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release_folders
     from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
     from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import member
 
@@ -35,7 +35,7 @@ def main():
         "credentials": credentials.read() | {"env": credentials.env(FIRST)},
         "accepted": [accepted["is_present"], accepted["is_wanted"], round(history.speed(FIRST, accepted["id"]))],
         "unit files": sorted(history.stored(FIRST, accepted["id"]).unit_files),
-        "release": release.require_receipt(folder)["nccl"]["version"],
+        "release": release_folders.require_receipt(folder)["nccl"]["version"],
         "lock": lockfile.pins((folder / "requirements.txt").read_text())["vllm"],
         "sealed": {
             kind: [each["digest"] for each in artifact.folders_in(root).values()]

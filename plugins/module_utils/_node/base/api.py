@@ -3,10 +3,7 @@
 import http.client
 import re
 import socket
-import urllib.error
-import urllib.request
-
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from contextlib import closing
 
 
 def is_local(address: str) -> bool:
@@ -30,12 +27,13 @@ def accepts(endpoint: str) -> bool:
 
 
 def call(url: str, timeout: float = 5) -> tuple[int, str]:
-    """GET a URL, and return the HTTP status and the text. The status is 0 if there was no answer."""
+    """GET an http:// URL, and return the status and the text. The status is 0 if there was no answer."""
+    host, _, path = url.removeprefix("http://").partition("/")
     try:
-        with _DIRECT.open(url, timeout=timeout) as answer:
+        with closing(http.client.HTTPConnection(host, timeout=timeout)) as connection:
+            connection.request("GET", f"/{path}")
+            answer = connection.getresponse()
             return answer.status, answer.read().decode(errors="replace")
-    except urllib.error.HTTPError as refusal:
-        return refusal.code, refusal.read().decode(errors="replace")
     except (OSError, http.client.HTTPException) as error:
         return 0, str(error)
 

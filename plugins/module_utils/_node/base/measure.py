@@ -95,9 +95,9 @@ def _answer(
     request.add_header("Content-Type", content_type)
     if server.key:
         request.add_unredirected_header("Authorization", f"Bearer {server.key}")
-    opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=server.tls)
-    )
+    # Without a context, urllib loads the system's certificates for each request, also for one without TLS.
+    tls = server.tls if request.type == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
     start = time.monotonic()
     try:
         try:

@@ -68,7 +68,7 @@ def _examine_model(slot: Slot, request: Json) -> Json:
 def examine_release(release_id: str, target: Json) -> Json:
     """Look at the kernels and packages of a release that is about to be activated."""
     folder = release_folders.staged(release_id)
-    receipt = release.require_receipt(folder)
+    receipt = release_folders.require_receipt(folder)
     image = receipt.get("image")  # an image's layers are compared with the receipt whenever it runs
     pinned = image["nccl"] if image else lockfile.nccl_pin(read_text(folder / paths.PACKAGE_LOCK) or "")
     return {

@@ -10,7 +10,7 @@ from ..base.observe_host import meminfo
 from ..base.process import attempt, redact
 from ..base.store import human, read_json, read_text, remove, write_bytes, write_json
 from ..engine import deployment, launch
-from ..release import release
+from ..release import release_folders
 from ..release.container import run
 from ..schema import paths
 from ..schema.deployments import Container, UnitSpec, Venv, runtime_of
@@ -61,7 +61,7 @@ def _in_venv(venv: Venv, given: Json) -> tuple[list[str], list[str], str]:
 
 def _in_image(spec: UnitSpec, container: Container, given: Json) -> tuple[list[str], list[str], str]:
     folder, script = paths.RELEASES / spec["release"], FOLDER / "probe.py"
-    image = release.require_receipt(folder)["image"]
+    image = release_folders.require_receipt(folder)["image"]
     options = [*run.rank_options(), *run.files(spec["release"], image, spec["env"].values()), run.mount(script)]
     env = dict.fromkeys(container.unset)
     if "LD_LIBRARY_PATH" in given["env"]:  # the container extends this variable, which the script must not undo

@@ -19,7 +19,7 @@ from ..base.process import attempt, run
 from ..base.store import file_diff, hidden_diff, read_json, read_text, remove, render, write_bytes
 from ..base.unit_files import ours, unit_file
 from ..host.install import service_folder
-from ..release import release, release_folders
+from ..release import release_folders
 from ..release.container import units as overrides
 from ..schema import paths
 from ..schema.deployments import (
@@ -189,7 +189,9 @@ def _write(path: Path, text: str, mode: int = 0o644, group: str | None = None) -
 
 def _is_used_by_another_model(slot: Slot, release_id: str) -> bool:
     """Tell whether another model is running from this release."""
-    return any(release.linked(other, "current") == release_id and running(other) for other in models.other_slots(slot))
+    return any(
+        release_folders.linked(other, "current") == release_id and running(other) for other in models.other_slots(slot)
+    )
 
 
 def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
@@ -198,8 +200,8 @@ def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
     if document["units"]:
         folder = paths.RELEASES / document["release"]
         if not set(running(slot)) & set(units) and not _is_used_by_another_model(slot, document["release"]):
-            release.adopt_replacement(folder)
-        release.require_receipt(folder)
+            release_folders.adopt_replacement(folder)
+        release_folders.require_receipt(folder)
         if "vllm-serve" in units and not artifact.receipt(Path(document["model"]["path"])):
             raise NodeError(f"The model {document['model']['path']} is not complete. Run the model role first.")
         service_folder(paths.CACHE / document["release"])
@@ -210,7 +212,7 @@ def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
         for path, text in env_files.differing(slot, document, wanted.secret_env).items():
             write_bytes(path, text.encode(), 0o640 if path == slot.own(paths.OWNER_ENV) else 0o644, paths.USER)
         _write(slot.own(paths.DEPLOYMENT), render(document), 0o640, paths.USER)
-        release.point(slot, "current", document["release"])
+        release_folders.point(slot, "current", document["release"])
     else:
         remove(slot.own(paths.DEPLOYMENT))
     for unit in ours(slot, units):

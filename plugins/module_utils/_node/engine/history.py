@@ -11,7 +11,7 @@ from pathlib import Path
 from ..base import api
 from ..base.observe_host import PYTHON
 from ..base.store import read_json, read_text, write_json
-from ..release import release
+from ..release import release_folders
 from ..release.container import docker
 from ..schema import paths
 from ..schema.deployments import Deployment, FromImage, HistoryEntry, HistorySummary, origin_of
@@ -76,7 +76,7 @@ def _obstacle(document: Deployment) -> str:
     lost = sorted(address for address in needed if not api.is_local(address))
     if lost:
         return f"it no longer has the address {', '.join(lost)}"
-    python = release.built_with(document["release"]).get("python", PYTHON)
+    python = release_folders.built_with(document["release"]).get("python", PYTHON)
     return "" if python == PYTHON else f"its release was built for Python {python}, and the node now has {PYTHON}"
 
 
@@ -93,7 +93,7 @@ def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
             "is_present": stored.runs_like(now),
             "is_wanted": wanted is not None and stored.runs_like(wanted),
             "is_renewed": wanted is not None and stored.is_renewed_by(wanted),
-            "built_with": release.built_with(stored.document["release"]),
+            "built_with": release_folders.built_with(stored.document["release"]),
         }
         for record in records(slot)
         for stored in [FullDeployment(**record["bundle"])]
@@ -146,5 +146,5 @@ def accept(slot: Slot, record_id: str, generation: int, base: str | None, measur
     _save(slot, [record | {"speed": measured or speed(slot, record_id)}, *older], undone)
     releases = [record["bundle"]["document"]["release"] for record in older]
     if previous := next((name for name in releases if name != now.document["release"]), None):
-        release.point(slot, "previous", previous)
+        release_folders.point(slot, "previous", previous)
     end(slot)

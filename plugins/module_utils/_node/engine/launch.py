@@ -18,7 +18,7 @@ from ..base.errors import NodeError
 from ..base.store import remove, write_bytes, write_json
 from ..host import page_cache
 from ..model import weight_store
-from ..release import post_install, release
+from ..release import post_install, release_folders
 from ..release.container import docker, run
 from ..schema import paths
 from ..schema.deployments import Container, Deployment, Needs, Rehearsal, UnitSpec, Venv, runtime_of
@@ -155,7 +155,7 @@ def _in_container(slot: Slot, unit: str, spec: UnitSpec, container: Container) -
     if subprocess.call(preparing, user=paths.USER, group=paths.USER, extra_groups=[]):
         raise SystemExit(1)
     folder = paths.RELEASES / spec["release"]
-    image = release.require_receipt(folder)["image"]
+    image = release_folders.require_receipt(folder)["image"]
     env = {
         **{name: value for name, value in os.environ.items() if name.startswith("RAY_")},
         **in_image(spec, container),

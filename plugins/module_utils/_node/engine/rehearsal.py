@@ -11,7 +11,7 @@ from ..base import credentials, memory_limit, owners_env, systemd
 from ..base.process import attempt, complaint, redact
 from ..base.store import human, read_json, remove, write_bytes, write_json
 from ..host.install import service_folder
-from ..release import release, release_folders
+from ..release import release_folders
 from ..release.container import run
 from ..schema import paths
 from ..schema.deployments import Container, Rehearsal, RehearsalRequest, runtime_of
@@ -58,7 +58,7 @@ def _command_in_image(
 ) -> tuple[list[str], str]:
     """Return the command that runs the Python of a staged image, and its input."""
     folder = release_folders.staged(release_id)
-    image = release.require_receipt(folder)["image"]
+    image = release_folders.require_receipt(folder)["image"]
     options = ["--network=none", f"--memory={memory}", f"--memory-swap={memory}", *run.gpu()]
     options += run.files(release_id, image, [*wanted["arguments"], *wanted["env"].values()])
     env = launch.in_image(wanted, container) | _ISOLATION | {"TMPDIR": None}
@@ -77,7 +77,7 @@ def results(output: str, silence: str) -> list[Json]:
 
 def _list_imports(slot: Slot, release_id: str) -> None:
     """List the modules that the present release has imported, so the new one compiles them before anything stops."""
-    listed, present = paths.CACHE / release_id / rehearsal_script.IMPORTS, release.linked(slot, "current")
+    listed, present = paths.CACHE / release_id / rehearsal_script.IMPORTS, release_folders.linked(slot, "current")
     if present in (None, release_id):
         return remove(listed)
     cache = paths.CACHE / str(present) / "python"

@@ -10,12 +10,12 @@ from ..base.folder_names import is_generated
 from ..base.store import remove
 from ..schema import paths
 from ..transfer import artifact
-from . import packages, release, release_folders
+from . import release_folders
 from .container import prune
 
 
 def remove_unused(wanted: Collection[str] = ()) -> list[str]:
-    kept = {*wanted, *release.linked_in_any_slot("current"), *release.linked_in_any_slot("previous")}
+    kept = {*wanted, *release_folders.linked_in_any_slot("current"), *release_folders.linked_in_any_slot("previous")}
     receipts = {
         folder: found
         for folder in paths.RELEASES.glob("[!.]*/")
@@ -27,6 +27,8 @@ def remove_unused(wanted: Collection[str] = ()) -> list[str]:
     old = {folder: found for folder, found in receipts.items() if folder.name not in kept}
     for folder, found in old.items():
         if found["packages"] and found["packages"] not in needed:
+            from . import packages  # every step imports this file, and few prune anything
+
             packages.keep_only_lock(paths.ARTIFACTS["packages"] / found["packages"])
         remove(paths.CACHE / folder.name)
         folder.rename(paths.RELEASES / f".{folder.name}.old")  # a half-deleted release must not look installed

@@ -1,6 +1,5 @@
 """The release job: install one lock and one NCCL build into a folder that is never changed again."""
 
-import os
 import platform
 import shutil
 import sys
@@ -8,40 +7,20 @@ import time
 from pathlib import Path
 
 from .. import kernels
-from ..base import jobs, lockfile, models
+from ..base import jobs, lockfile
 from ..base.errors import NodeError
 from ..base.jobs import Job
 from ..base.process import attempt, complaint, stream
 from ..base.store import exclusive, file_sha256, link, remove, sound, write_json
 from ..drift import package_drift
 from ..schema import paths
-from ..schema.deployments import Toolchain
 from ..schema.job_specs import NcclBuild, PackagesJob
 from ..schema.json_values import Json
-from ..schema.slots import Slot
 from ..transfer import artifact, peer_copy
 from . import nccl, packages, post_install
-from .release_folders import replacement
+from .release_folders import adopt_replacement, linked_in_any_slot, replacement
 
 _MAPPED_NCCL = "import torch; print(*{m.split()[-1] for m in open('/proc/self/maps') if '/libnccl.so' in m})"
-
-
-def require_receipt(folder: Path) -> Json:
-    receipt = artifact.receipt(folder)
-    if not receipt:
-        raise NodeError(f"The release {folder} is not installed. Run the vllm_env role first.")
-    return receipt
-
-
-def built_with(release_id: str) -> Toolchain:
-    """Return the Python and nvcc versions that a release was built with."""
-    folder, found = paths.RELEASES / release_id, Toolchain()
-    for packages_folder in folder.glob("venv/lib/python3.*/site-packages"):
-        found["python"] = packages_folder.parent.name.removeprefix("python")
-    used = (artifact.receipt(folder) or {}).get("nccl")
-    if used and (build := artifact.receipt(paths.ARTIFACTS["nccl"] / used["id"])):
-        found["nvcc"] = build["meta"].get("nvcc")
-    return found
 
 
 def differences(folder: Path, receipt: Json) -> list[str]:
@@ -167,30 +146,3 @@ def stage(job: Job[PackagesJob]) -> None:
         raise
     if final.name not in linked_in_any_slot("current"):
         adopt_replacement(final)
-
-
-def adopt_replacement(folder: Path) -> None:
-    """Move a finished build into place. Nothing may be running from `folder`."""
-    if artifact.receipt(replacement(folder)):
-        (folder / paths.RECEIPT).unlink(missing_ok=True)
-        remove(folder)
-        os.rename(replacement(folder), folder)
-
-
-def linked(slot: Slot, name: str) -> str | None:
-    """Return the release that `current` or `previous` points at."""
-    path = slot.own(paths.RELEASES / name)
-    return path.readlink().name if path.is_symlink() else None
-
-
-def linked_in_any_slot(name: str) -> set[str | None]:
-    """Return the releases that the link `name` (`current` or `previous`) points at, across all slots."""
-    return {linked(slot, name) for slot in models.slots_in_use()}
-
-
-def point(slot: Slot, name: str, release_id: str) -> None:
-    """Point a slot's `current` or `previous` link at a release."""
-    if linked(slot, name) != release_id:
-        link(slot.own(paths.RELEASES / name), release_id)
-    if not (short := slot.own(paths.OPT / name)).is_symlink():
-        link(short, f"releases/{short.name}")

@@ -12,7 +12,7 @@ from ...schema import paths
 from ...schema.job_specs import ImageJob
 from ...schema.json_values import Json
 from ...transfer import artifact, peer_copy
-from .. import release, release_folders
+from .. import release_folders
 from . import archive, build, docker, fetch
 
 
@@ -86,12 +86,12 @@ def stage(job: Job[ImageJob]) -> None:
             peer_copy.copy(job, step)
         else:
             _make(job, folder)
-    image = release.require_receipt(folder)["meta"]
+    image = release_folders.require_receipt(folder)["meta"]
     if spec["ray"] and lacks_ray(image):
         raise NodeError(lacks_ray(image))
     job.step("giving the image to Docker")
     archive.ensure_loaded(image)
     if spec["install"] or (artifact.receipt(final) or {}).get("image", {}).get("tag") != image["tag"]:
         _install(spec["id"], image, release_folders.replacement(final))
-        if final.name not in release.linked_in_any_slot("current"):
-            release.adopt_replacement(final)
+        if final.name not in release_folders.linked_in_any_slot("current"):
+            release_folders.adopt_replacement(final)
