@@ -119,16 +119,13 @@ class Lab:
             copy.parent.mkdir(parents=True, exist_ok=True)
             self.folder.rename(copy)
 
-    def restore(self, copy: Path, move: bool = False) -> None:
-        """Boot a copy of a saved lab, or with `move` the saved one itself, in place of any lab of this name."""
+    def restore(self, copy: Path) -> None:
+        """Boot a copy of a saved lab, in place of any lab of this name."""
         host.require_root()
         with host.locked(self._layout.lock):
             self._clear()
             try:
-                if move:
-                    copy.rename(self.folder)
-                else:
-                    host.run("cp", "--archive", "--reflink=auto", copy, self.folder)
+                host.run("cp", "--archive", "--reflink=auto", copy, self.folder)
                 self.hosts_file.write_text(inventory.moved(self.hosts_file.read_text(), self._layout))
                 record = _Record.load(self._layout)
                 network.create(self._layout)

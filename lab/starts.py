@@ -10,8 +10,6 @@ from . import host
 from .owner import Owner
 from .situations.mishaps import await_serving
 
-_REAL_START_SECONDS = 900
-
 
 @dataclass(frozen=True)
 class Bare:
@@ -54,22 +52,7 @@ class Copied:
         await_serving(owner)
 
 
-@dataclass(frozen=True)
-class Inherited:
-    """The cluster that the Molecule scenario `name` has left in this test run, or else `otherwise`."""
-
-    name: str
-    otherwise: Made
-
-    def bring_up(self, owner: Owner, saved: Path) -> None:
-        if (saved / self.name).exists():
-            owner.lab.restore(saved / self.name, move=True)
-            await_serving(owner, _REAL_START_SECONDS)
-        else:
-            self.otherwise.bring_up(owner, saved)
-
-
-Start = Bare | Made | Copied | Inherited
+Start = Bare | Made | Copied
 
 
 def installing(**variables: object) -> Callable[[Owner], None]:

@@ -25,33 +25,28 @@ SCENARIOS = ("real", "default")
 STORIES = ROOT / "tests/integration"
 # These start first, so that no lane is left alone with one at the end.
 LONGEST = (
-    "real_upgrade",
+    "takeover",
     "monitoring",
-    "interrupted",
     "team_changes",
     "containers",
-    "team",
-    "recovery",
     "maintenance",
-    "rebuilding",
-    "takeover",
+    "recovery",
     "floating",
-    "weights",
-    "growth",
     "upgrade",
-    "leaving",
     "replicas",
-    "consent",
-    "damage",
-    "power_cut",
+    "team",
+    "leaving",
     "staging_faults",
-    "adoption",
-    "first_day",
     "packages",
     "roles",
-    "system_faults",
+    "first_day",
     "unboxed",
-    "cabled",
+    "adoption",
+    "weights",
+    "growth",
+    "interrupted",
+    "rebuilding",
+    "consent",
 )
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
@@ -111,33 +106,31 @@ class Run:
         reports = self._folder / "unit"
         self.step("unit tests", command("pytest", "-q", "tests/unit", root=False, **_reporting(reports)), reports)
 
-    def scenario(self, name: str, leave: bool = False) -> None:
-        """Run a Molecule scenario. With `leave`, a cluster that has passed is saved for a story to go on with."""
+    def scenario(self, name: str) -> None:
+        """Run a Molecule scenario."""
         # In its own place, Molecule's note that the nodes exist would outlast them, and the next run would create none.
         notes = f"MOLECULE_EPHEMERAL_DIRECTORY={self._saved / f'{name}.molecule'}"
-        molecule = ["env", notes, "molecule", "test", "-s", name, *(["--destroy=never"] if leave else [])]
+        molecule = ["env", notes, "molecule", "test", "-s", name]
         try:
-            if self._in_lab(f"scenario {name}", name, molecule, LIMIT_SECONDS) and leave:
-                self._lab(name, "save", str(self._saved / name))
+            self._in_lab(f"scenario {name}", name, molecule, LIMIT_SECONDS)
         finally:
-            self._lab(name, "down")
+            self._take_down(name)
 
-    def story(self, name: str) -> None:
+    def story(self, name: str, *options: str) -> None:
         """Run a file of tests/integration, such as `growth`, or one test of it, as in `growth::test_...`."""
         short, colons, test = name.partition("::")
         path, lab = stories(slow=True)[short], short.replace("_", "-")
-        pytest = ["pytest", "-v", "--tb=short", "--durations=10", f"{path}{colons}{test}"]
+        pytest = ["pytest", "-v", "--tb=short", "--durations=10", *options, f"{path}{colons}{test}"]
         try:
             self._in_lab(f"story {short}", lab, pytest, math.inf if path.parent.name == "slow" else LIMIT_SECONDS)
         finally:
-            self._lab(lab, "down")
+            self._take_down(lab)
 
-    def main_part(self, leave: bool) -> None:
-        real, default = partial(self.scenario, "real", leave), partial(self.scenario, "default")
-        _side_by_side([real, self.unit_tests, default, self.linters])
+    def main_steps(self) -> list[Callable[[], None]]:
+        return [partial(self.scenario, "real"), self.unit_tests, partial(self.scenario, "default"), self.linters]
 
-    def all_stories(self) -> None:
-        _side_by_side([partial(self.story, name) for name in stories()])
+    def story_steps(self) -> list[Callable[[], None]]:
+        return [partial(self.story, name, "-m", "not rare") for name in stories()]
 
     def delete_saved_labs(self) -> None:
         subprocess.run(command("rm", "-rf", str(self._saved), root=True), check=False)
@@ -147,11 +140,11 @@ class Run:
         variables = {"GB10_LAB": lab, "GB10_SAVED_LABS": str(self._saved), **_reporting(reports)}
         return self.step(name, command(*words, root=True, **variables), reports, limit, root=True)
 
-    def _lab(self, name: str, action: str, *arguments: str) -> None:
-        words = command(*LAB, action, *arguments, root=True, GB10_LAB=name)
+    def _take_down(self, name: str) -> None:
+        words = command(*LAB, "down", root=True, GB10_LAB=name)
         done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=False)
         if done.returncode:
-            self.outcomes.append(count(f"lab {action} after {name}", done.returncode, None, done.stderr))
+            self.outcomes.append(count(f"lab down after {name}", done.returncode, None, done.stderr))
 
     def step(
         self, name: str, words: list[str], reports: Path | None = None, limit: float = LIMIT_SECONDS, root: bool = False
@@ -213,9 +206,7 @@ def _carry_out(run: Run, what: str, name: str) -> None:
         if what == "story":
             run.story(name)
         if what in ("main", "all"):
-            run.main_part(leave=what == "all")
-        if what == "all":
-            run.all_stories()
+            _side_by_side(run.main_steps() + (run.story_steps() if what == "all" else []))
     finally:
         run.delete_saved_labs()
 

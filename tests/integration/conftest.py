@@ -20,6 +20,7 @@ collect_ignore = ["slow"]  # they run only when they are named
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "starts_from(start): the cluster that the test is given, from lab.starts")
+    config.addinivalue_line("markers", "rare: a further fault or layout of a feature, which `make test-all` leaves out")
     config.addinivalue_line("markers", "leaves_as_found: if the test passes, the next one may have the same cluster")
 
 

@@ -112,17 +112,25 @@ def a_node_that_leaves_hands_the_address_over(lab, owner):
 
 
 def test_the_address_outlives_either_node(lab, owner):
-    an_address_that_cannot_work_is_refused(lab, owner)
     each_node_gets_a_gateway(lab, owner)
     an_update_with_two_reboots_loses_no_request(lab, owner)
     the_address_outlasts_a_new_lease(lab, owner)
     a_split_lan_heals_to_one_holder(lab, owner)
     a_frozen_gateway_loses_the_address(owner)
+    floating.outage(owner, MODEL)
+    assert "Paris" in owner.ask("spark2")
+
+
+@pytest.mark.rare
+def test_the_address_is_refused_outlives_a_replaced_head_and_is_given_up(lab, owner):
+    an_address_that_cannot_work_is_refused(lab, owner)
+    each_node_gets_a_gateway(lab, owner)
     a_dead_head_is_replaced(lab, owner)
     without_the_variable_one_gateway_is_left(lab, owner)
     a_node_that_leaves_hands_the_address_over(lab, owner)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(team.TEAM)
 def test_several_models_and_their_keys_are_on_every_gateway(lab, owner):
     running = owner.invocations()

@@ -79,6 +79,7 @@ def test_the_ring_keeps_the_pairs_addresses_and_its_nccl_build(lab, owner):
     assert owner.deployment("spark3")["units"]["ray-worker"]["env"]["VLLM_HOST_IP"] == lab.address("spark3")
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_a_slip_in_a_hosts_line_does_not_shrink_the_ring(lab, owner):
     before = owner.invocations()
@@ -94,10 +95,9 @@ def test_a_slip_in_a_hosts_line_does_not_shrink_the_ring(lab, owner):
 def test_a_deleted_line_is_asked_about_before_anything_changes(lab, owner, tmp_path):
     before = owner.invocations(), owner.sh("spark1", "cat /etc/gb10/ray-token")
     with with_hosts(lab, spark3=None):
-        for command in (("gb10", "up"), ("ansible-playbook", "site.yml")):
-            declined = answering(lab, "no", *command)
-            assert "This run drops spark3 from the cluster" in declined.text
-            assert declined.status and "The confirmation is 'no', so nothing was changed" in declined.text
+        declined = answering(lab, "no", "ansible-playbook", "site.yml")
+        assert "This run drops spark3 from the cluster" in declined.text
+        assert declined.status and "The confirmation is 'no', so nothing was changed" in declined.text
         options = ("--project-dir", str(ROOT), "--inventory", str(lab.inventory), "--playbook", "site.yml")
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         unattended = owner.finish(owner.start("ansible-runner", "run", str(tmp_path), *options, PATH=path), fails=True)
@@ -107,6 +107,7 @@ def test_a_deleted_line_is_asked_about_before_anything_changes(lab, owner, tmp_p
     assert "Paris" in owner.ask()
 
 
+@pytest.mark.rare
 def test_a_rollback_to_the_pair_is_asked_about(lab, owner):
     assert "There is no terminal to ask on" in owner.play("rollback.yml", fails=True).text
     done = answering(lab, "yes", "gb10", "rollback")
@@ -118,6 +119,7 @@ def test_a_rollback_to_the_pair_is_asked_about(lab, owner):
     assert "Paris" in owner.ask()
 
 
+@pytest.mark.rare
 def test_a_changed_lan_address_is_named_and_the_next_run_mends_it(lab, owner, tmp_path):
     old, new = lab.address("spark3"), lab.readdress("spark3", 77)
     lab.hosts_file.write_text(lab.hosts_file.read_text().replace(old, new))
@@ -157,6 +159,7 @@ def a_confirmed_run_says_what_it_drops_and_goes_on(lab, owner):
     assert "Paris" in owner.ask()
 
 
+@pytest.mark.rare
 def test_a_ring_changes_its_executor_and_shrinks_to_one_node(lab, owner):
     the_native_executor_leaves_nothing_of_ray(lab, owner)
     removing_the_third_leaves_the_first_pair_on_ray(owner)

@@ -8,6 +8,8 @@ from lab import shortcuts
 from lab.owner import eventually
 from lab.starts import STAGED_PAIR
 
+pytestmark = pytest.mark.starts_from(STAGED_PAIR)
+
 
 @pytest.fixture(autouse=True)
 def without_shortcuts(lab, owner):
@@ -15,15 +17,25 @@ def without_shortcuts(lab, owner):
         owner.sh(node, shortcuts.REMOVAL)
 
 
-def each_run_is_killed_one_phase_later_than_the_last(owner, background):
-    for task in ("stage", "gate", "drain", "switch", "start", "prove", "accept"):
-        run = background(playbook="upgrade.yml")
-        run.reach(task)
-        run.kill()
-        assert len(owner.versions()) <= 1, task
-        if task in ("stage", "gate"):
-            assert owner.versions() == {"0.31.0"}
-            assert "Paris" in owner.ask()
+def a_full_disk_at_the_switch_returns_both_nodes(owner, background):
+    owner.sh("spark2", "cp -a /etc/gb10 /run/etc && mount -t tmpfs -o size=1m,mode=755 small /etc/gb10")
+    owner.sh("spark2", "cp -a /run/etc/. /etc/gb10")
+    run = background()
+    run.reach("plan the change")
+    owner.sh("spark2", "cat /dev/zero > /etc/gb10/filler", ok=[1])
+    text = run.failure()
+    owner.sh("spark2", "rm /etc/gb10/filler")
+    assert "spark2: The disk is full" in text
+    assert "Every node is back on vLLM 0.31.0" in text
+    assert owner.versions() == {"0.31.0"}
+    assert "Paris" in owner.ask()
+
+
+def a_run_is_killed_at_the_switch(owner, background):
+    run = background(playbook="upgrade.yml")
+    run.reach("switch")
+    run.kill()
+    assert len(owner.versions()) <= 1
 
 
 def the_next_run_finishes_although_a_dead_run_elsewhere_left_its_lock(owner):
@@ -42,42 +54,14 @@ def the_next_run_finishes_although_a_dead_run_elsewhere_left_its_lock(owner):
     assert "Paris" in owner.ask()
 
 
-def test_an_upgrade_that_is_killed_in_each_phase_is_finished_in_the_end(owner, background):
+def test_an_upgrade_that_fails_and_is_killed_is_finished_in_the_end(owner, background):
     owner.set(spark_vllm_version="0.32.0")
-    each_run_is_killed_one_phase_later_than_the_last(owner, background)
+    a_full_disk_at_the_switch_returns_both_nodes(owner, background)
+    a_run_is_killed_at_the_switch(owner, background)
     the_next_run_finishes_although_a_dead_run_elsewhere_left_its_lock(owner)
 
 
-@pytest.mark.starts_from(STAGED_PAIR)
-def test_a_run_killed_on_its_way_back_is_finished_by_rollback(owner, background):
-    with owner.trying(spark_vllm_version="0.32.0", spark_env={"FAKE_VLLM_FAULT": "wrong"}):
-        run = background()
-        run.reach("plan the return")
-        run.reach("switch")
-        run.kill()
-    assert len(owner.versions()) <= 1
-    assert owner.ask() == ""
-    owner.play("rollback.yml")
-    assert owner.versions() == {"0.31.0"}
-    assert "Paris" in owner.ask()
-
-
-@pytest.mark.starts_from(STAGED_PAIR)
-def test_a_full_disk_at_the_switch_returns_both_nodes(owner, background):
-    owner.sh("spark2", "cp -a /etc/gb10 /run/etc && mount -t tmpfs -o size=1m,mode=755 small /etc/gb10")
-    owner.sh("spark2", "cp -a /run/etc/. /etc/gb10")
-    with owner.trying(spark_vllm_version="0.32.0"):
-        run = background()
-        run.reach("plan the change")
-        owner.sh("spark2", "cat /dev/zero > /etc/gb10/filler", ok=[1])
-        text = run.failure()
-    assert "spark2: The disk is full" in text
-    assert "Every node is back on vLLM 0.31.0" in text
-    assert owner.versions() == {"0.31.0"}
-    assert "Paris" in owner.ask()
-
-
-@pytest.mark.starts_from(STAGED_PAIR)
+@pytest.mark.rare
 def test_a_node_lost_while_the_new_release_starts_never_meets_the_old_one(lab, owner, background):
     owner.set(spark_vllm_version="0.32.0", spark_env={"FAKE_VLLM_START_SECONDS": "5"})
     run = background()

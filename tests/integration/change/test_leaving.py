@@ -37,6 +37,7 @@ def test_an_unconfirmed_removal_is_refused(owner):
     assert owner.invocations() == before
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_a_cluster_that_cannot_work_without_the_node_keeps_it(owner):
     before = owner.invocations()
@@ -134,10 +135,16 @@ def uninstall_without_weights_leaves_nothing_of_ours(owner):
 
 
 def test_the_nodes_leave_one_by_one(lab, owner):
-    a_head_that_returns_does_not_bring_revoked_keys_back(owner, lab)
     the_head_leaves_and_the_key_stays(owner, lab)
     stop_goes_past_a_silent_node_and_outlasts_a_reboot(owner, lab)
     check_mode_removes_nothing(owner)
+    uninstall_leaves_the_weights_and_what_is_the_owners(owner)
+
+
+@pytest.mark.rare
+def test_dead_nodes_are_removed_and_kept_weights_serve_again(lab, owner):
+    a_head_that_returns_does_not_bring_revoked_keys_back(owner, lab)
+    the_head_leaves_and_the_key_stays(owner, lab)
     uninstall_leaves_the_weights_and_what_is_the_owners(owner)
     kept_weights_serve_again_while_a_dead_node_is_removed(owner, lab)
     uninstall_without_weights_leaves_nothing_of_ours(owner)

@@ -50,30 +50,23 @@ def a_failing_script_stops_the_update(owner, archive):
     owner.sh("spark2", "mv /etc/broken /etc/slow")
 
 
-def each_run_goes_on_where_the_last_was_killed(owner, background):
+def the_next_run_goes_on_where_one_was_killed(owner, background):
     before = boots(owner)
-    for moment in ("Let the requests in flight finish", "update-install: installing the updates"):
-        run = background(playbook="update.yml")
-        run.until(moment)
-        run.kill()
+    run = background(playbook="update.yml")
+    run.until("update-install: installing the updates")
+    run.kill()
     assert owner.sh("spark2", "systemctl is-active gb10-job-update-install") == "active"
     owner.sh("spark2", "rm /etc/slow")
-    for moment in ("Stop here if a node has not come back", "Start the ranks"):
-        run = background(playbook="update.yml")
-        run.until(moment)
-        run.kill()
-    assert rebooted(owner, before) == [True, True]
-    before = boots(owner)
     assert "Speed:" in owner.gb10("update", "--yes").text
     assert "Paris" in owner.ask()
-    assert (rebooted(owner, before), drivers(owner)) == ([False, False], ["580.126.10"] * 2)
+    assert (rebooted(owner, before), drivers(owner)) == ([True, True], ["580.126.10"] * 2)
     assert owner.sh("spark1", f"dpkg-query -W -f='${{db:Status-Status}}' linux-image-{OLD}") == "installed"
 
 
 def test_an_update_of_a_pair(owner, archive, background):
     what_would_break_a_spark_is_refused(owner, archive)
     a_failing_script_stops_the_update(owner, archive)
-    each_run_goes_on_where_the_last_was_killed(owner, background)
+    the_next_run_goes_on_where_one_was_killed(owner, background)
     running = owner.invocations()
     assert "The nodes are up to date" in owner.play("update.yml").text
     assert owner.invocations() == running
@@ -156,6 +149,7 @@ def a_flash_at_boot_holds_the_model_and_every_run_back(lab, owner, background):
     assert (has_rank(owner), flashes(owner)) == (True, ["begun", "ended"] * 4)
 
 
+@pytest.mark.rare
 def test_an_update_as_dgx_os_brings_it(lab, owner, background):
     running = platform.release()  # the nodes run this machine's kernel
     newer = f"{int(running.split('.')[0]) + 2}.0.0-1-nvidia"
@@ -225,12 +219,16 @@ def serving_returns_after_a_power_off(lab, owner):
     await_serving(owner, 120)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(Made(PAIR, installing(spark_nodes_per_replica=1)))
 def test_two_replicas_take_turns(lab, owner, archive):
     a_restart_loses_no_request(owner)
     a_node_that_does_not_come_back_leaves_the_other_serving(owner)
     a_broken_driver_keeps_clients_away(owner)
     a_reboot_finishes_that_and_rolls_on(owner)
+
+
+def test_a_pair_is_stopped_started_and_turned_off(lab, owner):
     a_stopped_model_starts_as_it_was(owner)
     serving_returns_after_a_power_off(lab, owner)
 

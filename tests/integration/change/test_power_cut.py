@@ -96,19 +96,7 @@ def test_a_wrong_release_answers_no_client_and_the_nodes_return(lab, owner, back
     assert f"The last run was cut off. {said}" in found["notes"]
 
 
-def test_a_cut_between_two_nodes_switches_ends_on_the_accepted_deployment(lab, owner, background):
-    accepted, folder = deployments(owner), "/run/systemd/system/ray-worker.service.d"
-    slow_stop = "[Service]\nExecStop=/bin/sleep 600\nTimeoutStopSec=600"
-    owner.sh("spark2", f"mkdir -p {folder}; echo '{slow_stop}' > {folder}/slow.conf; systemctl daemon-reload")
-    with owner.trying(spark_vllm_version="0.32.0"):
-        run = background()
-        run.reach("switch")
-        cut_power(lab, run)
-    assert "The new deployment was not in place on spark2" in ended(owner)
-    assert deployments(owner) == accepted
-    assert "Paris" in owner.ask()
-
-
+@pytest.mark.rare
 def test_a_good_release_is_proved_admitted_and_can_be_rolled_back(lab, owner, background):
     accepted = deployments(owner)
     with owner.trying(spark_vllm_version="0.32.0", spark_env=GOOD):

@@ -53,7 +53,16 @@ def a_run_is_killed_while_it_builds(owner, background):
     assert owner.ask() == ""
 
 
-def test_a_new_cuda_is_built_for_before_clients_return(owner, archive, background):
+def test_a_new_cuda_is_built_for_before_clients_return(owner, archive):
+    old = releases(owner)
+    archive.cuda("580.126.11")
+    assert "Speed:" in owner.gb10("update", "--yes").text
+    assert ("Paris" in owner.ask(), {*old} & {*releases(owner)}) == (True, set())
+    assert owner.play().changed == 0
+
+
+@pytest.mark.rare
+def test_clients_stay_away_until_the_new_release_is_good(owner, archive, background):
     old = releases(owner)[0]
     archive.cuda("580.126.11")
     an_edit_is_not_rolled_out_on_the_side(owner)
@@ -64,7 +73,6 @@ def test_a_new_cuda_is_built_for_before_clients_return(owner, archive, backgroun
     owner.set(spark_vllm_version="0.32.0")  # now an edit is the owner's mend
     assert "Speed:" in owner.gb10("update", "--yes").text
     assert ("Paris" in owner.ask(), owner.versions()) == (True, {"0.32.0"})
-    assert owner.play().changed == 0
 
 
 def one_replica_serves_while_the_other_has_no_release(owner, old):
@@ -75,6 +83,7 @@ def one_replica_serves_while_the_other_has_no_release(owner, old):
     assert releases(owner) == old
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(Made(PAIR, installing(spark_nodes_per_replica=1, spark_api_address=ADDRESS)))
 def test_a_new_python_rolls_over_two_replicas_without_a_lost_request(owner, archive):
     old = releases(owner)
@@ -91,6 +100,7 @@ def test_a_new_python_rolls_over_two_replicas_without_a_lost_request(owner, arch
     assert ["Paris" in owner.ask(node) for node in owner.lab.nodes] == [True, True]
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(team.TEAM)
 def test_several_models_start_on_their_old_release_or_get_the_new_one(owner, archive):
     old = releases(owner)

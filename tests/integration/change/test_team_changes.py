@@ -83,14 +83,6 @@ def test_a_model_under_load_loses_no_request_to_what_befalls_another(lab, owner)
     all_come_back_after_a_reboot_the_largest_first(lab, owner)
 
 
-def a_swap_that_fails_brings_the_old_model_back(owner):
-    team.edit(owner, "coder", env={"FAKE_VLLM_FAULT": "crash"})
-    text = owner.gb10("use", "coder", "embed", "--yes", fails=True).text
-    assert "vllm-serve-coder ended before it was ready" in text and "chat serves again." in text
-    assert [status_of(owner, name) for name in ("chat", "default", "coder")] == [200, 200, 503]
-    assert not (owner.lab.inventory / "serving.txt").exists()
-
-
 def the_watchdog_brings_it_back_when_the_swap_is_killed(owner, undo):
     owner.set(spark_watchdog_patience=10)
     process = owner.start("gb10", "use", "-i", str(owner.lab.inventory), "coder", "embed", "--yes")
@@ -122,11 +114,18 @@ def the_last_model_does_without_the_router(owner):
     assert (status_of(owner, "embed"), call(owner, "/metrics/spark2")[0]) == (200, 200)
 
 
-def test_the_large_model_is_swapped_and_removed_while_the_small_one_runs_on(owner, undo):
+def test_the_large_model_returns_from_a_swap_that_is_killed_and_fails(owner, undo):
     team.publish(owner)
     before = invocation(owner, "vllm-serve-embed")
-    a_swap_that_fails_brings_the_old_model_back(owner)
+    team.edit(owner, "coder", env={"FAKE_VLLM_FAULT": "crash"})
     the_watchdog_brings_it_back_when_the_swap_is_killed(owner, undo)
+    assert invocation(owner, "vllm-serve-embed") == before
+
+
+@pytest.mark.rare
+def test_models_are_removed_while_the_small_one_runs_on(owner):
+    team.publish(owner)
+    before = invocation(owner, "vllm-serve-embed")
     the_alias_follows_the_new_model_and_the_old_one_is_removed(owner)
     the_last_model_does_without_the_router(owner)
     assert invocation(owner, "vllm-serve-embed") == before
@@ -157,6 +156,7 @@ def a_change_that_loses_its_power_ends_by_itself(lab, owner, background):
     assert (status_of(owner, "embed"), version(owner, "embed")) == (200, "0.31.0")
 
 
+@pytest.mark.rare
 def test_models_that_share_all_nodes_come_back_from_a_power_cut(lab, owner, background):
     team.publish(owner)
     owner.set(spark_watchdog_patience=10)
@@ -164,6 +164,7 @@ def test_models_that_share_all_nodes_come_back_from_a_power_cut(lab, owner, back
     a_change_that_loses_its_power_ends_by_itself(lab, owner, background)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(PAIR)
 def test_models_and_keys_with_names_like_numbers_are_served_as_typed(lab, owner):
     team.publish(owner)

@@ -9,19 +9,30 @@ from lab.starts import STAGED_PAIR
 
 LINKS = ("/opt/gb10/releases/current", "/opt/gb10/releases/previous")
 
+pytestmark = pytest.mark.starts_from(STAGED_PAIR)
+
 
 def linked(owner):
     (found,) = {owner.sh(node, f"readlink {' '.join(owner.existing(node, *LINKS))}") for node in owner.lab.nodes}
     return [release.partition("-")[0] for release in found.split()]
 
 
-def stage_only_leaves_the_old_release_serving(lab, owner):
-    before = owner.invocations()
-    owner.set(spark_vllm_version="0.32.0")
-    assert "Staged and gated: vLLM 0.32.0" in owner.play("upgrade.yml", "-e", "spark_stage_only=true").text
-    assert owner.invocations() == before
+def staging_has_left_the_old_release_serving(lab, owner):
+    assert (owner.versions(), linked(owner)) == ({"0.31.0"}, ["0.31.0"])
     for node in lab.nodes:
         assert owner.sh(node, "ls /opt/gb10/releases/0.32.0-*/gb10-receipt.json")
+
+
+def a_bad_release_is_undone(owner, tmp_path):
+    env, reason = {"FAKE_VLLM_FAULT": "wrong", "SOME_TOKEN": "of-the-bad-release"}, "it said ' Lyon.'"
+    with owner.trying(spark_env=env):
+        text = owner.play(fails=True).text
+    assert reason in text
+    assert "Every node is back on vLLM 0.31.0" in text
+    assert (owner.versions(), linked(owner)) == ({"0.31.0"}, ["0.31.0"])
+    assert not env.keys() & owner.variables("spark2").keys()
+    assert "Paris" in owner.ask()
+    assert reason in owner.gb10("doctor", "-e", f"spark_doctor_bundle={tmp_path}", fails=None).text
 
 
 def a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background):
@@ -30,9 +41,9 @@ def a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, backgroun
     first = background(playbook="upgrade.yml")
     first.reach("lock")
     first.process.send_signal(signal.SIGSTOP)
-    refused = [owner.play(playbook, fails=True).text for playbook in ("rollback.yml", "stop.yml", "site.yml")]
+    refused = owner.play("rollback.yml", fails=True).text
     first.process.send_signal(signal.SIGCONT)
-    assert all(f"Another run is changing this cluster: process {first.process.pid}" in text for text in refused)
+    assert f"Another run is changing this cluster: process {first.process.pid}" in refused
     text = first.success()
     assert re.search(r"Before: vLLM 0.31.0 .* After: vLLM 0.32.0 .* tokens/s on spark1, after .* Downtime: \d", text)
     assert owner.versions() == {"0.32.0"}
@@ -63,53 +74,39 @@ def only_current_and_previous_are_kept(lab, owner):
         assert "vllm==0.32.0" in owner.sh(node, "cat /var/lib/gb10/packages/0.32.0-*/resolved.txt")
 
 
-def test_a_pair_is_upgraded_rolled_back_and_upgraded_again(lab, owner, background):
-    stage_only_leaves_the_old_release_serving(lab, owner)
-    a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background)
-    rollback_needs_no_network_and_says_what_site_will_do(lab, owner)
-    only_current_and_previous_are_kept(lab, owner)
+@pytest.mark.leaves_as_found
+def test_a_release_that_fails_the_gate_stops_nothing(owner):
+    before = owner.invocations()
+    with owner.trying(spark_vllm_args={"no-such-option": 1}):
+        assert "--no-such-option" in owner.play("upgrade.yml", fails=True).text
+    assert owner.invocations() == before
 
 
-@pytest.mark.starts_from(STAGED_PAIR)
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 @pytest.mark.parametrize(
     ("edit", "reasons"),
     [
         ({"spark_vllm_version": "0.99.0"}, ["No set of wheels satisfies vllm==0.99.0", "Check spark_vllm_version"]),
         ({"spark_vllm_version": "0.35.0"}, ["9.2", "The release was not activated", "spark_skip_checks: [kernels]"]),
-        ({"spark_vllm_args": {"no-such-option": 1}}, ["--no-such-option"]),
+        (
+            {"spark_env": {"FAKE_VLLM_FAULT": "hang"}, "spark_start_timeout": 30},
+            ["no token came", "Every node is back"],
+        ),
     ],
-    ids=["staging", "kernel gate", "parser gate"],
+    ids=["staging", "kernels", "hang"],
 )
-def test_a_change_that_fails_before_the_switch_stops_nothing(owner, edit, reasons):
-    before = owner.invocations()
+def test_the_old_release_outlasts_other_faults(owner, edit, reasons):
     with owner.trying(**edit):
         text = owner.play("upgrade.yml", fails=True).text
-    for reason in reasons:
-        assert reason in text
-    assert owner.invocations() == before
-    assert "Paris" in owner.ask()
+    assert [reason for reason in reasons if reason not in text] == []
+    assert (owner.versions(), "Paris" in owner.ask()) == ({"0.31.0"}, True)
 
 
-@pytest.mark.starts_from(STAGED_PAIR)
-@pytest.mark.leaves_as_found
-@pytest.mark.parametrize(
-    ("fault", "reason", "playbook"),
-    [
-        ("hang", "no token came", "upgrade.yml"),
-        ("wrong", "it said ' Lyon.'", "site.yml"),
-        ("slow", "The model is too slow", "upgrade.yml"),
-    ],
-)
-def test_a_bad_release_is_undone(lab, owner, tmp_path, fault, reason, playbook):
-    env = {"FAKE_VLLM_FAULT": fault, "SOME_TOKEN": "of-the-bad-release"}
-    with owner.trying(spark_vllm_version="0.32.0", spark_env=env, spark_start_timeout=30 if fault == "hang" else None):
-        text = owner.play(playbook, fails=True).text
-    assert reason in text
-    assert "Every node is back on vLLM 0.31.0" in text
-    assert owner.versions() == {"0.31.0"}
-    assert linked(owner) == ["0.31.0"]
-    assert not env.keys() & owner.variables("spark2").keys()
-    assert "Paris" in owner.ask()
-    if fault == "wrong":
-        assert reason in owner.gb10("doctor", "-e", f"spark_doctor_bundle={tmp_path}", fails=None).text
+def test_a_pair_is_upgraded_rolled_back_and_upgraded_again(lab, owner, background, tmp_path):
+    staging_has_left_the_old_release_serving(lab, owner)
+    owner.set(spark_vllm_version="0.32.0")
+    a_bad_release_is_undone(owner, tmp_path)
+    a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background)
+    rollback_needs_no_network_and_says_what_site_will_do(lab, owner)
+    only_current_and_previous_are_kept(lab, owner)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
 
 from lab.clients import hub_client
@@ -123,6 +124,11 @@ def a_download_that_was_killed_in_mid_range_goes_on(lab, owner, wanted, tmp_path
     assert [checksum(owner, node, "lab/large") for node in lab.nodes] == [wanted, wanted]
 
 
+def test_weights_from_a_cache_serve_without_the_hub(lab, owner, tmp_path):
+    a_workers_cache_serves_without_the_hub(lab, owner, tmp_path)
+
+
+@pytest.mark.rare
 def test_weights_from_a_cache_and_pruning(lab, owner, background, tmp_path):
     an_edit_in_the_cache_is_noticed_and_left_alone(owner, *a_workers_cache_serves_without_the_hub(lab, owner, tmp_path))
     wanted = pruning_waits_for_a_run_and_for_the_download_that_outlives_it(lab, owner, background, tmp_path)
@@ -176,6 +182,7 @@ def a_model_on_the_share_is_written_once(owner, wanted, tmp_path):
     assert checksum(owner, "spark2", "lab/large") == wanted
 
 
+@pytest.mark.rare
 def test_a_store_on_a_share(lab, owner, background, tmp_path):
     share = the_store_moves_to_a_share_without_a_download_or_a_restart(lab, owner)
     wanted = a_share_that_vanishes_fills_no_other_disk(lab, owner, background, tmp_path)
@@ -269,6 +276,7 @@ def a_xet_v2_repository_in_gits_sha256_format_arrives(lab, owner, playbook):
     assert pinned_and_found(lab, owner, "lab/newer") == ({wanted}, {wanted})
 
 
+@pytest.mark.rare
 def test_a_misread_cache_and_a_newer_repository(lab, owner, tmp_path):
     playbook, running = model_role(tmp_path), owner.invocations()
     wanted, blob = version_0_1_0_pins_a_xet_hash(lab, owner, tmp_path, playbook)

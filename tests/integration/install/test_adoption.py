@@ -155,6 +155,14 @@ def test_a_handmade_fabric_is_used_then_taken_over_and_given_back(owner, by_hand
     by_default_the_run_stops(owner, by_hand, originals)
     the_fabric_serves_as_it_is(owner, originals)
     a_peer_may_arrive_at_the_half_that_is_not_in_use(owner)
+    a_serving_fabric_is_taken_over_and_the_wifi_stays(owner)
+    uninstall_gives_every_file_back(owner, originals)
+
+
+@pytest.mark.rare
+def test_the_layouts_of_other_tools_are_taken_over_and_given_back(owner, by_hand, originals):
+    by_default_the_run_stops(owner, by_hand, originals)
+    the_fabric_serves_as_it_is(owner, originals)
     a_wall_between_the_nodes_is_named_and_not_waited_out(owner)
     a_serving_fabric_is_taken_over_and_the_wifi_stays(owner)
     an_engine_that_is_not_ours_forbids_a_change(owner, by_hand)
@@ -163,6 +171,7 @@ def test_a_handmade_fabric_is_used_then_taken_over_and_given_back(owner, by_hand
     uninstall_gives_every_file_back(owner, originals)
 
 
+@pytest.mark.rare
 def test_profiles_without_an_address_are_no_fabric(lab, owner):
     owner.sh("spark1", f"nmcli connection add type ethernet ifname {FIRST} con-name off ipv4.method disabled")
     owner.sh("spark1", f"nmcli connection add type ethernet ifname {SECOND} con-name asks")
@@ -175,6 +184,7 @@ def test_profiles_without_an_address_are_no_fabric(lab, owner):
     eventually(lambda: {node: halves(owner, node) for node in OURS} == OURS)
 
 
+@pytest.mark.rare
 def test_under_networkd_the_lan_stays_too(lab, owner):
     for node in lab.nodes:
         owner.sh(node, "umask 077; echo 'network: {renderer: networkd}' > /etc/netplan/01-server.yaml")

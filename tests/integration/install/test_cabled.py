@@ -14,6 +14,7 @@ HALVES = (("enp1s0f0np0", "enP2p1s0f0np0"), ("enp1s0f1np1", "enP2p1s0f1np1"))
 ON_SWITCH = {"spark1": 1, "spark2": 0, "spark3": 1, "spark4": 0}
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(Bare(3, "ring"))
 def test_a_ring_with_same_port_cables_is_refused(lab, owner):
     lab.cable("spark2:0", "spark3:0")
@@ -77,6 +78,7 @@ def recabled_as_a_ring_of_four_they_serve_in_cable_order(lab, owner):
         assert owner.sh(node, "ip -4 -o address").count("inet 192.168.") == 4
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(Bare(4, "switch"))
 def test_four_nodes_serve_on_a_switch_and_then_as_a_ring(lab, owner):
     four_nodes_serve_on_a_switch_by_either_port(lab, owner)

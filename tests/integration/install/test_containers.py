@@ -70,6 +70,7 @@ def test_the_server_and_rays_worker_get_the_images_driver(owner):
         assert "LD_LIBRARY_PATH=/usr/local/cuda/compat/lib.real" in owner.sh(node, f"cat /proc/{pid}/environ")
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_the_image_is_judged_by_its_driver_where_the_nodes_is_too_old(owner, undo):
     """The fake engine's libraries need CUDA 13's runtime, which the kernel check refuses on a CUDA 12 driver."""
@@ -80,6 +81,7 @@ def test_the_image_is_judged_by_its_driver_where_the_nodes_is_too_old(owner, und
     assert "The image runs on its own CUDA 13.4 driver" in text
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_an_archive_without_its_layers_is_refused(owner):
     manifest = '[{"Config": "c.json", "Layers": ["blobs/sha256/0"]}]'
@@ -250,6 +252,11 @@ def further_models_have_an_image_of_their_own_and_stop_apart(owner):
     assert [team.status_of(owner, name) for name in ("chat", "embed", "rerank")] == [200, 503, 200]
 
 
+def test_a_stop_leaves_no_container(owner):
+    stop_leaves_no_container(owner)
+
+
+@pytest.mark.rare
 def test_the_pair_goes_from_image_to_image_and_back_to_a_venv(lab, owner, tmp_path):
     a_failed_probe_has_the_image_made_again_with_the_fp8_fallback(owner, tmp_path)
     an_upgrade_to_an_archive_with_a_script_as_its_entry_point_and_the_native_executor(owner)

@@ -114,8 +114,16 @@ def uninstall_needs_the_lan_and_goes_over_it(lab, owner, controller):
 
 
 @pytest.mark.starts_from(Bare())
-def test_the_first_spark_sets_up_changes_and_uninstalls_the_pair(lab, owner, controller):
+def test_the_first_spark_sets_up_the_pair(lab, owner, controller):
     the_nodes_are_as_from_the_factory(lab, owner, controller)
+    a_renamed_host_is_found_and_set_up(lab, owner, controller)
+    a_name_that_leads_over_the_fabric_is_no_obstacle(lab, owner, controller)
+    the_lan_address_was_never_removed(lab, owner)
+
+
+@pytest.mark.rare
+@pytest.mark.starts_from(Bare())
+def test_the_first_spark_changes_the_fabric_reboots_and_uninstalls(lab, owner, controller):
     a_renamed_host_is_found_and_set_up(lab, owner, controller)
     a_name_that_leads_over_the_fabric_is_no_obstacle(lab, owner, controller)
     a_change_of_the_fabric_goes_over_the_lan(owner, controller)

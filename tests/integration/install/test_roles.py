@@ -68,6 +68,7 @@ def test_an_owner_uses_check_mode_the_roles_and_tags(lab, owner, tmp_path):
     tags_run_their_parts_and_no_part_without_what_it_needs(lab, owner)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(Bare(1))
 def test_one_node_serves_a_folder_from_a_windows_ini_inventory(lab, owner):
     files = "config.json model.safetensors.index.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors"

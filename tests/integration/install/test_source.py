@@ -65,6 +65,7 @@ def test_a_second_run_changes_nothing(owner):
     assert owner.sh("spark1", f"stat -c %y {WHEEL} /var/log/gb10/release.log") == before
 
 
+@pytest.mark.rare
 def test_an_extra_package_makes_a_release_from_the_same_wheel(owner):
     checksum, before = owner.sh("spark1", f"sha256sum {WHEEL}").split()[0], owner.sh("spark1", f"realpath {CURRENT}")
     owner.set(spark_extra_packages=["lab-extra"])

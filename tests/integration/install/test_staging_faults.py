@@ -51,7 +51,7 @@ def a_disk_that_fills_during_the_download(lab, owner, token, background):
     lab.exec("spark1", "sh", "-c", MAKE_REPOSITORY, lab.mirror.url)
     owner.set(spark_nccl_archive=None, spark_nccl_repo=REPOSITORY, spark_nccl_ref="patched")
     owner.set(spark_model="lab/gated", spark_hf_token=token)
-    owner.sh("spark1", f"mount -t tmpfs -o size=48m,mode=755 small {MODELS}")
+    owner.sh("spark1", f"mkdir -p {MODELS} && mount -t tmpfs -o size=48m,mode=755 small {MODELS}")
     lab.mirror.throttle("large.model", rate=200_000)
     run = background("-vvv", "--diff")
     run.until("model: downloading")
@@ -115,14 +115,20 @@ def the_cluster_serves_in_the_end_and_keeps_no_token(lab, owner, token):
 
 @pytest.mark.starts_from(Bare())
 def test_each_run_recovers_from_the_last_fault_and_meets_the_next(lab, owner, background, gated, token):
-    a_failed_build_shows_the_end_of_its_log(owner)
-    an_nccl_older_than_torchs_pin_is_refused(lab, owner)
     a_disk_that_fills_during_the_download(lab, owner, token, background)
     work_outlives_ssh_and_the_controller(lab, owner, token, background)
     the_next_run_finishes_that_work_and_a_crash_ends_the_wait(lab, owner, gated, background)
     the_cluster_serves_in_the_end_and_keeps_no_token(lab, owner, token)
 
 
+@pytest.mark.rare
+@pytest.mark.starts_from(Bare())
+def test_an_nccl_that_fails_to_build_or_is_too_old_is_refused(lab, owner):
+    a_failed_build_shows_the_end_of_its_log(owner)
+    an_nccl_older_than_torchs_pin_is_refused(lab, owner)
+
+
+@pytest.mark.rare
 def test_downloads_wait_for_a_rate_limit_and_for_the_network(lab, owner, background):
     folder = lab.mirror.hub / "lab/twice"
     folder.mkdir(parents=True)

@@ -94,6 +94,7 @@ def test_a_run_names_a_held_dpkg_lock_and_the_next_waits_for_it(lab, owner, back
     apt_waits_and_keeps_the_owners_settings_and_a_file_broken_meanwhile_is_refused(lab, owner, background, undo)
 
 
+@pytest.mark.rare
 def test_a_failed_change_is_undone_with_every_address_although_netplan_has_broken_meanwhile(lab, owner, undo):
     by_hand = "10.77.0.1/24 dev enp1s0f0np0"
     owner.sh("spark1", f"nmcli device set enp1s0f0np0 managed no; ip link set enp1s0f0np0 up; ip address add {by_hand}")
@@ -117,6 +118,7 @@ def test_a_change_that_nobody_confirms_is_undone(lab, owner, background, undo):
         assert "The controller did not come back within 2 s" in owner.sh(node, "cat /run/gb10/status/fabric.json")
 
 
+@pytest.mark.rare
 def test_a_reboot_or_a_power_cut_before_the_confirmation_undoes_the_change(lab, owner, background, undo):
     before = network(owner)
     leave_unconfirmed(lab, owner, background, undo, 600)

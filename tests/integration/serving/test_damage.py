@@ -119,6 +119,7 @@ def test_all_files_at_once_are_named_and_restored(lab, owner, undisturbed):
     assert lab.mirror.requests(".") == []
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_without_spare_copies_the_peers_and_the_plan_mend(lab, owner, undisturbed):
     model = owner.deployment("spark1")["model"]["path"]
@@ -140,6 +141,7 @@ def test_without_spare_copies_the_peers_and_the_plan_mend(lab, owner, undisturbe
     assert checksums(owner, files) == before
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_a_flipped_byte_is_restored_and_a_future_date_is_verified_once(lab, owner, undisturbed):
     model = owner.deployment("spark2")["model"]["path"]
@@ -185,6 +187,7 @@ def a_rollback_restores_a_workers_history_first(owner):
     assert "Paris" in owner.ask()
 
 
+@pytest.mark.rare
 def test_the_history_is_lost_on_one_node_and_then_on_all(lab, owner):
     a_crash_is_undone_although_a_workers_history_is_lost(owner)
     a_run_says_beforehand_that_there_is_no_way_back(lab, owner)

@@ -139,12 +139,20 @@ def uninstall_removes_it(owner):
     assert owner.processes("spark1", "prometheus") == []
 
 
-@pytest.mark.starts_from(STAGED_PAIR)
-def test_the_owner_hears_of_faults_and_not_of_changes(lab, owner, tmp_path):
+def test_the_owner_hears_of_faults(lab, owner, tmp_path):
     the_metrics_need_no_monitoring(owner)
     a_give_up_is_posted_without_monitoring(owner)
     monitoring_is_closed_to_the_lan(lab, owner)
     promtool_accepts_it_all(lab, owner, tmp_path)
+    a_node_that_is_off_has_no_values(lab, owner)
+
+
+@pytest.mark.rare
+@pytest.mark.starts_from(STAGED_PAIR)
+def test_the_owner_hears_of_each_fault_and_not_of_changes(lab, owner):
+    owner.set(spark_api_keys=KEYS, spark_alert_url=webhook.start(owner), spark_watchdog_restarts=1)
+    owner.set(spark_monitoring=True)
+    owner.play()
     an_upgrade_raises_nothing(owner)
     a_killed_rank_is_posted_and_resolved(owner)
     a_give_up_is_posted_once(owner)

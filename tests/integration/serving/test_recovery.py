@@ -82,7 +82,7 @@ class BothExecutors:
     def test_it_waits_for_a_pulled_cable(self, owner):
         recovers(owner, pull_cable)
 
-    @pytest.mark.parametrize("node", ["spark2", "spark1"])
+    @pytest.mark.parametrize("node", ["spark2", pytest.param("spark1", marks=pytest.mark.rare)])
     def test_serving_returns_after_a_reboot(self, lab, owner, node):
         lab.reboot(node)
         serves_again(owner)
@@ -94,6 +94,7 @@ class TestOnRay(BothExecutors):
     def test_a_killed_ray_head(self, owner):
         assert "ended" in recovers(owner, FAULTS["killed Ray head"])["reason"]
 
+    @pytest.mark.rare
     def test_a_full_queue_and_a_long_prompt_are_left_alone(self, owner):
         before = owner.invocations()
         with ThreadPoolExecutor(8) as pool:
@@ -112,6 +113,7 @@ class TestOnRay(BothExecutors):
     def test_a_rank_that_spins_is_not(self, owner):
         assert recovers(owner, lambda _: in_next_step(owner, "spin"))["reason"].startswith("no token came for 8 s")
 
+    @pytest.mark.rare
     def test_a_stop_by_hand_holds_and_a_slow_load_is_left_alone(self, owner):
         owner.sh("spark1", "systemctl stop vllm-serve")
         assert await_state(owner, "stopped")["detail"] == "vllm-serve on spark1 was stopped."
@@ -126,6 +128,7 @@ class TestOnRay(BothExecutors):
         in_next_start(owner, FAKE_VLLM_START_SECONDS="0")
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(ON_RAY)
 def test_a_crash_loop_ends_in_a_stated_give_up_and_a_run_is_a_fresh_start(owner):
     in_next_start(owner, FAKE_VLLM_FAULT="crash")
@@ -138,6 +141,7 @@ def test_a_crash_loop_ends_in_a_stated_give_up_and_a_run_is_a_fresh_start(owner)
     serves_again(owner)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(NATIVE)
 @pytest.mark.leaves_as_found
 class TestNative(BothExecutors):
@@ -156,11 +160,16 @@ class TestNative(BothExecutors):
         owner.sh("spark1", """echo '{"format": 1, "since": {"spark1": 1}}' > /run/gb10/gateway/holds.json""")
         serves_again(owner)
 
-    def test_its_port_is_closed_to_the_lan(self, lab, owner):
-        assert ":8872" in owner.sh("spark2", "ss -Htln")
-        assert lab.exec("lan", "curl", "-sm3", "http://spark2:8872", check=False).returncode == 7
+
+@pytest.mark.starts_from(NATIVE)
+@pytest.mark.leaves_as_found
+def test_native_ranks_recover_too_and_the_watchdogs_port_is_closed_to_the_lan(lab, owner):
+    recovers(owner, FAULTS["killed rank"])
+    assert ":8872" in owner.sh("spark2", "ss -Htln")
+    assert lab.exec("lan", "curl", "-sm3", "http://spark2:8872", check=False).returncode == 7
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(NATIVE)
 def test_switching_the_watchdog_off_leaves_the_ranks_alone(owner):
     before = owner.invocations()
@@ -168,10 +177,12 @@ def test_switching_the_watchdog_off_leaves_the_ranks_alone(owner):
         owner.play()
     assert owner.invocations() == before
     for node in owner.lab.nodes:
-        assert owner.sh(node, "find /etc/systemd /etc/gb10 /run -ignore_readdir_race -name '*watchdog*'") == ""
+        find = "find /etc/systemd /etc/gb10 /run -ignore_readdir_race -name '*watchdog*' -not -path '/run/gb10/code/*'"
+        assert owner.sh(node, find) == ""
         assert owner.processes(node, "-f 'node [w]atchdog'") == []
 
 
+@pytest.mark.rare
 def test_a_start_outlasts_its_timeout_while_another_rank_compiles(owner):
     """spark2 compiles while it loads and again in the first request, and no watchdog runs."""
     env = {"FAKE_VLLM_COMPILE_SECONDS": 35, "FAKE_VLLM_KIND": "transcription"}

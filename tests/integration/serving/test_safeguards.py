@@ -1,3 +1,6 @@
+import pytest
+
+
 def safeguards(owner, *options, fails=False):
     return owner.play("site.yml", "--tags=safeguards", *options, fails=fails)
 
@@ -18,6 +21,7 @@ def test_an_owners_earlyoom_is_left_alone_and_a_refused_cap_leaves_nothing(owner
         assert owner.unit_property(node, "earlyoom") == "active"
 
 
+@pytest.mark.rare
 def test_a_journal_in_memory_moves_to_the_disk_until_an_uninstall(lab, owner):
     folder = "/etc/systemd/journald.conf.d"
     for node, name in (("spark1", "99-ram.conf"), ("spark2", "10-ram.conf")):

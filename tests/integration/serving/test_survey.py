@@ -56,6 +56,7 @@ def test_drift_is_named_and_site_heals_it(lab, owner):
     assert "Gb/s" in json.dumps([finding for finding in report["findings"] if finding["check"] == "bandwidth"])
 
 
+@pytest.mark.rare
 def test_a_node_that_is_down_is_unknown_and_a_probe_without_a_gpu_fails(lab, owner):
     lab.poweroff("spark1", hard=True)
     owner.sh("spark2", "systemctl stop ray-worker")

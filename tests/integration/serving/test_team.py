@@ -59,7 +59,7 @@ def test_each_key_has_its_own_reach_and_is_logged_by_name(owner):
         "a_named_key_has_only_the_routes_that_use_a_model",
         "bad_bodies_get_a_quick_error_in_json",
         "streams_and_websockets_pass_as_they_come",
-        "memory_stays_bounded_under_many_large_uploads",
+        pytest.param("memory_stays_bounded_under_many_large_uploads", marks=pytest.mark.rare),
     ],
 )
 def test_on_the_head(lab, scene):
@@ -103,6 +103,7 @@ def test_a_stopped_model_is_told_from_the_others_and_a_revoked_key_restarts_noth
     assert owner.invocations() == before
 
 
+@pytest.mark.rare
 def test_the_commands_name_a_dead_node_for_each_model(lab, owner, tmp_path):
     lab.poweroff("spark2", hard=True)
     status = json.loads(owner.gb10("status", "--json", fails=True).output)

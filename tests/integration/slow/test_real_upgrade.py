@@ -2,7 +2,7 @@ import pytest
 
 from lab.clients.team import call, key
 from lab.engines.real import VERSIONS
-from lab.starts import REAL_PAIR, Inherited
+from lab.starts import REAL_PAIR
 
 OLD, NEW = VERSIONS
 ASK_VERSION = "curl --silent --fail --header @- http://spark1:8000/version"
@@ -23,7 +23,7 @@ def assert_a_named_key_only_uses_the_model(owner):
         assert (call(owner, path, {})[0], call(owner, path, {}, named)[0]) == (200, 403)
 
 
-@pytest.mark.starts_from(Inherited("real", REAL_PAIR))
+@pytest.mark.starts_from(REAL_PAIR)
 def test_real_vllm_is_upgraded_and_rolled_back_without_the_network(lab, owner):
     assert_serves(owner, OLD)
     # Other tests share the processors, so the speeds say nothing. Both versions have the same CUDA libraries.
