@@ -53,7 +53,7 @@ def test_the_probe_keeps_it_beside_the_owners_library_path(tmp_path, image, monk
         "import json, os, sys; print((os.environ | json.load(sys.stdin)['env'])['LD_LIBRARY_PATH'])"
     )
     monkeypatch.setattr(gpu_probe, "FOLDER", tmp_path)
-    monkeypatch.setattr(gpu_probe.release, "require_receipt", lambda _: {"image": image})
+    monkeypatch.setattr(gpu_probe.release_folders, "require_receipt", lambda _: {"image": image})
     monkeypatch.setattr(run, "files", lambda *_: [])
     spec = {"release": "image-1", "env": {}, "container": {"arguments": [], "unset": []}}
     request = gpu_probe._in_image(spec, runtime_of(spec), {"env": {"LD_LIBRARY_PATH": "/owners"}})[2]

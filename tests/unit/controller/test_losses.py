@@ -81,7 +81,7 @@ class Head:
         monkeypatch.setattr(paths, "HISTORY", folder / "history.json")
         monkeypatch.setattr(paths, "ATTEMPT", folder / "attempt.json")
         monkeypatch.setattr(paths, "CHANGE", folder / "change.json")
-        monkeypatch.setattr(history.release, "point", lambda *_: None)
+        monkeypatch.setattr(history.release_folders, "point", lambda *_: None)
         monkeypatch.setattr(deployment, "present", lambda _: self.present)
         monkeypatch.setattr(steps.stopping, "stop", lambda *_: None)
         monkeypatch.setattr(deployment, "switch", lambda _, wanted, units: setattr(self, "present", wanted))

@@ -17,7 +17,6 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from read_node import moved
 
 ROOT = Path(sys.argv[1])
@@ -37,6 +36,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.network import 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import records
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import unit_names
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys, mending, offline_facts, plan
@@ -136,7 +136,7 @@ STAND_INS = {
     "base.store.os.fsync": lambda _: None,
     "base.store.shutil.chown": lambda *_, **__: None,
     "base.systemd.show": show,
-    "engine.deployment.started_file": lambda unit: ROOT / f"run/gb10-{unit}/started.json",
+    "engine.deployment.started_file": lambda _, unit: ROOT / f"run/gb10-{unit}/started.json",
     "gateway.routing.has_user": lambda: True,
     "gateway.routing.is_loaded": lambda: True,
     "gateway.routing.Master": haproxy,
@@ -210,7 +210,7 @@ def run():
     for name in each():
         damage.mend()
         for folder in made.setup[name].folders:
-            Path(folder["path"]).mkdir(parents=True, exist_ok=True)
+            Path(folder).mkdir(parents=True, exist_ok=True)
         if made.setup[name].program:
             paths.RUNTIME.write_bytes(PROGRAM)
         for restored in mending.recalled(SETTINGS, facts)[name]:

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 
 
 def moved(value):
@@ -23,6 +22,7 @@ def main():
     from ansible_collections.gb10.cluster.plugins.module_utils._node.model import model_source, weight_store
     from ansible_collections.gb10.cluster.plugins.module_utils._node.network import network_backup
     from ansible_collections.gb10.cluster.plugins.module_utils._node.release import release_folders
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
     from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
     from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import member
 
