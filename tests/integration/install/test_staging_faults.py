@@ -52,7 +52,7 @@ def a_disk_that_fills_during_the_download(lab, owner, token, background):
     owner.set(spark_nccl_archive=None, spark_nccl_repo=REPOSITORY, spark_nccl_ref="patched")
     owner.set(spark_model="lab/gated", spark_hf_token=token)
     owner.sh("spark1", f"mkdir -p {MODELS} && mount -t tmpfs -o size=48m,mode=755 small {MODELS}")
-    lab.mirror.throttle("large.model", rate=200_000)
+    lab.mirror.throttle("large.model", rate=20_000)  # most of the file is left when the services have been set up
     run = background("-vvv", "--diff")
     run.until("model: downloading")
     owner.sh("spark1", f"cat /dev/zero > {MODELS}/.filler", ok=[1])

@@ -16,19 +16,25 @@ find /etc /run /var/*/gb10 /tmp -type f -perm -o=r -size -1024k \
 
 
 @pytest.mark.leaves_as_found
+def test_a_run_with_nothing_to_do_is_short_under_ansibles_default_settings(owner):
+    owner.play()  # the first run after a boot makes the folders in /run again
+    run = owner.play_with_defaults()
+    assert (run.changed, len(run.output.splitlines()) <= 120) == (0, True), run.output
+
+
+@pytest.mark.leaves_as_found
 def test_it_comes_back_after_a_reboot_and_then_a_run_changes_nothing(lab, owner):
     lab.mirror.offline()
     try:
         lab.reboot("spark1", "spark2")
         assert "Paris" in eventually(owner.ask, 120)
         before = owner.invocations()
-        run = owner.play_with_defaults()
+        run = owner.play()
     finally:
         lab.mirror.reset()
     assert run.changed == 0
     assert owner.invocations() == before
     assert "/v1/chat/completions" in run.text
-    assert len(run.output.splitlines()) <= 120
 
 
 def test_any_option_arrives_intact_and_secrets_stay_hidden(lab, owner, tmp_path):
@@ -62,7 +68,7 @@ def test_any_option_arrives_intact_and_secrets_stay_hidden(lab, owner, tmp_path)
     seen = {"preview": preview.output, "run": run.output, "plan": plan.output, "doctor": doctor.output + bundle}
     seen |= {node: lab.exec(node, "sh", "-c", PUBLIC, check=False).stdout for node in lab.nodes}
     for node in lab.nodes:
-        assert "ansible-gb10.cluster." in seen[node]
+        assert "Started gb10-watchdog.service" in seen[node]
         assert "searched-to-the-end" in seen[node].splitlines()
     for secret in (PLANTED, owner.sh("spark1", "cat /etc/gb10/ray-token")):
         assert [place for place, text in seen.items() if secret in text] == []
