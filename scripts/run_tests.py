@@ -135,10 +135,10 @@ class Run:
     def delete_saved_labs(self) -> None:
         subprocess.run(command("rm", "-rf", str(self._saved), root=True), check=False)
 
-    def _in_lab(self, name: str, lab: str, words: list[str], limit: float) -> bool:
+    def _in_lab(self, name: str, lab: str, words: list[str], limit: float) -> None:
         reports = self._folder / name.replace(" ", "-")
         variables = {"GB10_LAB": lab, "GB10_SAVED_LABS": str(self._saved), **_reporting(reports)}
-        return self.step(name, command(*words, root=True, **variables), reports, limit, root=True)
+        self.step(name, command(*words, root=True, **variables), reports, limit, root=True)
 
     def _take_down(self, name: str) -> None:
         words = command(*LAB, "down", root=True, GB10_LAB=name)

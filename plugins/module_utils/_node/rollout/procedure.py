@@ -150,8 +150,10 @@ def survey(scope: Scope, target: Target | None, units: Sequence[str] = UNITS) ->
 
 def readmit(rollout: Rollout) -> list[Step]:
     """Return the steps that give requests again to proven replicas which get none."""
-    gateway_nodes = gateways(rollout.scope.head, rollout.surveys) if rollout.readmitted() else []
-    return READMIT.on({name: {"add": rollout.readmitted(), "drop": []} for name in gateway_nodes})
+    replicas = rollout.readmitted()
+    return READMIT.on(
+        {name: {"add": replicas, "drop": []} for name in gateways(rollout.scope.head, rollout.surveys) if replicas}
+    )
 
 
 def close(nodes: Collection[str]) -> list[Step]:
