@@ -14,15 +14,18 @@
       - {work: consent, role: node_base, tasks: consent}
       - {work: lock, role: node_base, tasks: lock}
       - {work: prepare, role: node_base, tasks: prepare, phase: Prepare}
+      # The downloads need only the LAN, so they begin before the fabric is there. Copies wait for `sharing`.
+      - {work: store, role: model, tasks: move, phase: Prepare}
+      - {work: release, role: vllm_env, tasks: start, phase: Prepare}
+      - {work: nccl, role: nccl, tasks: start, phase: Prepare}
+      - {work: model, role: model, tasks: start, phase: Prepare}
       - {work: firewall, role: firewall, tasks: apply, phase: Prepare}
       - {work: stop_for_fabric, role: qsfp_network, tasks: stop_models}
       - {work: fabric, role: qsfp_network, tasks: apply, phase: Fabric}
       - {work: ping, role: qsfp_network, tasks: ping, phase: Fabric}
-      - {work: store, role: model, tasks: move, phase: Stage}
-      - {work: nccl, role: nccl, tasks: start, phase: Stage}
-      - {work: release, role: vllm_env, tasks: start, phase: Stage}
-      - {work: model, role: model, tasks: start, phase: Stage}
-      - {work: staging, role: node_base, tasks: await_staging, phase: Stage}
+      - {work: sharing, role: node_base, tasks: share, phase: Stage}
+      - {work: firewall_units, role: firewall, tasks: units, phase: Stage}
+      - {work: staging, role: node_base, tasks: wait, phase: Stage}
       - {work: keys, role: node_base, tasks: credentials, phase: Services}
       - {work: ray_head, role: ray_head, tasks: unit, phase: Services}
       - {work: ray_worker, role: ray_worker, tasks: unit, phase: Services}
@@ -33,7 +36,7 @@
       - {work: watchdog, role: watchdog, tasks: apply, phase: Services}
       - {work: monitoring, role: monitoring, tasks: apply, phase: Services}
       # Where nothing has served yet, the services are set up while the nodes download and build.
-      - {work: first_staging, role: node_base, tasks: await_staging, phase: Stage}
+      - {work: first_staging, role: node_base, tasks: wait, phase: Stage}
       - {work: rollout, role: rollout, tasks: main}
       - {work: firewall_cleanup, role: firewall, tasks: settle}
       - {work: gateway_cleanup, role: gateway, tasks: settle}

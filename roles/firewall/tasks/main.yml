@@ -14,6 +14,9 @@
     - name: Load the table
       ansible.builtin.import_tasks: apply.yml
 
+    - name: Keep the table across reboots
+      ansible.builtin.import_tasks: units.yml
+
   always:
     - name: Unlock
       ansible.builtin.import_role:

@@ -1,4 +1,6 @@
 ---
-- name: Wait for the staging jobs, if there are any
-  ansible.builtin.include_tasks: share_and_wait.yml
-  when: _preflight_plan.stages and not ansible_check_mode
+- name: Let the staging jobs finish, if there are any
+  ansible.builtin.include_tasks: "{{ _node_base_tasks }}"
+  loop: [share.yml, wait.yml]
+  loop_control: {loop_var: _node_base_tasks}
+  when: _preflight_plan.stages

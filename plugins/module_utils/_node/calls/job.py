@@ -25,9 +25,3 @@ def wait(check_mode: bool, names: list[str]) -> Json:
         return {}
     run_lock.renew()
     return jobs.wait(names, seconds=8)
-
-
-def unshare(check_mode: bool) -> Json:
-    if not check_mode:
-        sharing.close()
-    return {}

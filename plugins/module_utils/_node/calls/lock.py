@@ -4,6 +4,7 @@ from ..base import run_lock
 from ..diagnostics import damage
 from ..host import connectx_flash, install
 from ..schema.json_values import Json
+from ..transfer import share
 
 
 def take(_: bool, run: Json, timeout: int, dead: str | None = None) -> Json:
@@ -17,5 +18,7 @@ def take(_: bool, run: Json, timeout: int, dead: str | None = None) -> Json:
 def give_back(_: bool, run: Json) -> Json:
     if (run_lock.holder() or {"run": run})["run"]["id"] == run["id"]:
         damage.refresh_spare_copies()
+        if share.secret():
+            share.close()
     run_lock.give_back(run)
     return {}

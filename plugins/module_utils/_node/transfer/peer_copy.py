@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
+from ..base import run_lock
 from ..base.errors import NodeError
 from ..base.jobs import Job
 from ..base.process import attempt, complaint
@@ -31,8 +32,9 @@ def _rsync(address: str, remote: str, target: Path, *options: str) -> subprocess
     module, _, name = remote.partition("/")
     source = f"rsync://{share.LOGIN}@{address}:{share.PORT}/{module}/"
     command = ["rsync", "--contimeout=10", "--timeout=120", "--from0", "--files-from=-", "--no-relative", *options]
-    environment = {"RSYNC_PASSWORD": share.secret() or "-"}
-    return attempt([*command, source, f"{target}/"], environment, timeout=None, stdin=name)
+    if not (secret := share.secret()):  # the fabric may not be up yet, and the address would lead to the LAN
+        return subprocess.CompletedProcess(command, 1, "", "The run that let the nodes copy has ended.")
+    return attempt([*command, source, f"{target}/"], {"RSYNC_PASSWORD": secret}, timeout=None, stdin=name)
 
 
 def _unreachable(origin: Peer, done: subprocess.CompletedProcess[str]) -> NodeError:
@@ -59,6 +61,8 @@ def _statuses(job: Job, origin: Peer, scratch: Path) -> Iterator[JobStatus]:
             last_answer = time.monotonic()
             if status.get("state") == "failed":
                 raise NodeError(f"The {job.name} step failed on {origin['node']}, which this node copies from.")
+        elif run_lock.holder() and not share.secret():  # the run has other work before the copies
+            last_answer = time.monotonic()
         elif time.monotonic() - last_answer > _PATIENCE:
             raise _unreachable(origin, asked)
         time.sleep(0.5)

@@ -62,6 +62,7 @@ def open_(spec: Json, run_secret: str) -> None:
         for path in (_FOLDER, _FOLDER / "secrets"):
             shutil.chown(path, paths.USER)
         properties = [f"User={paths.USER}", "NoNewPrivileges=yes", f"ExecStopPost=+rm -rf {_FOLDER}"]
+        properties += ["KillSignal=SIGKILL", "SuccessExitStatus=SIGKILL"]  # on SIGTERM, rsync sleeps for 0.4 s
         started = time.time()
         systemd.spawn(_UNIT, [paths.RUNTIME, "share", *spec["addresses"]], properties)
         time.sleep(0.3)

@@ -69,6 +69,7 @@ def work(
         "consent": plan.losses,
         "lock": True,
         "prepare": "node_base" in changes or packages or any(recalled.values()),
+        "sharing": plan.stages,
         "staging": plan.stages and not is_bare,
         "first_staging": plan.stages and is_bare,
     }
@@ -97,7 +98,8 @@ def work(
             "gateway_cleanup": "gb10-router" in removes or any(setup.settled_gateway for setup in setups),
             "watchdog_cleanup": any(setup.settled_watchdogs for setup in setups),
         },
-        **{part: {part: part in changes} for part in ("firewall", "safeguards", "watchdog", "monitoring")},
+        **{part: {part: part in changes} for part in ("safeguards", "watchdog", "monitoring")},
+        "firewall": dict.fromkeys(("firewall", "firewall_units"), "firewall" in changes),
     }
     tables = [table.get(part, {}) for table in [staging, *[serving] * (not plan.stage_only)] for part in selected]
     return {name: bool(has_work) for table in (in_any_run, *tables) for name, has_work in table.items()}

@@ -1,16 +1,4 @@
 ---
-- name: Remove the table
-  gb10.cluster._node:
-    call: teardown.remove_service
-    service: gb10-firewall
-  when: "'gb10-firewall' in _preflight_plan.setup[inventory_hostname].removes"
-
-- name: Validate and load the rules of firewall.nft.j2
-  gb10.cluster._node:
-    call: fabric.load_firewall
-    rules: "{{ _preflight_plan.setup[inventory_hostname].firewall_rules }}"
-  when: _preflight_plan.setup[inventory_hostname].firewall_rules is not none
-
 - name: Make the folder for the drop-in of nftables.service
   ansible.builtin.file:
     path: /etc/systemd/system/nftables.service.d
@@ -32,4 +20,6 @@
     name: gb10-firewall
     enabled: true
     daemon_reload: true
-  when: not ansible_check_mode and 'gb10-firewall' not in _preflight_plan.setup[inventory_hostname].removes
+  when:
+    - not ansible_check_mode and 'firewall' in _preflight_plan.setup[inventory_hostname].changes
+    - "'gb10-firewall' not in _preflight_plan.setup[inventory_hostname].removes"
