@@ -27,7 +27,8 @@ def _refusal(slot: Slot, reason: str) -> NodeError:
 def known_answer(slot: Slot, asked: Server, kind: Kind, prompt: str, expect: str, timeout: float) -> None:
     """Refuse a model that gets a known answer wrong. A chat model gets a second try in its own format."""
     steady = {"temperature": kind.temperature}
-    said = measure.ask(asked, {"prompt": prompt, "max_tokens": 8 + len(expect), **steady}, timeout).text
+    until_said = {"stop": [expect], "include_stop_str_in_output": True}  # clients may be waiting
+    said = measure.ask(asked, {"prompt": prompt, "max_tokens": 8 + len(expect), **steady, **until_said}, timeout).text
     if expect.lower() in said.lower():
         return
     if "messages" in (chat := kind.fields(prompt)):

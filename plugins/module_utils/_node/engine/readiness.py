@@ -18,6 +18,7 @@ from . import compiling, deployment, failed_proof, history, kinds, proof, rank_p
 
 _FIRST_TRY_SECONDS = 30
 _SHOWN_SECONDS = 20  # how long a sign of compiling is shown as the start's progress
+_UNIT_CHECK_SECONDS = 3  # asking systemd takes processor time from the start that is watched
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|^\(\w+ pid=\d+\) ")
 _EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): |: error: ")
 _HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING) \d\d-\d\d ")  # vLLM names exceptions in such lines, and goes on
@@ -169,8 +170,11 @@ def wait(
         course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
     meter = compiling.CompileDetector(slot, course.scanned_at or watch["since"])
     meter.follow(lambda: document)
+    checked_at = -math.inf
     while True:
-        _require_alive(slot, watch)
+        if time.monotonic() - checked_at >= _UNIT_CHECK_SECONDS:
+            _require_alive(slot, watch)
+            checked_at = time.monotonic()
         left = _seconds_left(slot, document, watch, course)
         until = min(until, time.monotonic() + left - 1)  # before a deadline, hear whether another node saw a sign
         found: ProveResult | None = None
