@@ -12,16 +12,10 @@ from .owner import Owner
 # The tasks at which tests step in. Ansible names a task when its first node has finished it.
 TASKS = {
     "lock": "Keep other runs out",
-    "stage": "Start installing the release",
     "survey": "Compare what runs",
     "plan the change": "Decide which nodes change together",
-    "gate": "Examine the release",
-    "drain": "Let the requests in flight finish",
     "switch": "Stop the ranks and switch them",
     "start": "Start the ranks",
-    "prove": "Wait for a right answer",
-    "accept": "Accept the deployment",
-    "plan the return": "Decide which nodes return together",
 }
 
 

@@ -27,26 +27,25 @@ STORIES = ROOT / "tests/integration"
 LONGEST = (
     "takeover",
     "monitoring",
-    "team_changes",
     "containers",
-    "maintenance",
-    "recovery",
+    "team_changes",
+    "first_day",
     "floating",
-    "upgrade",
     "replicas",
+    "growth",
+    "staging_faults",
+    "upgrade",
+    "recovery",
+    "roles",
+    "adoption",
     "team",
     "leaving",
-    "staging_faults",
-    "packages",
-    "roles",
-    "first_day",
-    "unboxed",
-    "adoption",
     "weights",
-    "growth",
-    "interrupted",
+    "packages",
     "rebuilding",
-    "consent",
+    "hardening",
+    "maintenance",
+    "diagnosis",
 )
 LIMIT_SECONDS = 30 * 60
 _GRACE_SECONDS = 20
@@ -148,11 +147,11 @@ class Run:
 
     def step(
         self, name: str, words: list[str], reports: Path | None = None, limit: float = LIMIT_SECONDS, root: bool = False
-    ) -> bool:
-        """Run a command, and say whether it passed."""
+    ) -> None:
+        """Run a command, and keep its outcome."""
         if self._stopping.is_set():
             self.outcomes.append(Outcome(f"{name} (not run)", 0, 1))
-            return False
+            return
         log, start = self._folder / f"{name.replace(' ', '-')}.log", time.monotonic()
         print(f"start   {name}" + (f" (log: {log})" if reports else ""), flush=True)
         with (
@@ -173,7 +172,6 @@ class Run:
         tests = f"{outcome.passed} tests good, " if reports else ""
         verdict = "FAILED" if outcome.failed else "ok"
         print(f"{shown}{verdict:8}{name} ({tests}{time.monotonic() - start:.0f} s)", flush=True)
-        return not outcome.failed
 
 
 def _reporting(folder: Path) -> dict[str, str]:

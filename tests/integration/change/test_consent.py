@@ -11,7 +11,7 @@ from lab.engines.fake import MODEL
 from lab.terminal import answering
 
 KEYS = {name: {} for name in ("ann", "bob", "grafana", "indexer", "laptop")}
-HOLDINGS = "cd /etc/gb10; sha256sum api-key keys/*.key gateway/haproxy.cfg; ls -d /var/lib/private/gb10-prometheus"
+HOLDINGS = "cd /etc/gb10 && sha256sum api-key keys/*.key gateway/haproxy.cfg && find /var/lib/private -maxdepth 1"
 LOSSES = (
     "This run turns HTTPS into plain HTTP",
     "This run deletes the history that monitoring has stored on spark1",
@@ -29,7 +29,7 @@ def with_tls_keys_and_monitoring(owner, folder):
     owner.play()
 
 
-def the_quick_start_warns_and_then_fails_without_a_change(lab, owner, folder):
+def the_quick_start_warns_and_then_fails_without_a_change(lab, owner, folder, losses):
     before = owner.sh("spark1", HOLDINGS), owner.invocations()
     hosts = [f"{owner.get('ansible_user')}@{lab.address(node)}" for node in lab.nodes]
     key, ssh = owner.get("ansible_ssh_private_key_file"), owner.get("ansible_ssh_common_args")
@@ -43,7 +43,7 @@ def the_quick_start_warns_and_then_fails_without_a_change(lab, owner, folder):
         json.dumps({k: v for k, v in given.items() if not k.startswith(teams)})
     )
     text = owner.finish(owner.start("gb10", "up", "-i", str(folder)), fails=True).text
-    assert [loss for loss in LOSSES if loss not in text] == []
+    assert [loss for loss in losses if loss not in text] == []
     assert "There is no terminal to ask on, so nothing was changed" in text
     assert (owner.sh("spark1", HOLDINGS), owner.invocations()) == before
 
@@ -64,8 +64,15 @@ def a_yes_at_the_terminal_lets_it_all_go(lab, owner):
 
 
 @pytest.mark.starts_from(team.TEAM)
+def test_a_strangers_quick_start_loses_no_key(lab, owner, tmp_path):
+    lost = "This run deletes every named key: grafana, indexer, laptop."
+    the_quick_start_warns_and_then_fails_without_a_change(lab, owner, tmp_path / "sparks", [lost])
+
+
+@pytest.mark.rare
+@pytest.mark.starts_from(team.TEAM)
 def test_keys_tls_and_history_go_only_with_consent(lab, owner, tmp_path):
     with_tls_keys_and_monitoring(owner, tmp_path)
-    the_quick_start_warns_and_then_fails_without_a_change(lab, owner, tmp_path / "sparks")
+    the_quick_start_warns_and_then_fails_without_a_change(lab, owner, tmp_path / "sparks", LOSSES)
     one_key_is_revoked_with_nobody_to_ask(owner)
     a_yes_at_the_terminal_lets_it_all_go(lab, owner)

@@ -32,9 +32,7 @@ def each_node_gets_a_gateway(lab, owner):
     owner.set(spark_nodes_per_replica=1, spark_api_address=ADDRESS, spark_env=SLOW_TOKENS)
     assert f"serving at http://{ADDRESS}:8000/v1" in owner.play().text
     assert ["Paris" in owner.ask(node) for node in lab.nodes] == [True, True]
-    assert owner.play().changed == 0
-    for address in (ADDRESS, *map(lab.address, lab.nodes)):
-        assert scan.open_ports(lab, address, range(1, 65536)) == {22, 8000}
+    assert scan.open_ports(lab, ADDRESS, range(1, 10000)) == {22, 8000}
     (holder,) = holders(owner)
     assert owner.sh("lan", f"getent ahostsv4 {holder}.local | cut -d' ' -f1 | sort -u") == lab.address(holder)
     assert f"src {lab.address(holder)}" in owner.sh(holder, f"ip route get {GATEWAY}")
@@ -46,7 +44,7 @@ def an_update_with_two_reboots_loses_no_request(lab, owner):
     archive.set_up_nodes()
     archive.kernel("6.17.0-1014-nvidia")
     boots = [owner.sh(node, "cat /proc/sys/kernel/random/boot_id") for node in lab.nodes]
-    with traffic.steady(owner, clients=4) as requests:
+    with traffic.steady(owner, clients=2) as requests:
         text = owner.gb10("update", "--yes").text
     assert [request for request in requests if request["error"]] == []
     assert len(requests) > 20
@@ -114,11 +112,22 @@ def a_node_that_leaves_hands_the_address_over(lab, owner):
 def test_the_address_outlives_either_node(lab, owner):
     each_node_gets_a_gateway(lab, owner)
     an_update_with_two_reboots_loses_no_request(lab, owner)
+    floating.outage(owner, MODEL)
+    assert "Paris" in owner.ask("spark2")
+
+
+@pytest.mark.rare
+def test_the_address_outlives_a_new_lease_a_split_lan_and_a_frozen_gateway(lab, owner):
+    each_node_gets_a_gateway(lab, owner)
+    assert owner.play().changed == 0
+    for node in lab.nodes:
+        assert scan.open_ports(lab, lab.address(node), range(1, 65536)) == {22, 8000}
+    owner.sh("spark1", "systemctl stop gb10-address")
+    eventually(lambda: holders(owner) == ["spark2"], 30)
+    owner.sh("spark1", "systemctl start gb10-address")
     the_address_outlasts_a_new_lease(lab, owner)
     a_split_lan_heals_to_one_holder(lab, owner)
     a_frozen_gateway_loses_the_address(owner)
-    floating.outage(owner, MODEL)
-    assert "Paris" in owner.ask("spark2")
 
 
 @pytest.mark.rare

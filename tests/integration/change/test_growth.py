@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,27 +10,10 @@ import pytest
 import yaml
 
 from lab.owner import ROOT
-from lab.starts import PAIR, Copied, Made
 from lab.terminal import answering
+from tests.integration.change.ring import PAIRS_ADDRESSES, RING, argv
 
 ADDRESSES = "ip -4 -o address show to 192.168.100.0/23 | awk '{print $2, $4}'"
-PAIRS_ADDRESSES = {
-    "spark1": "enp1s0f0np0 192.168.100.10/24\nenP2p1s0f0np0 192.168.101.10/24",
-    "spark2": "enp1s0f1np1 192.168.100.11/24\nenP2p1s0f1np1 192.168.101.11/24",
-}
-
-
-def argv(owner, node="spark1"):
-    return owner.deployment(node)["units"]["vllm-serve"]["argv"]
-
-
-def moments(owner, since, words):
-    journal = owner.sh("spark1", f"journalctl -u vllm-serve --since @{since} -o short-unix")
-    return [float(line.split()[0]) for line in journal.splitlines() if words in line]
-
-
-def written(owner, node, files):
-    return [float(moment) for moment in owner.sh(node, f"stat -c %.6Y {files}").split()]
 
 
 @contextmanager
@@ -47,26 +29,7 @@ def with_hosts(lab, **lines):
         lab.hosts_file.write_text(before)
 
 
-def grow(owner):
-    """Add a third node, which has to stage from its peers while the pair serves."""
-    lab = owner.lab
-    assert "--pipeline-parallel-size=2" in argv(owner)
-    lab.add()
-    lab.mirror.offline()
-    since = time.time()
-    text = owner.play().text
-    assert "it will pause for one restart" in text
-    assert f"In your router, reserve {lab.address('spark1')} for spark1, " in text
-    assert ") on spark1, spark2 After: " in text
-    (stopped,) = moments(owner, since, "Stopping vllm-serve")
-    (started,) = moments(owner, since, "Starting vllm-serve from")
-    receipts = "/var/lib/gb10/models/*/gb10-receipt.json /opt/gb10/nccl/*/gb10-receipt.json /opt/gb10/current/*.json"
-    assert max(written(owner, "spark3", receipts)) < stopped
-    for node in PAIRS_ADDRESSES:
-        assert stopped < written(owner, node, "/etc/netplan/70-gb10-fabric.yaml")[0] < started
-
-
-pytestmark = pytest.mark.starts_from(Copied("ring", Made(PAIR, grow)))
+pytestmark = pytest.mark.starts_from(RING)
 
 
 @pytest.mark.leaves_as_found

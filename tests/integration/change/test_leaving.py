@@ -1,4 +1,4 @@
-"""Three nodes on a switch lose their head, stop, and are uninstalled with and without their weights."""
+"""Three nodes lose their head, stop, and are uninstalled with and without their weights."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 
 from lab.owner import UNITS
 from lab.starts import Bare, Made, installing
+from tests.integration.change.ring import RING
 
 MODELS = "/var/lib/gb10/models"
 THEIR_UNIT = "/etc/systemd/system/ray-head.service"
@@ -17,7 +18,7 @@ sed -n /^gb10:/p /etc/passwd /etc/group; ip -4 -o address show to 192.168.0.0/16
 pgrep -af '^[^ ]* ?/opt/gb10/' || [ $? = 1 ]
 """
 
-pytestmark = pytest.mark.starts_from(Made(Bare(3, "switch"), installing()))
+pytestmark = pytest.mark.starts_from(RING)
 
 
 def traces(owner, node):
@@ -142,6 +143,7 @@ def test_the_nodes_leave_one_by_one(lab, owner):
 
 
 @pytest.mark.rare
+@pytest.mark.starts_from(Made(Bare(3, "switch"), installing()))
 def test_dead_nodes_are_removed_and_kept_weights_serve_again(lab, owner):
     a_head_that_returns_does_not_bring_revoked_keys_back(owner, lab)
     the_head_leaves_and_the_key_stays(owner, lab)

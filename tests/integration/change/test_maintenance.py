@@ -25,8 +25,7 @@ def drivers(owner):
     return [owner.sh(node, f"dpkg-query -W -f='${{Version}}' {DRIVER}") for node in owner.lab.nodes]
 
 
-def what_would_break_a_spark_is_refused(owner, archive):
-    running = owner.invocations()
+def a_kernel_without_its_module_is_refused(owner, archive):
     archive.kernel(NEW, with_module=False)
     archive.driver("580.126.09")
     owner.sh("spark2", f"apt-mark hold {DRIVER}")
@@ -34,6 +33,11 @@ def what_would_break_a_spark_is_refused(owner, archive):
     assert f"The kernel {NEW} would boot without its NVIDIA module" in text
     assert f"would differ in {DRIVER}: 580.126.09 on spark1, 580.95.05 on spark2" in text
     owner.sh("spark2", f"apt-mark unhold {DRIVER}")
+
+
+def what_would_break_a_spark_is_refused(owner, archive):
+    running = owner.invocations()
+    a_kernel_without_its_module_is_refused(owner, archive)
     archive.kernel(NEW)
     assert f"{DRIVER} 580.95.05 -> 580.126.09 spark1, spark2" in owner.play("update.yml", "--check").text
     assert "add --yes" in owner.gb10("update", fails=True).text
@@ -63,6 +67,7 @@ def the_next_run_goes_on_where_one_was_killed(owner, background):
     assert owner.sh("spark1", f"dpkg-query -W -f='${{db:Status-Status}}' linux-image-{OLD}") == "installed"
 
 
+@pytest.mark.rare
 def test_an_update_of_a_pair(owner, archive, background):
     what_would_break_a_spark_is_refused(owner, archive)
     a_failing_script_stops_the_update(owner, archive)
@@ -228,11 +233,13 @@ def test_two_replicas_take_turns(lab, owner, archive):
     a_reboot_finishes_that_and_rolls_on(owner)
 
 
-def test_a_pair_is_stopped_started_and_turned_off(lab, owner):
+def test_a_pair_refuses_a_harmful_update_and_is_stopped_started_and_turned_off(lab, owner, archive):
+    a_kernel_without_its_module_is_refused(owner, archive)
     a_stopped_model_starts_as_it_was(owner)
     serving_returns_after_a_power_off(lab, owner)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(team.TEAM)
 def test_each_model_restarts_alone_and_all_that_served_return_from_a_reboot(owner):
     chat = owner.invocations()

@@ -55,13 +55,12 @@ def it_is_taken_over_with_one_restart_and_nothing_fetched_or_built(lab, owner, i
     assert owner.play().changed == 0
 
 
-def a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner):
+def a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner, *options):
     kept = {node: owner.sh(node, KEPT) for node in lab.nodes}
-    owner.play("rollback.yml", "-e", "spark_only=chat")
+    owner.play("rollback.yml", *options)
     assert owner.versions("spark1") == {"0.31.0"}
     assert {f"{name}={value}" for name, value in OWN.items()} <= set(engine_environment(owner))
     assert "Paris" in owner.ask()
-    assert [team.status_of(owner, name) for name in ("chat", "embed")] == [200, 200]
     assert {node: owner.sh(node, KEPT) for node in lab.nodes} == kept
 
 
@@ -76,11 +75,15 @@ def a_second_model_comes_without_a_restart_of_the_first(owner):
 
 
 @pytest.mark.starts_from(Bare())
-def test_a_cluster_of_the_first_release_is_taken_over(lab, owner, installed):
+@pytest.mark.parametrize("grows", [False, pytest.param(True, marks=pytest.mark.rare)], ids=["alone", "with_a_second"])
+def test_a_cluster_of_the_first_release_is_taken_over(lab, owner, installed, grows):
     it_is_read_as_it_is(owner)
     it_is_taken_over_with_one_restart_and_nothing_fetched_or_built(lab, owner, installed)
-    a_second_model_comes_without_a_restart_of_the_first(owner)
-    a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner)
+    if grows:
+        a_second_model_comes_without_a_restart_of_the_first(owner)
+    a_rollback_still_leads_to_the_release_before_the_upgrade(lab, owner, *["-e", "spark_only=chat"] * grows)
+    if grows:
+        assert [team.status_of(owner, name) for name in ("chat", "embed")] == [200, 200]
 
 
 def holdings(owner):

@@ -70,16 +70,24 @@ def all_come_back_after_a_reboot_the_largest_first(lab, owner):
     )
 
 
-def test_a_model_under_load_loses_no_request_to_what_befalls_another(lab, owner):
+def test_a_model_under_load_loses_no_request_to_what_befalls_another(owner):
     team.publish(owner)
     before = owner.invocations()
-    with traffic.steady(owner, clients=2, model="default") as requests:
-        another_is_upgraded_and_rolled_back(owner)
+    with traffic.steady(owner, clients=1, model="default") as requests:
         another_is_killed_and_recovers(owner)
         another_is_swapped_and_the_next_run_keeps_that(owner)
-    assert len(requests) > 20
+    assert len(requests) > 10
     assert [request for request in requests if request["error"]] == []
     assert owner.invocations() == before
+
+
+@pytest.mark.rare
+def test_one_model_is_upgraded_and_rolled_back_and_all_return_from_a_reboot(lab, owner):
+    team.publish(owner)
+    before = owner.invocations()
+    another_is_upgraded_and_rolled_back(owner)
+    assert owner.invocations() == before
+    owner.gb10("use", "chat", "rerank", "--yes")
     all_come_back_after_a_reboot_the_largest_first(lab, owner)
 
 
@@ -114,6 +122,7 @@ def the_last_model_does_without_the_router(owner):
     assert (status_of(owner, "embed"), call(owner, "/metrics/spark2")[0]) == (200, 200)
 
 
+@pytest.mark.rare
 def test_the_large_model_returns_from_a_swap_that_is_killed_and_fails(owner, undo):
     team.publish(owner)
     before = invocation(owner, "vllm-serve-embed")

@@ -93,8 +93,9 @@ def test_a_release_that_fails_the_gate_stops_nothing(owner):
             {"spark_env": {"FAKE_VLLM_FAULT": "hang"}, "spark_start_timeout": 30},
             ["no token came", "Every node is back"],
         ),
+        ({"spark_env": {"FAKE_VLLM_FAULT": "slow"}}, ["The model is too slow", "Every node is back"]),
     ],
-    ids=["staging", "kernels", "hang"],
+    ids=["staging", "kernels", "hang", "slow"],
 )
 def test_the_old_release_outlasts_other_faults(owner, edit, reasons):
     with owner.trying(**edit):
@@ -103,10 +104,16 @@ def test_the_old_release_outlasts_other_faults(owner, edit, reasons):
     assert (owner.versions(), "Paris" in owner.ask()) == ({"0.31.0"}, True)
 
 
-def test_a_pair_is_upgraded_rolled_back_and_upgraded_again(lab, owner, background, tmp_path):
+def test_a_pair_is_upgraded_and_rolled_back(lab, owner, background, tmp_path):
     staging_has_left_the_old_release_serving(lab, owner)
     owner.set(spark_vllm_version="0.32.0")
     a_bad_release_is_undone(owner, tmp_path)
     a_good_release_is_accepted_and_a_second_run_is_refused(lab, owner, background)
     rollback_needs_no_network_and_says_what_site_will_do(lab, owner)
+
+
+@pytest.mark.rare
+def test_a_third_release_prunes_the_one_that_was_rolled_back(lab, owner):
+    owner.play("upgrade.yml", "-e", "spark_vllm_version=0.32.0")
+    owner.play("rollback.yml")
     only_current_and_previous_are_kept(lab, owner)

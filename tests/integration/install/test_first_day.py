@@ -1,7 +1,9 @@
 """As the first owners do it: the controller is the first Spark, the other has a .local name, and sudo asks."""
 
 import contextlib
+import itertools
 import json
+import re
 
 import pytest
 import yaml
@@ -13,7 +15,28 @@ from lab.situations.controller import Controller
 from lab.starts import Bare
 from scripts import dist
 
+OURS = "find /etc -type f -path '*gb10*' -o -type f -name 'ray-*.service' -o -type f -name vllm-serve.service"
 RENAME = "busctl call org.freedesktop.Avahi / org.freedesktop.Avahi.Server SetHostName s"
+
+
+def shown(output):
+    """Return each host and path whose diff is in the output. A module names both in its header, a loop below it."""
+    named = re.findall(r"^\+\+\+ after: (\w+):(/.*)", output, re.MULTILINE)
+    headers = re.findall(r"^\+\+\+ after: (/.*)", output, re.MULTILINE)
+    looped = re.findall(r"^changed: \[(\w+)\] => \(item=(/.*)\)", output, re.MULTILINE)
+    return {*named, *((host, path) for host, path in looped if path in headers)}
+
+
+@pytest.fixture
+def previewed(lab, owner):
+    """The files that a dry run shows, on bare nodes whose sudo does not ask yet."""
+    report = json.loads(owner.gb10("check", "--json", fails=None).output)
+    assert report["stock"]["spark1"]["cabling"] == ["to spark2 port 1", "no link"]
+    owner.set(spark_env={"OWN": "not-for-the-diff"}, spark_gpu_clock_limit=900)
+    output = owner.play("site.yml", "--check", "--diff").output
+    assert [owner.sh(node, OURS) for node in lab.nodes] == ["", ""]
+    assert "not-for-the-diff" not in output
+    return shown(output)
 
 
 @pytest.fixture
@@ -50,11 +73,15 @@ def the_nodes_are_as_from_the_factory(lab, owner, controller):
 def a_renamed_host_is_found_and_set_up(lab, owner, controller):
     owner.sh("spark2", f"{RENAME} spark2-30")
     eventually(lambda: resolved(controller, "spark2-30.local") and not resolved(controller, "spark2.local"))
-    controller.gb10("init", "localhost", "owner@spark2.local", "--model", owner.get("spark_model"))
+    said = controller.gb10("init", "localhost", "owner@spark2.local", "--model", owner.get("spark_model")).output
+    assert said.endswith("Next: gb10 up -K\n")
     given = yaml.safe_load(lab.hosts_file.read_text())["spark"]["vars"]
     mirror = {name: value for name, value in given.items() if name.startswith("spark_") and name != "spark_model"}
     controller.sh("mkdir sparks/group_vars && cat > sparks/group_vars/spark.yml", stdin=yaml.safe_dump(mirror))
     output = controller.gb10("up").text
+    for node, phase in itertools.product(lab.nodes, ("Prepare", "Fabric", "Stage", "Services", "Start")):
+        assert f"{node} {phase}: changed" in output
+    assert "\x1b" not in output
     assert "avahi has renamed the host to spark2-30.local" in output
     assert f"is serving at http://{lab.address('spark1')}:8000/v1" in output
     assert "Paris" in owner.ask()
@@ -114,10 +141,10 @@ def uninstall_needs_the_lan_and_goes_over_it(lab, owner, controller):
 
 
 @pytest.mark.starts_from(Bare())
-def test_the_first_spark_sets_up_the_pair(lab, owner, controller):
+def test_the_first_spark_sets_up_the_pair_as_a_dry_run_has_shown(lab, owner, previewed, controller):
     the_nodes_are_as_from_the_factory(lab, owner, controller)
     a_renamed_host_is_found_and_set_up(lab, owner, controller)
-    a_name_that_leads_over_the_fabric_is_no_obstacle(lab, owner, controller)
+    assert previewed == {(node, path) for node in lab.nodes for path in owner.sh(node, OURS).split()}
     the_lan_address_was_never_removed(lab, owner)
 
 

@@ -17,9 +17,12 @@ def locked(lab, owner):
     return [node for node in lab.nodes if owner.existing(node, "/run/gb10-lock.json")]
 
 
-def check_mode_on_bare_nodes_shows_the_fabric_and_changes_nothing(lab, owner):
+def cable_other_ports(lab):
     lab.unplug("spark1:0")
     lab.cable("spark1:1", "spark2:0")
+
+
+def check_mode_on_bare_nodes_shows_the_fabric_and_changes_nothing(lab, owner):
     before = {node: owner.sh(node, f"touch /tmp/mark; {FOOTPRINT}") for node in lab.nodes}
     preview = owner.play("site.yml", "--check", "--diff")
     assert "+    enP2p1s0f1np1:" in preview.output
@@ -47,10 +50,14 @@ def a_role_that_fails_gives_the_lock_back(lab, owner, tmp_path):
     assert locked(lab, owner) == []
 
 
-def tags_run_their_parts_and_no_part_without_what_it_needs(lab, owner):
+def a_tag_runs_its_part(owner):
     before = owner.invocations()
     assert "The tags select gateway." in owner.play("site.yml", "--tags", "gateway").text
-    assert owner.port() == 8000
+    assert (owner.port(), owner.invocations()) == (8000, before)
+
+
+def no_part_runs_without_what_it_needs(lab, owner):
+    before = owner.invocations()
     text = owner.play("site.yml", "--tags", "service", fails=True).text
     assert "The tags leave out 'release', and it has yet to be staged on spark1, spark2" in text
     assert owner.invocations() == before
@@ -61,11 +68,19 @@ def tags_run_their_parts_and_no_part_without_what_it_needs(lab, owner):
     assert locked(lab, owner) == []
 
 
-def test_an_owner_uses_check_mode_the_roles_and_tags(lab, owner, tmp_path):
+def test_an_owner_uses_the_roles_and_a_tag(lab, owner):
+    cable_other_ports(lab)
+    the_roles_alone_make_a_cluster_over_different_ports(lab, owner)
+    a_tag_runs_its_part(owner)
+
+
+@pytest.mark.rare
+def test_check_mode_a_failing_role_and_tags_that_need_others(lab, owner, tmp_path):
+    cable_other_ports(lab)
     check_mode_on_bare_nodes_shows_the_fabric_and_changes_nothing(lab, owner)
     the_roles_alone_make_a_cluster_over_different_ports(lab, owner)
     a_role_that_fails_gives_the_lock_back(lab, owner, tmp_path)
-    tags_run_their_parts_and_no_part_without_what_it_needs(lab, owner)
+    no_part_runs_without_what_it_needs(lab, owner)
 
 
 @pytest.mark.rare

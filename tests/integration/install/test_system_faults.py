@@ -89,6 +89,7 @@ def apt_waits_and_keeps_the_owners_settings_and_a_file_broken_meanwhile_is_refus
     assert network(owner) == before
 
 
+@pytest.mark.rare
 def test_a_run_names_a_held_dpkg_lock_and_the_next_waits_for_it(lab, owner, background, undo):
     a_held_dpkg_lock_is_named(lab, owner)
     apt_waits_and_keeps_the_owners_settings_and_a_file_broken_meanwhile_is_refused(lab, owner, background, undo)

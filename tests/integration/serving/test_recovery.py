@@ -91,6 +91,7 @@ class BothExecutors:
 @pytest.mark.starts_from(ON_RAY)
 @pytest.mark.leaves_as_found
 class TestOnRay(BothExecutors):
+    @pytest.mark.rare
     def test_a_killed_ray_head(self, owner):
         assert "ended" in recovers(owner, FAULTS["killed Ray head"])["reason"]
 
@@ -110,6 +111,7 @@ class TestOnRay(BothExecutors):
         assert complete(owner, prompt="Go", max_tokens=1)["completion_tokens"] == 1
         assert owner.invocations() == before
 
+    @pytest.mark.rare
     def test_a_rank_that_spins_is_not(self, owner):
         assert recovers(owner, lambda _: in_next_step(owner, "spin"))["reason"].startswith("no token came for 8 s")
 
@@ -161,6 +163,7 @@ class TestNative(BothExecutors):
         serves_again(owner)
 
 
+@pytest.mark.rare
 @pytest.mark.starts_from(NATIVE)
 @pytest.mark.leaves_as_found
 def test_native_ranks_recover_too_and_the_watchdogs_port_is_closed_to_the_lan(lab, owner):

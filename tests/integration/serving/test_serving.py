@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from lab.owner import eventually
+from lab.owner import ROOT, eventually
 
 TRICKY = """it's "100%" $HOME `id` %n \\ ; {"a": [1]}\nsecond line"""
 PLANTED = "owners-own-value"
@@ -16,12 +16,23 @@ find /etc /run /var/*/gb10 /tmp -type f -perm -o=r -size -1024k \
 
 
 @pytest.mark.leaves_as_found
-def test_a_run_with_nothing_to_do_is_short_under_ansibles_default_settings(owner):
-    owner.play()  # the first run after a boot makes the folders in /run again
+def test_after_a_reboot_it_serves_and_a_run_is_short_and_changes_nothing(lab, owner):
+    """Each test's cluster has just booted."""
+    before = owner.invocations()
+    counting = {"ANSIBLE_CALLBACK_PLUGINS": f"{ROOT}/benchmarks/callbacks", "ANSIBLE_CALLBACKS_ENABLED": "remote_tasks"}
+    told = owner.finish(owner.start("gb10", "up", "-i", str(lab.inventory), "-v", **counting)).output
+    assert 0 < told.count("REMOTE TASK spark1") <= 30
+    assert owner.sh("spark1", "cat /etc/gb10/api-key") not in told
+
+    lab.mirror.offline()
     run = owner.play_with_defaults()
+    lab.mirror.reset()
     assert (run.changed, len(run.output.splitlines()) <= 120) == (0, True), run.output
+    assert "/v1/chat/completions" in run.text
+    assert owner.invocations() == before
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_it_comes_back_after_a_reboot_and_then_a_run_changes_nothing(lab, owner):
     lab.mirror.offline()
