@@ -113,7 +113,8 @@ def test_the_address_outlives_either_node(lab, owner):
     each_node_gets_a_gateway(lab, owner)
     an_update_with_two_reboots_loses_no_request(lab, owner)
     floating.outage(owner, MODEL)
-    assert "Paris" in owner.ask("spark2")
+    assert holders(owner) == ["spark1"]
+    assert "Paris" in owner.ask()
 
 
 @pytest.mark.rare

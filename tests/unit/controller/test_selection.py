@@ -34,7 +34,7 @@ def due(parts, **variables):
 
 
 def test_the_tags_and_stage_only_leave_the_other_work_out():
-    in_any_run = {"lock", "prepare", "first_staging"}
+    in_any_run = {"lock", "prepare", "sharing", "first_staging"}
     assert due(["gateway"]) - in_any_run == {"keys", "gateway"}
     assert due(PARTS, spark_stage_only=True) - in_any_run == {"fabric", "ping", "nccl", "release", "model", "rollout"}
 
