@@ -74,6 +74,11 @@ def the_next_run_takes_over_and_tells_why_the_change_fails(start, owner):
     assert "Paris" in owner.ask()
 
 
-def test_a_change_is_cut_off_and_the_next_run_undoes_it(owner, home, start):
+def test_ctrl_c_leaves_nothing_on_the_controller(home, start):
+    ctrl_c_leaves_nothing_on_the_controller(start, home)
+
+
+@pytest.mark.rare
+def test_the_next_run_takes_over_and_undoes_the_change(owner, home, start):
     ctrl_c_leaves_nothing_on_the_controller(start, home)
     the_next_run_takes_over_and_tells_why_the_change_fails(start, owner)

@@ -109,23 +109,21 @@ def a_node_that_leaves_hands_the_address_over(lab, owner):
     floating.answered_at(owner, owner.sh(*holders(owner), "cat /etc/gb10/api-key"), MODEL)
 
 
-def test_the_address_outlives_either_node(lab, owner):
+def test_the_address_outlives_the_node_that_has_it(lab, owner):
     each_node_gets_a_gateway(lab, owner)
-    an_update_with_two_reboots_loses_no_request(lab, owner)
+    (survivor,) = {*lab.nodes} - {*holders(owner)}
     floating.outage(owner, MODEL)
-    assert holders(owner) == ["spark1"]
-    assert "Paris" in owner.ask()
+    assert holders(owner) == [survivor]
+    assert "Paris" in owner.ask(survivor)
 
 
 @pytest.mark.rare
-def test_the_address_outlives_a_new_lease_a_split_lan_and_a_frozen_gateway(lab, owner):
+def test_the_address_outlives_an_update_a_new_lease_a_split_lan_and_a_frozen_gateway(lab, owner):
     each_node_gets_a_gateway(lab, owner)
     assert owner.play().changed == 0
     for node in lab.nodes:
         assert scan.open_ports(lab, lab.address(node), range(1, 65536)) == {22, 8000}
-    owner.sh("spark1", "systemctl stop gb10-address")
-    eventually(lambda: holders(owner) == ["spark2"], 30)
-    owner.sh("spark1", "systemctl start gb10-address")
+    an_update_with_two_reboots_loses_no_request(lab, owner)
     the_address_outlasts_a_new_lease(lab, owner)
     a_split_lan_heals_to_one_holder(lab, owner)
     a_frozen_gateway_loses_the_address(owner)

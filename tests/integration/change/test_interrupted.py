@@ -17,7 +17,9 @@ def without_shortcuts(lab, owner):
         owner.sh(node, shortcuts.REMOVAL)
 
 
-def a_full_disk_at_the_switch_returns_both_nodes(owner, background):
+@pytest.mark.rare
+def test_a_full_disk_at_the_switch_returns_both_nodes(owner, background):
+    owner.set(spark_vllm_version="0.32.0")
     owner.sh("spark2", "cp -a /etc/gb10 /run/etc && mount -t tmpfs -o size=1m,mode=755 small /etc/gb10")
     owner.sh("spark2", "cp -a /run/etc/. /etc/gb10")
     run = background()
@@ -54,9 +56,8 @@ def the_next_run_finishes_although_a_dead_run_elsewhere_left_its_lock(owner):
     assert "Paris" in owner.ask()
 
 
-def test_an_upgrade_that_fails_and_is_killed_is_finished_in_the_end(owner, background):
+def test_an_upgrade_that_is_killed_is_finished_by_the_next(owner, background):
     owner.set(spark_vllm_version="0.32.0")
-    a_full_disk_at_the_switch_returns_both_nodes(owner, background)
     a_run_is_killed_at_the_switch(owner, background)
     the_next_run_finishes_although_a_dead_run_elsewhere_left_its_lock(owner)
 

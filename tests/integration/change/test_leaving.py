@@ -29,6 +29,7 @@ def weights(owner, node):
     return owner.sh(node, f"find {MODELS}/ -name '*.safetensors' -printf '%p %i %T@\\n'")
 
 
+@pytest.mark.rare
 @pytest.mark.leaves_as_found
 def test_an_unconfirmed_removal_is_refused(owner):
     before = owner.invocations()

@@ -199,6 +199,7 @@ def test_a_store_on_a_share(lab, owner, background, tmp_path):
     assert [owner.existing(node, "/var/lib/gb10") for node in lab.nodes] == [[], []]
 
 
+@pytest.mark.rare
 def test_the_owners_files_outlast_pruning_a_move_and_uninstalling(lab, owner, tmp_path):
     served, store, source = owner.deployment("spark1")["model"]["path"], "/srv/weights", "/srv/theirs"
     owner.sh("spark1", f"mkdir {source} && cp {served}/*.safetensors {served}/[ct]*.json {source}")

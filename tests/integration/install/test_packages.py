@@ -124,8 +124,9 @@ def pip_brings_the_command(lab, owner, install):
 
 
 @pytest.mark.starts_from(Bare(1))
-def test_each_install_takes_the_node_over_from_the_last(lab, owner, pythons, archives, tmp_path_factory):
-    for way in WAYS:
+@pytest.mark.parametrize("ways", [["galaxy"], pytest.param(WAYS, marks=pytest.mark.rare)], ids="-".join)
+def test_each_install_takes_the_node_over_from_the_last(lab, owner, ways, pythons, archives, tmp_path_factory):
+    for way in ways:
         install = installed(way, pythons[way], archives, tmp_path_factory)
         the_install_starts_a_server_that_answers(lab, owner, install)
         if way != "galaxy":

@@ -26,7 +26,9 @@ def token(gated):
 
 
 def downloaded(owner):
-    return int(owner.sh("spark1", f"find {MODELS} -path '*/lab--gated-*/large.model' -printf %s") or 0)
+    return int(
+        owner.sh("spark1", f"mkdir -p {MODELS}; find {MODELS} -path '*/lab--gated-*/large.model' -printf %s") or 0
+    )
 
 
 def builds(owner):
@@ -47,10 +49,13 @@ def an_nccl_older_than_torchs_pin_is_refused(lab, owner):
     assert [owner.sh(node, "ls /opt/gb10/releases") for node in lab.nodes] == ["", ""]
 
 
-def a_disk_that_fills_during_the_download(lab, owner, token, background):
+def use_a_slow_build_and_a_gated_model(lab, owner, token):
     lab.exec("spark1", "sh", "-c", MAKE_REPOSITORY, lab.mirror.url)
     owner.set(spark_nccl_archive=None, spark_nccl_repo=REPOSITORY, spark_nccl_ref="patched")
     owner.set(spark_model="lab/gated", spark_hf_token=token)
+
+
+def a_disk_that_fills_during_the_download(lab, owner, token, background):
     owner.sh("spark1", f"mkdir -p {MODELS} && mount -t tmpfs -o size=48m,mode=755 small {MODELS}")
     lab.mirror.throttle("large.model", rate=20_000)  # most of the file is left when the services have been set up
     run = background("-vvv", "--diff")
@@ -114,7 +119,20 @@ def the_cluster_serves_in_the_end_and_keeps_no_token(lab, owner, token):
 
 
 @pytest.mark.starts_from(Bare())
+def test_staging_outlives_the_controller_and_the_next_run_finishes_it(lab, owner, background, token):
+    use_a_slow_build_and_a_gated_model(lab, owner, token)
+    work_outlives_ssh_and_the_controller(lab, owner, token, background)
+    lab.mirror.reset()
+    for node in lab.nodes:
+        owner.sh(node, "touch /run/finish-build")
+    the_cluster_serves_in_the_end_and_keeps_no_token(lab, owner, token)
+    assert builds(owner) == ["started", "started"]
+
+
+@pytest.mark.rare
+@pytest.mark.starts_from(Bare())
 def test_each_run_recovers_from_the_last_fault_and_meets_the_next(lab, owner, background, gated, token):
+    use_a_slow_build_and_a_gated_model(lab, owner, token)
     a_disk_that_fills_during_the_download(lab, owner, token, background)
     work_outlives_ssh_and_the_controller(lab, owner, token, background)
     the_next_run_finishes_that_work_and_a_crash_ends_the_wait(lab, owner, gated, background)

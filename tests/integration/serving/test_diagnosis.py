@@ -70,6 +70,7 @@ def test_logs_and_status_go_on_through_a_power_cut_and_the_doctor_remembers_it(l
     assert not [secret for secret in secrets if secret in "".join(output)]
 
 
+@pytest.mark.rare
 def test_the_doctor_blames_the_workers_error_and_not_the_heads_consequences(owner, tmp_path):
     fault = "[Service]\\nEnvironment=FAKE_VLLM_FAULT=crash\\n"
     restart = "systemctl daemon-reload && systemctl restart --no-block ray-worker"  # the watchdog may cancel it

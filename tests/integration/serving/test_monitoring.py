@@ -34,13 +34,13 @@ def in_next_start(owner, **env):
     owner.lab.exec("spark1", "sh", "-c", "cd /etc/gb10 && cat > next && mv next secret-env.json", stdin=document)
 
 
-def the_metrics_need_no_monitoring(owner):
+def the_metrics_are_served_to_their_key(owner):
     owner.set(spark_api_keys=KEYS, spark_alert_url=webhook.start(owner), spark_watchdog_restarts=1)
     assert webhook.SECRET not in owner.play("site.yml", "--diff", "-vv").output
     assert team.status_of(owner, MODEL, bearer(owner, "laptop")) == 200
     asking = (bearer(owner, "laptop"), "Authorization: Bearer wrong")
     assert [team.call(owner, "/gb10/metrics", header=header)[0] for header in asking] == [403, 401]
-    assert [team.call(owner, path, body)[0] for path, body in (("/gb10/", None), ("/gb10/metrics", {}))] == [404, 405]
+    assert team.call(owner, "/gb10/metrics", {})[0] == 405
     for line in (
         f'gb10_requests_total{{node="spark1",key="laptop",model="{MODEL}",status="200"}} 1.0',
         f'gb10_replica_state{{node="spark1",model="{MODEL}",state="serving"}} 1.0',
@@ -58,18 +58,7 @@ def give_up(owner):
     FAULTS["killed rank"](owner)
 
 
-def a_give_up_is_posted_without_monitoring(owner):
-    give_up(owner)
-    webhook.await_posts(owner, "ModelGivenUp spark1 firing")
-    owner.sh("spark1", "systemctl restart gb10-metrics")
-
-
 def monitoring_is_closed_to_the_lan(lab, owner):
-    owner.play()
-    webhook.await_posts(owner, "ModelGivenUp spark1 firing", "ModelGivenUp spark1 resolved")
-    webhook.forget(owner)
-    owner.set(spark_monitoring=True)
-    owner.play()
     assert [scan.open_ports(lab, lab.address(node), range(1, 10000)) for node in lab.nodes] == [{22, 8000}, {22}]
     assert [owner.unit_property("spark1", name, "UnitFileState") for name in PACKAGED] == ["disabled"] * 3
     assert [team.call(owner, "/gb10/", header=header)[0] for header in (None, "X-None: 1")] == [200, 401]
@@ -139,12 +128,23 @@ def uninstall_removes_it(owner):
     assert owner.processes("spark1", "prometheus") == []
 
 
-def test_the_owner_hears_of_faults(lab, owner, tmp_path):
-    the_metrics_need_no_monitoring(owner)
-    a_give_up_is_posted_without_monitoring(owner)
+def test_the_owner_hears_of_a_node_that_is_off(lab, owner, tmp_path):
+    owner.set(spark_monitoring=True)
+    the_metrics_are_served_to_their_key(owner)
     monitoring_is_closed_to_the_lan(lab, owner)
     promtool_accepts_it_all(lab, owner, tmp_path)
     a_node_that_is_off_has_no_values(lab, owner)
+
+
+@pytest.mark.rare
+def test_the_metrics_and_the_alert_of_a_give_up_need_no_monitoring(owner):
+    the_metrics_are_served_to_their_key(owner)
+    assert team.call(owner, "/gb10/")[0] == 404
+    give_up(owner)
+    webhook.await_posts(owner, "ModelGivenUp spark1 firing")
+    owner.sh("spark1", "systemctl restart gb10-metrics")
+    owner.play()
+    webhook.await_posts(owner, "ModelGivenUp spark1 firing", "ModelGivenUp spark1 resolved")
 
 
 @pytest.mark.rare

@@ -1,5 +1,6 @@
 """What an owner sees of the units' variables on a node, and how a host's own settings and drop-ins fare."""
 
+import pytest
 import yaml
 
 from lab.situations.mishaps import await_serving
@@ -39,7 +40,10 @@ def test_a_host_has_its_own_variables_and_clock_and_a_drop_in_wins_or_is_reporte
     assert 'OWN="of spark2"' in owner.sh("spark2", "cat /etc/gb10/owner.env")
     assert "Paris" in owner.ask()
 
-    # An edit by hand counts from the next start, and the next run takes it back with a restart.
+
+@pytest.mark.rare
+def test_an_edit_by_hand_counts_from_the_next_start_and_the_next_run_takes_it_back(owner):
+    worker = environment(owner, "spark2", "ray-worker")
     owner.sh("spark2", "sed -i s/^MAX_JOBS=.*/MAX_JOBS=99/ /etc/gb10/ray-worker.env")
     owner.sh("spark2", "systemctl stop ray-worker")
     owner.sh("spark1", "systemctl restart ray-head vllm-serve")

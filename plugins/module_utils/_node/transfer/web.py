@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import functools
 import http.client
 import re
 import ssl
@@ -71,6 +72,11 @@ def _setback(error: Exception) -> TransientFailure | None:
     return None
 
 
+@functools.cache  # loading the system's certificates takes longer than fetching a small file
+def _tls_context(authorities: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=authorities)
+
+
 class Client:
     def __init__(
         self, env: Mapping[str, str], token: str | None = None, retry_policy: RetryPolicy | None = None
@@ -80,7 +86,7 @@ class Client:
         self._proxies = {
             name.lower().removesuffix("_proxy"): value for name, value in env.items() if name.lower().endswith("_proxy")
         }
-        self._tls = ssl.create_default_context(cafile=env.get("SSL_CERT_FILE"))
+        self._tls = _tls_context(env.get("SSL_CERT_FILE"))
 
     def _open(self, request: urllib.request.Request) -> Any:
         direct = urllib.request.proxy_bypass_environment(request.host, self._proxies)  # type: ignore[attr-defined]
