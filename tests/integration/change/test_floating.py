@@ -79,6 +79,9 @@ def a_frozen_gateway_loses_the_address(owner):
 
 def a_dead_head_is_replaced(lab, owner):
     key = team.key(owner)
+    owner.sh("spark2", "systemctl stop gb10-address")  # whichever gateway was up first has kept the address
+    eventually(lambda: holders(owner) == ["spark1"], 30)
+    owner.sh("spark2", "systemctl start gb10-address")
     floating.outage(owner, MODEL)
     lab.remove("spark1")  # as on a real cable, spark2 loses the link, and after a while its fabric addresses
     eventually(lambda: not owner.sh("spark2", "ip -4 -o address show to 192.168.100.0/24"))
