@@ -295,6 +295,8 @@ class Lab:
             # The relays of open SSH connections; each one's client exits when it ends.
             processes.kill(map(int, host.run("ip", "netns", "pids", namespace.name).split()))
             host.run("ip", "netns", "delete", namespace.name)
+        for control_socket in self._layout.ssh.glob("*@*"):
+            control_socket.unlink(missing_ok=True)  # or its exiting client deletes it in the middle of `_clear`
         remove_nspawn_state(self._layout.namespace("*"))
 
     def _clear(self) -> None:
