@@ -82,8 +82,12 @@ def heard_of_the_cluster(owner):
     return [each for each in webhook.heard(owner) if not each.startswith(("Disk", "Memory", "RestartLoop"))]
 
 
-def an_upgrade_raises_nothing(owner):
+def await_end_of_boot(owner):
+    """Most alerts do not begin in the first three minutes after all nodes have booted."""
     eventually(lambda: 'gb10_change_planned{node="spark1"} 0.0' in metrics(owner), 200)
+
+
+def an_upgrade_raises_nothing(owner):
     owner.set(spark_vllm_version="0.32.0", spark_env={"FAKE_VLLM_START_SECONDS": 55})
     owner.play()
     time.sleep(45)
@@ -133,6 +137,7 @@ def test_the_owner_hears_of_a_node_that_is_off(lab, owner, tmp_path):
     the_metrics_are_served_to_their_key(owner)
     monitoring_is_closed_to_the_lan(lab, owner)
     promtool_accepts_it_all(lab, owner, tmp_path)
+    await_end_of_boot(owner)
     a_node_that_is_off_has_no_values(lab, owner)
 
 
@@ -153,6 +158,7 @@ def test_the_owner_hears_of_each_fault_and_not_of_changes(lab, owner):
     owner.set(spark_api_keys=KEYS, spark_alert_url=webhook.start(owner), spark_watchdog_restarts=1)
     owner.set(spark_monitoring=True)
     owner.play()
+    await_end_of_boot(owner)
     an_upgrade_raises_nothing(owner)
     a_killed_rank_is_posted_and_resolved(owner)
     a_give_up_is_posted_once(owner)
