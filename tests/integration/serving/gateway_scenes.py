@@ -179,7 +179,10 @@ def requests_go_to_the_least_busy_and_run_once():
     engines = {name: Engine(name).admit() for name in (A, B)}
     stream = long_stream()
     (idle,) = (name for name in engines if not routing.replicas(FIRST)[name]["requests"])
-    assert {served_by() for _ in range(4)} == {idle}
+    for _ in range(4):
+        assert served_by() == idle
+        # HAProxy counts a request for a moment after its last byte, and the replicas would then be equally busy.
+        until(lambda: not routing.replicas(FIRST)[idle]["requests"])
     assert error(send("/crash")) == (502, "bad_gateway")
     assert [path for engine in engines.values() for path, _ in engine.seen].count("/crash") == 1
     for name, engine in engines.items():
