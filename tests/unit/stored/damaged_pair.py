@@ -137,6 +137,7 @@ STAND_INS = {
     "base.store.shutil.chown": lambda *_, **__: None,
     "base.systemd.show": show,
     "engine.deployment.started_file": lambda _, unit: ROOT / f"run/gb10-{unit}/started.json",
+    "engine.rank_processes.processes": lambda *_: [],  # /proc shows the ranks of any lab that runs beside this
     "gateway.routing.has_user": lambda: True,
     "gateway.routing.is_loaded": lambda: True,
     "gateway.routing.Master": haproxy,
