@@ -79,9 +79,12 @@ class Mirror:
             return {}
         return settings
 
-    def throttle(self, pattern: str, *, delay: float = 0, rate: float = 0) -> None:
-        """Hold matching requests for `delay` seconds and send each at `rate` bytes a second; the newest rule wins."""
-        rule = {"pattern": re.compile(pattern).pattern, "delay": delay, "rate": rate}
+    def throttle(self, pattern: str, *, delay: float = 0, rate: float = 0, endless: bool = False) -> None:
+        """Hold matching requests for `delay` seconds and send each at `rate` bytes a second; the newest rule wins.
+
+        With `endless`, a transfer slows to a trickle near its end, so that it is under way however long a test takes.
+        """
+        rule = {"pattern": re.compile(pattern).pattern, "delay": delay, "rate": rate, "endless": endless}
         self._set(rules=[rule, *self.control().get("rules", [])])
 
     def limit(self, pattern: str, seconds: int) -> None:

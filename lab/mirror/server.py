@@ -105,7 +105,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_body(self, reply: Reply, span: range) -> None:
         while remaining := len(span) - self._sent:
-            rate = self._rule().get("rate", 0)
+            rule = self._rule()
+            rate = rule.get("rate", 0)
+            if rule.get("endless") and remaining <= rate:
+                rate = 1
             start, count = span.start + self._sent, min(remaining, max(int(rate / 10), 1) if rate else _CHUNK)
             if rate:
                 time.sleep(count / rate)

@@ -89,7 +89,7 @@ def pruning_waits_for_a_run_and_for_the_download_that_outlives_it(lab, owner, ba
     owner.set(spark_model="lab/third")
     owner.play()
     wanted = publish(lab, "lab/large", 64)
-    lab.mirror.throttle(LARGE, rate=50_000)
+    lab.mirror.throttle(LARGE, rate=50_000, endless=True)
     run = background("-e", "spark_model=lab/large", playbook=model_role(tmp_path))
     run.until("KiB/s")
     assert "Another run is changing this cluster" in owner.gb10("weights", "--prune", "--yes", fails=True).text
@@ -158,7 +158,7 @@ def the_store_moves_to_a_share_without_a_download_or_a_restart(lab, owner):
 
 def a_share_that_vanishes_fills_no_other_disk(lab, owner, background, tmp_path):
     wanted = publish(lab, "lab/large", 32)
-    lab.mirror.throttle(LARGE, rate=100_000)
+    lab.mirror.throttle(LARGE, rate=100_000, endless=True)
     run = background("-e", "spark_model=lab/large", playbook=model_role(tmp_path))
     run.until("model: downloading")
     for node in lab.nodes:

@@ -70,7 +70,7 @@ def a_disk_that_fills_during_the_download(lab, owner, token, background):
 
 def work_outlives_ssh_and_the_controller(lab, owner, token, background):
     before = downloaded(owner)
-    lab.mirror.throttle("large.model", rate=200_000)
+    lab.mirror.throttle("large.model", rate=200_000, endless=True)
     run = background()
     run.until("nccl: building")
     for node in lab.nodes:
