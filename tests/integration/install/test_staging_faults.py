@@ -75,7 +75,8 @@ def work_outlives_ssh_and_the_controller(lab, owner, token, background):
     run.until("nccl: building")
     for node in lab.nodes:
         listener = owner.sh(node, "systemctl show --value -p MainPID ssh")
-        owner.sh(node, f"for s in $(pgrep --parent {listener}); do kill -9 $(pgrep --parent $s) $s; done")
+        # A poll can end between pgrep and kill. That the connection broke is shown by what the run says.
+        owner.sh(node, f"for s in $(pgrep --parent {listener}); do kill -9 $(pgrep --parent $s) $s; done", ok=[0, 1])
     run.until("connection lost; the work goes on")
     eventually(lambda: downloaded(owner) > before and all(builds(owner)))
     assert run.process.poll() is None
