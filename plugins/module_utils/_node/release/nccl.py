@@ -145,6 +145,8 @@ def _build(job: Job[NcclJob], source: Path, folder: Path) -> None:
 
 def stage(job: Job[NcclJob]) -> None:
     build, source = job.spec["build"], job.spec["source"]
+    if artifact.is_ready(build):  # an earlier run's job has finished it since this run read the facts
+        return
     if build["from"]:
         peer_copy.copy(job, build)
         remove(_work_tree(artifact.folder_of(build)))
