@@ -18,6 +18,13 @@ sed -i 's|sleep .*|echo started >> /run/builds; until test -e /run/finish-build;
 git init --quiet; git add .; git -c user.name=owner -c user.email=owner@example.com commit --quiet -m NCCL
 git tag patched; chown -R owner: .
 """
+# The call is held meanwhile, since a connection that breaks between two calls is opened again without a word.
+BREAK_SSH_DURING_A_CALL = """
+set -e; call='^/bin/sh -c sudo '
+timeout 60 sh -c 'until pkill -STOP --full "$0"; do sleep 0.1; done' "$call"
+pkill -KILL --parent $(pgrep -d, --parent $(systemctl show --value -p MainPID ssh))
+pkill -KILL --full "$call" || test $? = 1
+"""
 
 
 @pytest.fixture
@@ -57,7 +64,7 @@ def use_a_slow_build_and_a_gated_model(lab, owner, token):
 
 def a_disk_that_fills_during_the_download(lab, owner, token, background):
     owner.sh("spark1", f"mkdir -p {MODELS} && mount -t tmpfs -o size=48m,mode=755 small {MODELS}")
-    lab.mirror.throttle("large.model", rate=20_000)  # most of the file is left when the services have been set up
+    lab.mirror.throttle("large.model", rate=20_000, endless=True)  # most of the file is left when the disk fills
     run = background("-vvv", "--diff")
     run.until("model: downloading")
     owner.sh("spark1", f"cat /dev/zero > {MODELS}/.filler", ok=[1])
@@ -74,10 +81,8 @@ def work_outlives_ssh_and_the_controller(lab, owner, token, background):
     run = background()
     run.until("nccl: building")
     for node in lab.nodes:
-        listener = owner.sh(node, "systemctl show --value -p MainPID ssh")
-        # A poll can end between pgrep and kill. That the connection broke is shown by what the run says.
-        owner.sh(node, f"for s in $(pgrep --parent {listener}); do kill -9 $(pgrep --parent $s) $s; done", ok=[0, 1])
-    run.until("connection lost; the work goes on")
+        owner.sh(node, BREAK_SSH_DURING_A_CALL)
+        run.until(f"{node}: connection lost; the work goes on")
     eventually(lambda: downloaded(owner) > before and all(builds(owner)))
     assert run.process.poll() is None
     assert token not in owner.sh("spark1", "ps -eww -o args")
