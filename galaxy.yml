@@ -31,8 +31,10 @@ build_ignore:
   # The wrappers for a checkout. The playbooks themselves are in playbooks/.
   - check.yml
   - doctor.yml
+  - lend.yml
   - poweroff.yml
   - reboot.yml
+  - reclaim.yml
   - remove_node.yml
   - restart.yml
   - rollback.yml

@@ -12,10 +12,17 @@
       run_once: true  # noqa: run-once[task]
       register: _preflight_inventory
 
-    - name: Reach the nodes
+    - name: Recall what was decided
       ansible.builtin.import_role:
         name: gb10.cluster.preflight
-        tasks_from: route
+        tasks_from: recall
+      vars: {preflight_needs: all}
+
+    - name: Leave out the nodes that are lent
+      ansible.builtin.include_role:
+        name: gb10.cluster.preflight
+        tasks_from: leave_out
+      when: not _preflight_inventory.is_whole
 
     - name: Read and delete, under the lock if anything is to go
       block:

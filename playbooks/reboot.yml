@@ -2,8 +2,20 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
-- name: Reboot the nodes
+# The gateway drains a node's replicas, and its peers stop with it. So --limit chooses what reboots, and no more.
+- name: Note the nodes that --limit has chosen
   hosts: spark
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Note the node
+      ansible.builtin.group_by:
+        key: _gb10_limited
+      changed_when: false
+      when: ansible_limit is defined
+
+- name: Reboot the nodes
+  hosts: "{{ lookup('gb10.cluster._whole_run', 'spark', despite_limit=true) }}"
   strategy: linear
   become: true
   gather_facts: false

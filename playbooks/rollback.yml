@@ -20,10 +20,16 @@
         settings: "{{ _preflight_inventory.settings }}"
       run_once: true  # noqa: run-once[task]
 
-    - name: Reach the nodes
+    - name: Recall what was decided
       ansible.builtin.import_role:
         name: gb10.cluster.preflight
-        tasks_from: route
+        tasks_from: recall
+
+    - name: Leave out the nodes that are lent or away
+      ansible.builtin.include_role:
+        name: gb10.cluster.preflight
+        tasks_from: leave_out
+      when: not _preflight_inventory.is_whole
 
     - name: Roll back under the lock
       block:

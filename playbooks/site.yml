@@ -11,6 +11,7 @@
   vars:
     # The order of all work. `gb10` shows each node's progress by the phase, which lasts until the next one is named.
     _gb10_order:
+      - {work: leave_out, role: preflight, tasks: leave_out}
       - {work: consent, role: node_base, tasks: consent}
       - {work: lock, role: node_base, tasks: lock}
       - {work: prepare, role: node_base, tasks: prepare, phase: Prepare}
@@ -37,7 +38,9 @@
       - {work: monitoring, role: monitoring, tasks: apply, phase: Services}
       # Where nothing has served yet, the services are set up while the nodes download and build.
       - {work: first_staging, role: node_base, tasks: wait, phase: Stage}
+      - {work: remember, role: node_base, tasks: remember}
       - {work: rollout, role: rollout, tasks: main}
+      - {work: remember_result, role: node_base, tasks: remember_result}
       - {work: firewall_cleanup, role: firewall, tasks: settle}
       - {work: gateway_cleanup, role: gateway, tasks: settle}
       - {work: address, role: gateway, tasks: address}
@@ -60,6 +63,12 @@
       when: _preflight_inventory.parts | length > 0
       tags: [always]  # the plan has only the work of those parts
       block:
+        - name: Recall what was decided
+          ansible.builtin.import_role:
+            name: gb10.cluster.preflight
+            tasks_from: recall
+          vars: {_gb10_phase: Check}
+
         - name: Read the nodes
           ansible.builtin.import_role:
             name: gb10.cluster.preflight

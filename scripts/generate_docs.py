@@ -33,6 +33,7 @@ _DESTINATIONS = {
             paths.PROMETHEUS_SETTINGS,
             paths.FIREWALL_RULES,
             paths.JOURNAL_SETTINGS,
+            paths.CARRIER_SETTINGS,
             paths.MODEL,
             paths.NETPLAN,
             paths.NFTABLES_DROP_IN,

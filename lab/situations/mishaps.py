@@ -47,7 +47,8 @@ def await_state(owner: Owner, state: str, seconds: float = 90, node: str = "spar
 def await_serving(owner: Owner, seconds: float = 180) -> None:
     """Wait until the model answers, and each lead's watchdog says so too."""
     eventually(lambda: "Paris" in owner.ask(seconds=60), seconds)
-    for lead in {owner.deployment(node)["nodes"][0] for node in owner.lab.nodes}:
+    ranks = [node for node in owner.lab.nodes if owner.existing(node, "/etc/gb10/deployment.json")]
+    for lead in {owner.deployment(node)["nodes"][0] for node in ranks}:
         await_state(owner, "serving", seconds, lead)
 
 

@@ -38,6 +38,7 @@ class ActionModule(NodeAction):
             if not request["follow"]:
                 return
             if "silent" in batch:
+                self.retries_unreached = True
                 time.sleep(_RETRY_SECONDS)
 
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:

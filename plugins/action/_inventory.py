@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..plugin_utils._controller.config.findings import Refusal
-from ..plugin_utils._controller.play import command_line, saved_settings, strategy
+from ..plugin_utils._controller.play import command_line, saved_settings, strategy, unreached
 from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
 if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
-    from ..plugin_utils._controller.config import settings, variables
+    from ..plugin_utils._controller.config import recall, settings, variables  # noqa: F401
     from ..plugin_utils._controller.plan import plan, selection
     from ..plugin_utils._controller.play import from_ansible
 
@@ -43,6 +43,7 @@ class ActionModule(ControllerAction):
         from_ansible.check_inventory(manager, self._loader, sources, Path(task_vars["playbook_dir"]))
         found = from_ansible.in_play(task_vars, self._templar.template, bool(self.given.get("removing")))
         settings.refuse_placeholders(found)
+        settings.require_named_node(found, task_vars.get("_gb10_about"))
         result = {
             "head": found.head.name,
             "only": found.only,
@@ -54,7 +55,10 @@ class ActionModule(ControllerAction):
             return result
         from_ansible.require_plannable(found)
         playing = set(task_vars["ansible_play_batch"])
-        if playing != set(found.names):
+        missing = [name for name in found.names if name not in playing and not unreached.was_noted(name)]
+        if playing - {*found.names} or (
+            missing and not (self.given.get("takes_limit") and task_vars.get("ansible_limit"))
+        ):
             raise Refusal(
                 f"This run covers {', '.join(sorted(playing))}, and the cluster is {', '.join(found.names)}. All "
                 "ranks change together or not at all: run on the whole group, without --limit or serial. Nodes that "

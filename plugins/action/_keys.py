@@ -13,8 +13,10 @@ class ActionModule(NodeAction):
         super().run(tmp, task_vars)
         known, given = task_vars or {}, variables.plain(self._task.args)
         node = str(known["inventory_hostname"])
-        chosen = keys.choose(saved_settings.load(given["settings"]), given["held"], given["departed"])
-        result = self.call("keys.write", {"keys": json.dumps(chosen.for_nodes())}, known)
+        settings = saved_settings.load(given["settings"])
+        chosen = keys.choose(settings, given["held"], given["departed"])
+        decided = settings.memory.with_values(keys.decided(settings, chosen, given["held"]))
+        result = self.call("keys.write", {"keys": json.dumps(chosen.for_nodes()), "decisions": decided}, known)
         if node == known["ansible_play_batch"][0] and not result.get("failed") and (lines := chosen.news()):
             news.tell("note", "\n".join(lines))
         return self.on_host(result, node) | {"changing": chosen.changing()}

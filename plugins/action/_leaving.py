@@ -68,7 +68,7 @@ class ActionModule(ControllerAction):
         }
 
     def _confirm_poweroff(self) -> Json:
-        question = leaving.yes_or_no(f"This powers off {', '.join(self.settings.names)}.", needs_answer=False)
+        question = leaving.yes_or_no(f"This powers off {', '.join(self.settings.workers)}.", needs_answer=False)
         return asking.confirm(question, self.settings, self.given["caller"], self._task.check_mode)
 
     def _handed_over(self) -> Json:
@@ -76,7 +76,7 @@ class ActionModule(ControllerAction):
         return {}
 
     def _powering_off(self) -> Json:
-        results = self._results("scheduled")
+        results = {name: each for name, each in self._results("scheduled").items() if name in self.settings.workers}
         going = [name for name, result in results.items() if leaving.state(result) == "stopped"]
         self._conclude(
             [f"Powering off {', '.join(going)} in ten seconds. At power-on, serving returns by itself."] * bool(going)

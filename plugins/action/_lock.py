@@ -34,6 +34,7 @@ class ActionModule(NodeAction):
     def _take(self, node: str, known: Result) -> Result:
         settings = saved_settings.load(self._task.args["settings"])
         arguments = {"run": this_run.describe(os.getppid()), "timeout": settings.lock_timeout}
+        arguments |= {"known": settings.memory.decisions} if settings.memory.by else {}
         result = self.call("lock.take", arguments, known)
         if (holder := result.get("holder")) and this_run.has_ended(holder["run"]):
             result = self.call("lock.take", arguments | {"dead": holder["run"]["id"]}, known)

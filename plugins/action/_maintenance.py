@@ -1,4 +1,4 @@
-"""Private: the controller's decisions in an update, a reboot, a restart or a start."""
+"""Private: the controller's decisions in an update, a reboot, a restart or a start, and in lending a node."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils._node.base.store import read_text
-from ..module_utils._node.schema import paths
+from ..module_utils._node.schema import decisions, paths
 from ..module_utils._node.schema.facts import Facts
 from ..module_utils._node.schema.json_values import Json
 from ..plugin_utils._controller.config import lock_files
@@ -15,6 +15,7 @@ from ..plugin_utils._controller.maintenance import (
     boot_kernels,
     examination,
     groups,
+    lending,
     packages,
     rebuilding,
     wording,
@@ -22,6 +23,7 @@ from ..plugin_utils._controller.maintenance import (
 from ..plugin_utils._controller.plan import plan
 from ..plugin_utils._controller.play import asking, from_ansible
 from ..plugin_utils._controller.play.action import ControllerAction
+from ..plugin_utils._controller.reports import plan_text
 from ..plugin_utils._controller.rollout import leaving
 
 
@@ -32,7 +34,10 @@ def _without_module(standings: Mapping[str, Json], nodes: Iterable[str]) -> list
 class ActionModule(ControllerAction):
     @cached_property
     def _facts(self) -> dict[str, Facts]:
-        return from_ansible.facts(self.given["observed"], self.given.get("cables", {}), self.settings.names)
+        found = from_ansible.facts(self.given["observed"], self.given.get("cables", {}), self.settings.names)
+        if silent := [name for name in self.settings.names if name not in found]:
+            raise Refusal(f"{', '.join(silent)} could not be read, so the run stops here.")
+        return found
 
     @cached_property
     def _locks(self) -> lock_files.Locks:
@@ -47,17 +52,18 @@ class ActionModule(ControllerAction):
 
     def _plan(self) -> Json:
         settings, facts, kind = self.settings, self._facts, self.given["kind"]
-        standings = from_ansible.answers(self.given["standings"], "found")
+        standings, limit = from_ansible.answers(self.given["standings"], "found"), self.given["limit"]
+        standings = {name: found for name, found in standings.items() if name in settings.workers}
         kernels = {name: node["host"]["kernel"] for name, node in facts.items()}
         simulations = {name: found["simulation"] for name, found in standings.items() if found["simulation"]}
         if simulations:
             self.say(packages.table(simulations))
             self.judge(map(settings.waived, packages.findings(simulations, kernels)), "Nothing was updated")
         if kind == "reboot":
-            self.judge(_without_module(standings, standings), "Nothing was rebooted")
+            self.judge(_without_module(standings, {*(limit or standings)} & {*standings}), "Nothing was rebooted")
         here = (read_text(paths.BOOT_ID) or "").strip()
         controller = next((name for name, node in facts.items() if node["host"]["boot_id"] == here), None)
-        planned = [asdict(group) for group in groups.plan(kind, settings, facts, standings, controller)]
+        planned = [asdict(group) for group in groups.plan(kind, settings, facts, standings, controller, limit)]
         whole = self._cluster_plan() if any(group["turns"] for group in planned) else None
         if whole and whole.changes_fabric:
             raise Refusal("The fabric is not as the inventory says, so nothing was stopped. Run site.yml first.")
@@ -76,6 +82,7 @@ class ActionModule(ControllerAction):
         return {
             "changed": bool(planned) and self._task.check_mode,
             "kind": kind,
+            "has_news": settings.memory.has_news and bool(planned or settings.reclaim),
             "groups": planned,
             "ways_back": {name: packages.way_back(found, kernels[name]) for name, found in simulations.items()},
             "edited": list(edited),
@@ -86,6 +93,19 @@ class ActionModule(ControllerAction):
                 if packages.has_work(found)
             },
         }
+
+    def _plan_lending(self) -> Json:
+        question, planned = lending.plan(self.settings, self._facts)
+        ended = asking.confirm(question, self.settings, self.given["caller"], self._task.check_mode)
+        is_new = planned["node"] not in decisions.under(self.settings.memory.decisions, decisions.LENT)
+        return ended or planned | {"changed": is_new, "floats": bool(self.settings.api_address)}
+
+    def _lent(self) -> Json:
+        node = self.settings.lend
+        self.say(
+            f"{node} is lent, and keeps its release and weights. `gb10 reclaim {node}` takes it back.", "conclusion"
+        )
+        return {}
 
     def _refuse_on_errors(self, errors: Sequence[str]) -> Json:
         decided = self.given["decided"]
@@ -145,6 +165,7 @@ class ActionModule(ControllerAction):
     def _conclude(self) -> Json:
         decided = self.given["decided"]
         lines = [wording.success(decided["kind"], decided["groups"])]
+        lines += plan_text.waiting(self._cluster_plan(), self.settings) if self.settings.left_alone else []
         if decided["kind"] == "update":
             models = examination.outdated(self.settings, self._facts, self._cluster_plan())
             lines += [wording.new_release(models)] * bool(models)

@@ -30,6 +30,6 @@ class ActionModule(NodeAction):
             news.tell("stopped_waiting", node=node)
             return {**result, "failed": True, "msg": "Stopped waiting, because another node has failed."}
         if result.get("unreachable") and name == "read.facts" and not self._task.ignore_unreachable:
-            advice = leaving.removal_advice(node, known["ansible_play_batch"]).strip()
+            advice = leaving.removal_advice(node, known["groups"]["spark"]).strip()
             result["msg"] = f"{result['msg'].rstrip()}\n{advice}".rstrip()
         return self.on_host(result, node)

@@ -3,11 +3,9 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..plugin_utils._controller.config import choice, lock_files, tls
-from ..plugin_utils._controller.config.findings import Refusal
+from ..plugin_utils._controller.config import lock_files, recall, tls
 from ..plugin_utils._controller.plan import mending, plan, selection
-from ..plugin_utils._controller.plan.models import slot_assignment
-from ..plugin_utils._controller.play import from_ansible, node_zipapp, saved_settings
+from ..plugin_utils._controller.play import from_ansible, node_zipapp
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.reports import plan_text, server_name
 
@@ -16,12 +14,7 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         settings, concerns, parts = self.settings, self.given["concerns"], self.given["parts"]
         facts = from_ansible.facts(self.given["observed"], self.given["cables"], settings.names)
-        if silent := [name for name in settings.names if name not in facts]:
-            raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")
-        if settings.choice and not self.given["is_choosing"]:
-            routed = [seat.name for seat in slot_assignment.seats(settings, facts) if seat.has_route]
-            settings = choice.settled(settings, routed, may_write=not self._task.check_mode)
-            saved_settings.save(settings, self.given["settings"])
+        from_ansible.require_read(settings, facts)
         certificate = tls.certificate(settings)
         program = node_zipapp.of_this_run().sha256
         made = plan.make(settings, facts, lock_files.read_locks(settings), concerns, program)
@@ -30,16 +23,17 @@ class ActionModule(ControllerAction):
             map(settings.waived, [*made.findings, *mending.findings(settings, facts, made), *unsafe]),
             "Nothing was changed",
         )
-        if settings.choice:
-            self.say(f"{settings.choice.path} chooses the models that serve.")
-        self.say("\n".join(plan_text.overview(made, "model" in concerns) + plan_text.changes(made)))
+        overview, waits = plan_text.overview(made, "model" in concerns), plan_text.waiting(made, settings)
+        self.say("\n".join([*recall.described(settings), *overview, *plan_text.changes(made), *waits]))
         url = self._url_for_clients(made.url, certificate) if "gateway" in concerns else made.url
         recalled = mending.recalled(settings, facts)
-        work = [name for name, is_due in selection.work(parts or (), made, facts, recalled).items() if is_due]
+        due = selection.work(parts or (), settings, made, facts, recalled)
         return made.as_json() | {
             "url": url,
+            "waits": waits,
             "recalled": recalled,
-            "work": work,
+            "work": [name for name, is_due in due.items() if is_due],
+            "has_news": settings.memory.has_news,
         }
 
     def _url_for_clients(self, by_address: str, certificate: str | None) -> str:

@@ -11,7 +11,7 @@ from ..module_utils._node.rollout.legs import Leg, Procedure
 from ..module_utils._node.rollout.procedure import FABRIC
 from ..module_utils._node.schema.json_values import Json
 from ..plugin_utils._controller.config.findings import Finding
-from ..plugin_utils._controller.maintenance import outage
+from ..plugin_utils._controller.maintenance import lending, outage
 from ..plugin_utils._controller.play import asking, news
 from ..plugin_utils._controller.play.action import ControllerAction
 from ..plugin_utils._controller.rollout import all_models, serving
@@ -21,6 +21,7 @@ from ..plugin_utils._controller.rollout.journal import Journal
 _PROCEDURES: dict[str, Callable[..., Procedure[Json]]] = {
     "serve": all_models.serve,
     "rollback": serving.roll_back,
+    "lend": lending.stop_replicas,
     "pause": partial(outage.for_group, resumes=False, rebuilt={}),
     "resume": partial(outage.for_group, resumes=True),
 }

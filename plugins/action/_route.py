@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._node.base.store import exclusive
-from ..plugin_utils._controller.play import route
+from ..plugin_utils._controller.play import route, unreached
 
 # Ansible's own name for a shared connection ignores the address, and would reuse one that goes over the fabric.
 _CONTROL_PATH = "%(directory)s/%%C"
@@ -28,6 +28,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if connection.transport != "ssh":
             return {"changed": False, "over_fabric": False}
         usual, usual_path = connection.get_option("ssh_args") or "", connection.get_option("control_path")
+        errors: list[AnsibleError] = []
 
         def variables(options: Sequence[str]) -> dict[str, str | None]:
             """Put the options first, since ssh keeps the first value that it is given."""
@@ -39,13 +40,17 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 connection.set_option(name, value)
             try:
                 return str(connection.exec_command(route.PROBE, sudoable=False)[1].decode(errors="replace"))
-            except AnsibleError as error:  # the next task meets it again, and reports it
+            except AnsibleError as error:  # the next task reports it
+                errors.append(error)
                 raise route.Unreached(str(error)) from None
 
         try:
             choice = route.choose(ask(["-G"]), ask, _resolve_in_turn)
         except route.Unreached:
             choice = route.Choice()
+        if not choice.is_reached and errors and isinstance(errors[0], AnsibleConnectionFailure):
+            host = (task_vars or {})["inventory_hostname"]
+            unreached.note(self._task, host, {"unreachable": True, "msg": str(errors[0])})
         if choice.note:
             self._display.warning(f"{choice.note} It is reached there.")
         return {

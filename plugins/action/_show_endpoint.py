@@ -12,5 +12,9 @@ class ActionModule(ControllerAction):
     def decide(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         sources = [min(path, os.path.relpath(path), key=len) for path in task_vars["ansible_inventory_sources"]]
         inventory = " ".join(f"-i {shlex.quote(source)}" for source in sources)
-        self.say(plan_text.endpoint_text(self.given["plan"], inventory, self.given["kinds"]), "conclusion")
+        plan = self.given["plan"]
+        self.say(
+            "\n\n".join(filter(None, [plan_text.endpoint_text(plan, inventory, self.given["kinds"]), *plan["waits"]])),
+            "conclusion",
+        )
         return {}

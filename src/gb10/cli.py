@@ -1,4 +1,7 @@
-"""The `gb10` command. It exits with 0 on success, 1 on a finding or a failed run, and 2 on bad usage or input."""
+"""The `gb10` command.
+
+It exits with 0 on success, 1 on a finding or a failed run, 2 on bad usage or input, and 3 if a node was away.
+"""
 
 import atexit
 import gc
@@ -11,7 +14,7 @@ from . import commands
 _SECTIONS = {
     "Set up": ("init", "plan", "up", "endpoint"),
     "Look": ("status", "logs", "check", "doctor", "bench", "weights", "acceptance"),
-    "Change": ("use", "upgrade", "rollback", "remove-node", "uninstall"),
+    "Change": ("use", "upgrade", "rollback", "lend", "reclaim", "remove-node", "uninstall"),
     "Maintain": ("stop", "start", "restart", "update", "reboot", "poweroff"),
     "Without a cluster": ("models", "fit", "recipe", "kernels", "explain", "monitoring", "completion"),
 }

@@ -15,6 +15,7 @@ from . import find_inventory
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for a confirmation.")
+limit = click.option("-l", "--limit", metavar="NODES", help="Only these nodes, as for Ansible: spark2,spark3.")
 
 
 def changing(command: Callable[..., None]) -> Callable[..., None]:

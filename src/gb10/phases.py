@@ -4,7 +4,8 @@ import re
 
 RETURN, START = "Return", "Start"
 _PLAYBOOK = re.compile(
-    r"(?<![\w/.-])(site|upgrade|rollback|stop|start|restart|update|reboot|poweroff|remove_node|uninstall|check|doctor)\.yml\b"
+    r"(?<![\w/.-])(site|upgrade|rollback|stop|start|restart|update|reboot|poweroff|remove_node|uninstall|check|doctor"
+    r"|lend|reclaim)\.yml\b"
     r"(?: -e spark_remove=([\w.-]*\w)|(?![`/]| -))"
 )
 _STAGES = (

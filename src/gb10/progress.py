@@ -14,6 +14,7 @@ _ANSIBLE_WARNING = re.compile(r"\[WARNING\]: (.*(?:\n(?!Origin: ).+)*)")
 # These actions run once on the controller, but Ansible attributes them to a node.
 _CLUSTER_WIDE_ACTIONS = {
     "_inventory",
+    "_recall",
     "_plan",
     "_rollout",
     "_show_endpoint",
@@ -75,6 +76,8 @@ class Progress:
         self.plan: Mapping[str, Any] = {}
         self.report: Mapping[str, Any] = {}
         self.question: str | None = None  # the confirmation that the run stopped for; `gb10` asks it
+        self.away: dict[str, str] = {}  # the nodes that the run goes on without, each with the reason
+        self.has_ended = False  # Ansible has come to the end of the playbook
         self._phase = ""  # the running task's phase; if it has none, each node stays in its current phase
         self._stopped_waiting: set[str] = set()  # nodes that only stopped waiting because another has failed
 
@@ -90,6 +93,8 @@ class Progress:
             self._handle_start(data)
         elif kind in ("runner_on_ok", "runner_on_skipped", "runner_on_failed", "runner_on_unreachable"):
             self._handle_result(kind.removeprefix("runner_on_"), action, data)
+        elif kind == "playbook_on_stats":
+            self.has_ended = True
         elif kind.endswith("on_file_diff") and words.strip():
             self._view.say(words.strip("\n"))
         elif kind == "verbose" and words.strip() and not event.get("verbosity"):
@@ -122,10 +127,15 @@ class Progress:
         self.changed[node] = self.changed.get(node, 0) + bool(outcome == "ok" and result.get("changed"))
         self.plan = result if action == "_plan" and outcome == "ok" else self.plan
         self.report = result.get("report", self.report) if action == "_rollout" else self.report
+        if action == "_recall" and outcome == "ok":
+            self.away = {name: printable(why) for name, why in result["away"].items()}
         for warning in result.get("warnings", ()):
             self._warn(printable(warning).strip())
         if "question" in result:
             self.question = printable(result["question"])
+        elif outcome == "unreachable" and node in self.away:
+            self._warn(f"{node} is away: {self.away[node]}")
+            self.open.pop(node, None)
         elif outcome in ("failed", "unreachable") and not data.get("ignore_errors"):
             self._add_failure(None if action in _CLUSTER_WIDE_ACTIONS else node, action, data["task"], result)
         if row and row.busy:

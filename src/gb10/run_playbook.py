@@ -23,6 +23,7 @@ from .options import Target
 from .progress import Progress, TaskFailure
 from .progress_screen import Plain, Terminal, VerboseView
 
+AWAY = 3  # the exit status of a run that has done all it can without a node
 _REPORT_KEYS = ("before", "wanted", "after", "staged_only", "returned", "downtime_seconds")
 
 
@@ -107,6 +108,8 @@ def summary(progress: Progress, nodes: Sequence[str], check: bool) -> dict[str, 
             name: {"changed": progress.changed.get(name, 0), "phases": [each for node, each in phases if node == name]}
             for name in dict.fromkeys([*nodes, *(node for node, _ in phases)])
         },
+        "away": list(progress.away),
+        "waiting": progress.plan.get("waiting", {}),
         "warnings": progress.warnings,
         "errors": [failures.described(trouble) for trouble in progress.troubles],
     }
@@ -116,6 +119,8 @@ def _last_line(result: dict[str, Any]) -> str:
     count, took = result["changed"], phases.clock(result["seconds"])
     if result["check"]:
         return f"Checked in {took}. Nothing was changed; a real run would change {'something' if count else 'nothing'}."
+    if result["away"]:
+        return f"Done in {took}, except on {', '.join(result['away'])}."
     return f"Done in {took}." + ("" if count else " Nothing had to change.")
 
 
@@ -129,11 +134,14 @@ def _play(
             runner.play(playbook, target, progress.take, options)
         except (Failure, Interrupted) as failure:
             status = failure.exit_code
-            if not progress.troubles and not isinstance(failure, Interrupted):
+            is_unexplained = not progress.troubles and not isinstance(failure, Interrupted)
+            if is_unexplained and progress.away and progress.has_ended and not progress.question:
+                status = AWAY
+            elif is_unexplained:
                 progress.troubles.append(TaskFailure(None, "ansible-playbook", failure.message))
         else:  # a node that does not answer may be skipped, such as when it is being removed
             progress.troubles.clear()
-        progress.close("interrupted" if status and not progress.question else "done")
+        progress.close("interrupted" if status not in (0, AWAY) and not progress.question else "done")
     return progress, status
 
 
@@ -146,38 +154,46 @@ def run(
     as_json: bool,
     yes: bool,
     reminder: str = "",
+    limit: str | None = None,
+    must_ask: bool = False,
 ) -> None:
-    """Run a playbook and exit. Unless `yes` is given, ask at the terminal if the run needs confirmation."""
+    """Run a playbook and exit. Unless `yes` is given, ask at the terminal if the run needs confirmation.
+
+    With `must_ask`, a question is refused if there is no terminal, even one that an unattended run may pass.
+    """
     runner.answers(target)  # ask for passwords before the live display takes the terminal
-    began, options = time.monotonic(), ["--check"] * check + ["--diff"] * diff
+    began, options = time.monotonic(), ["--check"] * check + ["--diff"] * diff + [f"--limit={limit}"] * bool(limit)
     click.echo(f"Inventory: {', '.join(target.inventory)}", err=as_json)
     agreed = target.setting(**{CALLER: "confirms"})
-    first = agreed if yes else target.setting(**{CALLER: "asks"}) if _is_interactive() else target
+    first = agreed if yes else target.setting(**{CALLER: "asks"}) if must_ask or _is_interactive() else target
     progress, status = _play(playbook, first, nodes, options, as_json)
     if progress.question and status != Interrupted.exit_code:
-        _ask(yes_or_no(progress.question))
+        question = yes_or_no(progress.question)
+        confirmed(target, question, given=False) if must_ask else _ask(question)
         began = time.monotonic()
         progress, status = _play(playbook, agreed, nodes, options, as_json)
     interrupted = status == Interrupted.exit_code
     result = summary(progress, nodes, check)
     result.update(ok=not status, interrupted=interrupted, seconds=round(time.monotonic() - began, 1))
-    paragraphs = list(progress.conclusion)
-    if status:
+    paragraphs, has_failed = list(progress.conclusion), status not in (0, AWAY)
+    if has_failed:
         result["error"] = after_interrupt(progress, check) if interrupted else failures.story(result["errors"])
     else:
         paragraphs += [*filter(None, [reminder]), _last_line(result)]
     for paragraph in paragraphs:
         click.echo(f"\n{paragraph}", err=as_json)
-    if status:
+    if has_failed:
         click.echo(f"\n{'' if interrupted else click.style('Error: ', fg='red')}{result['error']}", err=True)
     if as_json:
         click.echo(json.dumps(result, indent=2))
     sys.exit(status)
 
 
-def maintain(playbook: str, target: Target, check: bool, diff: bool, as_json: bool, yes: bool) -> None:
+def maintain(
+    playbook: str, target: Target, check: bool, diff: bool, as_json: bool, yes: bool, limit: str | None = None
+) -> None:
     """Run a playbook that shows what it would interrupt, and then asks. Without a terminal, --yes is required."""
     settings = inventory.load_for_connecting(target, planning=playbook != "poweroff")
     if not (yes or check or settings.confirm or playbook == "start" or _is_interactive()):
         raise BadInput(f"`gb10 {playbook}` interrupts serving. There is no terminal to ask on: add --yes to go ahead.")
-    run(playbook, target, settings.names, check, diff, as_json, yes)
+    run(playbook, target, settings.names, check, diff, as_json, yes, limit=limit)

@@ -161,7 +161,7 @@ def play(playbook: str, target: Target, on_event: Callable[[Event], None], optio
         raise Interrupted("Interrupted.")
 
 
-def report(playbook: str, target: Target, key: str = "text") -> dict[str, Any]:
+def report(playbook: str, target: Target, key: str = "text", options: Sequence[str] = ()) -> dict[str, Any]:
     """Run a playbook, and return its report that has `key`. If the run then fails, the report says why."""
     found: dict[str, Any] = {}
 
@@ -171,7 +171,7 @@ def report(playbook: str, target: Target, key: str = "text") -> dict[str, Any]:
             found.update(given if key in given else {})
 
     try:
-        play(playbook, target, collect)
+        play(playbook, target, collect, options)
     except Failure:
         if not found:
             raise

@@ -13,7 +13,7 @@ from .phases import playbooks_to_commands
 
 Json = dict[str, Any]
 _COLOURS = {
-    **dict.fromkeys(("serving", "busy", "active", "up", "standby"), "green"),
+    **dict.fromkeys(("serving", "busy", "active", "up", "standby", "lent"), "green"),
     **dict.fromkeys(("loading", "unproved", "recovering", "degraded", "stopped", "held", "activating"), "yellow"),
 }
 _HALVES = {"both": "both halves carry traffic", "one": "one half is idle", "none": "no traffic"}
@@ -113,7 +113,11 @@ def show(report: Json, console: Console | None = None) -> None:
         top.add_row("Deployed by", Text(f"gb10.cluster {_deployed_by(report)}"))
     parts: list[Table | Text] = [top, _node_table(report)]
     parts += [_replica_table(report)] if report["replicas"] else []
-    hint = [] if report["state"] in ("serving", "stopped", "not_deployed") else ["`gb10 doctor` looks for the cause."]
+    hint = (
+        []
+        if report["state"] in ("serving", "stopped", "not_deployed", "lent")
+        else ["`gb10 doctor` looks for the cause."]
+    )
     if notes := report["notes"] + hint:
         parts.append(Text(playbooks_to_commands("\n".join(notes)), "yellow"))
     for number, part in enumerate(parts):

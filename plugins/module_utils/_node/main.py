@@ -42,6 +42,10 @@ def _do(slot: Slot, arguments: list[str]) -> int | str | None:
             from .metrics import daemon as metrics
 
             return metrics.run()
+        case ["catch-up"]:
+            from .metrics import catching_up
+
+            catching_up.run()
         case ["launch", unit]:
             from .engine import launch
 

@@ -8,6 +8,7 @@
       ansible.builtin.import_role:
         name: gb10.cluster.preflight
         tasks_from: observe
+      vars: {preflight_needs: all, preflight_takes_limit: true}
 
     - name: Decide what to ask of each node
       gb10.cluster._check:
@@ -78,7 +79,7 @@
     request:
       releases: "{{ _check_reported.report.needs_fp8_fallback }}"
   ignore_unreachable: true
-  when: _check_reported.report.needs_fp8_fallback | length > 0
+  when: _check_reported.report.needs_fp8_fallback | length > 0 and inventory_hostname not in _preflight_inventory.lent
 
 - name: Fail if a check did
   ansible.builtin.fail:

@@ -1,14 +1,15 @@
 ---
 - name: See that the run covers the cluster
   gb10.cluster._inventory:
-    concerns: []
+    concerns: [fabric, nccl, release, model, service, firewall, gateway, safeguards, watchdog]
   run_once: true  # noqa: run-once[task]
-  register: _doctor_inventory
+  register: _preflight_inventory
 
-- name: Reach the nodes
+- name: Recall what was decided
   ansible.builtin.import_role:
     name: gb10.cluster.preflight
-    tasks_from: route
+    tasks_from: recall
+  vars: {preflight_needs: all}
 
 # A node that does not answer, or cannot be read, stays in the play, and the report names it.
 - name: Look at the cluster
@@ -20,18 +21,19 @@
     - name: Collect journals, logs and the watchdog's evidence
       gb10.cluster._inspect:
         read: case
-        settings: "{{ _doctor_inventory.settings }}"
+        settings: "{{ _preflight_inventory.settings }}"
+      when: inventory_hostname not in _preflight_inventory.skipped
       register: _doctor_case
 
     - name: Read the nodes
       ansible.builtin.import_role:
         name: gb10.cluster.preflight
-        tasks_from: observe
+        tasks_from: read
 
     - name: Decide which checks leave a serving model alone
       gb10.cluster._check:
         step: ask
-        settings: "{{ _doctor_inventory.settings }}"
+        settings: "{{ _preflight_inventory.settings }}"
         observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
         passive: true
       run_once: true  # noqa: run-once[task]
@@ -47,7 +49,7 @@
     - name: Judge the checks
       gb10.cluster._check:
         step: report
-        settings: "{{ _doctor_inventory.settings }}"
+        settings: "{{ _preflight_inventory.settings }}"
         observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
         cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
         examined: "{{ lookup('gb10.cluster._by_host', '_doctor_examined') }}"
@@ -57,7 +59,7 @@
 
 - name: Name the cause and write the bundle
   gb10.cluster._doctor:
-    settings: "{{ _doctor_inventory.settings }}"
+    settings: "{{ _preflight_inventory.settings }}"
     cases: "{{ lookup('gb10.cluster._by_host', '_doctor_case') }}"
     checked: "{{ _doctor_checked }}"
   run_once: true  # noqa: run-once[task]

@@ -17,3 +17,9 @@ argument_specs:
         type: int
         default: 1800
         description: Seconds that a node may take to come back from a reboot. With new firmware, expect about 900.
+      spark_lend:
+        type: str
+        description: The node that C(lend.yml) lends, by its name in the inventory. Other playbooks refuse it.
+      spark_reclaim:
+        type: str
+        description: The lent node that C(reclaim.yml) or C(update.yml) takes back. It is for C(-e).

@@ -2,8 +2,8 @@
 - name: Read the nodes again
   ansible.builtin.import_role:
     name: gb10.cluster.preflight
-    tasks_from: observe
-  vars: {_gb10_phase: Gate, preflight_concerns: []}
+    tasks_from: read
+  vars: {_gb10_phase: Gate}
 
 - name: Decide what to ask of each node
   gb10.cluster._maintenance:

@@ -8,7 +8,7 @@
   when:
     - maintenance_kind in ['update', 'reboot']
     - _preflight_observed.facts.network.floating is defined
-    - maintenance_group.nodes | length < ansible_play_hosts_all | length
+    - maintenance_group.nodes | length < ansible_play_hosts | length
 
 - name: Drain and stop the group's replicas
   ansible.builtin.include_role:

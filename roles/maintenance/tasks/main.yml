@@ -2,16 +2,8 @@
 - name: Maintain the cluster under the lock
   any_errors_fatal: true
   block:
-    - name: Read the nodes
-      ansible.builtin.import_role:
-        name: gb10.cluster.preflight
-        tasks_from: observe
-      vars: {_gb10_phase: Check, preflight_concerns: []}
-
-    - name: Keep other runs out
-      ansible.builtin.import_role:
-        name: gb10.cluster.node_base
-        tasks_from: lock
+    - name: Read the nodes, and keep other runs out
+      ansible.builtin.import_tasks: begin.yml
 
     - name: See what is left to do, and simulate the update
       gb10.cluster._node:
@@ -20,6 +12,7 @@
         firmware: "{{ _preflight_inventory.firmware }}"
         downloads: "{{ _preflight_inventory.settings | gb10.cluster._downloads }}"
       vars: {_gb10_phase: Plan}
+      when: inventory_hostname not in _preflight_inventory.lent
       register: _maintenance_standing
 
     - name: Decide which nodes stop together
@@ -27,6 +20,7 @@
         step: plan
         settings: "{{ _preflight_inventory.settings }}"
         kind: "{{ maintenance_kind }}"
+        limit: "{{ groups._gb10_limited | default([]) if maintenance_kind == 'reboot' else [] }}"
         observed: "{{ lookup('gb10.cluster._by_host', '_preflight_observed') }}"
         cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
         standings: "{{ lookup('gb10.cluster._by_host', '_maintenance_standing') }}"
@@ -37,6 +31,12 @@
     - name: Carry that out
       when: not ansible_check_mode
       block:
+        - name: Store the decisions
+          ansible.builtin.include_role:
+            name: gb10.cluster.node_base
+            tasks_from: remember
+          when: _maintenance_decided.has_news
+
         - name: Download while the models serve
           ansible.builtin.include_tasks: download.yml
           when: inventory_hostname in _maintenance_decided.jobs

@@ -9,6 +9,12 @@
     step: before_stop
   run_once: true  # noqa: run-once[task]
 
+- name: Recall what was decided
+  ansible.builtin.import_role:
+    name: gb10.cluster.preflight
+    tasks_from: recall
+  vars: {preflight_needs: all}
+
 - name: Ask first
   gb10.cluster._leaving:
     step: confirm_poweroff
@@ -16,16 +22,11 @@
     caller: "{{ _gb10_caller | default('') }}"
   run_once: true  # noqa: run-once[task]
 
-- name: Reach the nodes
-  ansible.builtin.import_role:
-    name: gb10.cluster.preflight
-    tasks_from: route
-
 # The units stay enabled and no replica stays held, so the next boot serves. A node that does not answer stops no other.
 - name: Drain and shut down, under the lock
   ignore_unreachable: true
   vars: {_gb10_phase: Stop}
-  when: not ansible_check_mode
+  when: not ansible_check_mode and inventory_hostname not in _preflight_inventory.lent
   block:
     - name: Keep other runs out
       gb10.cluster._lock:

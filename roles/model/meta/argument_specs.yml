@@ -18,6 +18,10 @@ argument_specs:
         type: list
         elements: str
         description: Which of C(spark_models) run. The others are staged and gated. The default is all.
+      spark_use:
+        type: list
+        elements: str
+        description: Which of C(spark_models) run from now on, in place of C(spark_serve). It is for C(-e); the cluster remembers it.
       spark_only:
         type: list
         elements: str

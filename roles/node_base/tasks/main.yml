@@ -7,3 +7,7 @@
 
 - name: Give the nodes what every role needs
   ansible.builtin.import_tasks: prepare.yml
+
+- name: Store the decisions
+  ansible.builtin.include_tasks: remember.yml
+  when: _preflight_plan.has_news

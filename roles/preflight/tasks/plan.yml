@@ -6,6 +6,5 @@
     cables: "{{ lookup('gb10.cluster._by_host', '_preflight_cables') }}"
     parts: "{{ _preflight_inventory.parts }}"  # those that the tags of site.yml select
     concerns: "{{ _preflight_inventory.concerns }}"
-    is_choosing: "{{ _gb10_choosing is defined }}"  # the run is that of `gb10 use`
   run_once: true  # noqa: run-once[task]
   register: _preflight_plan

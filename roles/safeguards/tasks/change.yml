@@ -15,12 +15,17 @@
   when: "'/etc/systemd/journald.conf.d/70-gb10.conf' in _preflight_plan.setup[inventory_hostname].writes"
 
 # The plan renders each file from the template of its name, and lists it only if the node's differs.
-- name: Write journald's settings and the safeguards' units
+- name: Write the settings of journald and NetworkManager, and the safeguards' units
   ansible.builtin.copy:
     content: "{{ _preflight_plan.setup[inventory_hostname].writes[item] }}"
     dest: "{{ item }}"
     mode: "0644"
   loop: "{{ _preflight_plan.setup[inventory_hostname].files.safeguards | default([]) }}"
+
+- name: Have NetworkManager keep the fabric's addresses while a peer is off
+  ansible.builtin.command: systemctl try-reload-or-restart NetworkManager.service  # noqa: command-instead-of-module
+  changed_when: true
+  when: "'/etc/NetworkManager/conf.d/70-gb10-carrier.conf' in _preflight_plan.setup[inventory_hostname].writes"
 
 - name: Move the journal to the disk
   when: "'/etc/systemd/journald.conf.d/70-gb10.conf' in _preflight_plan.setup[inventory_hostname].writes"

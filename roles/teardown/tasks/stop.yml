@@ -9,12 +9,14 @@
     step: before_stop
   run_once: true  # noqa: run-once[task]
 
-- name: Reach the nodes
+- name: Recall what was decided
   ansible.builtin.import_role:
     name: gb10.cluster.preflight
-    tasks_from: route
+    tasks_from: recall
+  vars: {preflight_needs: all}
 
 - name: Stop under the lock
+  when: inventory_hostname not in _preflight_inventory.skipped
   block:
     - name: Stop the model
       ansible.builtin.import_tasks: halt.yml

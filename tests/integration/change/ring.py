@@ -1,7 +1,10 @@
-"""A pair that has grown into a ring of three. It is made once in a test run."""
+"""A pair that has grown into a ring of three, and a team on that ring. Each is made once in a test run."""
 
 import time
 
+from lab.clients import team
+from lab.clients.floating import ADDRESS
+from lab.owner import eventually
 from lab.starts import PAIR, Copied, Made
 
 PAIRS_ADDRESSES = {
@@ -43,3 +46,22 @@ def grow(owner):
 
 
 RING = Copied("ring", Made(PAIR, grow))
+
+NODES = {"chat": ["spark1", "spark2"], "coder": ["spark1", "spark2"], "embed": ["spark3"], "rerank": ["spark3"]}
+
+
+def found_team(owner):
+    """Give the ring a floating address, two models for the first two nodes, and two for the third."""
+    owner.lab.mirror.offline(False)
+    team.publish(owner)
+    models = {name: team.MODELS[name] | {"nodes": nodes} for name, nodes in NODES.items()}
+    owner.set(spark_model=None, spark_models=models, spark_serve=["chat", "embed"])
+    owner.set(spark_api_keys=team.KEYS, spark_api_address=ADDRESS)
+    owner.play()
+
+
+def await_team(owner):
+    eventually(lambda: [team.status_of(owner, name) for name in ("chat", "embed")] == [200, 200], 180)
+
+
+TRIO = Made(Copied("trio", Made(RING, found_team)), await_team)

@@ -256,10 +256,10 @@ def rolling_both_replicas_loses_no_request():
     assert {answer for each in clients for answer in each.result()} == {A, B}
 
 
-def apply(port, certificate, kind=None):
+def apply(port, certificate, **named):
     """Give the gateway what the role would, and return whether that changed it. test_gateway.py defines CONFIGS."""
-    config = CONFIGS[kind or ("tls" if certificate else "plain")].replace(":1234", f":{port}")  # noqa: F821
-    return gateway_setup.apply(config, port, certificate, False, {})["changed"]
+    config = CONFIGS[bool(certificate)].replace(":1234", f":{port}")  # noqa: F821
+    return gateway_setup.apply(config, port, {"main": "main", **named}, certificate, False, {})["changed"]
 
 
 def a_named_key_has_only_the_routes_that_use_a_model():
@@ -269,7 +269,7 @@ def a_named_key_has_only_the_routes_that_use_a_model():
     file.parent.mkdir(mode=0o700, exist_ok=True)
     file.write_text(key := "the-laptops-key")
     try:
-        apply(PORT, None, "named")  # a reload, which leaves that connection in the older process
+        apply(PORT, None, laptop="api")  # a reload, which leaves that connection in the older process
         engine.seen.clear()
         assert error(send("/pause", key=key, over=kept)) == (403, "forbidden")
         assert error(send("/pause", key=None, **{"X-Api-Key": key})) == (403, "forbidden")

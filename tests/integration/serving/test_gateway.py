@@ -5,11 +5,9 @@ from pathlib import Path
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 
-ONE_MODEL = {"keys": ["main"], "metrics_keys": [], "backends": ["replicas"], "routed": False, "slot": ""}
-ONE_MODEL |= {"api_keys": [], "floats": False, "dashboard": False, "metrics_port": 8874}
-KINDS = {"plain": {}, "tls": {"tls": True}, "named": {"keys": ["main", "laptop"], "api_keys": ["laptop"]}}
-ONE_MODEL |= {"port": 1234, "tls": False, "ipv6": True, "model": "lab/tiny-chat"}
-CONFIGS = {kind: templates.render("gateway", "haproxy.cfg", **ONE_MODEL | given) for kind, given in KINDS.items()}
+ONE_MODEL = {"backends": ["replicas"], "routed": False, "slot": "", "floats": False, "dashboard": False}
+ONE_MODEL |= {"port": 1234, "metrics_port": 8874, "ipv6": True, "model": "lab/tiny-chat"}
+CONFIGS = {tls: templates.render("gateway", "haproxy.cfg", tls=tls, **ONE_MODEL) for tls in (False, True)}
 SCENES = f"CONFIGS = {CONFIGS!r}\n" + "".join(
     Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "gateway_scenes.py")
 )

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import choice, models
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models, recall
 from test_inventory_slips import HOSTS, load, refusal, run, write
 
 NUMBERS = ["7", "3.10", "007", "1e3", "1.0e+3", "1_000", "0x1F", "0.5", "2026-01-01"]
@@ -108,7 +108,8 @@ def test_a_models_nodes_are_the_hosts_as_typed(tmp_path):
 @pytest.mark.parametrize("name", [*NUMBERS[:4], *WORDS])
 def test_the_choice_of_gb10_use_is_read_back_as_typed(tmp_path, name):
     files = {"hosts.yml": in_hosts_file({"spark_models": f"{{'{name}': {{model: x/y}}, z: {{model: x/z}}}}"})}
-    settings = load(tmp_path, files | {"serving.txt": choice.text([name], None)})
+    settings = load(tmp_path, files | {"serving.txt": f"format: 1\nserve: ['{name}']\ninstead_of: null\n"})
+    settings = recall.apply(settings, recall.Answers({}))
     assert [models.public_names(view) for view in settings.models if view.serves] == [[name]]
 
 

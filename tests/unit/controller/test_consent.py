@@ -70,6 +70,6 @@ def test_the_name_that_confirms_a_removal_confirms_nothing_else(display):
 )
 def test_a_rollback_asks_only_if_a_running_cluster_shrinks(running, earlier, asks):
     surveys = {name: {"running": running, "document": {"cluster": list("abc"), "nodes": [name]}} for name in "abc"}
-    question = leaving.rollback_question(surveys, {"cluster": list(earlier)})
+    question = leaving.rollback_question(surveys, list(earlier))
     assert bool(question) == asks
     assert not asks or (question.needs_answer and "drops c from" in question.consequence)

@@ -13,6 +13,10 @@ from clusters import facts_of, inventory, make
 from test_transition import CABLE, RING, carry_over, serving
 
 
+def accept(record, generation, base):
+    history.accept(FIRST, {"id": record, "generation": generation, "base": base, "speed": None})
+
+
 def kinds(settings, facts, concerns=CONCERNS):
     return [loss.kind for loss in make(settings, facts, concerns).losses]
 
@@ -30,7 +34,7 @@ def test_a_deleted_host_is_a_loss_also_while_the_cluster_is_stopped(running):
 def test_a_stopped_deployment_that_names_a_node_which_left_long_ago_is_no_loss():
     facts = carry_over(serving(inventory(3), RING), facts_of(inventory(), [CABLE]))
     for node in facts.values():
-        node["state"]["running"], node["setup"]["members"] = [], list(facts)
+        node["state"]["running"], node["setup"]["members"] = [], dict.fromkeys(facts, "")
     assert kinds(inventory(), facts) == []
 
 
@@ -50,7 +54,7 @@ def test_a_stopped_deployment_that_names_a_node_which_left_long_ago_is_no_loss()
 )
 def test_a_run_has_the_losses_of_the_parts_that_it_carries_out(concerns, stage_only, expected):
     facts = serving(inventory(), [CABLE])
-    facts["spark1"]["setup"].update(tls=True, named_keys=["a"], members=["spark3"], present=["gb10-prometheus"])
+    facts["spark1"]["setup"].update(tls=True, named_keys=["a"], members={"spark3": ""}, present=["gb10-prometheus"])
     assert kinds(inventory(spark_stage_only=stage_only), facts, concerns) == expected
 
 
@@ -89,7 +93,7 @@ class Head:
 
     def _accept(self):
         self.generation += 1
-        history.accept(FIRST, str(self.generation), self.generation, str(self.generation - 1), None)
+        accept(str(self.generation), self.generation, str(self.generation - 1))
 
     def change(self, variables, is_cut_off=False):
         settings = inventory(**variables)
@@ -102,7 +106,7 @@ class Head:
         is_cut_off = history.attempt(FIRST) == "change"
         record = history.records(FIRST)[0 if is_cut_off else 1]["id"]
         steps.switch(FIRST, {"record": record, "restart": True, "intent": "rollback", "units": [], "change": None})
-        history.accept(FIRST, record, self.generation, record, None) if is_cut_off else self._accept()
+        accept(record, self.generation, record) if is_cut_off else self._accept()
 
     def losses(self, variables):
         settings = inventory(**variables)
@@ -155,7 +159,7 @@ def test_a_rollback_is_remembered_until_another_change_is_accepted(head):
     head.change(sequences(4))
     head.roll_back()
     history.note_speed(FIRST, "3", 10)
-    history.accept(FIRST, "3", 3, "3", None)  # as an update does with a rebuilt release
+    accept("3", 3, "3")  # as an update does with a rebuilt release
     assert head.losses(sequences(4)) == ["rolled_back"]
     head.roll_back()
     assert (head.losses(sequences(4)), head.losses(sequences(3))) == ([], ["rolled_back"])

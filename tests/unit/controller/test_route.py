@@ -91,4 +91,4 @@ def test_a_renamed_host_is_found(listed, present, known_as):
     ],
 )
 def test_another_machine_is_not_taken_for_one_that_is_off(other):
-    assert choose("spark-1.local", {"spark-2.local": LAN}, reachable(other)) == Choice()
+    assert choose("spark-1.local", {"spark-2.local": LAN}, reachable(other)) == Choice(is_reached=False)

@@ -24,13 +24,13 @@ def test_site_offers_each_tag_and_has_a_place_for_all_work():
     assert {*play["tasks"][0]["tags"]} == {"never", *(tag for tags in PARTS.values() for tag in tags)}
     made = make(cluster := inventory())
     assert {entry["work"] for entry in play["vars"]["_gb10_order"]} == {
-        *selection.work(PARTS, made, facts_of(cluster), {})
+        *selection.work(PARTS, cluster, made, facts_of(cluster), {})
     }
 
 
 def due(parts, **variables):
     made = make(cluster := inventory(**variables))
-    return {name for name, has_work in selection.work(parts, made, facts_of(cluster), {}).items() if has_work}
+    return {name for name, has_work in selection.work(parts, cluster, made, facts_of(cluster), {}).items() if has_work}
 
 
 def test_the_tags_and_stage_only_leave_the_other_work_out():

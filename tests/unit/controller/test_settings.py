@@ -12,7 +12,12 @@ def test_every_declared_variable_is_a_setting():
         for field in dataclasses.fields(settings.ModelSettings)
         if field.default is field.default_factory
     }
-    assert fields - {"spark_nodes"} | {"spark_models", "spark_serve", "spark_only"} == variables.declared().keys() - {
+    assert fields - {"spark_nodes"} | {
+        "spark_models",
+        "spark_serve",
+        "spark_only",
+        "spark_use",
+    } == variables.declared().keys() - {
         "spark_node",
         "spark_gpu_clock_limit",
     }

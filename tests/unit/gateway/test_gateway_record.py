@@ -96,7 +96,8 @@ def test_removal(places):
 
 def config(public, replicas, places):
     template = make(inventory(1)).setup["spark1"].gateway["config"]
-    return haproxy_config.with_replicas(haproxy_config.with_keys(template, public, places), replicas)
+    keyed = haproxy_config.with_keys(template, {"main": {"sha256": "AB12" * 16, "access": "main"}})
+    return haproxy_config.with_replicas(haproxy_config.with_secrets(keyed, public, places), replicas)
 
 
 def test_a_node_changes_the_replicas_of_a_configuration_and_nothing_else(places):

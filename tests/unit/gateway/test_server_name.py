@@ -137,6 +137,7 @@ def test_status_endpoint_and_plan_warn_of_a_certificate_that_has_ended(year, has
     public, network = {"port": 8000, "tls": True}, {"floating": {"address": FLOATING, "is_here": True}}
     own = certificate.partition("-----BEGIN PRIVATE")[0]
     head = {**public, "network": network, "certificate": own, "api_key": "k"}
+    head["recalled"] = {"decisions": {"cluster": "", "entries": {}}}
     monkeypatch.setattr(
         endpoint, "_ask", lambda *_: {"spark1": head | {"models": {"": {"model": "m", "kind": "chat", "serving": {}}}}}
     )

@@ -50,7 +50,7 @@ def node(verdict="serving", restarted=None, enabled=True, route=(True, False), *
     ],
 )
 def test_a_replicas_state_follows_its_watchdog_and_the_gateways(found, state):
-    assert [replica["state"] for replica in cluster.replicas(SETTINGS, {"a": found})] == [state]
+    assert [replica["state"] for replica in cluster.replicas(SETTINGS, {"a": found}, {})] == [state]
 
 
 def test_only_a_run_that_changes_something_is_a_planned_change():
@@ -64,7 +64,7 @@ def test_only_a_run_that_changes_something_is_a_planned_change():
 
 
 def test_a_silent_node_has_one_series_and_text_is_escaped():
-    lines = exposition.render(SETTINGS, {"a": node(restarted=7)}, False).splitlines()
+    lines = exposition.render(SETTINGS, {"a": node(restarted=7)}, False, {}).splitlines()
     assert [line for line in lines if 'node="b"' in line] == ['gb10_node_up{node="b"} 0.0']
     labels = r'node="a",model="say \"hi\"\\",reason="a rank\ndied"'
     assert f"gb10_replica_last_restart_timestamp_seconds{{{labels}}} 7.0" in lines

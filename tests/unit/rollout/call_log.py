@@ -5,7 +5,7 @@ import re
 
 # These depend on the clock, the engine or the inventory's limits, and not on the order of a change.
 _VARYING = {"watch", "ready", "compiled_ago", "course", "since", "speed", "timeout", "drain_timeout", "margin"}
-_VARYING |= {"units", "keep", "release", "ports", "env_of"}
+_VARYING |= {"units", "keep", "release", "ports", "env_of", "earlier"}
 
 
 def _essentials(step, request):

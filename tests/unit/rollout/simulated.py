@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
+from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.history import kept_after
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import change_note, legs, steps, swap
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
@@ -24,7 +25,8 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots im
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.unit_names import UNITS
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import takeover
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.finisher import Finisher
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.maintenance import outage
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.maintenance import lending, outage
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.models import slot_assignment
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout import all_models, serving
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.context import Context
 
@@ -97,6 +99,7 @@ class Cluster:
         self.gateway = defaultdict(dict)  # by slot; read anew whenever its files may have changed
         self.fewest, self.calls, self.last_first, self.lost = None, [], False, set()
         self._fault, self._proved = None, set()
+        self.away, self.lent = (), ()  # what a run finds when it begins
         self._disks = folder / "disks"
         shutil.rmtree(self._disks, ignore_errors=True)
         for name in self.names:
@@ -110,6 +113,7 @@ class Cluster:
 
         def restore():
             (self.ranks, self.gateway, self._proved), self.last_first = deepcopy(state), False
+            self.away, self.lent = (), ()
             shutil.rmtree(self._disks)
             for path, data in files.items():
                 path.mkdir(parents=True) if data is None else path.write_bytes(data)
@@ -214,11 +218,9 @@ class Cluster:
             self._proved.add((slot, repr(document)))
 
     def _accept(self, slot, rank, request):
-        ids = [entry["id"] for entry in rank.history]
-        older = rank.history[ids.index(request["base"]) :] if request["base"] in ids else []
         new = {"id": request["id"], "generation": request["generation"], "document": rank.document}
         if rank.document:
-            rank.history = [new, *(entry for entry in older if entry["id"] != request["id"])][:3]
+            rank.history = [new | {"without": request.get("without", [])}, *kept_after(rank.history, request)][:3]
         change_note.mark_accepted(Slot(slot))
 
     def _take(self, step, name, slot, request):
@@ -261,6 +263,7 @@ class Cluster:
         if callable(kind):
             kind()
         self.calls.append((step, slot, name, request))
+        assert name in self._present().names, f"{name} is away or lent, and is asked to {step}"
         try:
             with self.on(name):
                 if kind == "cut":
@@ -306,9 +309,26 @@ class Cluster:
 
     # What an owner does
 
+    def _present(self):
+        nodes = [node for node in self.settings.nodes if node.name not in {*self.away, *self.lent} - {self.head}]
+        absent = tuple(node for node in self.settings.nodes if node not in nodes)
+        return self.settings.everywhere(nodes=tuple(nodes), absent=absent, away=self.away, lent=self.lent)
+
+    def _view(self, name, entry):
+        given = {"serves": entry.serves, "own_nodes": entry.nodes, "nodes_per_replica": entry.size}
+        return replace(self._present().defaults, name=name, **given)
+
+    def _seat(self, name, entry):
+        ranks, slot = self.ranks[slot_of(name)], slot_of(name)
+        facts = {
+            node: {"state": {"deployment": ranks[node].document, "running": ranks[node].enabled}}
+            for node in self._present().names
+        }
+        return slot_assignment.with_present_nodes(slot_assignment.Seat(name, slot, 0, self._view(name, entry), facts))
+
     def _described(self, name, entry, wanted):
         slot = slot_of(name)
-        ranks = self.ranks[slot]
+        ranks = {node: self.ranks[slot][node] for node in self._present().names}
         now = [node for node, rank in ranks.items() if rank.enabled]
         differs = any(rank.document != wanted.get(node, {}) for node, rank in ranks.items())
         is_gated = entry and all(ranks[node].gated == entry.version for node in wanted)
@@ -326,10 +346,16 @@ class Cluster:
             has_route=bool(self.gateway[slot]),
             needs_gate=differs or not now if entry and entry.serves else not is_gated,
             memory=entry.memory if entry else 0,
+            waits=bool(entry and self._seat(name, entry).waits_for),
         )
 
     def _plan(self, entries):
-        wanted = {name: documents(entry, self.names) for name, entry in entries.items()}
+        seats = {name: self._seat(name, entry) for name, entry in entries.items()}
+        wanted = {
+            name: {node: each for node, each in documents(entry, self.names).items() if node in members}
+            for name, entry in entries.items()
+            for members in [seats[name].settings.members]
+        }
         taken = [slot for slot, ranks in self.ranks.items() if any(rank.document for rank in ranks.values())]
         left = [slot or "chat" for slot in taken if slot not in map(slot_of, entries)]
         described = [self._described(name, entries.get(name), wanted.get(name, {})) for name in (*entries, *left)]
@@ -337,12 +363,14 @@ class Cluster:
             name: {
                 "release": entry.version,
                 "gate_id": entry.version,
+                "resting": seats[name].settings.resting,
                 "nodes": {
                     node: {"deployment": document, "gate": {"release": entry.version}, "env": {}}
                     for node, document in wanted[name].items()
                 },
             }
             for name, entry in entries.items()
+            if seats[name].is_planned
         }
         nodes = {name: {"control_address": f"10.0.0.{number}"} for number, name in enumerate(self.names, 1)}
         turns = asdict(swap.plan(described, False, self.swap_note()))
@@ -350,8 +378,8 @@ class Cluster:
 
     def _context(self, entries=None):
         named = {name: entry for name, entry in (entries or {}).items() if name}
-        views = tuple(replace(self.settings.defaults, name=name, serves=entry.serves) for name, entry in named.items())
-        return Context(replace(self.settings, models=views or self.settings.models), secrets.token_hex(8))
+        views, settings = tuple(self._view(name, entry) for name, entry in named.items()), self._present()
+        return Context(replace(settings, models=views or settings.models), secrets.token_hex(8))
 
     def up(self, entries, fault=None, at=0, units=UNITS):
         """Run site.yml, and return its report. `fault` strikes the call to a node that has the number `at`.
@@ -379,6 +407,12 @@ class Cluster:
         for index in range(len(groups)):
             for resumes in [False] * (kind != "start") + [True]:
                 self._carry_out(outage.for_group(self._context(), decided, index, resumes, {}))
+
+    def lend(self, node, fault=None, at=0):
+        self._expect(fault, at)
+        slots = [slot for slot, ranks in self.ranks.items() if ranks[node].document]
+        self._carry_out(lending.stop_replicas(self._context(), node, slots))
+        self.lent += (node,)
 
     def alone(self, fault=None, at=0):
         """Leave the nodes to their watchdogs. Return the state and the words of the first model's note, if any."""

@@ -1,9 +1,10 @@
 import os
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions, paths
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
 
@@ -15,6 +16,7 @@ class Nodes:
 
     def __init__(self, root, monkeypatch):
         self.root, self.patch, self.clusters, self.runs = root, monkeypatch, {}, 0
+        self.decisions, self.remembers = decisions.none(), False  # as nodes that an earlier release has set up
         monkeypatch.setattr(credentials, "write_bytes", lambda path, data, *_: store.write_bytes(path, data))
 
     def on(self, node):
@@ -27,6 +29,7 @@ class Nodes:
     def run(self, names, running=(), check_mode=False, reaches=None, deploys=True, **variables):
         self.runs += 1
         cluster = settings.load({name: {"spark_node": n, **variables} for n, name in enumerate(names, 1)})
+        cluster = replace(cluster, memory=settings.Memory(self.decisions))
         found, facts = {}, {}
         for name in names:
             self.on(name)
@@ -44,7 +47,9 @@ class Nodes:
         for name in reaches or names:
             self.on(name)
             self.changed |= bool(credentials.write(chosen.for_nodes(), check_mode))
-        self.is_skipped = keys.are_settled(facts, departed)
+        self.is_skipped = keys.are_settled(cluster, facts, departed)
+        if self.remembers and not (check_mode or chosen.refusal):
+            self.decisions = cluster.memory.with_values(keys.decided(cluster, chosen, found))
         assert not (self.is_skipped and (self.changed or chosen.news()))  # a run would skip work that is due
         self.clusters |= {name: list(names) for name in names if deploys}
         return "\n".join(chosen.news())
@@ -111,11 +116,25 @@ def test_a_head_that_missed_a_change_gets_the_newer_keys_whatever_its_clock_says
 
 
 def test_keys_that_all_nodes_agree_on_are_not_read_again(nodes):
+    nodes.remembers = True
+    nodes.run("abc")
     assert not nodes.is_skipped
     nodes.run("abc")
     assert nodes.is_skipped
     nodes.run("abc", spark_api_key="the-owners-own-key")
     assert not nodes.is_skipped
+
+
+def test_a_revoked_key_does_not_return_with_the_only_node_that_has_any(nodes):
+    nodes.remembers, old = True, nodes.have("api_key")
+    nodes.ask("a", "api_key")
+    nodes.run("abc", reaches="ab")
+    for node in "ab":
+        store.remove(nodes.root / node)
+    nodes.run("abc")
+    assert nodes.have("api_key") != old
+    cluster = settings.load({"a": {"spark_node": 1, "spark_api_key": old}})
+    assert keys.revoked_in_inventory(replace(cluster, memory=settings.Memory(nodes.decisions))) == ["main"]
 
 
 def test_a_change_that_reached_one_node_is_finished(nodes):

@@ -175,7 +175,7 @@ def services(made):
         for path, text in setup.writes.items():
             Path(path).write_text(text)
         if setup.gateway:
-            gateway_setup.apply(setup.gateway["config"], 8000, None, False, {})
+            gateway_setup.apply(setup.gateway["config"], 8000, setup.gateway["access"], None, False, {})
         for unit, state in setup.starts.items():
             if state == "restarted" or (name, unit) not in world.active:
                 start(unit, setup.watchdogs.get(unit))
@@ -194,7 +194,7 @@ def activate(made):
             deployment.switch(FIRST, wanted[name], units)
         deployment.start(FIRST, units)
         if not accepted:
-            history.accept(FIRST, "first", 1, None, None)
+            history.accept(FIRST, {"id": "first", "generation": 1, "base": None, "speed": None})
         if name == made.head:
             routing.admit(FIRST, {name: "192.168.100.10:8871"})
             kinds.note("model", kinds.KINDS["chat"])
@@ -215,7 +215,7 @@ def run():
         if made.setup[name].program:
             paths.RUNTIME.write_bytes(PROGRAM)
         for restored in mending.recalled(SETTINGS, facts)[name]:
-            history.accept(FIRST, restored["record"]["id"], restored["record"]["generation"], None, None)
+            history.accept(FIRST, restored["record"])
         for path, text in (made.nodes[name].fabric_change or {"files": {}})["files"].items():
             store.write_bytes(Path(path), text.encode())
         for interface, address in made.nodes[name].interfaces.items():

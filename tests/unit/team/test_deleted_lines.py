@@ -81,7 +81,7 @@ def facts_after(installed, had, settings):
         node["setup"].update(
             named_keys=[key for kind, key in had if kind == "key"],
             tls=name == installed.head,
-            members=list(json.loads(installed.setup[name].writes[str(paths.METRICS_SETTINGS)])["nodes"]),
+            members=json.loads(installed.setup[name].writes[str(paths.METRICS_SETTINGS)])["nodes"],
             present=list(installed.setup[name].starts),
         )
     return facts

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import choice, redactions, spelling
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions, spelling
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
 from team import CHAT, CODER, EMBED, team
@@ -80,24 +80,6 @@ def test_a_slip_gets_one_message_without_secrets(models, variables, complaint):
         team(models, **variables)
     assert len(refusal.value.problems) == 1
     assert "planted" not in str(refusal.value)
-
-
-def test_the_recorded_choice_holds_until_spark_serve_changes(tmp_path):
-    (tmp_path / "hosts.yml").touch()
-    text = choice.text(["coder", "embed"], ["chat", "embed"])
-    (tmp_path / "serving.txt").write_text(text, "utf-8-sig", newline="\r\n")
-    for source in (tmp_path, tmp_path / "hosts.yml"):
-        assert serving(team(THREE, sources=[str(source)], serve=["chat", "embed"])) == ["coder", "embed"]
-    edited = team(THREE, sources=[str(tmp_path)], serve=["chat"])
-    assert serving(edited) == ["chat"]
-    assert "spark_serve has changed since" in str(*edited.notes)
-
-
-@pytest.mark.parametrize("text", ["", "coder", "format: 1\nserve: [", "format: 2\nserve: [a]\ninstead_of: null"])
-def test_a_damaged_choice_is_not_passed_over(tmp_path, text):
-    (tmp_path / "serving.txt").write_text(text)
-    with pytest.raises(Refusal, match="Delete it"):
-        team(THREE, sources=[str(tmp_path)], serve=["chat"])
 
 
 def test_the_secrets_of_every_model_and_key_are_blanked():

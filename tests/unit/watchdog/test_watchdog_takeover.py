@@ -157,7 +157,7 @@ def test_a_long_step_renews_the_lock(monkeypatch):
 )
 def test_the_watchdog_waits_for_runs_owners_and_nodes(second, reason):
     found = takeover.reason_to_wait(
-        {"spark1": takeover.TakeoverStatus(run_is_alive=False, stopped=False), "spark2": second}
+        "spark1", {"spark1": takeover.TakeoverStatus(run_is_alive=False, stopped=False), "spark2": second}
     )
     assert found.endswith(reason)
     assert bool(found) == bool(reason)

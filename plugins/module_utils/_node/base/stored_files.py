@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..schema import paths, slots
+from ..schema.decisions import Decisions
 from ..schema.deployments import Deployment, HistoryEntry, ModelLabel, StoredDeployment
 from ..schema.json_values import Json, digest
 from ..schema.metrics_records import Settings as MetricsSettings
@@ -137,6 +138,7 @@ TABLE = (
         StoredFile(paths.SECRET_ENV, shape={"env": dict}, stand_in=_secret_env),
     ),
     StoredFile(paths.SWAP, shape=shape_of(SwapNote), fate="dropped"),
+    StoredFile(paths.DECISIONS, shape=shape_of(Decisions), fate="dropped"),
     StoredFile(paths.RUNTIME, _program),
     *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _check_header) for unit in UNITS),
     *(StoredFile(paths.UNITS / f"{unit}.service", _check_header) for unit in (*SERVICES, "gb10-fabric-undo")),
@@ -172,6 +174,7 @@ TABLE = (
     StoredFile(paths.FIREWALL_RULES, _check_header),
     StoredFile(paths.NFTABLES_DROP_IN, _check_header),
     StoredFile(paths.JOURNAL_SETTINGS, _check_header),
+    StoredFile(paths.CARRIER_SETTINGS, _check_header),
     StoredFile(paths.STATE / "fabric-undo.json", shape={"files": dict, "added": dict, "mtus": dict}),
     StoredFile(paths.NETWORK_BACKUP, shape={"files": {str: {"versions": list, "left": str}}}, fate="lost"),
     StoredFile(paths.CLAIMED_SERVICES, shape={}, stand_in=lambda *_: {}),

@@ -12,6 +12,7 @@ from ..network import observe_network
 from ..schema import paths
 from ..schema.json_values import Json
 from ..schema.slots import Slot
+from . import decisions
 
 
 def _serving(deployment: Json) -> Json:
@@ -53,4 +54,4 @@ def _gateway(names: list[str]) -> Json:
 
 
 def read(_: bool, names: list[str], has_gateway: bool) -> Json:
-    return (_gateway(names) if has_gateway else {}) | models.by_name(_model, names)
+    return (_gateway(names) if has_gateway else {}) | models.by_name(_model, names) | {"recalled": decisions.public()}

@@ -9,6 +9,7 @@ from ..base.models import by_name, others
 from ..diagnostics import doctor_collect, log_tail, program_version
 from ..diagnostics.status import observe
 from ..schema.json_values import Json
+from . import decisions
 
 
 def _scrubber(hidden: str, serials: Sequence[str] = ()) -> scrub.Scrubber:
@@ -18,7 +19,7 @@ def _scrubber(hidden: str, serials: Sequence[str] = ()) -> scrub.Scrubber:
 
 def status(_: bool, hidden: str, models: list[str]) -> Json:
     found = _scrubber(hidden).value(by_name(observe, models) | {"others": others(models)})
-    return {"found": found | {"deployed_by": program_version.read()}}
+    return {"found": found | {"deployed_by": program_version.read(), "recalled": decisions.public()}}
 
 
 def logs(_: bool, hidden: str, request: Json) -> Json:

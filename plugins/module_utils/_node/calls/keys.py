@@ -3,9 +3,10 @@
 import json
 import secrets
 
-from ..base import credentials, models
+from ..base import credentials, models, remembered
 from ..base.store import hidden_diff
 from ..engine import deployment
+from ..schema.decisions import Decisions
 from ..schema.json_values import Json
 
 
@@ -20,6 +21,7 @@ def read(_: bool) -> Json:
     }
 
 
-def write(check_mode: bool, keys: str) -> Json:
+def write(check_mode: bool, keys: str, decisions: Decisions) -> Json:
     written = credentials.write(json.loads(keys), check_mode)
+    remembered.learn(decisions, check_mode)
     return {"changed": bool(written), "diff": list(map(hidden_diff, written))}

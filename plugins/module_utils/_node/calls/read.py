@@ -4,6 +4,7 @@ import json
 
 from ..base import credentials
 from ..diagnostics import observe
+from ..gateway import gateway_setup
 from ..schema.json_values import Json
 
 
@@ -15,5 +16,6 @@ def facts(
         found = observe.observe(request, json.loads(downloads), is_head, waiting, envs)
     except observe.Postponed as pause:
         return {"finished": False, "progress": str(pause), "next": {"waiting": pause.waiting}}
-    found["setup"]["keys_id"] = credentials.unchanged_keys_id(json.loads(keys))
+    if gateway_setup.are_keys_decided():
+        found["setup"]["keys_id"] = credentials.unchanged_keys_id(json.loads(keys))
     return {"facts": found}

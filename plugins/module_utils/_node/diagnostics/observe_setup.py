@@ -41,7 +41,12 @@ def observe(slot: Slot, watchdog_port: int) -> Setup:
     users, states = pwd.getpwall(), systemd.show_slot_units(slot, SERVICES)
     groups = {group.gr_name: group.gr_gid for group in grp.getgrall()}
     taken = {*(user.pw_uid for user in users), *groups.values()}
-    files = [*map(unit_file, slot.units(BY_NAME)), slot.own(paths.MODEL), paths.JOURNAL_SETTINGS]
+    files = [
+        *map(unit_file, slot.units(BY_NAME)),
+        slot.own(paths.MODEL),
+        paths.JOURNAL_SETTINGS,
+        paths.CARRIER_SETTINGS,
+    ]
     for unit in BY_NAME.values():
         files += [slot.own(path) if unit.per_model else path for path in (*unit.settings, *unit.other_files)]
     port = (read_json(slot.own(paths.WATCHDOG_SETTINGS)) or {}).get("port")
@@ -59,11 +64,12 @@ def observe(slot: Slot, watchdog_port: int) -> Setup:
         enabled=[name for name, state in states.items() if state["UnitFileState"] == "enabled"],
         named_keys=list(credentials.named()),
         tls=any(routing.PLACES.etc.glob("tls-*.pem")) or bool((routing.public() or {}).get("tls")),
-        members=list((read_json(paths.METRICS_SETTINGS) or {}).get("nodes", ())),
+        members=(read_json(paths.METRICS_SETTINGS) or {}).get("nodes", {}),
         watchdog_started=(read_json(slot.in_own_folder(places.STARTED)) or {}).get("fingerprint"),
         watchdog_port_holder="" if listening else ports.other_holder(watchdog_port, slot.unit(places.UNIT)),
         firewall_rules=firewall.loaded_rules() or [],
         ufw=firewall.ufw(),
+        has_network_manager=paths.CARRIER_SETTINGS.parent.is_dir(),
         always_cookies=(read_text(Path("/proc/sys/net/ipv4/tcp_syncookies")) or "").strip() == "2",
         ipv6=ports.has_ipv6(),
         volatile_journal=safeguards.volatile_journal(),

@@ -5,8 +5,10 @@ id the whole cluster has.
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
 from ..base import api
 from ..base.observe_host import PYTHON
@@ -16,11 +18,13 @@ from ..release.container import docker
 from ..schema import paths
 from ..schema.deployments import Deployment, FromImage, HistoryEntry, HistorySummary, origin_of
 from ..schema.slots import Slot
+from ..schema.step_records import AcceptRequest
 from ..transfer import artifact
 from . import deployment
 from .deployment import FullDeployment
 
 _KEPT = 3  # current and previous, and one more while the nodes disagree about the newest
+_Record = TypeVar("_Record", HistoryEntry, HistorySummary)
 
 
 def records(slot: Slot) -> list[HistoryEntry]:
@@ -93,6 +97,7 @@ def summary(slot: Slot, wanted: FullDeployment | None) -> list[HistorySummary]:
             "is_present": stored.runs_like(now),
             "is_wanted": wanted is not None and stored.runs_like(wanted),
             "is_renewed": wanted is not None and stored.is_renewed_by(wanted),
+            "without": record.get("without", []),
             "built_with": release_folders.built_with(stored.document["release"]),
         }
         for record in records(slot)
@@ -131,19 +136,26 @@ def note_speed(slot: Slot, record_id: str, measured: float) -> None:
     _save(slot, noted, rolled_back(slot))
 
 
-def accept(slot: Slot, record_id: str, generation: int, base: str | None, measured: float | None) -> None:
+def kept_after(known: Sequence[_Record], given: AcceptRequest) -> list[_Record]:
+    """Return the entries that stay behind a new one. Those after its base were never accepted by all nodes."""
+    ids = [record["id"] for record in known]
+    staying = ids[ids.index(given["base"]) :] if given["base"] in ids else given.get("earlier", ())
+    return [record for record in known if record["id"] in staying and record["id"] != given["id"]]
+
+
+def accept(slot: Slot, given: AcceptRequest) -> None:
     """Add the present deployment to the history after `base`. If it has the id of `base`, it replaces that entry."""
-    now, known = deployment.present(slot), records(slot)
-    undone = rolled_back(slot) if record_id == base or attempt(slot) == "rollback" else None
+    now, known, record_id = deployment.present(slot), records(slot), given["id"]
+    undone = rolled_back(slot) if record_id == given["base"] or attempt(slot) == "rollback" else None
     if not now.document["units"]:  # this node has no part in the deployment
         if undone != rolled_back(slot):
             _save(slot, known, undone)
         end(slot)
         return
-    ids = [record["id"] for record in known]
-    older = [record for record in known[ids.index(base) :] if record["id"] != record_id] if base in ids else []
-    record = HistoryEntry(id=record_id, generation=generation, time=time.time(), bundle=asdict(now))
-    _save(slot, [record | {"speed": measured or speed(slot, record_id)}, *older], undone)
+    older = kept_after(known, given)
+    record = HistoryEntry(id=record_id, generation=given["generation"], time=time.time(), bundle=asdict(now))
+    record |= {"speed": given["speed"] or speed(slot, record_id), "without": given.get("without", [])}
+    _save(slot, [record, *older], undone)
     releases = [record["bundle"]["document"]["release"] for record in older]
     if previous := next((name for name in releases if name != now.document["release"]), None):
         release_folders.point(slot, "previous", previous)

@@ -1,35 +1,55 @@
 """Bring the gateway to a new configuration, port, key or certificate without cutting a stream."""
 
 import contextlib
-import re
 from collections.abc import Mapping
 
-from ..base import credentials
+from ..base import credentials, remembered
 from ..base.errors import NodeError
-from ..base.store import file_diff, hidden_diff, read_text, render, write_bytes, write_json
+from ..base.store import file_diff, hidden_diff, read_json, read_text, render, write_bytes, write_json
 from ..host import ports
 from ..host.system_packages import disable_packaged_services
+from ..schema.decisions import KeyRule, accepted_keys
 from ..schema.json_values import Json, digest
 from . import haproxy_config, routing
-from .haproxy_config import UNIT, USER
+from .haproxy_config import MAIN_KEY, UNIT, USER
 from .haproxy_control import Master
 
 
-def _settings(port: int, certificate: str | None, node: str | None) -> Json:
-    keys = credentials.read()
-    named = {name: haproxy_config.fingerprint(key) for name, key in credentials.named().items() if key}
-    optional = {"named_keys": named, "node": node}
-    return {name: value for name, value in optional.items() if value} | {
-        "port": port,
-        "ipv6": ports.has_ipv6(),
-        "certificate": f"tls-{digest(certificate)}.pem" if certificate else None,
-        "api_key_sha256": haproxy_config.fingerprint(keys["api_key"]) if keys["api_key"] else "",
-        "engine_key": keys["engine_key"],
+def _with_hashes(settings: Json, keys: Mapping[str, KeyRule]) -> Json:
+    named = {name: rule["sha256"] for name, rule in keys.items()}
+    main = named.pop(MAIN_KEY, "")
+    return {name: value for name, value in settings.items() if name != "named_keys"} | {
+        "api_key_sha256": main,
+        **({"named_keys": named} if named else {}),
     }
 
 
-def _key_names(settings: Json) -> list[str]:
-    return [haproxy_config.MAIN_KEY, *settings.get("named_keys", ())]
+def _held() -> dict[str, str]:
+    """Return the SHA-256 of each API key in this node's files."""
+    keys = credentials.named() | {MAIN_KEY: credentials.read()["api_key"]}
+    return {name: haproxy_config.fingerprint(key) for name, key in keys.items() if key}
+
+
+def are_keys_decided() -> bool:
+    """Tell whether this node's files have the keys that its decisions name."""
+    return _held() == {name: rule["sha256"] for name, rule in accepted_keys(remembered.read()).items()}
+
+
+def _own_keys(access: Mapping[str, str], check_mode: bool) -> dict[str, KeyRule]:
+    """Return the rule of each key in `access`, from this node's files. With --check, a new key has no file yet."""
+    held = _held()
+    if not check_mode and (missing := access.keys() - held.keys() - {MAIN_KEY}):
+        raise NodeError(f"This node does not have the key {min(missing)} yet. Run site.yml.")
+    return {name: KeyRule(sha256=held[name], access=access[name], models=None) for name in access.keys() & held.keys()}
+
+
+def _settings(port: int, certificate: str | None, node: str | None) -> Json:
+    return ({"node": node} if node else {}) | {
+        "port": port,
+        "ipv6": ports.has_ipv6(),
+        "certificate": f"tls-{digest(certificate)}.pem" if certificate else None,
+        "engine_key": credentials.read()["engine_key"],
+    }
 
 
 def _write(settings: Json, config: str, certificate: str | None, routes: str | None) -> None:
@@ -63,6 +83,7 @@ def _diff(settings: Json, config: str, certificate: str | None, routes: str | No
 def apply(
     template: str,
     port: int,
+    access: Mapping[str, str],
     certificate: str | None,
     check_mode: bool,
     planned: Mapping[str, str],
@@ -71,16 +92,15 @@ def apply(
 ) -> Json:
     """Write the configuration, and have a running gateway load it.
 
-    Only --check shows the `planned` replicas. With several gateways, `node` is this node's control address.
+    `access` has that of each key. Only --check shows the `planned` replicas. With several gateways, `node` is this
+    node's control address.
     """
     with contextlib.nullcontext() if check_mode else routing.locked():
-        places, settings, present = routing.PLACES, _settings(port, certificate, node), routing.all_addresses()
-        if check_mode:  # the keys that this run would have handed out
-            template = re.sub(
-                r"@KEY_SHA256 (\S+)@", lambda key: key[0] if key[1] in _key_names(settings) else "", template
-            )
+        places, present, keys = routing.PLACES, routing.all_addresses(), _own_keys(access, check_mode)
+        settings = _with_hashes(_settings(port, certificate, node), keys)
         replicas = dict(planned) if check_mode and planned else present
-        config = haproxy_config.with_replicas(haproxy_config.with_keys(template, settings, places), replicas)
+        config = haproxy_config.with_keys(haproxy_config.with_secrets(template, settings, places), keys)
+        config = haproxy_config.with_replicas(config, replicas)
         running, diff = Master(places.master).running(), _diff(settings, config, certificate, routes)
         if replicas != present:
             record = places.etc / "replicas.json"
@@ -98,3 +118,29 @@ def apply(
         if changed and not check_mode:
             routing.load()
         return {"changed": changed, "diff": diff}
+
+
+def _files_with(keys: Mapping[str, KeyRule]) -> tuple[str, Json | None] | None:
+    """Return the configuration and the routes for these keys, or None if the gateway's files have them already."""
+    config, routes = read_text(routing.PLACES.config) or "", read_json(routing.PLACES.routes)
+    changed = haproxy_config.with_keys(config, keys)
+    every = [route["name"] for route in (routes or {}).get("models", ())]
+    allowed = routes and routes | {"keys": {name: rule["models"] or every for name, rule in keys.items()}}
+    return None if MAIN_KEY not in keys or (changed, allowed) == (config, routes) else (changed, allowed)
+
+
+def lacks(keys: Mapping[str, KeyRule]) -> bool:
+    """Tell whether this node has a gateway whose keys are not these."""
+    return bool(routing.settings() and _files_with(keys))
+
+
+def take_keys(keys: Mapping[str, KeyRule]) -> None:
+    """Make the gateway accept exactly these keys, and change nothing else about it."""
+    with routing.locked():
+        if (settings := routing.settings()) and (files := _files_with(keys)):
+            config, routes = files
+            routing.write_config(haproxy_config.with_replicas(config, routing.all_addresses()))
+            if routes:
+                write_json(routing.PLACES.routes, routes)
+            write_json(routing.PLACES.etc / "settings.json", _with_hashes(settings, keys), 0o600)
+            routing.load()

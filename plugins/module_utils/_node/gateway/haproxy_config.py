@@ -11,6 +11,7 @@ from ..base.errors import NodeError
 from ..base.owners_env import BLANK
 from ..base.store import FORMAT
 from ..schema import paths
+from ..schema.decisions import KeyRule
 from ..schema.json_values import Json, digest
 from ..schema.slots import Slot
 
@@ -99,20 +100,30 @@ def _backends(config: str, replicas: Mapping[str, str]) -> str:
     return "\n".join(text)
 
 
-def with_keys(template: str, settings: Json, places: Places) -> str:
-    """Fill in the keys and the certificate's path."""
-    hashes = {MAIN_KEY: settings["api_key_sha256"], **settings.get("named_keys", {})}
-    if missing := set(re.findall(r"@KEY_SHA256 (\S+)@", template)) - hashes.keys():
-        raise NodeError(f"This node does not have the key {min(missing)} yet. Run site.yml.")
-    return (
-        re.sub(r"@KEY_SHA256 (\S+)@", lambda found: str(hashes[found[1]]), template)
-        .replace("@ENGINE_KEY_BASE64@", base64.b64encode(settings["engine_key"].encode()).decode())
-        .replace("@CERTIFICATE@", f"{places.etc}/{settings['certificate']}")
-    )
+def with_secrets(template: str, settings: Json, places: Places) -> str:
+    """Fill in the engine's key and the certificate's path."""
+    engine_key = base64.b64encode(settings["engine_key"].encode()).decode()
+    certificate = f"{places.etc}/{settings['certificate']}"
+    return template.replace("@ENGINE_KEY_BASE64@", engine_key).replace("@CERTIFICATE@", certificate)
+
+
+def _key_lines(name: str, rule: KeyRule) -> str:
+    if not re.fullmatch(r"[\w.-]+ [0-9A-F]{64}", f"{name} {rule['sha256']}", re.ASCII):
+        raise NodeError(f"The record of the key {name!r} is damaged. Run site.yml.")
+    matches = " || ".join(f"{{ var(txn.{place}_key) -m str {rule['sha256']} }}" for place in ("bearer", "header"))
+    kind = "metrics_key" if rule["access"] == "metrics" else "named_key"
+    acl = f"    acl {kind} var(txn.key) -m str {name}\n" * (name != MAIN_KEY)
+    return f"    http-request set-var(txn.key) str({name}) if {matches}\n{acl}"
+
+
+def with_keys(config: str, keys: Mapping[str, KeyRule]) -> str:
+    """Replace the keys that the configuration accepts."""
+    lines = "".join(_key_lines(name, rule) for name, rule in sorted(keys.items()))
+    return re.sub(r"(?s)(?<=    # keys\n).*?(?=    # end of keys\n)", lambda _: lines, config)
 
 
 def without_keys(config: str) -> str:
-    """Blank what `with_keys` has put in, for --diff."""
+    """Blank what `with_secrets` and `with_keys` have put in, for --diff."""
     return re.sub(r"(?<=,hex -m str )\w*|(?<=_key\) -m str )\w*|(?<=Bearer %\[str\()[^)]*", BLANK, config)
 
 

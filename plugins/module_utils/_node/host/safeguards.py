@@ -35,6 +35,14 @@ def remove_journal_settings(check_mode: bool) -> bool:
     return ours
 
 
+def remove_carrier_settings(check_mode: bool) -> bool:
+    ours = paths.CARRIER_SETTINGS.exists()
+    if ours and not check_mode:
+        paths.CARRIER_SETTINGS.unlink()
+        attempt(["systemctl", "reload", "NetworkManager"])  # it may not be running
+    return ours
+
+
 def earlyoom() -> Literal["missing", "installed", "owners"]:
     """Tell whether the owner runs earlyoom, and otherwise whether its package is completely installed."""
     if not (read_json(paths.OUR_EARLYOOM) or {"finished": True})["finished"]:

@@ -7,6 +7,7 @@ from ..schema.metrics_records import LeadReport, Reading, Replica, Settings
 
 STATES = ("serving", "starting", "recovering", "held", "stopped", "gave_up", "down", "unknown")
 Readings = Mapping[str, Reading]
+Lent = Mapping[str, Mapping[str, Sequence[str]]]  # as `decisions.LENT` describes it
 
 
 def _state(led: LeadReport, booted: float, routes: Sequence[Json]) -> tuple[str, str]:
@@ -27,8 +28,8 @@ def _state(led: LeadReport, booted: float, routes: Sequence[Json]) -> tuple[str,
     return "down", detail or "No gateway sends it requests."
 
 
-def replicas(settings: Settings, readings: Readings) -> list[Replica]:
-    """Return each replica that its lead or a gateway knows of."""
+def replicas(settings: Settings, readings: Readings, lent: Lent) -> list[Replica]:
+    """Return each replica that its lead or a gateway knows of, except for those on a lent node."""
     routes: dict[tuple[str, str], list[Json]] = {
         (slot, name): [] for name in readings for slot in readings[name]["led"]
     }
@@ -38,6 +39,8 @@ def replicas(settings: Settings, readings: Readings) -> list[Replica]:
     found = []
     for (slot, lead), seen in sorted(routes.items()):
         led = readings[lead]["led"].get(slot) if lead in readings else None
+        if lent.keys() & set(led["nodes"] if led else [lead]):
+            continue
         state, detail = (
             _state(led, readings[lead]["booted"], seen) if led else ("unknown", f"{lead} has not reported on it.")
         )
@@ -50,3 +53,13 @@ def is_planned(readings: Readings) -> bool:
     nodes = readings.values()
     is_changing = any(node["has_run"] for node in nodes) and any(node["is_changing"] for node in nodes)
     return is_changing or (bool(nodes) and all(node["is_new"] for node in nodes))
+
+
+def without_lent_links(readings: Readings, lent: Lent) -> dict[str, Reading]:
+    """Return the readings without the ports that are cabled to a lent node, which may be off."""
+    idle = {(peer, half) for cabled in lent.values() for peer, halves in cabled.items() for half in halves}
+    return {
+        name: reading
+        | {"halves": {half: found for half, found in reading["halves"].items() if (name, half) not in idle}}
+        for name, reading in readings.items()
+    }

@@ -9,6 +9,7 @@ from ..base.store import read_json
 from ..schema import paths
 from ..schema.metrics_records import Settings
 from ..watchdog import channel, member
+from . import catching_up
 from .fallback_alerts import FallbackAlerts
 from .peers import Peers
 from .request_counts import RequestCounts
@@ -31,6 +32,7 @@ def run() -> int:
     fallback_alerts, server = FallbackAlerts(settings, peers), Server(settings, peers)
     if len(settings["nodes"]) > 1:
         channel.Listener((settings["nodes"][settings["node"]], settings["port"]), member.key, peers.answer)
+        threading.Thread(target=catching_up.follow, args=[settings], daemon=True).start()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     if settings["keys"]:
         threading.Thread(target=counts.follow, daemon=True).start()

@@ -8,9 +8,11 @@ from ..schema.metrics_records import Reading, Replica, Settings
 from . import cluster
 
 Sample = tuple[str, Mapping[str, object], float]
+_OF_THE_GATEWAY = ("requests_total", "certificate_end_timestamp_seconds")  # all that counts of a lent node
 # Each name gets gb10_ before it. Those that end in _total are counters.
 HELP = {
     "node_up": "Whether the node answers. A silent one has no other series.",
+    "node_lent": "1 for a node that is lent, in place of gb10_node_up.",
     "change_planned": "Whether a run is switching or rebooting nodes, or all have just booted.",
     "memory_available_bytes": "Memory that the system and the GPU can still take.",
     "memory_size_bytes": "All memory.",
@@ -84,12 +86,16 @@ def _with_labels(labels: Mapping[str, object], samples: Iterable[Sample]) -> lis
     return [(name, {**labels, **own}, value) for name, own, value in samples]
 
 
-def render(settings: Settings, readings: cluster.Readings, is_planned: bool) -> str:
-    samples: list[Sample] = [("node_up", {"node": name}, name in readings) for name in settings["nodes"]]
+def render(settings: Settings, readings: cluster.Readings, is_planned: bool, lent: cluster.Lent) -> str:
+    samples: list[Sample] = [
+        ("node_lent", {"node": name}, True) if name in lent else ("node_up", {"node": name}, name in readings)
+        for name in settings["nodes"]
+    ]
     samples.append(("change_planned", {"node": settings["node"]}, is_planned))
-    for name, reading in readings.items():
-        samples += _with_labels({"node": name}, _node_samples(reading))
-    for replica in cluster.replicas(settings, readings):
+    for name, reading in cluster.without_lent_links(readings, lent).items():
+        own = (sample for sample in _node_samples(reading) if name not in lent or sample[0] in _OF_THE_GATEWAY)
+        samples += _with_labels({"node": name}, own)
+    for replica in cluster.replicas(settings, readings, lent):
         samples += _with_labels({"node": replica["node"], "model": replica["model"]}, _replica_samples(replica))
     lines = []
     for name, about in HELP.items():

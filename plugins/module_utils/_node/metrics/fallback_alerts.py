@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from ..base import models
+from ..base import models, remembered
 from ..base.store import read_json
 from ..engine import deployment
 from ..schema.metrics_records import Settings
@@ -36,7 +36,7 @@ class FallbackAlerts:
         if not self._peers.is_silent(head):
             self._last_heard = time.monotonic()
             webhook.post("head", replace(alert, status="resolved"))
-        elif reading.has_run() or reading.is_new():
+        elif reading.has_run() or reading.is_new() or head in remembered.lent():
             self._last_heard = time.monotonic()
         elif time.monotonic() - self._last_heard > _SILENCE:
             webhook.post("head", alert)

@@ -12,7 +12,7 @@ from ..schema.json_values import Json
 from ..schema.metrics_records import Reading, Settings
 from ..schema.unit_names import monitoring_ports
 from ..watchdog import channel, member
-from . import exposition, reading, time_line
+from . import catching_up, exposition, reading, time_line
 from .request_counts import RequestCounts
 
 SECONDS = 4
@@ -41,6 +41,7 @@ class Peers:
         answers: dict[str, Callable[[], Json]] = {
             "read": self._read,
             "host": self._host,
+            "decisions": lambda: catching_up.answer(request),
             "time_line": lambda: time_line.read(prometheus, panels, request["hours"]),
         }
         return answers.get(request["do"], dict)()

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+from ..base import remembered
 from ..base.errors import NodeError
 from ..schema.json_values import Json
 from ..schema.metrics_records import Settings
@@ -26,14 +27,18 @@ class Server(ThreadingHTTPServer):
 
     def _metrics(self) -> str:
         readings = self._peers.readings()
-        return exposition.render(self._settings, readings, cluster.is_planned(readings) or self._peers.is_left_out)
+        is_planned = cluster.is_planned(readings) or self._peers.is_left_out
+        return exposition.render(self._settings, readings, is_planned, remembered.lent())
 
     def _overview(self, hours: float) -> str:
         """Return all that the dashboard shows. The present state needs neither the head nor its Prometheus."""
-        readings, head = self._peers.readings(), next(iter(self._settings["nodes"]))
+        readings, head, lent = self._peers.readings(), next(iter(self._settings["nodes"])), remembered.lent()
+        readings = cluster.without_lent_links(readings, lent)
         found: Json = {"time": time.time(), "is_planned": cluster.is_planned(readings)}
-        found["nodes"] = [{"name": name, "reading": readings.get(name)} for name in self._settings["nodes"]]
-        found["replicas"] = cluster.replicas(self._settings, readings)
+        found["nodes"] = [
+            {"name": name, "reading": readings.get(name), "is_lent": name in lent} for name in self._settings["nodes"]
+        ]
+        found["replicas"] = cluster.replicas(self._settings, readings, lent)
         try:
             found["time_line"] = self._peers.ask(head, {"do": "time_line", "hours": hours}, 20)
         except (NodeError, OSError) as error:

@@ -5,7 +5,7 @@ whole before any of it starts, so ranks of different deployments never meet.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -23,6 +23,22 @@ class Scope:
     head: str
     nodes: Sequence[str]
     drain_timeout: int
+    # The nodes whose ranks stay as they are: away, lent, or in one replica with such a node. A gateway there still
+    # gets its routes, if it is among `nodes`.
+    left_alone: Sequence[str] = ()
+
+    @property
+    def cluster(self) -> list[str]:
+        return [*self.nodes, *self.left_alone]
+
+    def of_ranks(self, surveys: Surveys) -> Surveys:
+        """Return the surveys of the nodes whose ranks may change."""
+        return {name: found for name, found in surveys.items() if name not in self.left_alone}
+
+    def without_torn(self, replicas: Iterable[Sequence[str]]) -> "Scope":
+        """Return the scope that also leaves alone each of these replicas that lacks a node."""
+        torn = [name for nodes in replicas if {*nodes} & {*self.left_alone} for name in nodes]
+        return replace(self, left_alone=list(dict.fromkeys([*self.left_alone, *torn])))
 
 
 @dataclass(frozen=True)
@@ -33,11 +49,11 @@ class Batch:
 
 @dataclass(frozen=True)
 class Rollout:
-    """A change from what `surveys` found to the documents in `wanted`. A node that is to run nothing has none."""
+    """A change from what was `found` to the documents in `wanted`. A node that is to run nothing has none."""
 
     scope: Scope
     units: list[str]
-    surveys: Surveys
+    found: Surveys
     wanted: Mapping[str, Outline]
     base: Record | None  # the last accepted deployment
     target: Target  # how a node finds its wanted deployment
@@ -51,13 +67,21 @@ class Rollout:
     keeps_speed: bool = False  # the speed is compared although the deployment stays, as when the driver changes
 
     @cached_property
+    def surveys(self) -> Surveys:
+        return self.scope.of_ranks(self.found)
+
+    @property
+    def gateways(self) -> list[str]:
+        return gateways(self.scope.head, self.found)
+
+    @cached_property
     def routes(self) -> Mapping[str, Json]:
-        return routes(self.scope.head, self.surveys)
+        return routes(self.scope.head, self.found)
 
     @cached_property
     def lost(self) -> set[str]:
         """The nodes that do not answer."""
-        return set(self.scope.nodes) - self.surveys.keys()
+        return set(self.scope.nodes) - self.found.keys()
 
     @property
     def proves(self) -> bool:
@@ -75,7 +99,8 @@ class Rollout:
         """Whether the owner has changed nothing, so the new record replaces the base and a rollback skips it."""
         entries = self.base.entries if self.base else {}
         same = (entry["is_wanted"] or entry.get("is_renewed") for entry in entries.values())
-        return entries.keys() == self.wanted.keys() and all(same)
+        returning = self.base.without if self.base else set()
+        return bool(entries) and entries.keys() <= self.wanted.keys() <= entries.keys() | returning and all(same)
 
     def _runs_accepted(self, name: str) -> bool:
         entry = self.base.entries.get(name) if self.base else None
@@ -174,8 +199,8 @@ class Rollout:
     def control_addresses(self, name: str) -> list[str]:
         """Return a node's control addresses after the change, at present, and in the accepted deployment."""
         accepted = self.base.documents if self.base else {}
-        documents = (self.wanted.get(name), self.surveys[name]["document"], accepted.get(name))
-        found = [*(each["addresses"].get(name) for each in documents if each), self.surveys[name].get("gateway_node")]
+        documents = (self.wanted.get(name), self.found[name]["document"], accepted.get(name))
+        found = [*(each["addresses"].get(name) for each in documents if each), self.found[name].get("gateway_node")]
         return list(dict.fromkeys(filter(None, found)))
 
     def needs_accepting(self) -> bool:

@@ -62,7 +62,8 @@ def return_to(scope: Scope, record: Record, left: Leftovers) -> Procedure[Attemp
         "survey_back", scope.slot, procedure.guarded_by_note(procedure.survey(scope, target), left.announced)
     )
     surveys = read.surveys()
-    base, lost = records.find(surveys, record.id), [name for name in scope.nodes if name not in surveys]
+    base = records.find(scope.of_ranks(surveys), record.id)
+    lost = [name for name in scope.nodes if name not in surveys]
     rollout = Rollout(
         scope,
         list(UNITS),
@@ -72,10 +73,10 @@ def return_to(scope: Scope, record: Record, left: Leftovers) -> Procedure[Attemp
         target,
         intent=None,
         forced=left.unproved,
-        unsure=[name for name in lost if name not in left.untouched],
+        unsure=[*scope.left_alone, *(name for name in lost if name not in left.untouched)],
         ties=[left.replicas.get(name, []) for name in lost],
     )
-    obstacles = (base or record).obstacles(scope.nodes)
+    obstacles = (base or record).obstacles(scope.cluster)
     taken = [name for name in rollout.wanted if name in left.occupied and name in surveys]
     obstacles += [f"another model may still run on {name}" for name in taken]
     steps = ([] if obstacles else procedure.back(rollout)) + procedure.close(() if lost else left.noted)
@@ -99,7 +100,7 @@ def _leftovers(rollout: Rollout, done: Results, is_takeover: bool) -> Leftovers:
             for name, found in rollout.surveys.items()
         },
         announced=dict.fromkeys(done.finished(procedure.ANNOUNCE.name), str(rollout.change)),
-        noted=[name for name, found in rollout.surveys.items() if not is_takeover and (name in told or found["noted"])],
+        noted=[name for name, found in rollout.found.items() if not is_takeover and (name in told or found["noted"])],
     )
 
 
@@ -124,18 +125,18 @@ def change(
     return ending
 
 
-def stop(scope: Scope, needs_all_nodes: bool) -> Procedure[Attempt]:
-    """Take a model out of service. If a node does not answer, stop it on the others unless `needs_all_nodes` is set."""
+def stop(scope: Scope, needs_all_nodes: bool, on: Collection[str] | None = None) -> Procedure[Attempt]:
+    """Stop a model, or its replicas `on` some nodes. If a node does not answer, go on unless `needs_all_nodes`."""
     read = yield from survey(scope, None)
     if read.failures() and needs_all_nodes:
         return Attempt([read])
-    return Attempt([read, (yield from take("other", scope.slot, procedure.stop(scope, read.surveys())))])
+    return Attempt([read, (yield from take("other", scope.slot, procedure.stop(scope, read.surveys(), on)))])
 
 
 def _start_again(scope: Scope, occupied: Collection[str]) -> Procedure[Attempt]:
     """Start a stopped model on its accepted deployment, unless another may still run on one of its nodes."""
     read = yield from survey(scope, None)
-    if not (record := records.last_accepted(read.surveys())):
+    if not (record := records.last_accepted(scope.of_ranks(read.surveys()))):
         return Attempt([read], ["it has no accepted deployment"])
     return (yield from return_to(scope, record, Leftovers(occupied=occupied)))
 

@@ -16,7 +16,7 @@ Say = Callable[[str], None]  # called with each progress message
 
 
 def _scope(note: Note, slot: str) -> Scope:
-    return Scope(slot, note.head, list(note.addresses), note.drain_timeout)
+    return Scope(slot, note.head, list(note.addresses), note.drain_timeout, note.left_alone)
 
 
 def _failed(errors: Sequence[str]) -> Verdict:
@@ -29,7 +29,7 @@ def end_change(note: Note, slot: str, say: Say) -> Procedure[Verdict]:
     read = yield from change.survey(scope, Present())
     if read.failures():
         return _failed(read.errors())
-    surveys = read.surveys()
+    surveys = scope.of_ranks(answers := read.surveys())
     base, wanted = records.last_accepted(surveys), {n: s["document"] for n, s in surveys.items() if s["document"]}
     accepted = records.title(base.document) if base else ""
 
@@ -45,7 +45,7 @@ def end_change(note: Note, slot: str, say: Say) -> Procedure[Verdict]:
         title = records.title(next(iter(wanted.values())))
         say(f"The watchdog is proving {title}.")
         ending = yield from change.change(
-            Rollout(scope, list(UNITS), surveys, wanted, base, Present(), note.intent, note.margin, change=note.id),
+            Rollout(scope, list(UNITS), answers, wanted, base, Present(), note.intent, note.margin, change=note.id),
             note.accept,
             is_takeover=True,
             before_return=lambda forward: say(f"The watchdog is returning to {accepted}. {cause(forward)}"),

@@ -20,7 +20,7 @@ from ..schema.step_records import (
     keys_of,
 )
 from ..schema.unit_names import UNITS
-from .batches import Batch, Rollout, Scope, engine_address, gateways, routes
+from .batches import Batch, Rollout, Scope, connected, engine_address, gateways, routes
 from .legs import Step, StepType
 from .records import Surveys
 
@@ -57,7 +57,7 @@ def _drain_and_switch(rollout: Rollout, batch: Batch, measures: bool = True) -> 
     here = [name for name in batch.nodes if name in rollout.surveys]
     measured = rollout.baselines(batch) if measures else []
     baseline = BASELINE.on({name: {"record": rollout.base.id} for name in measured if rollout.base}, here)
-    drain = _drain(rollout.scope, rollout.surveys, rollout.routed(batch) if batch.restarts else [], here)
+    drain = _drain(rollout.scope, rollout.found, rollout.routed(batch) if batch.restarts else [], here)
     switch: dict[str, SwitchRequest] = {
         name: {
             "units": rollout.units,
@@ -100,7 +100,7 @@ def _start_and_admit(rollout: Rollout, batch: Batch) -> list[Step]:
     return [
         *START.on(dict.fromkeys(here, start) if batch.restarts else {}, here),
         *PROVE.on({} if rollout.lost & set(batch.nodes) else proofs, here),
-        *ADMIT.on(dict.fromkeys(gateways(rollout.scope.head, rollout.surveys), admit) if admit else {}, here),
+        *ADMIT.on(dict.fromkeys(rollout.gateways, admit) if admit else {}, here),
     ]
 
 
@@ -120,7 +120,7 @@ def _notes(rollout: Rollout, accept: AcceptRequest | None, steps: Sequence[Step]
         return {}
     assert rollout.change and rollout.intent
     # The note is for the model's nodes, the gateways, and the head, whose watchdog needs no address to reach itself.
-    scope, known = rollout.scope, {name: rollout.control_addresses(name) for name in rollout.surveys}
+    scope, known = rollout.scope, {name: rollout.control_addresses(name) for name in rollout.found}
     addresses = {name: found or ["127.0.0.1"] for name, found in known.items() if found or name == scope.head}
     note = Note(
         id=rollout.change,
@@ -130,6 +130,7 @@ def _notes(rollout: Rollout, accept: AcceptRequest | None, steps: Sequence[Step]
         accept=accept,
         drain_timeout=scope.drain_timeout,
         margin=rollout.margin,
+        left_alone=list(scope.left_alone),
     )
     switching = {name for step in steps if step.name == SWITCH.name for name in step.requests}
     return {name: asdict(note) | {"arrived": name not in switching} for name in addresses}
@@ -145,15 +146,14 @@ def guarded_by_note(steps: Sequence[Step], noted: Mapping[str, str]) -> list[Ste
 
 
 def survey(scope: Scope, target: Target | None, units: Sequence[str] = UNITS) -> list[Step]:
-    return SURVEY.on({name: {"units": list(units), **keys_of(target, name)} for name in scope.nodes})
+    targets = {name: None if name in scope.left_alone else target for name in scope.nodes}
+    return SURVEY.on({name: {"units": list(units), **keys_of(each, name)} for name, each in targets.items()})
 
 
 def readmit(rollout: Rollout) -> list[Step]:
     """Return the steps that give requests again to proven replicas which get none."""
     replicas = rollout.readmitted()
-    return READMIT.on(
-        {name: {"add": replicas, "drop": []} for name in gateways(rollout.scope.head, rollout.surveys) if replicas}
-    )
+    return READMIT.on({name: {"add": replicas, "drop": []} for name in rollout.gateways if replicas})
 
 
 def close(nodes: Collection[str]) -> list[Step]:
@@ -179,7 +179,7 @@ def forward(rollout: Rollout, accept: AcceptRequest | None, is_takeover: bool = 
         return readmit(rollout) + steps
     notes = _notes(rollout, accept, steps)
     if rollout.proves:  # otherwise the note stays, and the watchdog or a later role gives the proof
-        steps += close([name for name, found in rollout.surveys.items() if name in notes or found["noted"]])
+        steps += close([name for name, found in rollout.found.items() if name in notes or found["noted"]])
     return readmit(rollout) + ANNOUNCE.on(notes) + guarded_by_note(steps, {name: notes[name]["id"] for name in notes})
 
 
@@ -188,12 +188,16 @@ def back(rollout: Rollout) -> list[Step]:
     return _change_batches(rollout) + SETTLE.on({name: {} for name in rollout.surveys if not rollout.lost})
 
 
-def stop(scope: Scope, surveys: Surveys) -> list[Step]:
-    """Return the steps that take a model out of service. It keeps its units, its deployment and its history."""
-    routed = list(routes(scope.head, surveys))
+def stop(scope: Scope, surveys: Surveys, on: Collection[str] | None = None) -> list[Step]:
+    """Return the steps that stop a model, or its replicas `on` some nodes. Units, deployment and history stay."""
+    replicas = connected(
+        [*(found["document"].get("nodes", []) for found in surveys.values()), *([n] for n in on or ())]
+    )
+    ranks = None if on is None else [name for nodes in replicas if {*nodes} & {*on} for name in nodes]
+    routed = [name for name in routes(scope.head, surveys) if ranks is None or name in ranks]
     return [
         *_drain(scope, surveys, routed),
-        *STOP.on({name: {"units": list(UNITS)} for name in surveys}),
+        *STOP.on({name: {"units": list(UNITS)} for name in surveys if ranks is None or name in ranks}),
         *DROP.on({name: {"add": {}, "drop": routed} for name in gateways(scope.head, surveys) if routed}),
         *ABANDON.on({name: {} for name in surveys}),
     ]

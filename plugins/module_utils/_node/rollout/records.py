@@ -26,6 +26,11 @@ class Record:
         """Return any node's document, for the keys that are the same on all."""
         return next(iter(self.documents.values()))
 
+    @property
+    def without(self) -> set[str]:
+        """The nodes of the model that had no part in it when it was accepted, such as lent ones."""
+        return {name for entry in self.entries.values() for name in entry.get("without", ())} - self.entries.keys()
+
     def obstacles(self, inventory: Collection[str], excused: Collection[str] = ()) -> list[str]:
         """Return the reasons why the cluster cannot return to this deployment."""
         gone = [f"{name} has left the cluster" for name in self.document["cluster"] if name not in inventory]
@@ -47,7 +52,7 @@ def accepted(surveys: Mapping[str, HasHistory]) -> list[Record]:
     return [
         record
         for record in known(surveys)
-        if all(name in record.entries or name not in surveys for name in record.document["cluster"])
+        if all(name in record.entries or name not in surveys for name in {*record.document["cluster"]} - record.without)
     ]
 
 

@@ -154,7 +154,7 @@ def admit(slot: Slot, given: AdmitRequest) -> AdmitResult:
 
 
 def accept(slot: Slot, given: AcceptRequest) -> AcceptResult:
-    history.accept(slot, given["id"], given["generation"], given["base"], given["speed"])
+    history.accept(slot, given)
     change_note.mark_accepted(slot)
     return {"changed": True, "pruned": pruning.remove_unused(given.get("keep", ())) if given["prune"] else []}
 

@@ -40,6 +40,8 @@ class Model:
     frees_memory: bool = False  # its change frees memory, which another model may be waiting for
     repairs: str | None = None  # the release that it runs from, if this run builds that again
 
+    waits: bool = False  # for a node that is away or lent. It can stop, and otherwise stays as it is.
+
     def turn(self, do: Action) -> Turn:
         return Turn(do, self.name, self.slot, self.title)
 
@@ -109,16 +111,19 @@ def plan(models: Sequence[Model], only_gates: bool, note: SwapNote | None) -> Tu
     """Order the turns: gate what changes, stop what is in the way, serve the largest first, stop or remove the rest."""
     by_slot, chosen = {model.slot: model for model in models}, [model for model in models if model.is_chosen]
     unfinished = _unfinished(note, by_slot) if note and len(chosen) == len(models) and not only_gates else None
-    if len(models) == 1 and models[0].should_serve:
+    if unfinished and any(by_slot[slot].waits and by_slot[slot].should_serve for slot in unfinished.displaces):
+        unfinished = None  # its note stays for the run that has all of its nodes
+    if len(models) == 1 and models[0].should_serve and not models[0].waits:
         return Turns(by_slot, [Turn("serve", models[0].name, models[0].slot, "")], [], unfinished=unfinished)
 
     def turns(do: Action, each: Sequence[Model]) -> list[Turn]:
         return [model.turn(do) for model in each]
 
-    gates = turns("gate", [model for model in chosen if model.in_inventory and (only_gates or model.needs_gate)])
+    able = [model for model in chosen if model.in_inventory and not model.waits]
+    gates = turns("gate", [model for model in able if only_gates or model.needs_gate])
     if only_gates:
         return Turns(by_slot, gates, [])
-    serving = [model for model in chosen if model.should_serve]
+    serving = [model for model in able if model.should_serve]
     serving.sort(key=lambda model: (not model.frees_memory, -model.memory))
     # A model that an interrupted swap has stopped still counts as occupying its nodes.
     waiting = [slot for slot in unfinished.displaced if slot not in unfinished.newcomers] if unfinished else []
@@ -136,5 +141,7 @@ def plan(models: Sequence[Model], only_gates: bool, note: SwapNote | None) -> Tu
     swap = Swap(displaces, newcomers)
     last = turns("stop", [model for model in going if model.is_chosen and model.slot not in swap.displaced])
     last += turns("retire", [model for model in chosen if not model.in_inventory])
+    if any(model.waits and model.should_serve and not (model.has_route or model.nodes_deployed) for model in chosen):
+        last = []  # what a new model is to replace serves until that can start
     stops = turns("stop", [by_slot[slot] for slot in swap.displaced])
     return Turns(by_slot, [*gates, *stops, *turns("serve", serving)], last, swap, unfinished)

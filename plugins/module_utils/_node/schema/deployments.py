@@ -94,6 +94,7 @@ class HistoryEntry(TypedDict):
     bundle: Annotated[Json, shape_of(StoredDeployment)]
     time: NotRequired[Annotated[float, UNCHECKED]]
     speed: NotRequired[Annotated[float | None, UNCHECKED]]
+    without: NotRequired[list[str]]  # as in `AcceptRequest`
 
 
 class Toolchain(TypedDict, total=False):
@@ -115,6 +116,7 @@ class HistorySummary(TypedDict):
     is_wanted: bool
     is_renewed: NotRequired[bool]
     built_with: NotRequired[Toolchain]
+    without: NotRequired[list[str]]
 
 
 class Venv(NamedTuple):

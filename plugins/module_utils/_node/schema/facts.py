@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from .decisions import Decisions
 from .deployments import HistorySummary, ModelLabel
 from .json_values import Json
 
@@ -170,12 +171,13 @@ class Setup(TypedDict):
     named_keys: list[str]  # their names
     keys_id: NotRequired[str | None]  # as `credentials.unchanged_keys_id` gives it
     tls: bool  # the gateway uses TLS
-    members: list[str]  # the cluster's nodes, as the metrics service knows them
+    members: dict[str, str]  # each node's control address, as the metrics service knows it
     watchdog_started: str | None  # the fingerprint of what the watchdog was started with
     watchdog_port_holder: str  # another program, if one has the port
     port_holders: NotRequired[dict[str, str]]  # the same for the ports of monitoring, by our unit
     firewall_rules: list[str]  # the comment of each rule that is loaded
     ufw: dict[str, str] | None  # its `status` and the rules `added`, if it is on
+    has_network_manager: NotRequired[bool]
     always_cookies: bool
     ipv6: bool
     volatile_journal: str | None  # the file that keeps the journal off the disk; empty if that is journald's default
@@ -197,6 +199,14 @@ class ModelFacts(TypedDict):
     sources: Sources
     releases: dict[str, Json]
     docker: NotRequired[Json]
+
+
+class Recalled(TypedDict):
+    """What a node says before it is read, since it decides which nodes and models a run is about."""
+
+    decisions: Decisions
+    members: list[str]  # the nodes that it knows to be in its cluster
+    routed: list[str]  # those of spark_models to which its gateway has a route
 
 
 class Facts(TypedDict):

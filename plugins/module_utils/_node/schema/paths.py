@@ -15,6 +15,7 @@ HISTORY = STATE / "history.json"
 ATTEMPT = STATE / "attempt.json"
 CHANGE = STATE / "change.json"
 SWAP = STATE / "swap.json"
+DECISIONS = STATE / "decisions.json"
 GATED = STATE / "gated.json"
 REHEARSED = STATE / "rehearsed.json"
 NETWORK_BACKUP = STATE / "network-backup.json"
@@ -60,6 +61,7 @@ PERSISTENT_LOCK = STATE / "lock.json"  # while a run reboots nodes
 
 NETPLAN = Path("/etc/netplan/70-gb10-fabric.yaml")
 SYSCTL = Path("/etc/sysctl.d/70-gb10-fabric.conf")
+CARRIER_SETTINGS = Path("/etc/NetworkManager/conf.d/70-gb10-carrier.conf")
 JOURNAL_SETTINGS = Path("/etc/systemd/journald.conf.d/70-gb10.conf")
 UNITS = Path("/etc/systemd/system")
 NFTABLES_DROP_IN = UNITS / "nftables.service.d/gb10.conf"

@@ -139,6 +139,8 @@ class AcceptRequest(TypedDict):
     base: str | None
     prune: bool
     keep: NotRequired[list[str]]  # the releases of other models, which may not have run yet
+    without: NotRequired[list[str]]  # the model's nodes that have no part in this record, such as lent ones
+    earlier: NotRequired[list[str]]  # the accepted records, which a node that has missed `base` keeps
     speed: NotRequired[float | None]  # added after the proof
 
 
@@ -158,6 +160,7 @@ class Note:
     drain_timeout: int
     margin: int | None
     arrived: bool = False  # this node has the whole deployment that the run wanted
+    left_alone: list[str] = field(default_factory=list)  # as in `batches.Scope`
     stopped: bool = False  # the owner has stopped the cluster since
     detail: str = ""  # on the head: what its watchdog does about the change, or did
 

@@ -37,4 +37,4 @@ REMOVE: dict[str, Callable[[bool], bool]] = {
     name: _WITH_MORE_TO_UNDO.get(name) or partial(_remove, BY_NAME[name])
     for name in reversed(SERVICES)
     if not BY_NAME[name].per_model
-} | {"journal": safeguards.remove_journal_settings}
+} | {"journal": safeguards.remove_journal_settings, "carrier": safeguards.remove_carrier_settings}

@@ -47,7 +47,7 @@ class _Nodes:
             self._places[node] = place
             with contextlib.suppress(OSError, NodeError):
                 found = self._ask(node, {"do": "standing", "of_swap": isinstance(self._note, SwapNote)})
-                return TakeoverStatus(found["run_is_alive"], found["stopped"])
+                return TakeoverStatus(found["run_is_alive"], found["stopped"], found.get("missed", ()))
         return None
 
     def seize(self) -> None:
@@ -123,7 +123,7 @@ class Finisher:
             if not (file := self.due()) or not (note := file.read()):
                 return
             nodes = _Nodes(note, self._own, note.ports if isinstance(note, SwapNote) else [self._settings["port"]])
-            if reason := takeover.reason_to_wait({name: nodes.status(name) for name in note.addresses}):
+            if reason := takeover.reason_to_wait(note.head, {name: nodes.status(name) for name in note.addresses}):
                 self._say(file, note, reason)
                 self._waited_at = time.monotonic()
             elif time.monotonic() - self._waited_at < self._settings["patience"]:

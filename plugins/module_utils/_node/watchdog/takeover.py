@@ -6,18 +6,18 @@ because the watchdog's own unit may not write to /etc or /opt.
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ..base import run_lock, systemd
+from ..base import remembered, run_lock, systemd
 from ..base.errors import NodeError, describe
 from ..base.process import run
 from ..base.run_lock import SILENCE
 from ..base.store import exclusive, read_json, write_json
 from ..rollout import change_note
 from ..rollout.steps import STEPS
-from ..schema import paths
+from ..schema import decisions, paths
 from ..schema.deployments import Deployment
 from ..schema.json_values import Json
 from ..schema.slots import Slot
@@ -37,13 +37,16 @@ class TakeoverStatus:
 
     run_is_alive: bool
     stopped: bool  # by the owner
+    missed: Sequence[str] = ()  # the nodes without which a run has gone on
 
 
-def reason_to_wait(statuses: Mapping[str, TakeoverStatus | None]) -> str:
+def reason_to_wait(head: str, statuses: Mapping[str, TakeoverStatus | None]) -> str:
     """Return why the change has to be left alone for now, or nothing. None stands for a node that does not answer."""
     answers = {name: found for name, found in statuses.items() if found}
     if any(found.run_is_alive for found in answers.values()):
         return "The watchdog waits, because a run may still be at work."
+    if any(head in found.missed for found in answers.values()):
+        return f"The watchdog leaves it alone, because a later run has gone on without {head}."
     if stopped := [name for name, found in answers.items() if found.stopped]:
         return f"The watchdog leaves it alone, because the ranks on {', '.join(stopped)} were stopped on purpose."
     if silent := [name for name in statuses if name not in answers]:
@@ -60,7 +63,8 @@ def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Js
     note = change_note.of_swap().read() if of_swap else change_note.of_model(slot).read()
     report = ranks.report(slot, document) if document else None
     by_hand = report and report.enabled and not report.parked and any(u.state == "stopped" for u in report.units)
-    return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped))))
+    missed = list(decisions.under(remembered.read(), decisions.MISSED))
+    return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped)), missed))
 
 
 def _take_lock(order: Json) -> Json:

@@ -1,74 +1,75 @@
-"""Read and write the file in which `gb10 use` records which models serve.
+"""Decide which models serve: those of spark_serve, or those that `gb10 use` has chosen in their place. Pure but for
+reading serving.txt, the file in which release 0.1 kept that choice.
 
-The file is in the inventory's folder, where Ansible ignores .txt files. It also records the spark_serve it replaces,
-so that a later edit of that variable is not silently overruled. Until the swap has succeeded, it lists the models
-that served before as well, so that the choice of an interrupted `gb10 use` can be dropped.
+A choice records the spark_serve that it replaces, and ends when a run applies another. Until its swap has succeeded it
+also lists the models that served before, so that the choice of a run that failed or was cut off can be dropped.
 """
 
-import contextlib
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
-from ....module_utils._node.base.store import write_bytes
+from ....module_utils._node.schema.decisions import Choice
 from . import bounded_yaml, spelling
 from .findings import Finding, Refusal
 from .inventory import inventory_files
-from .settings import Choice, Settings
-
-_HEADING = "# Written by `gb10 use`. It holds until spark_serve changes, or until you delete this file.\n"
+from .settings import Settings
 
 
-def file(sources: Collection[str]) -> Path | None:
-    return next((folder / "serving.txt" for folder in inventory_files.folders(sources)), None)
+@dataclass(frozen=True)
+class Outcome:
+    serve: list[str] | None
+    served: list[str]  # without this run's spark_use
+    before: Choice | None  # what the cluster remembers while the rollout runs
+    after: Choice | None  # and once it has succeeded
+    notes: Sequence[Finding] = ()
 
 
-def text(serve: Sequence[str], instead_of: Sequence[str] | None, before: Sequence[str] | None = None) -> str:
-    document = {"format": 1, "serve": list(serve), "instead_of": instead_of and list(instead_of)}
-    document |= {} if before is None else {"unproved_after": list(before)}
-    return _HEADING + yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
+def file(sources: Collection[str]) -> str | None:
+    paths = [folder / "serving.txt" for folder in inventory_files.folders(sources)][:1]
+    return next((str(path) for path in paths if path.exists()), None)
 
 
-def _read(path: Path) -> tuple[list[str], list[str] | None, list[str] | None]:
+def read(path: str) -> Choice:
     try:
-        document = spelling.load(inventory_files.text(path))
+        document = spelling.load(inventory_files.text(Path(path)))
         serve, others = document["serve"], (document["instead_of"], document.get("unproved_after"))
         if document["format"] == 1 and isinstance(serve, list) and all(isinstance(e, list | None) for e in others):
             instead_of, before = (each and list(map(str, each)) for each in others)
-            return list(map(str, serve)), instead_of, before
+            return Choice(models=list(map(str, serve)), instead_of=instead_of, unproved_after=before)
     except (bounded_yaml.Unreadable, LookupError, TypeError):
         pass
-    raise Refusal(f"{path} is not as `gb10 use` writes it. Delete it, and choose again.")
+    raise Refusal(f"{path} is not as `gb10 use` wrote it. Delete it, and choose again.")
 
 
-def apply(settings: Settings, sources: Collection[str]) -> Settings:
-    """Return the settings with the recorded choice as `serve`."""
-    if not settings.entries or not (path := file(sources)) or not path.exists():
-        return settings
-    serve, instead_of, before = _read(path)
-    kept = [name for name in serve if name in settings.entries]
-    if instead_of == settings.serve and kept:
-        return replace(settings, serve=kept, choice=Choice(str(path), instead_of, before))
-    why = "its models have left spark_models" if instead_of == settings.serve else "spark_serve has changed since"
-    note = Finding("serve", "warn", f"The choice in {path} has no effect, because {why}.", "Delete that file.")
-    return replace(settings, notes=(*settings.notes, note))
+def _are_same(one: Sequence[str] | None, other: Sequence[str] | None) -> bool:
+    return one == other if one is None or other is None else {*one} == {*other}
 
 
-def settled(settings: Settings, routed: Collection[str], may_write: bool) -> Settings:
+def _settled(chosen: Choice, routed: Collection[str]) -> tuple[Choice, list[Finding]]:
     """Keep an unproved choice if the models that it adds have routes; otherwise go back to the previous models."""
-    if not (chosen := settings.choice) or (before := chosen.unproved_after) is None:
-        return settings
-    serve, notes, path = list(settings.serve or ()), settings.notes, Path(chosen.path)
-    if missing := [name for name in serve if name not in (*before, *routed)]:
-        message = f"`gb10 use` was cut off, and {', '.join(missing)} has not come to serve, so its choice is dropped."
-        serve, notes = before, (*notes, Finding("serve", "warn", message, "Run that command to try again."))
-    declared = settings.entries or () if chosen.instead_of is None else chosen.instead_of
-    with contextlib.suppress(OSError):  # the next run decides the same
-        if may_write and missing and set(serve) == set(declared):
-            path.unlink()
-        elif may_write:
-            write_bytes(path, text(serve, chosen.instead_of).encode())
-    views = tuple(replace(view, serves=view.name in serve) for view in settings.models)
-    return replace(settings, serve=serve, models=views, notes=notes, choice=chosen if path.exists() else None)
+    before, proved = chosen["unproved_after"], chosen | {"unproved_after": None}
+    if before is None or not (missing := [name for name in chosen["models"] if name not in (*before, *routed)]):
+        return proved, []
+    message = f"`gb10 use` did not finish, and {', '.join(missing)} has not come to serve, so its choice is dropped."
+    return proved | {"models": before}, [Finding("serve", "warn", message, "Run that command to try again.")]
+
+
+def decide(settings: Settings, chosen: Choice | None, routed: Collection[str] | None) -> Outcome:
+    """Apply the cluster's choice, and then spark_use. `routed` is None if no gateway has answered."""
+    entries, notes = settings.entries or {}, list[Finding]()
+    declared = list(entries) if settings.serve is None else settings.serve
+    if chosen and routed is not None:
+        chosen, notes = _settled(chosen, routed)
+    kept = [name for name in chosen["models"] if name in entries] if chosen else []
+    is_edited = bool(chosen and not _are_same(chosen["instead_of"], settings.serve))
+    if chosen and (is_edited or not kept) and not _are_same(chosen["models"], declared):
+        why = "spark_serve has changed since" if is_edited else "they have left spark_models"
+        notes.append(Finding("serve", "warn", f"The choice of {', '.join(chosen['models'])} ends, because {why}."))
+    served = kept if kept and not is_edited else declared
+    serve = served if settings.use is None else list(dict.fromkeys(settings.use))
+    new = Choice(models=serve, instead_of=settings.serve, unproved_after=None)
+    after = None if _are_same(serve, declared) else new
+    if settings.use is None:
+        return Outcome(serve if after else settings.serve, served, chosen, after and chosen, notes)
+    return Outcome(serve, served, new | {"unproved_after": served}, after)

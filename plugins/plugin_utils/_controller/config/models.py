@@ -131,7 +131,7 @@ def public_names(view: ModelSettings) -> list[str]:
     return [view.name, *view.aliases, *view.adapters]
 
 
-def _clashes(views: list[ModelSettings]) -> Iterator[str]:
+def clashes(views: list[ModelSettings]) -> Iterator[str]:
     for view in views:
         if twice := [name for name in view.adapters if name in (view.name, *view.aliases)]:
             yield f"spark_models: {view.name} has '{twice[0]}' as a name and as an adapter. Rename one."
@@ -154,6 +154,7 @@ def allowed(settings: Settings, key: str) -> list[str]:
 def _unknown_names(settings: Settings, names: list[str], aliases: list[str]) -> Iterator[str]:
     has = f"spark_models has {', '.join(names)}" if names else "there is no spark_models"
     lists = {"spark_serve": (settings.serve or [], names), "spark_only": (settings.only, names)}
+    lists["spark_use"] = (settings.use or [], names)
     single = (
         [] if names else [settings.defaults.model, *_names("", settings.defaults.vllm_args.get("served-model-name"))]
     )
@@ -161,6 +162,12 @@ def _unknown_names(settings: Settings, names: list[str], aliases: list[str]) -> 
         lists[f"The key {name} of spark_api_keys"] = ([*(key.models or ())], [*names, *aliases, *single])
     for variable, (given, known) in lists.items():
         yield from (f"{variable} names '{clipped(each, 80)}', and {has}." for each in given if each not in known)
+
+
+def _unknown_nodes(settings: Settings) -> Iterator[str]:
+    for variable, name in (("spark_lend", settings.lend), ("spark_reclaim", settings.reclaim)):
+        if name and name not in settings.names:
+            yield f"{variable} is '{clipped(name, 80)}', and the inventory has {', '.join(settings.names)}."
 
 
 def _shared_keys(settings: Settings) -> Iterator[str]:
@@ -173,7 +180,7 @@ def _shared_keys(settings: Settings) -> Iterator[str]:
 
 def divided(settings: Settings) -> Settings:
     """Return the settings with one `ModelSettings` per entry of spark_models. Reports all problems together."""
-    entries, views, problems = settings.entries or {}, [], list(_shared_keys(settings))
+    entries, views, problems = settings.entries or {}, [], [*_shared_keys(settings), *_unknown_nodes(settings)]
     if settings.entries is not None and not 0 < len(entries) <= MAX_MODELS:
         raise Refusal(f"spark_models has {len(entries)} models, and takes from 1 to {MAX_MODELS}.")
     for name, entry in entries.items():
@@ -183,7 +190,7 @@ def divided(settings: Settings) -> Settings:
             problems.append(f"spark_models: {clipped(name, 80)}: {error}")
     if len(views) == len(entries):
         aliases = [alias for view in views for alias in view.aliases]
-        problems += [*_unknown_names(settings, list(entries), aliases)] or _clashes(views)
+        problems += [*_unknown_names(settings, list(entries), aliases)] or clashes(views)
     if problems:
         raise Refusal(*problems)
     return replace(settings, models=tuple(views) or settings.models)

@@ -33,7 +33,7 @@ def _tls(settings: Settings) -> list[str]:
 
 def of(settings: Settings, node: str) -> Redactions:
     """Return the secrets to blank out of a node's logs. A worker's list omits those that only the head gets."""
-    is_head = node == settings.head.name
+    is_head = node in (settings.head.name, settings.first.name)
     downloads = secrets.downloads(settings) if is_head else secrets.proxies(settings)
     # Ray copies the workers' lines into the head's log.
     hosts = settings.names if is_head else [node]

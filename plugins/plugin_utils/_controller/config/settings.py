@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import difflib
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from ....module_utils._node.schema import slots
+from ....module_utils._node.schema import decisions, slots
+from ....module_utils._node.schema.decisions import Decisions
 from ....module_utils._node.schema.json_values import Json
 from . import setting_rules, variables
 from .api_keys import ApiKey
@@ -32,19 +33,28 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """Where `gb10 use` has recorded the models that serve."""
+class Memory:
+    """What the cluster remembers, as a run has read it, and what the run adds."""
 
-    path: str
-    instead_of: list[str] | None  # the spark_serve that it replaces
-    unproved_after: list[str] | None  # the models that served before, until the swap has succeeded
+    decisions: Decisions = field(default_factory=decisions.none)  # with those that the run stores before its rollout
+    afterwards: Mapping[str, Any] = field(default_factory=dict)  # what it decides once its rollout has succeeded
+    has_news: bool = False  # for any node
+    served: Sequence[str] = ()  # the models that were to serve before `spark_use`
+    by: str = ""
+    time: float = 0
+
+    def with_values(self, values: Mapping[str, Any]) -> Decisions:
+        return decisions.decide(self.decisions, values, self.by, self.time)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SharedSettings:
-    """The `spark_` variables that hold for all models, without the prefix. `nodes` is in `spark_node` order."""
+    """The `spark_` variables that hold for all models, without the prefix."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[Node, ...]  # those that the run works on, in `spark_node` order
+    absent: tuple[Node, ...] = ()  # the others: away, lent, or outside --limit
+    away: tuple[str, ...] = ()  # the absent nodes that a later run has to bring up to date
+    lent: tuple[str, ...] = ()  # absent, except for the node with the only gateway
     skip_checks: list[str]
     cuda_home: str
     download_env: dict[str, str]
@@ -103,6 +113,8 @@ class SharedSettings:
     check_bandwidth: bool
     check_report: str | None
     remove: str | None
+    lend: str | None
+    reclaim: str | None
     confirm: str | None
     keep_models: bool
     update_firmware: bool
@@ -112,7 +124,30 @@ class SharedSettings:
 
     @property
     def head(self) -> Node:
-        return self.nodes[0]
+        """Return the node that downloads. While the first is absent or lent, the next one stands in."""
+        return next((node for node in self.nodes if node.name not in self.lent), self.nodes[0])
+
+    @property
+    def all_nodes(self) -> list[Node]:
+        return sorted((*self.nodes, *self.absent), key=lambda node: node.number)
+
+    @property
+    def first(self) -> Node:
+        """Return the head of the whole cluster, which keeps the only gateway and the monitoring."""
+        return self.all_nodes[0]
+
+    @property
+    def all_names(self) -> list[str]:
+        return [node.name for node in self.all_nodes]
+
+    @property
+    def workers(self) -> list[str]:
+        """Return the nodes on which the run may stage and start models."""
+        return [name for name in self.names if name not in self.lent]
+
+    @property
+    def left_alone(self) -> list[str]:
+        return [name for name in self.all_names if name not in self.workers]
 
     @property
     def names(self) -> list[str]:
@@ -121,7 +156,7 @@ class SharedSettings:
     @property
     def gateways(self) -> list[str]:
         """Return the nodes that run a gateway."""
-        return self.names if self.api_address else [self.head.name]
+        return self.names if self.api_address else [self.first.name]
 
     @property
     def store(self) -> str | None:
@@ -129,7 +164,7 @@ class SharedSettings:
         return None if self.model_store == variables.declared()["spark_model_store"]["default"] else self.model_store
 
     def node(self, name: str) -> Node:
-        return next(node for node in self.nodes if node.name == name)
+        return next(node for node in self.all_nodes if node.name == name)
 
     def waived(self, finding: Finding) -> Finding:
         """Return a failure as skipped if `spark_skip_checks` names it, or else with a note on how to skip it."""
@@ -164,6 +199,7 @@ class ModelSettings(SharedSettings):
     aliases: tuple[str, ...] = ()
     adapters: Mapping[str, str] = field(default_factory=dict)
     serves: bool = True
+    resting: tuple[str, ...] = ()  # the nodes that share a replica with a lent node
     names_executor: bool = False  # the inventory names an executor, so a recipe's is ignored
     # These are filled in from the files and presets that the variables name.
     preset: str | None = None
@@ -172,13 +208,18 @@ class ModelSettings(SharedSettings):
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
 
     @property
+    def all_members(self) -> list[str]:
+        """Return the nodes that the inventory gives the model."""
+        return [name for name in self.all_names if name in self.own_nodes or not self.own_nodes]
+
+    @property
     def members(self) -> list[str]:
-        """Return the nodes that run the model."""
-        return [name for name in self.names if name in self.own_nodes or not self.own_nodes]
+        """Return those of the model's nodes that can run it now."""
+        return [name for name in self.all_members if name in self.workers and name not in self.resting]
 
     @property
     def replica_size(self) -> int:
-        return min(self.nodes_per_replica or MAX_NODES, len(self.members))
+        return min(self.nodes_per_replica or MAX_NODES, len(self.all_members))
 
     def on(self, name: str) -> ModelSettings:
         """Return the settings with a host's own variables in `env`."""
@@ -194,12 +235,19 @@ class Settings(SharedSettings):
     entries: dict[str, Any] | None  # spark_models, as it is written
     serve: list[str] | None
     only: list[str]
-    choice: Choice | None = None
+    use: list[str] | None
+    choice_file: str | None = None  # a serving.txt of release 0.1, which the cluster takes over
+    memory: Memory = Memory()
 
     @property
     def chosen(self) -> list[ModelSettings]:
         """Return the models that this run acts on: those of spark_only, or all."""
         return [model for model in self.models if self.is_about(model.name)]
+
+    def everywhere(self, **values: Any) -> Settings:
+        """Return the settings with other values for fields that all models share."""
+        views = tuple(replace(view, **values) for view in self.models)
+        return replace(self, models=views, defaults=replace(self.defaults, **values), **values)
 
     def is_about(self, model: str) -> bool:
         return model in self.only or not self.only
@@ -314,7 +362,7 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
 
 def conflicts(settings: ModelSettings) -> Iterator[Finding]:
     """Yield a failure for each combination of values that is not allowed."""
-    count, size = len(settings.members), settings.nodes_per_replica
+    count, size = len(settings.all_members), settings.nodes_per_replica
     if size and count % size:
         sizes = ", ".join(str(each) for each in range(1, count + 1) if not count % each)
         message = f"spark_nodes_per_replica is {size}, and {count} nodes do not divide into groups of {size}."
@@ -325,7 +373,7 @@ def port_clashes(settings: Settings, numbers: Collection[int] = (0,)) -> Iterato
     """Yield a failure for each two settings that name the same port. The head may listen on all of them."""
     firsts = {"engine": settings.engine_port, "ray": settings.ray_port}
     firsts |= {"watchdog": settings.watchdog_port} if settings.watchdog else {}
-    ports = [("api", settings.api_port), *((name, slots.port(firsts[name], n)) for name in firsts for n in numbers)]
+    ports = [("api", settings.api_port), *((name, slots.port(firsts[name], n)) for name in firsts for n in {*numbers})]
     further = " Each further model takes the ports that are 10 higher." * any(numbers)
     for (one, port), (other, same) in itertools.combinations(ports, 2):
         if port == same:
@@ -347,9 +395,7 @@ def without_removed_node(settings: Settings) -> Settings:
         )
     if len(settings.nodes) == 1:
         raise Refusal(f"{settings.remove} is the last node. To take gb10.cluster off it, run uninstall.yml.")
-    nodes = tuple(node for node in settings.nodes if node.name != settings.remove)
-    defaults = replace(settings.defaults, nodes=nodes)
-    return replace(settings, nodes=nodes, models=(defaults,), defaults=defaults)
+    return settings.everywhere(nodes=tuple(node for node in settings.nodes if node.name != settings.remove))
 
 
 def refuse_placeholders(settings: Settings) -> None:
@@ -359,3 +405,13 @@ def refuse_placeholders(settings: Settings) -> None:
             f"{', '.join(f'{node.name} ({node.host})' for node in found)}: the inventory still has the sample's "
             "placeholder. Set ansible_host to the name or address at which you reach each Spark over SSH."
         )
+
+
+def require_named_node(settings: Settings, playbook: str | None) -> None:
+    """Refuse lend.yml or reclaim.yml without its node, and spark_lend in any other playbook."""
+    if playbook and not getattr(settings, playbook):
+        raise Refusal(
+            f"Say which node to {playbook}: -e spark_{playbook}=NODE, with one of {', '.join(settings.names)}."
+        )
+    if settings.lend and playbook != "lend":
+        raise Refusal(f"spark_lend is '{settings.lend}', and only lend.yml lends a node. Run that, or leave it out.")

@@ -14,7 +14,7 @@ from .spelling import Unquoted
 
 COLLECTION = Path(__file__).resolve().parents[4]
 _NESTED = ("spark_models", "spark_api_keys")  # their entries are read by modules of their own
-_NAME_LISTS = ("spark_serve", "spark_only")
+_NAME_LISTS = ("spark_serve", "spark_only", "spark_use")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 

@@ -37,12 +37,17 @@ def _is_down(seat: Seat, nodes: Collection[str]) -> bool:
 
 
 def accepted(seat: Seat) -> Record | None:
-    return records.last_accepted(slot_assignment.histories(seat.facts))
+    """Return the accepted deployment on the nodes whose replicas lack none."""
+    torn = [name for nodes in seat.replicas if {*nodes} & {*seat.settings.left_alone} for name in nodes]
+    whole = {name: node for name, node in seat.facts.items() if name not in (*torn, *seat.settings.lent)}
+    return records.last_accepted(slot_assignment.histories(whole))
 
 
 def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
     """Return the nodes of each replica. Refuse unless the deployment is the accepted one, and could start again."""
     record, attempts = accepted(seat), {node["state"].get("attempt") for node in seat.facts.values()}
+    if not record and seat.waits_for:
+        return []
     entries = record.entries if record else {}
     # A paused node may have been switched to a rebuilt release, or still wait for one.
     switched = [name for name, entry in entries.items() if not entry["is_present"] and name not in paused(seat)]
@@ -53,10 +58,10 @@ def _replicas(kind: Kind, seat: Seat, settings: Settings) -> list[list[str]]:
         for name in paused(seat) & entries.keys()
         if entries[name].get("built_with", {}).get("python") not in (None, seat.facts[name]["host"]["python"])
     ]
-    if obstacles := record.obstacles(settings.names, excused=waiting if kind == "update" else ()):
+    if obstacles := record.obstacles(settings.all_names, excused=waiting if kind == "update" else ()):
         first = "update.yml" if waiting and kind != "update" else "site.yml"
         raise Refusal(f"{seat.title} could not start again: {'; '.join(obstacles)}. Run {first} first.")
-    return [document["nodes"] for document in record.documents.values() if document["leads"]]
+    return [each["nodes"] for each in record.documents.values() if each["leads"] and {*each["nodes"]} <= {*entries}]
 
 
 def _affected_models(kind: Kind, settings: Settings, facts: AllFacts) -> list[Seat]:
@@ -77,15 +82,32 @@ def _has_work(standing: UpdateStatus) -> bool:
 
 
 def plan(
-    kind: Kind, settings: Settings, facts: AllFacts, standings: Mapping[str, UpdateStatus], controller: str | None
+    kind: Kind,
+    settings: Settings,
+    facts: AllFacts,
+    standings: Mapping[str, UpdateStatus],
+    controller: str | None,
+    limit: Collection[str] = (),
 ) -> list[Group]:
-    """Return the groups with work left: first any that a run left stopped, last those with the head or controller."""
+    """Return the groups with work left: first any that a run left stopped, last those with the head or controller.
+
+    A reboot with a `limit` has only the groups of those nodes, and reboots no others.
+    """
+    if kind == "update" and settings.away:
+        raise Refusal(
+            f"{', '.join(settings.away)} is away, and would be left with another system. Nothing was updated."
+        )
+    if missing := [name for name in limit if name in settings.left_alone]:
+        raise Refusal(f"{', '.join(missing)} is away or lent, so nothing was rebooted.")
     seats = sorted(_affected_models(kind, settings, facts), key=lambda seat: -sharing.share(seat.settings))
     replicas = [(seat, nodes) for seat in seats for nodes in _replicas(kind, seat, settings)]
+    for seat in (seat for seat in seats if settings.only and all(seat is not other for other, _ in replicas)):
+        raise Refusal(f"{seat.title} needs {', '.join(seat.waits_for)}, which is away or lent. Nothing was changed.")
     if kind == "start":
         replicas = [(seat, nodes) for seat, nodes in replicas if _is_down(seat, nodes) or paused(seat) & {*nodes}]
-    alone = [[name] for name in settings.names if kind in ("update", "reboot")]
+    alone = [[name] for name in settings.workers if kind in ("update", "reboot")]
     order = connected([*(nodes for _, nodes in replicas), *alone])
+    order = [nodes for nodes in order if not limit or {*nodes} & {*limit}]
     order.sort(key=lambda nodes: (controller in nodes, settings.head.name in nodes))
     stopped = [nodes for nodes in order if any(paused(seat) & {*nodes} for seat in seats)]
     if kind == "update":
@@ -98,5 +120,12 @@ def plan(
         here = {seat.slot: seat for seat, ranks in replicas if ranks[0] in nodes}.values()
         turns = [Turn("serve", seat.name, seat.slot, seat.title) for seat in here]
         reboots = [name for name in nodes if kind == "reboot" and not standings[name]["has_rebooted"]]
-        groups.append(Group(nodes, turns, reboots, controller if controller in nodes else None))
+        groups.append(
+            Group(
+                nodes,
+                turns,
+                [name for name in reboots if name in (limit or nodes)],
+                controller if controller in nodes else None,
+            )
+        )
     return groups

@@ -12,7 +12,7 @@ from ....module_utils._node.schema.unit_names import UNITS
 from ....module_utils._node.schema.update_records import MAINTENANCE
 from ..config.findings import Refusal
 from ..rollout import report
-from ..rollout.context import Context, Remark
+from ..rollout.context import Context, Remark, with_whole_replicas
 from . import wording
 
 
@@ -25,13 +25,14 @@ def _steps(
     resumes: bool,
     rebuilt: NamedRelease | None,
 ) -> list[Step]:
-    base, settings = records.last_accepted(surveys), run.settings
+    scope = with_whole_replicas(run.scope(slot), surveys)
+    base, settings = records.last_accepted(scope.of_ranks(surveys)), run.settings
     assert base is not None
     documents = [document for name, document in base.documents.items() if name in nodes]
     release = rebuilt or NamedRelease(id=documents[0]["release"], version=documents[0]["version"])
     compares = kind in ("update", "reboot") and "speed" not in settings.skip_checks
     rollout = Rollout(
-        run.scope(slot),
+        scope,
         list(UNITS),
         surveys,
         base.documents,
@@ -44,7 +45,9 @@ def _steps(
     if not resumes:
         return procedure.pause(rollout, nodes)
     # Pruning is left to site.yml, which knows what is staged for the models that do not serve.
-    accept = AcceptRequest(id=base.id, generation=base.generation, base=base.id, prune=False)
+    accept = AcceptRequest(
+        id=base.id, generation=base.generation, base=base.id, prune=False, without=sorted(base.without)
+    )
     return procedure.resume(rollout, nodes, accept if any(d["release"] != release["id"] for d in documents) else None)
 
 

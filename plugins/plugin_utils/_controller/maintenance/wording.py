@@ -15,15 +15,16 @@ def _names(groups: Sequence[Json]) -> str:
 
 
 def outlook(kind: str, groups: Sequence[Json]) -> str:
-    order = ", then ".join(" + ".join(group["nodes"]) for group in groups)
+    order = ", then ".join(" + ".join(group["reboots"] or group["nodes"]) for group in groups)
     return f"This {_VERBS[kind]} {order}." + " Each replica is out of service in its turn." * (kind != "start")
 
 
 def success(kind: str, groups: Sequence[Json]) -> str:
     if not groups:
-        return "The nodes are up to date." if kind == "update" else "There is nothing to start."
+        return "The nodes are up to date." if kind == "update" else f"There is nothing to {kind}."
     proved = " What serves there has given its known answer." * any(group["turns"] for group in groups)
-    return f"{_DONE[kind]} {_names(groups)}.{proved}"
+    names = ", ".join(name for group in groups for name in group["reboots"] or group["nodes"])
+    return f"{_DONE[kind]} {names}.{proved}"
 
 
 def new_release(models: Collection[str]) -> str:

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from ....module_utils._node.gateway import haproxy_config
-from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
 from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.json_values import Json, digest
 from ....module_utils._node.schema.slots import Slot
-from ..config import models
 from ..config.settings import Settings
-from . import service_plan, templates
+from . import keys, service_plan, templates
 from .models import sharing
 from .models.model_plan import ModelPlan
 from .models.slot_assignment import Seat
@@ -32,10 +30,9 @@ def _route(seat: Seat) -> Json:
 
 def _routes(settings: Settings, seats: Sequence[Seat]) -> str:
     routes = [_route(seat) for seat in sorted(seats, key=lambda seat: (not seat.settings.serves, bool(seat.slot)))]
-    keys = {MAIN_KEY: [route["name"] for route in routes]}
-    for name, key in settings.api_keys.items():
-        keys[name] = models.allowed(settings, name) if key.models and settings.entries else keys[MAIN_KEY]
-    return templates.render("gateway", "routes.json", models=routes, keys=keys)
+    every = [route["name"] for route in routes]
+    allowed = {name: rule["models"] or every for name, rule in keys.rules(settings).items()}
+    return templates.render("gateway", "routes.json", models=routes, keys=allowed)
 
 
 def _replicas(planned: Mapping[str, ModelPlan]) -> dict[str, str]:
@@ -48,7 +45,7 @@ def _replicas(planned: Mapping[str, ModelPlan]) -> dict[str, str]:
 
 
 def wanted(settings: Settings, seats: Sequence[Seat], planned: Mapping[str, ModelPlan], ipv6: bool) -> Json:
-    """Return the `config`, `port` and `routes` for these models, and the address of each of the `planned` replicas."""
+    """Return what a gateway for these models is to have, with the address of each of the `planned` replicas."""
     only = seats[0]
     config = templates.render(
         "gateway",
@@ -58,14 +55,16 @@ def wanted(settings: Settings, seats: Sequence[Seat], planned: Mapping[str, Mode
         ipv6=ipv6,
         metrics_port=settings.metrics_port,
         dashboard=settings.monitoring and digest(templates.render("gateway", paths.DASHBOARD.name)),
-        api_keys=[name for name, key in settings.api_keys.items() if key.access != "metrics"],
         floats=bool(settings.api_address),
-        keys=[MAIN_KEY, *settings.api_keys],
-        metrics_keys=[name for name, key in settings.api_keys.items() if key.access == "metrics"],
         backends=sorted(haproxy_config.backend(seat.slot) for seat in seats),
         routed=len(seats) > 1,
         slot=only.slot,
         model=only.name or service_plan.served_as(only.settings),
     )
-    routes = _routes(settings, seats) if len(seats) > 1 else None
-    return {"config": config, "port": settings.api_port, "routes": routes, "replicas": _replicas(planned)}
+    return {
+        "config": config,
+        "port": settings.api_port,
+        "access": {name: rule["access"] for name, rule in keys.rules(settings).items()},
+        "routes": _routes(settings, seats) if len(seats) > 1 else None,
+        "replicas": {} if settings.left_alone else _replicas(planned),
+    }

@@ -57,6 +57,7 @@ def _groups(facts: Mapping[str, Facts], key: Callable[[Host], str]) -> dict[str,
 
 
 def machines(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Finding]:
+    facts = {name: node for name, node in facts.items() if name not in settings.lent}
     for name, node in facts.items():
         yield from _machine(settings, name, node["host"])
     for same in _groups(facts, lambda host: host["boot_id"]).values():

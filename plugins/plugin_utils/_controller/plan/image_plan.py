@@ -63,7 +63,7 @@ def findings(settings: ModelSettings, facts: Mapping[str, Facts], image: Image, 
     if not settings.image:
         yield Finding("release", "fail", "spark_runtime is container, and no image is named.", "Set spark_image.")
     for node, found in facts.items():
-        if obstacle := found.get("docker", {}).get("obstacle"):
+        if (obstacle := found.get("docker", {}).get("obstacle")) and node in settings.workers:
             yield Finding("docker", "fail", obstacle, node=node)
     if image.origin["name"].startswith("/") and not image.origin["archive"]:
         message = f"spark_image is {settings.image}, and there is no such file."

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import hmac
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....module_utils._node.base.credentials import NAMED, Held
+from ....module_utils._node.gateway.haproxy_config import MAIN_KEY, fingerprint
+from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.json_values import Json, digest
+from ..config import models
 from ..config.settings import Settings
 
 _TITLES = {"api_key": "The API key", "engine_key": "The engine key", "ray_token": "Ray's token"}
@@ -119,17 +122,53 @@ def of_inventory(settings: Settings) -> dict[str, str | None]:
     return {"api_key": settings.api_key} | {NAMED + name: key.value for name, key in settings.api_keys.items()}
 
 
-def are_settled(facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
-    """Tell whether all nodes have the same keys, and no key has to be replaced."""
+def rules(settings: Settings) -> dict[str, Json]:
+    """Return the `access` of each API key, and its `models` unless it may use all."""
+    return {MAIN_KEY: {"access": "main", "models": None}} | {
+        name: {
+            "access": key.access,
+            "models": models.allowed(settings, name) if key.models and settings.entries else None,
+        }
+        for name, key in settings.api_keys.items()
+    }
+
+
+def _api_keys(values: Mapping[str, str | None]) -> dict[str, str]:
+    """Return the SHA-256 of each API key among these values, by the name that a gateway knows."""
+    names = {name: name.removeprefix(NAMED) for name in values if name.startswith(NAMED)} | {"api_key": MAIN_KEY}
+    return {names[name]: fingerprint(value) for name, value in values.items() if value and name in names}
+
+
+def revoked_in_inventory(settings: Settings) -> list[str]:
+    """Return the keys to which the inventory gives a value that the cluster has revoked."""
+    revoked = decisions.under(settings.memory.decisions, decisions.REVOKED)
+    return [name for name, sha256 in _api_keys(of_inventory(settings)).items() if sha256 in revoked]
+
+
+def decided(settings: Settings, chosen: Keys, found: Mapping[str, Json]) -> Json:
+    """Return the decisions that accept the chosen API keys, and revoke all that the cluster had in their place."""
+    known, now = settings.memory.decisions, _api_keys({name: each.value for name, each in chosen.choices.items()})
+    before = [(name, rule["sha256"]) for name, rule in decisions.accepted_keys(known).items()]
+    for node in settings.names:
+        before += _api_keys({name: held["value"] for name, held in found[node]["held"].items()}).items()
+    revoked = {sha256: name for name, sha256 in before} | dict.fromkeys(now.values())
+    table = {name: rule | {"sha256": now[name]} for name, rule in rules(settings).items()}
+    return {decisions.KEYS: table} | {decisions.REVOKED + sha256: name for sha256, name in revoked.items()}
+
+
+def are_settled(settings: Settings, facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
+    """Tell whether all nodes have the same keys and know what each may do, and no key has to be replaced."""
+    accepted = decisions.accepted_keys(settings.memory.decisions)
+    known = {name: {"access": rule["access"], "models": rule["models"]} for name, rule in accepted.items()}
     first, *others = {node["setup"].get("keys_id") for node in facts.values()}
-    return bool(first) and not others and not departed
+    return bool(first) and not others and not departed and known == rules(settings)
 
 
 def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str] = ()) -> Keys:
     """Choose the keys that all nodes get. `found` has each node's current keys and freshly generated candidates."""
     found = {name: found[name] for name in settings.names}  # the head first
     choices, fresh = {}, dict(next(iter(found.values()))["fresh"])
-    given = of_inventory(settings)
+    given, dead = of_inventory(settings), decisions.under(settings.memory.decisions, decisions.REVOKED)
     # Derive new keys from one seed, so that every node's task computes the same ones.
     fresh |= {
         name: f"gb10-{hmac.digest(fresh['seed'].encode(), name.encode(), 'sha256').hex()[:48]}"
@@ -149,8 +188,14 @@ def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str
         elif name == "ray_token" and departed:  # a Ray worker that has left would join again, and be given a rank
             wanted, why = fresh[name], f"the cluster goes on without {', '.join(departed)}"
         copies = [_copy(node, has["held"].get(name, _NOT_HELD), has["cluster"]) for node, has in found.items()]
+        copies = [replace(copy, value="") if fingerprint(copy.value) in dead else copy for copy in copies]
         choices[name] = _choose(copies, fresh[name], wanted, why)
     serving = any("vllm-serve" in has["running"] for has in found.values())
     refusal = _ENGINE_KEY_IN_USE if serving and choices["engine_key"].value == fresh["engine_key"] else ""
+    if settings.left_alone and (inner := [name for name in ("engine_key", "ray_token") if choices[name].cause]):
+        refusal = (
+            f"{_TITLES[inner[0]]} cannot change while {', '.join(settings.left_alone)} is away or lent, although "
+            f"{choices[inner[0]].cause}. No secret was changed. Run again with all nodes."
+        )
     revoked = {name.removeprefix(NAMED) for has in found.values() for name in has["held"] if name not in choices}
     return Keys(choices, refusal, sorted(revoked))

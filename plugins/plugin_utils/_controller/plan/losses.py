@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from ....module_utils._node.base import owners_env
+from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
 from ....module_utils._node.rollout.records import repeats_undone_change, title
+from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.facts import Facts
 from ..config.settings import Settings
-from . import transition
+from . import keys, transition
 from .models.model_plan import ModelPlan
 from .models.slot_assignment import Seat
 from .setup_plan import NodeSetup
@@ -20,7 +22,7 @@ Document = Mapping[str, Any]  # a deployment
 
 @dataclass(frozen=True)
 class Loss:
-    kind: Literal["nodes", "tls", "history", "keys", "rolled_back"]
+    kind: Literal["nodes", "tls", "history", "keys", "rolled_back", "models"]
     text: str  # completes a sentence that begins with "This run"
     needs_consent: bool = True  # False if an unattended run may proceed
 
@@ -30,13 +32,17 @@ def _nodes(settings: Settings, facts: Mapping[str, Facts], seats: Sequence[Seat]
     members = {name for node in facts.values() for name in node["setup"]["members"]}
     documents = [each for seat in seats if transition.runs(seat.facts) or not members for each in seat.documents]
     members |= {name for document in documents for name in document["cluster"]}
-    if dropped := sorted(members - {*settings.names, settings.remove}):
-        staying = ", ".join(settings.names)
+    if dropped := sorted(members - {*settings.all_names, settings.remove}):
+        staying = ", ".join(settings.all_names)
         yield Loss("nodes", f"drops {', '.join(dropped)} from the cluster, because the inventory has only {staying}")
 
 
 def _keys(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Loss]:
+    if names := keys.revoked_in_inventory(settings):
+        yield Loss("keys", f"accepts a revoked key again, because the inventory has its value: {', '.join(names)}")
     held = {name for node in facts.values() for name in node["setup"]["named_keys"]}
+    if accepted := decisions.accepted_keys(settings.memory.decisions):  # a node that was away still has older ones
+        held = accepted.keys() - {MAIN_KEY}
     if revoked := sorted(held - settings.api_keys.keys()):
         is_all = len(revoked) == len(held)
         which = "every named key" if is_all else "named keys that spark_api_keys no longer has"
@@ -84,7 +90,7 @@ def _reapplies_rolled_back(seat: Seat, model: ModelPlan, node: str) -> bool:
 
 def _rolled_back(settings: Settings, seats: Sequence[Seat], models: Mapping[str, ModelPlan]) -> Iterator[Loss]:
     chosen = [view.name for view in settings.chosen if view.serves]
-    for seat in (seat for seat in seats if seat.wanted and seat.name in chosen):
+    for seat in (seat for seat in seats if seat.is_planned and seat.name in chosen):
         for node, has in seat.facts.items():
             if (found := has["state"].get("rolled_back")) and _reapplies_rolled_back(seat, models[seat.name], node):
                 whose, left = f" for {seat.name}" * bool(seat.name), cast(Outline, found["document"])
@@ -118,4 +124,6 @@ def find(
         found += _keys(settings, facts)
     if switches:
         found += _rolled_back(settings, seats, models)
+        if stopping := [name for name in settings.memory.served if settings.use and name not in settings.use]:
+            found.append(Loss("models", f"stops {', '.join(stopping)}", needs_consent=False))
     return found

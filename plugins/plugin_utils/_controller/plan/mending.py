@@ -78,7 +78,9 @@ def _obstacles(slot: Slot, facts: Mapping[str, Facts], plan: Plan, model: ModelP
         lost = [name for name, node in facts.items() if _lost_history(slot, node)]
         return [f"the history of {', '.join(lost)} is lost" if lost else "no deployment was accepted on all nodes"]
     staged = (model.release, model.model["path"])  # if one of these is missing, the run stages it before anything stops
-    found = base.obstacles(facts, excused=[name for name, each in base.entries.items() if each.get("lacks") in staged])
+    found = base.obstacles(
+        [*facts, *plan.left_alone], excused=[name for name, each in base.entries.items() if each.get("lacks") in staged]
+    )
     found += [text for name, node in facts.items() for text in _unrepaired_weights(name, node, model)]
     return found + ["the fabric's addresses change"] * ("after_stop" in plan.fabric_timing.values())
 
@@ -103,7 +105,7 @@ def findings(settings: Settings, facts: Mapping[str, Facts], plan: Plan) -> Iter
             yield Finding("damage", "fail" if blocks else "warn", damage.describe(found), remedy, name)
     for seat in seats:
         serving = any("vllm-serve" in node["state"]["running"] for node in seat.facts.values())
-        if serving and seat.wanted and not plan.stage_only:
+        if serving and seat.is_planned and not plan.stage_only:
             slot = Slot(seat.slot)
             obstacles = _obstacles(slot, seat.facts, plan, plan.models[seat.name])
             if obstacles:

@@ -30,7 +30,7 @@ def ports(settings: Settings) -> dict[str, int]:
 
 
 def units(settings: Settings, node: str) -> Sequence[str]:
-    return MONITORING[: 1 if not settings.monitoring else None if node == settings.head.name else 2]
+    return MONITORING[: 1 if not settings.monitoring else None if node == settings.first.name else 2]
 
 
 def findings(settings: Settings, node: str, has: Setup, seats: Sequence[Seat]) -> Iterator[Finding]:
@@ -47,16 +47,16 @@ def findings(settings: Settings, node: str, has: Setup, seats: Sequence[Seat]) -
             )
 
 
-def values(settings: Settings, node: str, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> Json:
-    """Return the values for the monitoring role's templates. `nodes` has each node's plan."""
+def values(settings: Settings, node: str, planned: Json, control: Mapping[str, str], seats: Sequence[Seat]) -> Json:
+    """Return the values for the monitoring role's templates, from the node's plan and all `control` addresses."""
     metrics = MetricsSettings(
         node=node,
         port=settings.metrics_port,
-        nodes={name: found["control_address"] for name, found in nodes.items()},
-        halves=list(nodes[node]["interfaces"]),
+        nodes=dict(control),
+        halves=list(planned["interfaces"]),
         models={seat.slot: seat.name or service_plan.served_as(seat.settings) for seat in seats if seat.wanted},
         keys=[MAIN_KEY, *settings.api_keys] if node in settings.gateways else [],
         monitoring=settings.monitoring,
-        panels=panels() if settings.monitoring and node == settings.head.name else [],
+        panels=panels() if settings.monitoring and node == settings.first.name else [],
     )
     return {"metrics": metrics, "ports": monitoring_ports(settings.metrics_port)}

@@ -64,7 +64,7 @@ def spark(node: Node) -> Facts:
             enabled=[],
             named_keys=[],
             tls=False,
-            members=[],
+            members={},
             watchdog_started=None,
             watchdog_port_holder="",
             firewall_rules=[],

@@ -17,7 +17,7 @@ from .losses import Loss
 from .models import model_plan, sharing, slot_assignment, store_plan, turns, weights
 from .models.model_plan import ModelPlan
 from .models.slot_assignment import Seat
-from .network import cabling, fabric_plan, floating_plan, ring
+from .network import cabling, configured_fabric, fabric_plan, floating_plan, ring
 from .network.fabric_plan import Fabric
 from .setup_plan import NodeSetup
 from .staging_plan import Staging
@@ -47,6 +47,8 @@ class Plan:
     head: str
     url: str
     models: dict[str, ModelPlan]  # by name; spark_model has the empty name
+    left_alone: list[str]  # the nodes that are away or lent
+    waiting: dict[str, list[str]]  # the models that are not planned, by their titles, and which of those each needs
     turns: Turns
     nodes: dict[str, NodePlan]
     setup: dict[str, NodeSetup]
@@ -91,6 +93,8 @@ def request(settings: Settings, concerns: Collection[str]) -> Json:
 
 def planned_fabric(settings: Settings, facts: Mapping[str, Facts], found: list[Finding]) -> Fabric:
     """Plan the fabric. With faulty cabling, assume the usual one, so that the run reports other problems too."""
+    if settings.left_alone:
+        return configured_fabric.read(settings, facts)
     judge: Callable[[str, Fabric, Network], Iterator[Finding]] = fabric_plan.findings
     try:
         fabric = fabric_plan.lay_out(settings, facts, fabric_plan.find_cabling(settings, facts))
@@ -111,7 +115,7 @@ def _own_address(settings: SharedSettings, head: Network) -> str:
     """Return the head's address for the controller: the one that SSH connected to, if that is on the LAN."""
     address, lan = head["ssh_address"], fabric_plan.management(head)
     if not address or address.startswith("127.") or ":" in address or fabric_plan.on_fabric(head, address):
-        return lan.address if lan else settings.head.host
+        return lan.address if lan else settings.first.host
     return address
 
 
@@ -129,9 +133,16 @@ def _concern_findings(
 ) -> Iterator[Finding]:
     if "service" in concerns:
         yield from transition.findings(settings, facts)
-        if settings.only and transition.departed(settings, facts):
+        if (settings.only or settings.left_alone) and transition.departed(settings, facts):
             message = "A node has left, so Ray's token changes, and all models have to restart."
-            yield Finding("membership", "fail", message, "Run without spark_only.")
+            remedy = (
+                f"That needs {', '.join(settings.left_alone)}." if settings.left_alone else "Run without spark_only."
+            )
+            yield Finding("membership", "fail", message, remedy)
+        for seat in (seat for seat in seats if seat.waits_for and seat.settings.serves):
+            if seat.name in (*settings.only, *({*(settings.use or ())} - {*settings.memory.served})):
+                message = f"{seat.name} needs {', '.join(seat.waits_for)}, which is away or lent."
+                yield Finding("membership", "fail", message, "Leave that model out for now.")
         if "gateway" not in concerns and (len(seats) > 1 or seats[0].slot):
             message = "With spark_models, the roles of Ray and vLLM cannot run alone: each model needs its route."
             yield Finding("service", "fail", message, "Run site.yml, with -e spark_only=NAME for one model.")
@@ -181,7 +192,7 @@ def make(
     fabric = planned_fabric(settings, facts, found)
     staging, models = Staging(settings.defaults, facts, fabric), {}
     for seat in seats:
-        if seat.wanted:
+        if seat.is_planned:
             model_planner = model_plan.Planner(settings, seat, fabric, staging, locks)
             models[seat.name] = model_planner.plan(concerns)
             found += [named(finding, seat.name) for finding in model_planner.findings]
@@ -189,10 +200,14 @@ def make(
         staging.add_store()
         found += [each for name, node in facts.items() for each in store_plan.findings(settings, name, node)]
     found += staging.findings(prunable)
-    changes = {name: fabric_plan.change(settings, fabric.halves[name], facts[name]["network"]) for name in facts}
+    changes = {
+        name: None if settings.left_alone else fabric_plan.change(settings, fabric.halves[name], node["network"])
+        for name, node in facts.items()
+    }
     timing = transition.fabric_timing(facts, changes, one_model=len(seats) == 1)
     if "service" in concerns:
-        found += sharing.findings(settings, facts, {name: model.memory for name, model in models.items()})
+        shares = {seat.name: seat.memory or sharing.share(seat.settings) for seat in seats if seat.wanted}
+        found += sharing.findings(settings, facts, shares | {name: model.memory for name, model in models.items()})
     found += _concern_findings(settings, facts, seats, timing, concerns)
     nodes = {
         name: NodePlan(
@@ -202,7 +217,9 @@ def make(
             system_packages=system_packages(facts[name], name in settings.gateways),
             fabric_change=changes[name],
             paths=fabric_plan.ping_targets(name, fabric.halves),
-            store_move=store_plan.move(settings, facts[name]) if "model" in concerns else None,
+            store_move=store_plan.move(settings, facts[name])
+            if "model" in concerns and name in settings.workers
+            else None,
             jobs=staging.jobs[name],
             share=staging.share(name),
         )
@@ -216,13 +233,16 @@ def make(
         found += planner.findings
     serving = [model.serves for model in models.values() if model.serves is not None]
     pauses = bool(set(timing.values()) - {"now"}) or any(model.pauses for model in models.values())
-    address = settings.api_address or _own_address(settings, facts[settings.head.name]["network"])
+    first = facts.get(settings.first.name)
+    address = settings.api_address or (_own_address(settings, first["network"]) if first else settings.first.host)
     return Plan(
         topology=fabric.cabling.topology,
         links=[dict(link) for link in fabric.cabling.links],
-        head=settings.head.name,
+        head=settings.first.name,
         url=_url(address, settings.api_port, bool(settings.tls_certificate)),
         models=models,
+        left_alone=settings.left_alone,
+        waiting={seat.title: list(seat.waits_for) for seat in seats if seat.waits_for and settings.is_about(seat.name)},
         turns=turns.plan(settings, facts, seats, models),
         nodes=nodes,
         setup=setup,

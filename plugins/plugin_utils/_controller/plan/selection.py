@@ -6,6 +6,7 @@ from ....module_utils._node.gateway.haproxy_config import USER as GATEWAY_USER
 from ....module_utils._node.schema.facts import Facts
 from ....module_utils._node.schema.job_specs import kind_of
 from ..config.findings import Finding
+from ..config.settings import Settings
 from . import keys
 from .models import slot_assignment
 from .plan import CONCERNS, Plan
@@ -31,7 +32,7 @@ def _needed(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) -
             yield "fabric", "the fabric is not set up as planned"
         if any(plan.models):
             yield "watchdog", "each model has a watchdog of its own"
-        elif any(clusters) and any(cluster != plan.nodes.keys() for cluster in clusters):
+        elif any(clusters) and any(cluster != {*plan.nodes, *plan.left_alone} for cluster in clusters):
             yield "watchdog", "the nodes change, and the watchdog restarts ranks only when it runs on all"
         for part in _STAGED:
             if lacking := [name for name, node in plan.nodes.items() if part in map(kind_of, node.jobs)]:
@@ -53,25 +54,27 @@ def findings(selected: Collection[str], plan: Plan, facts: Mapping[str, Facts]) 
 
 
 def work(
-    selected: Collection[str], plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]
+    selected: Collection[str], settings: Settings, plan: Plan, facts: Mapping[str, Facts], recalled: Mapping[str, Sized]
 ) -> dict[str, bool]:
     """Tell for each selected step of site.yml whether it has anything to do on any node."""
     nodes, setups = plan.nodes.values(), plan.setup.values()
     jobs = {kind_of(job) for node in nodes for job in node.jobs}
     changes = {part for setup in setups for part in setup.changes}
     removes = {unit for setup in setups for unit in setup.removes}
-    packages = any(node.system_packages for node in nodes)
+    packages, memory = any(node.system_packages for node in nodes), settings.memory
     is_bare = not any(
         node["state"]["deployment"] or "gb10-gateway" in node["setup"]["present"]
         for node in slot_assignment.together(facts).values()
     )
     in_any_run = {
+        "leave_out": settings.absent,
         "consent": plan.losses,
         "lock": True,
         "prepare": "node_base" in changes or packages or any(recalled.values()),
         "sharing": plan.stages,
         "staging": plan.stages and not is_bare,
         "first_staging": plan.stages and is_bare,
+        "remember": memory.has_news,
     }
     staging: dict[str, Mapping[str, object]] = {
         "fabric": {
@@ -87,13 +90,14 @@ def work(
     sets_gateway_up = "gateway" in changes or any(setup.gateway and GATEWAY_USER in setup.users for setup in setups)
     serving: dict[str, Mapping[str, object]] = {
         "gateway": {
-            "keys": not keys.are_settled(facts, plan.departed),
+            "keys": not keys.are_settled(settings, facts, plan.departed),
             "gateway": sets_gateway_up,
             "gateway_settings": not sets_gateway_up,
             "address": any(setup.elects for setup in setups),
         },
         "service": {
             **{role: role in changes for role in ("ray_head", "ray_worker", "vllm_serve")},
+            "remember_result": memory.with_values(memory.afterwards) != memory.decisions,
             "firewall_cleanup": any(setup.settled_rules for setup in setups),
             "gateway_cleanup": "gb10-router" in removes or any(setup.settled_gateway for setup in setups),
             "watchdog_cleanup": any(setup.settled_watchdogs for setup in setups),

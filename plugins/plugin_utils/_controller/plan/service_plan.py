@@ -45,9 +45,13 @@ def served_as(settings: ModelSettings) -> str:
     return str(names[0] if isinstance(names, list) else names)
 
 
-def groups(settings: ModelSettings, wiring: Cabling) -> list[Sequence[str]]:
-    """Return the nodes of each replica. They are neighbours, so in a ring each pair has a link of its own."""
-    size, order = settings.replica_size, tuple(name for name in wiring.order if name in settings.members)
+def groups(settings: ModelSettings, wiring: Cabling, deployed: Sequence[str] = ()) -> list[Sequence[str]]:
+    """Return the nodes of each replica. They are neighbours, so in a ring each pair has a link of its own.
+
+    Without all nodes a ring's order is unknown, so those that are `deployed` keep their places.
+    """
+    known = dict.fromkeys([*(deployed if settings.left_alone else ()), *wiring.order])
+    size, order = settings.replica_size, tuple(name for name in known if name in settings.members)
     return [order[first : first + size] for first in range(0, len(order), size)]
 
 
@@ -190,7 +194,7 @@ class Replica:
             "model": self.model,
             "nodes": list(self.nodes),
             "addresses": {name: self.fabric.control[name].address for name in self.nodes},
-            "cluster": self.settings.members,
+            "cluster": self.settings.all_members,
             "version": self.settings.vllm_version,
             "start_timeout": self.settings.start_timeout,
             "known_answer": None if "answer" in self.settings.skip_checks else self.settings.known_answer,

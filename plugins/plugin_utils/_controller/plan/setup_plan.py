@@ -17,9 +17,10 @@ from ....module_utils._node.schema.unit_names import BY_NAME, MONITORING
 from ..config.findings import Finding
 from ..config.settings import ModelSettings, Settings
 from . import gateway_plan, monitoring_plan, templates
+from .models import sharing
 from .models.model_plan import ModelPlan
 from .models.slot_assignment import Seat
-from .network import firewall_plan, floating_plan
+from .network import configured_fabric, firewall_plan, floating_plan
 
 CONCERNS = ("firewall", "gateway", "safeguards", "watchdog", "monitoring")
 _TEMPLATES_OF = {"address": "gateway"}  # the role with the templates of a part that is not named after its role
@@ -76,7 +77,7 @@ class Planner:
         for seat in seats:
             if seat.wanted:
                 self._has = seat.facts[self._name]["setup"]
-                self._model(seat, models[seat.name], concerns)
+                self._model(seat, models.get(seat.name), concerns)
         self._has = self._facts[self._name]["setup"]
         if "firewall" in concerns:
             self._firewall(nodes, [seat.number for seat in seats if seat.wanted])
@@ -84,25 +85,29 @@ class Planner:
             self._gateway(seats, models if "service" in concerns else {}, nodes[self._name])
             self._address(nodes[self._name])
         if "safeguards" in concerns:
-            self._safeguards()
+            self._safeguards(nodes[self._name]["interfaces"])
         if "monitoring" in concerns:
             self._monitoring(nodes, seats)
         return self._setup
 
-    def _model(self, seat: Seat, model: ModelPlan, concerns: Collection[str]) -> None:
-        """Plan the node's files and services for one model, in that model's slot."""
-        slot, node, rank = Slot(seat.slot), seat.facts[self._name], model.nodes.get(self._name)
+    def _model(self, seat: Seat, model: ModelPlan | None, concerns: Collection[str]) -> None:
+        """Plan the node's files and services for one model, in that model's slot. One that waits has no plan."""
+        slot, node, serves = Slot(seat.slot), seat.facts[self._name], seat.settings.serves
+        rank = model.nodes.get(self._name) if model else None
+        memory = model.memory if model else seat.memory or sharing.share(seat.settings)
         if seat.name or ("slots" in node and node["slots"][seat.slot]["label"]):
-            self._slot_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=model.memory)
-        if rank and model.wanted:
+            self._slot_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=memory)
+        if rank and serves:
             self._ranks(slot, rank.deployment["units"], bool(node["state"].get("attempt")))
             if "service" in concerns:
                 self._drop_ins(slot, seat.settings, rank.deployment["units"], rank.env)
         if "watchdog" in concerns:
             # Gateway nodes also run a watchdog, to finish interrupted rollouts wherever the model runs.
-            takes_part = model.wanted and (rank or self._name in self._settings.gateways)
+            is_member = self._name in seat.settings.all_members
+            takes_part = serves and (rank or self._name in self._settings.gateways)
             self._watchdog(slot, seat.settings, bool(takes_part or node["state"]["deployment"]))
-            if model.wanted and self._settings.is_about(seat.name) and not takes_part and node["state"]["deployment"]:
+            leaves = not (takes_part or is_member) and node["state"]["deployment"]
+            if model and serves and self._settings.is_about(seat.name) and leaves:
                 self._setup.settled_watchdogs.append(seat.slot)
 
     def _file(self, role: str, path: Path, **values: object) -> str:
@@ -176,7 +181,8 @@ class Planner:
     def _gateway(self, seats: Sequence[Seat], models: Mapping[str, ModelPlan], node: Json) -> None:
         """Plan the node's gateway. A changed unit takes effect at its next start, since a restart would cut streams."""
         settings, has_gateway = self._settings, self._name in self._settings.gateways
-        staying = [seat for seat in seats if seat.wanted or settings.only]
+        is_kept = any(seat.is_overdue for seat in seats if settings.is_about(seat.name))
+        staying = [seat for seat in seats if seat.wanted or settings.only or is_kept]
         if not has_gateway or len(staying) == 1:
             has_router = "gb10-router" in self._has["present"] or (has_gateway and len(seats) > 1)
             self._setup.removes += ["gb10-router"] * has_router
@@ -234,7 +240,10 @@ class Planner:
     def _monitoring(self, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> None:
         self.findings += (taken := list(monitoring_plan.findings(self._settings, self._name, self._has, seats)))
         wanted = () if taken else monitoring_plan.units(self._settings, self._name)
-        values = monitoring_plan.values(self._settings, self._name, nodes, seats)
+        known = configured_fabric.absent_addresses(self._settings, self._facts)
+        known |= {name: node["control_address"] for name, node in nodes.items()}
+        control = {name: known[name] for name in self._settings.all_names if name in known}
+        values = monitoring_plan.values(self._settings, self._name, nodes[self._name], control, seats)
         for unit in MONITORING:
             if unit not in wanted:
                 self._remove("monitoring", unit)
@@ -248,7 +257,9 @@ class Planner:
             self._setup.alert_url = True
             self._setup.changes.append("monitoring")
 
-    def _safeguards(self) -> None:
+    def _safeguards(self, interfaces: Collection[str]) -> None:
+        if interfaces and self._has.get("has_network_manager") and self._settings.existing_fabric != "use":
+            self._file("safeguards", paths.CARRIER_SETTINGS, interfaces=sorted(interfaces))
         self._journal()
         self._earlyoom()
         if (limit := self._settings.node(self._name).gpu_clock_limit) is None:

@@ -49,7 +49,7 @@ class Staging:
     weights_steps: dict[str, dict[str, FolderStep]] = field(default_factory=dict)  # by weights id, shared by models
 
     def __post_init__(self) -> None:
-        self.builders = self.builders or self.settings.names
+        self.builders = self.builders or self.settings.workers
         for name in self.settings.names:
             self.jobs.setdefault(name, {})
             self.room.setdefault(name, Counter())
@@ -76,7 +76,7 @@ class Staging:
 
     def _holders(self, kind: str, name: str) -> list[str]:
         """Return the nodes with an intact copy of the folder. If copies differ, the first in node order wins."""
-        whole = {node: found for node in self.settings.names if (found := self._stored(node, kind, name))["intact"]}
+        whole = {node: found for node in self.settings.workers if (found := self._stored(node, kind, name))["intact"]}
         return [node for node, found in whole.items() if found["digest"] == next(iter(whole.values()))["digest"]]
 
     def _peer(self, node: str, peer: str) -> Peer:
@@ -86,7 +86,7 @@ class Staging:
 
     def _steps(self, kind: str, name: str, fan_out: int = MAX_NODES, only: Sequence[str] = ()) -> dict[str, FolderStep]:
         """Return the copy step of each node, or `only` of some. Holders and the downloader have no source peer."""
-        waiting = dict.fromkeys(only or [*self.settings.members, *self.settings.names])  # the model's own nodes first
+        waiting = dict.fromkeys(only or [*self.settings.members, *self.settings.workers])  # the model's own nodes first
         holders = [
             holder
             for holder in self._holders(kind, name)
@@ -112,7 +112,7 @@ class Staging:
         built = self._holders("nccl", nccl.id)
         builds = self._steps("nccl", nccl.id) if built else {}
         sources = {} if built else self._steps("sources", nccl.source_id, only=self.builders)
-        for node in self.settings.names if built else self.builders:
+        for node in self.settings.workers if built else self.builders:
             # Two builds of the same inputs need not be equal.
             if self._stored(node, "nccl", nccl.id)["intact"] or "nccl" in self.jobs[node]:
                 continue

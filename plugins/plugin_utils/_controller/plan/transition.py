@@ -64,7 +64,7 @@ def fabric_timing(
 def departed(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     """Return the nodes of the deployed cluster that the plan no longer has."""
     deployed = {name for document in map(deployment_of, facts.values()) if document for name in document["cluster"]}
-    return sorted(deployed - set(settings.names))
+    return sorted(deployed - set(settings.all_names))
 
 
 def findings(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Finding]:

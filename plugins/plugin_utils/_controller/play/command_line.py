@@ -39,7 +39,7 @@ class CommandLine:
     step: bool = False
 
 
-def _our_playbook(argument: str) -> str | None:
+def our_playbook(argument: str) -> str | None:
     """Return which of our playbooks an argument means, either directly or as a file that only imports it."""
     path = Path(argument)
     if not path.is_file():
@@ -56,7 +56,7 @@ def _our_playbook(argument: str) -> str | None:
 
 def check(given: CommandLine) -> None:
     """Refuse options that would skip steps of our playbooks. An owner's playbook may have tags and tasks of its own."""
-    ours = [name for argument in given.playbooks if (name := _our_playbook(argument))]
+    ours = [name for argument in given.playbooks if (name := our_playbook(argument))]
     if len(ours) < len(given.playbooks):
         return
     if given.start_at_task or given.step:

@@ -58,10 +58,10 @@ def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removin
     An unusable recipe, preset or patch is only noted in `refusals`, since a stop or a rollback does not need it.
     A node that is being removed is dropped first, so that the models are fitted to the nodes that stay.
     """
-    settings = models.divided(choice.apply(without_removed_node(load(hosts)) if removing else load(hosts), sources))
+    settings = models.divided(without_removed_node(load(hosts)) if removing else load(hosts))
     completed = tuple(_complete_model(model, sources) for model in settings.models)
     refusals = tuple(f"{model.name}: " * bool(model.name) + each for model in completed for each in model.refusals)
-    return replace(settings, models=completed, refusals=refusals)
+    return replace(settings, models=completed, refusals=refusals, choice_file=choice.file(sources))
 
 
 def require_plannable(settings: Settings) -> Settings:
@@ -100,3 +100,8 @@ def facts(observed: Mapping[str, Any], probed: Mapping[str, Any], names: Sequenc
     """Join the results of _observe and _cable_probe, for those of the named nodes that answered."""
     found, heard = answers(observed, "facts"), answers(probed, "heard")
     return {name: found[name] | {"heard": heard.get(name, {})} for name in names if name in found}
+
+
+def require_read(settings: Settings, found: Mapping[str, Facts]) -> None:
+    if silent := [name for name in settings.names if name not in found]:
+        raise Refusal(f"{', '.join(silent)} could not be read, so nothing was changed on any node.")

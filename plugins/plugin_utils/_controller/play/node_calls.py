@@ -13,13 +13,15 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ....module_utils._node.schema.json_values import digest
-from . import news, node_zipapp
+from . import news, node_zipapp, unreached
 
 Result = dict[str, Any]
 _REPEAT_SECONDS = 60
 
 
 class NodeAction(ActionBase):  # type: ignore[misc]
+    retries_unreached = False  # whether to call a node that this play could not reach before
+
     def _call_once(self, name: str, arguments: Result, task_vars: Result) -> Result:
         """Run the module, and send gb10-node along if the node lacks it, or has lacked it in this run's last call."""
         program = node_zipapp.of_this_run()
@@ -40,6 +42,8 @@ class NodeAction(ActionBase):  # type: ignore[misc]
 
     def call(self, name: str, arguments: Result, task_vars: Result, patience: float = 0) -> Result:
         """Call a function of `_node/calls`. If the connection is lost, call again for up to `patience` seconds."""
+        if not self.retries_unreached and (noted := unreached.result(self._task, task_vars["inventory_hostname"])):
+            return noted
         deadline = None
         while True:
             try:

@@ -71,6 +71,7 @@ class Choice:
     route: Route | None = None
     over_fabric: bool = False
     note: str = ""
+    is_reached: bool = True
 
 
 Ask = Callable[[Sequence[str]], str]  # runs PROBE with these options for ssh, or raises Unreached
@@ -136,7 +137,7 @@ def choose(ssh_config: str, ask: Ask, look_up: Resolve) -> Choice:
             local and "Could not resolve hostname" in str(error) and _find_renamed(local, own, key_name, ask, look_up)
         )
         if not found:
-            return Choice()
+            return Choice(is_reached=False)
         route, answer, note = found
     if not local and not answer.over_fabric:
         return Choice()

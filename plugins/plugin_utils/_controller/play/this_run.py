@@ -32,13 +32,16 @@ def _start_time(pid: int) -> str | None:
     return None if fields[0] == "Z" else fields[19]
 
 
-def describe(pid: int) -> Json:
-    machine, birth = _machine(), _start_time(pid)
+def person() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
-    who = f"process {pid} of {user} on {socket.gethostname()}"
+    return f"{user} on {socket.gethostname()}"
+
+
+def describe(pid: int) -> Json:
+    machine, birth, who = _machine(), _start_time(pid), f"process {pid} of {person()}"
     return {"id": digest([machine, pid, birth]), "machine": machine, "pid": pid, "birth": birth, "who": who}
 
 

@@ -3,10 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
-from netaddr import IPNetwork
-
 from ....module_utils._node.schema.facts import Facts, Network
-from ....module_utils._node.schema.hardware import PORT_OF
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
 from ..config.findings import Finding, merged
@@ -14,8 +11,7 @@ from ..config.settings import Settings, SharedSettings
 from ..plan import host_checks, mending
 from ..plan.models import slot_assignment
 from ..plan.models.slot_assignment import Seat
-from ..plan.network import addressing, fabric_plan
-from ..plan.network.addressing import Half
+from ..plan.network import configured_fabric, fabric_plan
 from ..plan.plan import Plan, named
 from ..rollout import release_checks
 from . import bandwidth_report, drift_report, health_checks, probe_report, stock_list
@@ -34,26 +30,15 @@ class Answers:
     measured: Mapping[str, list[Json]]
 
 
-def _configured(network: Network) -> list[Half]:
-    """Return the fabric addresses that a node should have: those in our netplan file, or else its owner's."""
-    live = {
-        name: found["addresses"][0]
-        for name, found in network["interfaces"].items()
-        if name in PORT_OF and found["addresses"] and found["carrier"]
-    }
-    if ours := addressing.addresses_in(network["netplan"]):
-        return [Half(name, IPNetwork(address), 0) for name, address in ours.items()]
-    return [Half(name, IPNetwork(address), 0, network["interfaces"][name]["mtu"]) for name, address in live.items()]
-
-
 def _paths(facts: Mapping[str, Facts]) -> dict[str, list[Json]]:
-    halves = {name: _configured(node["network"]) for name, node in facts.items()}
+    halves = {name: configured_fabric.halves(node["network"]) for name, node in facts.items()}
     return {name: fabric_plan.ping_targets(name, halves) for name in facts}
 
 
 def _seats(settings: Settings, facts: Mapping[str, Facts]) -> list[Seat]:
     """Return the models to check: those that spark_only names, or else those that should serve."""
     seats = [seat for seat in slot_assignment.seats(settings, facts) if seat.wanted]
+    seats = [seat for seat in seats if seat.settings.members]
     return [seat for seat in seats if (seat.name in settings.only if settings.only else seat.settings.serves)]
 
 
@@ -65,7 +50,10 @@ def _models_to_probe(seats: list[Seat]) -> dict[str, Seat]:
     """Choose the model in whose release each node's GPU is probed. Wider replicas go first, for their all-reduce."""
     chosen: dict[str, Seat] = {}
     for seat in sorted(seats, key=lambda seat: -seat.settings.replica_size):
-        if not chosen.keys() & _on_its_nodes(seat).keys():
+        is_whole = all(
+            {*nodes} <= {*seat.settings.names} for nodes in seat.replicas if {*nodes} & {*seat.settings.members}
+        )
+        if is_whole and not chosen.keys() & _on_its_nodes(seat).keys():
             chosen |= dict.fromkeys(_on_its_nodes(seat), seat)
     return chosen
 
@@ -94,7 +82,7 @@ def requests(settings: Settings, facts: Mapping[str, Facts], passive: bool = Fal
 
 
 def _fabric(name: str, network: Network, paths: list[Json], path_faults: list[str]) -> Iterator[Finding]:
-    halves = _configured(network)
+    halves = configured_fabric.halves(network)
     for half in halves:
         live = network["interfaces"].get(half.interface)
         if not live or str(half.address) not in live["addresses"]:
@@ -145,6 +133,8 @@ def _is_fp8_fallback_automatic(settings: SharedSettings) -> bool:
 def _gpu(seat: Seat, answers: Answers, is_probed: bool) -> list[Finding]:
     if "gpu_probe" in seat.settings.skip_checks:
         return [Finding("gpu_probe", "skipped", "spark_skip_checks waives the GPU probe.")]
+    if not is_probed and seat.waits_for:
+        return [Finding("gpu_probe", "skipped", f"The probe needs {', '.join(seat.waits_for)} too.")]
     if not is_probed and _on_its_nodes(seat):
         message = "Its nodes' GPUs were probed in another model's release."
         return [Finding("gpu_probe", "skipped", message, f"`gb10 check {seat.name}` probes them in its own.")]
@@ -177,7 +167,8 @@ def _model(seat: Seat, answers: Answers, plan: Plan | None, passive: bool) -> tu
         found += (
             _serving(slot, seat.settings.head.name, head["serving"]) if seat.settings.head.name not in members else ()
         )
-    wanted = {name: rank.deployment for name, rank in plan.models[seat.name].nodes.items()} if plan else {}
+    planned = plan.models.get(seat.name) if plan else None
+    wanted = {name: rank.deployment for name, rank in planned.nodes.items()} if planned else {}
     drift = drift_report.compare(
         slot, members, seat.facts, {name: seen["software"] for name, seen in examined.items()}, wanted
     )
@@ -206,6 +197,11 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         )
     if settings.check_bandwidth and not passive:
         found += bandwidth_report.findings(answers.measured)
+    found = [each for each in found if each.node not in settings.lent]
+    for name in settings.left_alone:
+        found.append(
+            Finding("reach", "skipped", "It is lent." if name in settings.lent else "It is outside --limit.", node=name)
+        )
     found = sorted((settings.waived(each) for each in found), key=lambda each: _ORDER.index(each.status))
     stock = {name: stock_list.of(node) for name, node in answers.facts.items()}
     bare = not all(node["state"]["deployment"] for node in slot_assignment.together(answers.facts).values())

@@ -17,7 +17,7 @@ def holders(nodes: Mapping[str, Json]) -> list[str]:
 
 def active_gateway(settings: SharedSettings, nodes: Mapping[str, Json]) -> str:
     """Return the node whose gateway clients reach now, or would reach."""
-    return [*holders(nodes), *_floating(nodes), settings.head.name][0]
+    return [*holders(nodes), *_floating(nodes), settings.first.name][0]
 
 
 def is_unreachable(nodes: Mapping[str, Json]) -> bool:

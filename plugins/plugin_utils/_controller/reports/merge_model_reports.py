@@ -6,8 +6,10 @@ A node's answer has an entry for each model under `models`. With spark_model, th
 import textwrap
 from collections.abc import Mapping
 
+from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
+from ..config import recall
 from ..config.settings import ModelSettings, Settings
 from . import diagnosis, status_report
 
@@ -28,7 +30,7 @@ def _apply_standby(view: ModelSettings, report: Json) -> Json:
     """Report a model outside spark_serve as healthy and on standby, or as a fault if it runs anyway."""
     if view.serves:
         return report
-    if report["state"] in ("stopped", "not_deployed", "unknown"):
+    if report["state"] in ("stopped", "not_deployed", "unknown", status_report.LENT):
         return report | {"ok": True, "state": STANDBY, "replicas": [], "notes": []}
     return report | {
         "ok": False,
@@ -55,6 +57,7 @@ def _joined(
     settings: Settings, reports: Mapping[str, Json], nodes: Mapping[str, Json], silent: Mapping[str, str]
 ) -> Json:
     states = {report["state"] for report in reports.values()} - {STANDBY} or {"stopped"}
+    states = states - {status_report.LENT} or states
     state = states.pop() if len(states) == 1 else "degraded" if states & {"serving", "degraded"} else "down"
     state = "degraded" if state == "serving" and (silent or not all(each["ok"] for each in reports.values())) else state
     notes = status_report.unreachable_notes(settings, silent)
@@ -64,7 +67,7 @@ def _joined(
     notes += _strays(nodes)
     first = min(reports.items(), key=lambda entry: entry[1]["state"] != "serving")
     return {
-        "ok": state == "serving",
+        "ok": state in ("serving", status_report.LENT),
         "state": state,
         "url": next(filter(None, (report["url"] for report in reports.values())), None),
         "address_on": first[1]["address_on"],
@@ -91,7 +94,17 @@ def _with_versions(report: Json, nodes: Mapping[str, Json]) -> Json:
 
 
 def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
-    """Make the status report on the chosen models."""
+    """Make the status report on the chosen models, with what was decided on the cluster."""
+    known = settings.memory.decisions
+    nodes = {name: node for name, node in nodes.items() if name in settings.names}
+    report = _status(settings, nodes, {name: why for name, why in silent.items() if name in settings.names})
+    missed = [name for name in decisions.under(known, decisions.MISSED) if name in settings.workers]
+    notes = [f"{name} has missed a run. site.yml brings it up to date." for name in missed if name in nodes]
+    decided = {"lent": list(settings.lent), "chosen": recall.chosen(settings), "missed": missed}
+    return report | decided | {"notes": [*recall.described(settings), *notes, *report["notes"]]}
+
+
+def _status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
     reports = {
         view.name: _apply_standby(view, status_report.make(view, answers_on(view.name, nodes), silent))
         for view in settings.chosen
@@ -113,7 +126,11 @@ def doctor(settings: Settings, cases: Mapping[str, Json], silent: Mapping[str, s
         report = diagnosis.make(settings.of(""), answers_on("", cases), silent, checks)
         return report, diagnosis.text(report)
     reports = {}
-    for view in [view for view in settings.chosen if view.serves] or settings.chosen:
+    is_lent = {
+        view.name: bool({*settings.lent} & {*view.all_members}) and len(view.members) < view.replica_size
+        for view in settings.chosen
+    }
+    for view in [view for view in settings.chosen if view.serves and not is_lent[view.name]] or settings.chosen:
         nodes = {*settings.gateways, *view.members}
         findings = [
             each for each in checks["findings"] if each["node"] in (None, *nodes) and each["model"] in ("", view.name)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ....module_utils._node.schema.json_values import Json
+from ..config.settings import Settings
 from ..plan.models.model_plan import ModelPlan
 from ..plan.plan import Plan
 from . import sample_request
@@ -48,6 +49,19 @@ def changes(plan: Plan) -> list[str]:
     return lines + list(filter(None, [_effect_on_clients(plan)]))
 
 
+def waiting(plan: Plan, settings: Settings) -> list[str]:
+    """Say what waits for each node that is away or lent."""
+    lines = []
+    for name in settings.left_alone:
+        models = ", ".join(title for title, nodes in plan.waiting.items() if name in nodes)
+        if name in settings.away:
+            what = f"any change of {models}, " * bool(models) + "its own settings, and any change of the fabric"
+            lines.append(f"{name} is away. What waits for it: {what}. When it is back, site.yml completes that.")
+        elif models:
+            lines.append(f"{name} is lent. What waits for it: {models}. `gb10 reclaim {name}` completes that.")
+    return lines
+
+
 def _effect_on_models(plan: Plan) -> str:
     turns = [*plan.turns.first, *plan.turns.last]
     serving = [turn.title for turn in turns if turn.do == "serve"]
@@ -89,7 +103,7 @@ def endpoint_text(plan: Json, inventory: str, kinds: Mapping[str, str]) -> str:
     """Describe the endpoint, with a request to paste for each model that the run has proved. No key is shown."""
     serving = {name: name or model["model"]["served_as"] for name, model in plan["models"].items() if model["wanted"]}
     if not serving:
-        return "No model serves, since spark_serve is empty."
+        return "" if plan["waiting"] else "No model serves, since spark_serve is empty."
     lines = [
         f"{', '.join(serving.values())} {'is' if len(serving) == 1 else 'are'} serving at {plan['url']}",
         "",

@@ -58,7 +58,7 @@ def _node_named(settings: SharedSettings, host: str) -> str | None:
 
 def _candidates(settings: SharedSettings, certificate: x509.Certificate) -> list[str]:
     """Return the host names that a certificate covers, the likeliest to lead to the gateway first."""
-    head, (names, _) = settings.head, _names(certificate)
+    head, (names, _) = settings.first, _names(certificate)
     known = [name for name in (head.host, head.name) if _covers(certificate, name)]
     completed = [_label(head.name) + name[1:] for name in names if name.startswith("*") and head.name[0].isalpha()]
     # A wildcard is commonly issued together with its bare domain, which is some web site.

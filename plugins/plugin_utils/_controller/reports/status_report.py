@@ -15,6 +15,7 @@ from ..rollout.leaving import removal_advice
 from . import gateways, server_name
 
 WORKING = ("serving", "busy")
+LENT = "lent"  # the state of a replica with a lent node, and of a model that has no other
 _MIN_TRAFFIC_BYTES = 4096  # more than acknowledgements alone
 
 
@@ -97,8 +98,9 @@ def _replicas(settings: SharedSettings, nodes: Mapping[str, Json]) -> Iterator[J
     for lead in routes:
         groups.setdefault(lead, [lead])
     for lead, members in groups.items():
-        route = routes.get(lead)
-        state, detail = _state(members, nodes, not route["held"] if route else front not in nodes)
+        route, lent = routes.get(lead), [name for name in members if name in settings.lent]
+        is_routed = not route["held"] if route else front not in nodes
+        state, detail = (LENT, f"{', '.join(lent)} is lent") if lent else _state(members, nodes, is_routed)
         yield {
             "lead": lead,
             "nodes": members,
@@ -201,16 +203,19 @@ def make(settings: ModelSettings, nodes: Mapping[str, Json], silent: Mapping[str
     silent = {name: why for name, why in silent.items() if name in concerned}
     replicas, front = list(_replicas(settings, nodes)), nodes.get(gateways.active_gateway(settings, nodes), {})
     serving = [each for each in replicas if each["state"] in WORKING and each["gateway"] == "up"]
-    states = {"down" if each["state"] in WORKING else each["state"] for each in replicas}
+    active = [each for each in replicas if each["state"] != LENT]
+    states = {"down" if each["state"] in WORKING else each["state"] for each in active}
     if serving and not gateways.is_unreachable(nodes):
-        whole = len(serving) == len(replicas) and not silent and not any(gateways.faults(nodes))
+        whole = len(serving) == len(active) and not silent and not any(gateways.faults(nodes))
         state = "serving" if whole and all(nodes[name]["deployment"] for name in settings.members) else "degraded"
     elif silent:
         state = "unknown"
+    elif not active and {*settings.lent} & {*settings.all_members}:
+        state = LENT
     else:
         state = "not_deployed" if not states else states.pop() if len(states) == 1 else "down"
     return {
-        "ok": state == "serving",
+        "ok": state in ("serving", LENT),
         "state": state,
         "url": _url(settings, front),
         "address_on": gateways.holders(nodes),

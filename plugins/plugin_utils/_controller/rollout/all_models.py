@@ -62,15 +62,16 @@ class _Run:
         """Record the swap on the nodes, so that the watchdog or a later run can restart the displaced models."""
         settings, models = self._run.settings, [self._models[slot] for slot in (*swap.displaces, *swap.displaced)]
         used = [name for each in models for name in (*each.nodes_deployed, *each.nodes_wanted * each.should_serve)]
-        nodes = dict.fromkeys([*settings.gateways, *used])
+        nodes = [name for name in settings.names if name in (*settings.gateways, *used)]
         note = SwapNote(
             id=self._run.new_id("swap"),
             intent="swap",
-            head=settings.head.name,
+            head=self._run.scope("").head,
             addresses={name: [self._plan["nodes"][name]["control_address"]] for name in nodes},
             accept=None,
             drain_timeout=settings.drain_timeout,
             margin=None,
+            left_alone=settings.left_alone,
             ports=sorted({each.watchdog_port for each in models}),
             displaces=swap.displaces,
             newcomers=swap.newcomers,
@@ -127,7 +128,7 @@ class _Run:
                 yield from self._take(turn)
         is_undone = yield from self._undo(swap)
         if is_undone and (stops or planned["unfinished"]):
-            yield from take("other", "", procedure.close_swap(self._run.settings.head.name, self._run.settings.names))
+            yield from take("other", "", procedure.close_swap(self._run.scope("").head, self._run.settings.names))
         for turn in last:
             if all(found["ok"] for _, found in self._reports):
                 yield from self._take(turn)

@@ -32,7 +32,10 @@ class Context:
     messages: list[Remark | Finding | Question] = field(default_factory=list)  # a question can end the run
 
     def scope(self, slot: str) -> Scope:
-        return Scope(slot, self.settings.head.name, self.settings.names, self.settings.drain_timeout)
+        """Return the nodes of a model's procedure. Its head is the node with the only gateway, if that is present."""
+        settings = self.settings
+        head = next((name for name in settings.gateways if name in settings.names), settings.head.name)
+        return Scope(slot, head, settings.names, settings.drain_timeout, settings.left_alone)
 
     def new_id(self, *purpose: str) -> str:
         """Return an id that is the same in each replay, and differs between runs and between purposes."""
@@ -44,3 +47,8 @@ def all_surveys(read: Results) -> Surveys:
     if read.failures():
         raise Refusal(f"Not every node could be read, so this model was left as it is:\n{bullets(read.errors())}")
     return read.surveys()
+
+
+def with_whole_replicas(scope: Scope, surveys: Surveys) -> Scope:
+    """Return the scope that also leaves alone the deployed replicas which lack a node."""
+    return scope.without_torn(found["document"].get("nodes", []) for found in surveys.values())

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ....module_utils._node.base.store import human
-from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.step_records import Survey
 from ..config.findings import Finding, Refusal, join_truncated
@@ -51,9 +50,7 @@ def model_to_roll_back(settings: Settings) -> str:
     if len(settings.chosen) > 1:
         names = ", ".join(view.name for view in settings.models)
         raise Refusal(f"Say which model returns, one of {names}: `gb10 rollback NAME`, or -e spark_only=NAME.")
-    if not (view := settings.chosen[0]).serves:
-        raise Refusal(f"{view.name} is not among the models that serve, and a rollback would start it. Use it first.")
-    return view.name
+    return settings.chosen[0].name
 
 
 def require_lan(settings: Settings, over_fabric: Collection[str]) -> None:
@@ -97,14 +94,14 @@ def loss_question(losses: Sequence[Loss], settings: Settings) -> Question:
     )
 
 
-def rollback_question(surveys: Mapping[str, Survey], earlier: Outline) -> Question | None:
-    """Return the question for a rollback to a deployment that lacks nodes of the one that runs."""
+def rollback_question(surveys: Mapping[str, Survey], earlier: Collection[str]) -> Question | None:
+    """Return the question for a rollback to a deployment whose nodes, `earlier`, lack some of the one that runs."""
     running = [survey["document"] for survey in surveys.values() if survey["running"]]
-    if not (dropped := {name for document in running for name in document["cluster"]} - {*earlier["cluster"]}):
+    if not (dropped := ({name for document in running for name in document["cluster"]} & {*surveys}) - {*earlier}):
         return None
     return yes_or_no(
         f"This rollback drops {', '.join(sorted(dropped))} from the serving cluster, because the earlier deployment "
-        f"has only {', '.join(earlier['cluster'])}."
+        f"has only {', '.join(earlier)}."
     )
 
 

@@ -62,7 +62,7 @@ def speeds(done: Results) -> list[str]:
     ]
 
 
-def _cut_off(legs: Sequence[Results]) -> list[str]:
+def cut_off(legs: Sequence[Results]) -> list[str]:
     cut = sum(entry.outcome.get("cut", 0) for leg in legs for entry in leg.entries("drain"))
     return [f"{cut} requests outlasted spark_drain_timeout and were cut off."] * bool(cut)
 
@@ -74,7 +74,7 @@ def _figures(read: Results, legs: Sequence[Results]) -> list[str]:
     elif downtime is not None:
         lines.append(f"Downtime: {downtime:.1f} s" + ("" if downtime else "; the other replicas took the requests"))
     pruned = {name for found in legs[0].finished("accept").values() for name in found.get("pruned", ())}
-    return lines + _cut_off(legs) + [f"Removed the unused releases {', '.join(sorted(pruned))}."] * bool(pruned)
+    return lines + cut_off(legs) + [f"Removed the unused releases {', '.join(sorted(pruned))}."] * bool(pruned)
 
 
 def _title_with_nodes(document: Outline, other: Outline) -> str:
@@ -184,7 +184,7 @@ def refused(reason: str) -> Json:
 def of_stop(stop: Attempt) -> Json:
     if errors := stop.errors():
         return refused(f"It could not be stopped on every node:\n{bullets(errors)}")
-    return {"ok": True, "text": "\n".join(["It has stopped.", *_cut_off(stop.legs)])}
+    return {"ok": True, "text": "\n".join(["It has stopped.", *cut_off(stop.legs)])}
 
 
 def of_resume(start: Attempt, has_watchdog: bool) -> Json:

@@ -1,9 +1,9 @@
 """Roll one model out as planned, or roll it back to its previous deployment. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ....module_utils._node.rollout import change, procedure, records
-from ....module_utils._node.rollout.batches import Rollout
+from ....module_utils._node.rollout.batches import Rollout, Scope
 from ....module_utils._node.rollout.legs import Procedure, Results, take
 from ....module_utils._node.rollout.records import Record, Surveys
 from ....module_utils._node.rollout.swap import Turn
@@ -12,7 +12,7 @@ from ....module_utils._node.schema.step_records import AcceptRequest, Planned, R
 from ....module_utils._node.schema.unit_names import UNITS
 from ..config.findings import Refusal, bullets, merged
 from . import leaving, release_checks, report
-from .context import Context, Remark, all_surveys
+from .context import Context, Remark, all_surveys, with_whole_replicas
 
 
 def releases_of(plan: Json) -> list[str]:
@@ -29,8 +29,10 @@ def _acceptance(run: Context, rollout: Rollout, keep: Sequence[str] = ()) -> Acc
         id=same.id if same else run.new_id("record", rollout.scope.slot),
         generation=same.generation if same else newest + 1,
         base=base.id if base else None,
-        prune=not same,
+        prune=not same and not rollout.scope.left_alone,  # the releases of the models that wait are not known
         keep=list(keep),
+        without=sorted({name for each in rollout.wanted.values() for name in each["cluster"]} - {*rollout.wanted}),
+        earlier=[each.id for each in records.accepted(rollout.surveys)],
     )
 
 
@@ -51,10 +53,9 @@ def _gate(run: Context, turn: Turn, rollout: Rollout, ranks: Json) -> Procedure[
 
 
 def _prepare_rollout(run: Context, turn: Turn, plan: Json, units: list[str]) -> Procedure[tuple[Results, Rollout]]:
-    settings, scope = run.settings, run.scope(turn.slot)
-    target = Planned(
-        {name: rank["deployment"] for name, rank in plan["models"][turn.model]["nodes"].items()}, turn.model
-    )
+    settings, model = run.settings, plan["models"][turn.model]
+    scope = run.scope(turn.slot).without_torn([[*settings.left_alone, *model["resting"]]])
+    target = Planned({name: rank["deployment"] for name, rank in model["nodes"].items()}, turn.model)
     read = yield from change.survey(scope, target, units)
     surveys = all_surveys(read)
     return read, Rollout(
@@ -62,7 +63,7 @@ def _prepare_rollout(run: Context, turn: Turn, plan: Json, units: list[str]) -> 
         units,
         surveys,
         target.deployments,
-        records.last_accepted(surveys),
+        records.last_accepted(scope.of_ranks(surveys)),
         target,
         intent="change",
         margin=None if "speed" in settings.skip_checks else settings.speed_margin,
@@ -92,13 +93,13 @@ def serve(run: Context, turn: Turn, plan: Json, units: list[str], is_gated: bool
     return report.of_change(rollout, read, ending, view)
 
 
-def _rollback_target(surveys: Surveys) -> Record:
+def _rollback_target(scope: Scope, surveys: Surveys) -> Record:
     """Return the last accepted deployment if a change was cut off, and else the one before it."""
     unfinished = any(survey["attempt"] == "change" for survey in surveys.values())
     candidates = records.accepted(surveys)[0 if unfinished else 1 :]
     if not candidates:
         raise Refusal("There is no earlier deployment to return to. Nothing was changed.")
-    if obstacles := candidates[0].obstacles(list(surveys)):
+    if obstacles := candidates[0].obstacles(scope.cluster):
         raise Refusal(
             f"The earlier deployment, {records.title(candidates[0].document)}, cannot run any more: "
             f"{'; '.join(obstacles)}. Nothing was changed. Name its version and model in the inventory and run "
@@ -107,20 +108,37 @@ def _rollback_target(surveys: Surveys) -> Record:
     return candidates[0]
 
 
+def _require_nodes(run: Context, scope: Scope, needed: Collection[str]) -> None:
+    """Refuse a rollback that needs a node which is away, or that has no replica without a lent one."""
+    settings = run.settings
+    missing = [name for name in settings.left_alone if name in needed]
+    if not {*needed} - {*scope.left_alone} or {*missing} - {*settings.lent}:
+        raise Refusal(f"This rollback needs {', '.join(missing)}, which is away or lent. Nothing was changed.")
+    if settings.gateways[0] in settings.away:
+        raise Refusal(f"This rollback needs the gateway on {settings.gateways[0]}, which is away. Nothing was changed.")
+
+
 def roll_back(run: Context) -> Procedure[Json]:
     """Roll the model that spark_only names back to its previous deployment. Return the run's report."""
     model = leaving.model_to_roll_back(run.settings)
     scope = run.scope(model)  # a node finds the slot by the model's name
-    record = _rollback_target(all_surveys((yield from change.survey(scope, None))))
+    if not (view := run.settings.of(model)).serves:
+        raise Refusal(f"{model} is not among the models that serve, and a rollback would start it. Use it first.")
+    scope = with_whole_replicas(scope, surveys := all_surveys((yield from change.survey(scope, None))))
+    _require_nodes(run, scope, view.all_members)
+    record = _rollback_target(scope, scope.of_ranks(surveys))
+    _require_nodes(
+        run, scope.without_torn(each["nodes"] for each in record.documents.values()), record.document["cluster"]
+    )
     read = yield from change.survey(scope, target := Recorded(record.id))
     surveys = all_surveys(read)
-    if question := leaving.rollback_question(surveys, record.document):
+    if question := leaving.rollback_question(scope.of_ranks(surveys), record.entries):
         run.messages.append(question)
     if run.check_mode:
         return report.UNTOUCHED
-    base, note = records.last_accepted(surveys), run.new_id("change", scope.slot)
+    base, note = records.last_accepted(scope.of_ranks(surveys)), run.new_id("change", scope.slot)
     rollout = Rollout(scope, list(UNITS), surveys, record.documents, base, target, "rollback", change=note)
     ending = yield from change.change(rollout, _acceptance(run, rollout))
-    found = report.of_change(rollout, read, ending, run.settings.of(model))
+    found = report.of_change(rollout, read, ending, view)
     run.messages += [Remark(found["text"], "conclusion")] * found["ok"]
     return found

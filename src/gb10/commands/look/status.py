@@ -21,10 +21,11 @@ _PAUSE_SECONDS = 5
 
 
 def _report(target: options.Target, settings: Settings) -> dict[str, Any]:
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import recall
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings as limits
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 
-    from ... import runner
+    from ... import inventory, runner
 
     results: dict[str, dict[str, Any]] = {}
 
@@ -40,6 +41,8 @@ def _report(target: options.Target, settings: Settings) -> dict[str, Any]:
             raise
     found = {name: result["found"] for name, result in results.items() if "found" in result}
     silent = {name: result.get("silent") or result["msg"] for name, result in results.items() if name not in found}
+    with inventory.refusals():
+        settings = recall.apply(settings, recall.Answers({name: each["recalled"] for name, each in found.items()}))
     return merge_model_reports.status(settings, found, silent)
 
 

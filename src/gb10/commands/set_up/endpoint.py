@@ -53,6 +53,7 @@ def _models_for_key(settings: Settings, routed: list[str], key: str, model: str)
 def describe(target: options.Target, model: str = "", key_name: str | None = None) -> Json:
     """Return the endpoint, its URL `by_address`, the gateway's `certificate` if any, and what is `serving` it."""
     from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import MAIN_KEY
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import plan
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import server_name
 
@@ -64,13 +65,17 @@ def describe(target: options.Target, model: str = "", key_name: str | None = Non
     found = _ask(target, settings)
     if not (answers := [found[name] for name in settings.gateways if "api_key" in found.get(name, {})]):
         raise Failure(f"{', '.join(settings.gateways)} gave no endpoint. `gb10 status` says why.")
-    head = answers[0]
+    known = decisions.merged(each["recalled"]["decisions"] for each in answers)
+    behind = [
+        found.get(name) for name in decisions.under(known, decisions.MISSED) | decisions.under(known, decisions.LENT)
+    ]
+    head = min(answers, key=lambda answer: answer in behind)  # such a node may have older keys in its files
     if not (value := head["api_key"] if key == MAIN_KEY else head["named_keys"].get(key)):
         raise Failure(f"The key {key} has not been made yet. Run `gb10 up`.")
     if settings.entries:
         names, view = _models_for_key(settings, head["routed"], key, model)
-        known = found.get(view.members[0], {}).get("models", {}).get(view.name)
-        about: Json = {"kind": None, "serving": {}} | (known or {}) | {"model": model or view.name}
+        deployed = found.get(view.members[0], {}).get("models", {}).get(view.name)
+        about: Json = {"kind": None, "serving": {}} | (deployed or {}) | {"model": model or view.name}
     else:  # only the deployment records the name under which spark_model serves
         about = head["models"][""]
         names = [about["model"]]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ASSUMED = (
     "No node was asked. This assumes bare Sparks with the usual cabling, LAN addresses from 203.0.113.0/24, and a "
     "model that splits by tensor. RELEASE stands for an id that depends on the nodes' architecture, Python and CUDA. "
-    "`gb10 up --check` plans from the real nodes."
+    "`gb10 up --check` plans from the real nodes, with what `gb10 use` and `gb10 lend` have decided there."
 )
 
 

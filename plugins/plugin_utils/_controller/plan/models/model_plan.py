@@ -42,6 +42,7 @@ class ModelPlan:
     model: ServedModel
     split: Split
     replicas: list[list[str]]
+    resting: list[str]  # the nodes whose replica lacks a lent one
     nodes: dict[str, Rank]
     gate_id: str
     repaired: bool
@@ -71,7 +72,7 @@ class Planner:
         self._staging = staging.of(seat)
         self.findings = list(settings.notes)
         self._memory = min(facts[name]["host"]["memory_total"] for name in settings.members)
-        self._groups = service_plan.groups(settings, fabric.cabling)
+        self._groups = service_plan.groups(settings, fabric.cabling, [name for each in seat.replicas for name in each])
         head = facts[settings.head.name]
         self._release = release = release_plan.name(settings, head, locks)
         self._image = image_plan.name(settings, facts, release.amend) if image_plan.wanted(settings) else None
@@ -125,7 +126,7 @@ class Planner:
 
     def _cabling_findings(self) -> Iterator[Finding]:
         """Yield a failure if a model uses only some of the nodes, and two nodes of one replica share no link."""
-        for group in self._groups if len(self._settings.members) < len(self._settings.nodes) else ():
+        for group in self._groups if len(self._settings.members) < len(self._settings.all_nodes) else ():
             apart = [
                 (a, b) for a in group for b in group if a < b and not addressing.between(self._fabric.halves, a, b)
             ]
@@ -243,6 +244,7 @@ class Planner:
             model=first.deployment["model"],
             split=split,
             replicas=[list(group) for group in self._groups],
+            resting=list(settings.resting),
             nodes=ranks,
             gate_id=digest([rank.gate for rank in ranks.values()]),
             repaired=self._is_repaired(),

@@ -24,7 +24,7 @@ def share(view: ModelSettings) -> float:
 
 
 def _shares(settings: Settings, node: str) -> dict[str, float]:
-    return {view.name: share(view) for view in settings.models if view.serves and node in view.members}
+    return {view.name: share(view) for view in settings.models if view.serves and node in view.all_members}
 
 
 def _total(shares: Mapping[str, float]) -> float:
@@ -71,7 +71,7 @@ def _has_default_share(view: ModelSettings) -> bool:
 
 def _excess(settings: Settings, view: ModelSettings) -> float:
     """Return the share of memory that a model must give up for its neighbours, on nodes where it is the largest."""
-    on_nodes = (_shares(settings, node) for node in view.members)
+    on_nodes = (_shares(settings, node) for node in view.all_members)
     led = (_total(each) for each in on_nodes if len(each) > 1 and max(each, key=each.__getitem__) == view.name)
     return max([_SAFE_TOTAL, *(total for total in led if total <= _MOST)]) - _SAFE_TOTAL
 
@@ -89,7 +89,7 @@ def derived(
         return {}
     names: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
     others = (other for other in settings.models if other.serves and other.name != view.name)
-    is_bounded = _accepts_fixed_cache(view) and any({*other.members} & {*view.members} for other in others)
+    is_bounded = _accepts_fixed_cache(view) and any({*other.all_members} & {*view.all_members} for other in others)
 
     def room(fraction: float) -> float:
         return fraction * (memory // _GIB * _GIB) - (weights or 0)

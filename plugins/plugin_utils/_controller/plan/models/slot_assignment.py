@@ -28,6 +28,27 @@ class Seat:
     settings: ModelSettings
     facts: AllFacts
     wanted: bool = True  # False for a model that has left the inventory
+    waits_for: Sequence[str] = ()  # the nodes, away or lent, without which it can only stop
+
+    @property
+    def is_planned(self) -> bool:
+        return self.wanted and not self.waits_for
+
+    @property
+    def is_overdue(self) -> bool:
+        """Tell whether the model is new and cannot start yet. What it is to replace then serves on."""
+        return bool(self.waits_for and self.settings.serves and not (self.has_route or self.documents))
+
+    @property
+    def replicas(self) -> list[list[str]]:
+        """Return the nodes of each deployed replica."""
+        return [list(nodes) for nodes in dict.fromkeys(tuple(each["nodes"]) for each in self.documents)]
+
+    @property
+    def memory(self) -> float | None:
+        """Return the share of memory with which the model was last planned."""
+        label = _label(self.facts, self.slot)
+        return label.get("memory") if label else None
 
     @property
     def documents(self) -> list[Json]:
@@ -87,8 +108,33 @@ def _model_in_first_slot(settings: Settings, facts: AllFacts) -> str | None:
     same = [
         view for view in free if document and (view.model == document["model"]["name"] or len(settings.models) == 1)
     ]
-    same.sort(key=lambda view: (not view.serves, not document or view.members != document["cluster"]))
+    same.sort(key=lambda view: (not view.serves, not document or view.all_members != document["cluster"]))
     return same[0].name if same else None
+
+
+def _needs_first_node(view: ModelSettings) -> bool:
+    """Tell whether the model or its release is made from files that only the first node has."""
+    places = [view.model, view.draft_model, view.image, *view.adapters.values()]
+    places += [each["url"] for each in view.model_files.values() if isinstance(each, dict)]
+    places += [None if view.nccl_archive_sha256 else view.nccl_archive]
+    return any(str(place).startswith("/") for place in places)
+
+
+def with_present_nodes(seat: Seat) -> Seat:
+    """Say for which nodes the model waits. Its replicas that no lent node belongs to can still change."""
+    view = seat.settings
+    if not view.left_alone or not seat.wanted:
+        return seat
+    torn = [name for nodes in seat.replicas if {*nodes} & {*view.left_alone} for name in nodes]
+    view = replace(view, resting=tuple(name for name in view.workers if name in torn))
+    missing = [name for name in view.left_alone if name in (*view.all_members, *torn)]
+    is_running = any(seat.facts[name]["state"]["running"] for name in {*view.resting, *view.lent} & {*seat.facts})
+    is_divisible = view.members and not len(view.members) % view.replica_size
+    waits_for = missing if {*missing} - {*view.lent} or is_running or not is_divisible else []
+    first = view.first.name
+    if (first not in view.names and not view.api_address) or (first in view.left_alone and _needs_first_node(view)):
+        waits_for = [first, *(name for name in waits_for if name != first)]
+    return replace(seat, settings=view, waits_for=waits_for)
 
 
 def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
@@ -108,7 +154,7 @@ def seats(settings: Settings, facts: AllFacts) -> list[Seat]:
             key: slots.port(getattr(view, key), number) for key in ("engine_port", "ray_port", "watchdog_port")
         }
         seen = {node: _in_slot(has, slot, name) for node, has in facts.items()}
-        found.append(Seat(name, slot, number, replace(view, **ports), seen, slot in given))
+        found.append(with_present_nodes(Seat(name, slot, number, replace(view, **ports), seen, slot in given)))
     return found
 
 

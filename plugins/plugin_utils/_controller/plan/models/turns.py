@@ -34,7 +34,7 @@ def _described(settings: Settings, seat: Seat, model: ModelPlan | None) -> swap.
         title=seat.title,
         watchdog_port=seat.settings.watchdog_port,
         in_inventory=seat.wanted,
-        is_chosen=settings.is_about(seat.name),
+        is_chosen=settings.is_about(seat.name) and bool({*settings.gateways} & {*settings.names}),
         should_serve=seat.wanted and seat.settings.serves,
         nodes_now=_nodes_now(seat),
         nodes_deployed=[name for name, node in seat.facts.items() if node["state"]["deployment"]],
@@ -44,10 +44,12 @@ def _described(settings: Settings, seat: Seat, model: ModelPlan | None) -> swap.
         memory=model.memory if model else 0,
         frees_memory=bool(model and _frees_memory(seat, model)),
         repairs=model.release if model and model.repaired else None,
+        waits=bool(seat.waits_for),
     )
 
 
 def plan(settings: Settings, facts: AllFacts, seats: Sequence[Seat], models: Mapping[str, ModelPlan]) -> swap.Turns:
-    described = [_described(settings, seat, models[seat.name] if seat.wanted else None) for seat in seats]
-    note = note_from(facts[settings.head.name]["state"].get("swap", {}), SwapNote)
+    described = [_described(settings, seat, models[seat.name] if seat.is_planned else None) for seat in seats]
+    notes = {name: node["state"].get("swap", {}) for name, node in facts.items()}
+    note = note_from(next((each for name, each in notes.items() if each.get("head") == name), {}), SwapNote)
     return swap.plan(described, settings.stage_only, note)

@@ -29,10 +29,15 @@ class Weights:
     kept_because: list[str]
 
 
+def _has_model(node: Facts) -> bool:
+    return (node["sources"]["model"] or {}).get("id") in node["state"].get("artifacts", {}).get("models", ())
+
+
 def described(facts: AllFacts) -> tuple[Json | None, str | None]:
     """Return a model's description, and its offline source if the Hub did not provide it."""
     # Prefer undamaged nodes: a head with a damaged pin asks the Hub again, and may get a later commit than its peers.
-    undamaged_first = sorted(facts.values(), key=lambda node: bool(node["state"].get("damage")))
+    # So does a head that was away when the model came.
+    undamaged_first = sorted(facts.values(), key=lambda node: (bool(node["state"].get("damage")), not _has_model(node)))
     known = [(node["sources"]["model"], None) for node in undamaged_first]
     cached = [(node["sources"].get("cached"), f"{name}'s cache") for name, node in facts.items()]
     begun = [(node["sources"].get("begun"), f"{name}'s unfinished copy") for name, node in facts.items()]
@@ -82,7 +87,7 @@ def listing(settings: Settings, facts: AllFacts) -> list[Weights]:
         reasons[folder].append(reason)
     doubts = [
         *_damaged_records(facts),
-        *(f"{name} was not read, and may need it" for name in settings.names if name not in facts),
+        *(f"{name} was not read, and may need it" for name in settings.all_names if name not in facts),
     ]
     found = []
     for folder in sorted({folder for node in facts.values() for folder in _held(node)}):

@@ -62,6 +62,12 @@ def management(network: Network) -> Control | None:
     return None
 
 
+def control_of(network: Network, halves: Sequence[Half], wiring: Cabling) -> Control:
+    lan = management(network) if wiring.topology == "ring" else None  # no fabric address of a ring reaches all nodes
+    own = Control(str(halves[0].address.ip), halves[0].interface) if halves else None
+    return lan or own or Control("127.0.0.1", "lo")
+
+
 def lay_out(settings: Settings, facts: Mapping[str, Facts], wiring: Cabling) -> Fabric:
     present = {name: addressing.addresses_in(facts[name]["network"]["netplan"]) for name in settings.names}
     numbers = {node.name: node.number for node in settings.nodes}
@@ -71,12 +77,7 @@ def lay_out(settings: Settings, facts: Mapping[str, Facts], wiring: Cabling) -> 
     if settings.existing_fabric == "use":
         found, notes = existing_fabric.read(networks, wiring.links)
         halves = found or halves  # a refused plan goes on, to report the other problems too
-    control = {}
-    for name in settings.names:
-        # No fabric address of a ring reaches all nodes.
-        lan = management(facts[name]["network"]) if wiring.topology == "ring" else None
-        own = Control(str(halves[name][0].address.ip), halves[name][0].interface) if halves[name] else None
-        control[name] = lan or own or Control("127.0.0.1", "lo")
+    control = {name: control_of(network, halves[name], wiring) for name, network in networks.items()}
     changing = [name for name, network in networks.items() if change(settings, halves[name], network)]
     return Fabric(wiring, halves, control, settings.existing_fabric, notes, changing)
 

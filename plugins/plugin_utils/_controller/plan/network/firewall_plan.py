@@ -12,6 +12,7 @@ from .....module_utils._node.schema.json_values import Json, digest
 from ...config.findings import Finding
 from ...config.settings import Settings
 from .. import templates
+from .configured_fabric import absent_addresses
 from .floating_plan import MULTICAST_GROUP
 
 FIRST_BANDWIDTH_PORT = 18515
@@ -84,15 +85,17 @@ def spec(
         peers |= _lan_addresses(nodes[peer], facts[peer]["network"], former)
         if shares_a_wire:
             peers |= _planned(nodes[peer]) | former
+    own_subnets = IPSet(cidr.cidr for cidr in cidrs)
+    peers |= {each for each in absent_addresses(settings, facts).values() if shares_a_wire or each not in own_subnets}
     return {
         "interfaces": sorted(interfaces),
-        "subnets": [str(subnet) for subnet in IPSet(cidr.cidr for cidr in cidrs).iter_cidrs()],
+        "subnets": [str(subnet) for subnet in own_subnets.iter_cidrs()],
         "peers": sorted(peers, key=IPAddress),
         "open": [settings.api_port] if name in settings.gateways else [],
         "closed": [slots.port(port, number) for number in sorted(numbers) for port in closed] + metrics,
         # The bandwidth check's servers run as another user, and on the fabric's addresses only.
         "own": sorted(_planned(nodes[name]), key=IPAddress),
-        "closed_on_own": [FIRST_BANDWIDTH_PORT, FIRST_BANDWIDTH_PORT + len(PORT_OF) * len(nodes) - 1],
+        "closed_on_own": [FIRST_BANDWIDTH_PORT, FIRST_BANDWIDTH_PORT + len(PORT_OF) * len(settings.all_nodes) - 1],
     }
 
 

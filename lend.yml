@@ -1,0 +1,3 @@
+---
+- name: Lend a node
+  ansible.builtin.import_playbook: gb10.cluster.lend

@@ -1,0 +1,3 @@
+---
+- name: Take a lent node back
+  ansible.builtin.import_playbook: gb10.cluster.reclaim

@@ -1,0 +1,5 @@
+---
+- name: Tell each node that the run has succeeded
+  gb10.cluster._memory:
+    step: afterwards
+    settings: "{{ _preflight_inventory.settings }}"
