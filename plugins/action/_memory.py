@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from multiprocessing.connection import Client
 from pathlib import Path
 
 from ansible.errors import AnsibleError
@@ -28,8 +29,16 @@ class ActionModule(NodeAction):
     def _write(self, node: str, given: Result, known: Result) -> Result:
         settings = saved_settings.load(given["settings"])
         memory = settings.memory
-        values = memory.afterwards if given["step"] == "afterwards" else given.get("values", {})
-        result = self.call("decisions.write", {"decisions": memory.with_values(values)}, known)
+        if given["step"] == "afterwards":
+            is_complete = not settings.only and not settings.left_alone
+            arguments = {
+                "decisions": memory.with_values(memory.afterwards),
+                "confirmed": given["slots"],
+                "is_complete": is_complete,
+            }
+        else:
+            arguments = {"decisions": memory.with_values(given["values"]), "inventory": memory.inventories.get(node)}
+        result = self.call("decisions.write", arguments, known)
         is_stored = not (result.get("failed") or result.get("unreachable") or self._task.check_mode)
         if is_stored and node == settings.head.name and (file := settings.choice_file) and os.path.exists(file):
             with contextlib.suppress(OSError):  # it has no effect any more
@@ -37,11 +46,26 @@ class ActionModule(NodeAction):
                 news.tell("note", f"The cluster now remembers which models serve, so {file} is deleted.")
         return result
 
+    def _relay(self, node: str, address: str, known: Result) -> Result:
+        """Make the call that `gb10` asks for over its private socket, and answer there."""
+        with Client(address, "AF_UNIX") as command:
+            command.send(node)
+            if request := command.recv():
+                try:
+                    result = self.call(request[0], request[1], known)
+                except AnsibleError as error:
+                    result = {"failed": True, "msg": str(error)}
+                command.send(variables.plain(result))
+                command.recv()
+        return {}
+
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
         super().run(tmp, task_vars)
         known, given = task_vars or {}, variables.plain(self._task.args)
         node = str(known["inventory_hostname"])
-        is_read = given["step"] == "read"
-        return {"changed": False} | (
-            self._read(node, given["settings"], known) if is_read else self._write(node, given, known)
-        )
+        match given["step"]:
+            case "read":
+                return {"changed": False} | self._read(node, given["settings"], known)
+            case "relay":
+                return {"changed": False} | self._relay(node, given["socket"], known)
+        return {"changed": False} | self._write(node, given, known)

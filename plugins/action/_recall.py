@@ -3,8 +3,8 @@
 import time
 from typing import Any
 
-from ..plugin_utils._controller.config import recall
-from ..plugin_utils._controller.play import saved_settings, this_run, unreached
+from ..plugin_utils._controller.config import ledger, recall
+from ..plugin_utils._controller.play import from_ansible, saved_settings, this_run, unreached
 from ..plugin_utils._controller.play.action import ControllerAction
 
 _FROZEN = {"unreachable": True, "msg": "It gave no answer in time."}
@@ -25,7 +25,15 @@ class ActionModule(ControllerAction):
         silent = [
             name for name, result in failures.items() if result.get("unreachable") and self.given["needs"] == "some"
         ]
+        recorded = ledger.read(recalled.values())
+        settings = from_ansible.with_kept_secrets(settings, recorded)
         settings = recall.apply(settings, recall.Answers(recalled, silent, left_out), this_run.person(), time.time())
+        if (
+            self.given["needs"] == "some"
+            and {"gateway", "service"} & {*earlier.get("concerns", ())}
+            and not settings.stage_only
+        ):
+            settings = recall.with_record(from_ansible.require_plannable(settings), recalled, recorded)
         saved_settings.save(settings, handle)
         skipped = [node.name for node in settings.absent if node.name not in settings.away]
         for name, result in (dict.fromkeys({*skipped} - {*left_out}, _DROPPED) | failures).items():

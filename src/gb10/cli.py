@@ -15,7 +15,7 @@ _SECTIONS = {
     "Set up": ("init", "plan", "up", "endpoint"),
     "Look": ("status", "logs", "check", "doctor", "bench", "weights", "acceptance"),
     "Change": ("use", "upgrade", "rollback", "lend", "reclaim", "remove-node", "uninstall"),
-    "Maintain": ("stop", "start", "restart", "update", "reboot", "poweroff"),
+    "Maintain": ("stop", "start", "restart", "update", "reboot", "poweroff", "backup", "restore"),
     "Without a cluster": ("models", "fit", "recipe", "kernels", "explain", "monitoring", "completion"),
 }
 # Each section's commands are in a package named after the section.

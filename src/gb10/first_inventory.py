@@ -7,10 +7,13 @@ import re
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 
 from .errors import BadInput
+from .inventory_writing import as_yaml
 
 _HOST = re.compile(
     r"(?:(?P<user>\w[\w.@-]*)@)?"
@@ -75,9 +78,26 @@ def name(number: int) -> str:
     return f"spark{number}"
 
 
-def render(hosts: Sequence[Host], model: str, connection: Mapping[str, str], flags: Sequence[str] = ()) -> str:
+def _heading(flags: Sequence[str]) -> list[str]:
     lines = ["---", "# What the Sparks should be. After an edit, run `gb10 up`; `gb10 plan` shows what it means."]
-    lines += [f"# Commands need {' '.join(flags)}, which asks for what is not stored here."] if flags else []
+    return lines + ([f"# Commands need {' '.join(flags)}, which asks for what is not stored here."] if flags else [])
+
+
+def render_recorded(tree: Mapping[str, Any], connection: Mapping[str, str], flags: Sequence[str]) -> str:
+    """Render the inventory of an installed cluster, whose hosts already have their connection variables."""
+    shared = {
+        **tree["vars"],
+        **connection,
+        "ansible_pipelining": True,
+        "ansible_python_interpreter": "/usr/bin/python3",
+    }
+    text = as_yaml({"spark": {"hosts": tree["hosts"], "vars": shared}})
+    kept = [f"# {KEPT} stands for a secret that the cluster has. To change one, write its value."] * (KEPT in text)
+    return "\n".join([*_heading(flags), *kept, text])
+
+
+def render(hosts: Sequence[Host], model: str, connection: Mapping[str, str], flags: Sequence[str] = ()) -> str:
+    lines = _heading(flags)
     lines += ["spark:", "  hosts:", "    # The lowest spark_node is the head. A node keeps its number for good."]
     for number, host in enumerate(hosts, 1):
         entries = ", ".join(f"{key}: {_yaml_scalar(value)}" for key, value in host.variables.items())

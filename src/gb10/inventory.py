@@ -45,7 +45,7 @@ def refusals() -> Iterator[None]:
 
 
 @functools.cache
-def _vault_secrets(given: tuple[str, ...], files: tuple[str, ...], ask: bool) -> list[Any]:
+def vault_secrets(given: tuple[str, ...], files: tuple[str, ...], ask: bool) -> list[Any]:
     from ansible import constants
     from ansible.parsing.dataloader import DataLoader
     from ansible.parsing.vault import VaultSecret, VaultSecretsContext
@@ -116,7 +116,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
     vars(load_extra_vars).clear()  # it caches the extra variables of an earlier call
     loader = DataLoader()
     try:
-        loader.set_vault_secrets(_vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))
+        loader.set_vault_secrets(vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))
         with refusals():
             from_ansible.check_files(target.inventory)
         with refusals(), _collection_loader(target.inventory):

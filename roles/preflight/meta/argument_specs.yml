@@ -16,6 +16,11 @@ argument_specs:
         choices: [platform, gpu, driver, cuda, memory, shares, disk, ring, model_fit, kernels, drift, gpu_probe, host, rehearsal, answer, speed,
                   packages, sources, split, recipe]
         description: Checks to waive. What they find is reported as skipped. With V(drift) waived, a changed release is not repaired.
+      spark_as_of:
+        type: float
+        description: >-
+          Up to when this inventory has the cluster's changes. C(gb10 init) writes it, and a run asks before it undoes
+          a later one.
       spark_cuda_home:
         type: str
         default: /usr/local/cuda

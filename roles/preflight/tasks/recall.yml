@@ -6,6 +6,7 @@
   gb10.cluster._memory:
     step: read
     settings: "{{ _preflight_inventory.settings }}"
+  no_log: true
   timeout: 120
   ignore_errors: true  # noqa: ignore-errors - a frozen node counts as away
 

@@ -34,11 +34,9 @@ def revoke(owner, name):
 
 def first_answers(lab, node, header):
     """Ask a node's own gateway without a pause until it has answered twenty times, and return the statuses."""
-    ask = (
-        f"curl --silent -m1 -o /dev/null -w '%{{http_code}}\\n' -H '{header}' http://{lab.address(node)}:8000/v1/models"
-    )
-    script = f'timeout 120 sh -c "while :; do {ask}; done" | grep --line-buffered -v 000 | head -20'
-    return lab.exec("lan", "sh", "-c", script).stdout.split()
+    ask = f"curl --silent -m1 -o /dev/null -w '%{{http_code}}' -H '{header}' http://{lab.address(node)}:8000/v1/models"
+    script = f"for each in $(seq 20); do until status=$({ask}); do :; done; echo $status; done"
+    return lab.exec("lan", "timeout", "120", "sh", "-c", script).stdout.split()
 
 
 def test_keys_and_the_other_models_change_while_a_node_is_off_and_one_run_completes_that(lab, owner):
@@ -58,7 +56,7 @@ def test_keys_and_the_other_models_change_while_a_node_is_off_and_one_run_comple
     assert [status_of(owner, name) for name in ("coder", "chat")] == [200, 503]
     assert "rerank needs spark3" in owner.gb10("use", "coder", "rerank", "--yes", fails=True).text
     restarted = owner.gb10("restart", "coder", "--yes", fails=True)
-    assert (restarted.status, "Restarted on spark1, spark2" in restarted.text) == (3, True)
+    assert (restarted.status, "Restarted on spark1, spark2" in restarted.text) == (3, True), restarted.output
     again = owner.play(fails=True)
     assert (again.status, again.changed) == (4, 0)
 

@@ -30,6 +30,8 @@ def with_tls_keys_and_monitoring(owner, folder):
 
 
 def the_quick_start_warns_and_then_fails_without_a_change(lab, owner, folder, losses):
+    for node in lab.nodes:  # as if an earlier release had set it up, which recorded no inventory
+        owner.sh(node, "rm /var/lib/gb10/inventories.json")
     before = owner.sh("spark1", HOLDINGS), owner.invocations()
     hosts = [f"{owner.get('ansible_user')}@{lab.address(node)}" for node in lab.nodes]
     key, ssh = owner.get("ansible_ssh_private_key_file"), owner.get("ansible_ssh_common_args")

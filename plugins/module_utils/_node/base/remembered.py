@@ -21,13 +21,10 @@ def has_news_for(known: Decisions) -> bool:
     return decisions.merged([known, read()]) != known
 
 
-def learn(known: Decisions, check_mode: bool = False) -> bool:
-    """Add decisions to this node's, or replace those of another cluster. Return whether any was new."""
-    if decisions.merged([known, own := read()]) == own:
-        return False
-    if not check_mode:
+def learn(known: Decisions) -> None:
+    """Add decisions to this node's, or replace those of another cluster."""
+    if decisions.merged([known, own := read()]) != own:
         paths.STATE.mkdir(0o755, exist_ok=True)
         with exclusive(paths.STATE):
             write_json(paths.DECISIONS, decisions.merged([known, read()]), 0o600)
             flush(paths.STATE)
-    return True

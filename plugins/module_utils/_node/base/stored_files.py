@@ -19,6 +19,7 @@ from typing import Literal
 from ..schema import paths, slots
 from ..schema.decisions import Decisions
 from ..schema.deployments import Deployment, HistoryEntry, ModelLabel, StoredDeployment
+from ..schema.inventories import Inventories
 from ..schema.json_values import Json, digest
 from ..schema.metrics_records import Settings as MetricsSettings
 from ..schema.shapes import NUMBER, misfit, shape_of
@@ -139,6 +140,8 @@ TABLE = (
     ),
     StoredFile(paths.SWAP, shape=shape_of(SwapNote), fate="dropped"),
     StoredFile(paths.DECISIONS, shape=shape_of(Decisions), fate="dropped"),
+    StoredFile(paths.INVENTORIES, shape=shape_of(Inventories), spare=False, fate="dropped"),  # each peer has a copy
+    StoredFile(paths.RESTORED, shape={"keys": dict}, spare=False, fate="dropped"),
     StoredFile(paths.RUNTIME, _program),
     *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _check_header) for unit in UNITS),
     *(StoredFile(paths.UNITS / f"{unit}.service", _check_header) for unit in (*SERVICES, "gb10-fabric-undo")),

@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from ..base import restored
 from ..base.errors import NodeError
 from ..base.retries import RetryPolicy
 from ..base.store import read_json
@@ -47,9 +48,9 @@ class Access:
     trusts_every_pin: bool = False  # the last resort, if neither the Hub nor a cache can confirm a pin
 
     def pins(self) -> Iterator[tuple[Path, Json]]:
-        return (
-            (path.parent, read_json(path) or {}) for store in self.stores for path in sorted(store.glob(f"*/{PIN}"))
-        )
+        for store in self.stores:
+            yield from ((path.parent, read_json(path) or {}) for path in sorted(store.glob(f"*/{PIN}")))
+        yield paths.RESTORED, {"parts": restored.read("models")}
 
     def pinned(self, key: str, only_sure: bool = False) -> Json | None:
         """Return the pinned description of a part, from whichever model's folder has it.

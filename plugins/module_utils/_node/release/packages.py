@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..base import lockfile
+from ..base import lockfile, restored
 from ..base.errors import NodeError
 from ..base.jobs import Job
 from ..base.process import stream
@@ -23,7 +23,7 @@ from ..transfer import artifact, fetching
 from . import source_build
 from .source_build import Wheel
 
-_RESOLVED = "resolved.txt"
+RESOLVED = "resolved.txt"
 _MAX_PIP_PROCESSES, _WHEELS_PER_PIP_PROCESS = 8, 3
 _PREBUILT_KERNELS = ("flashinfer-cubin", "flashinfer-jit-cache")
 
@@ -191,8 +191,9 @@ def download(job: Job[PackagesJob], step: Folder, installed_lock: Path) -> None:
     """Fill the folder of `step` with a lock, its wheels and uv. A lock that exists is never resolved again."""
     folder, tools = artifact.folder_of(step), _tools(job)
     artifact.unseal(folder)
-    lock, built = _lock(job, tools / "uv", read_text(folder / _RESOLVED) or read_text(installed_lock))
-    write_bytes(folder / _RESOLVED, lock.encode(), 0o600)
+    earlier = read_text(folder / RESOLVED) or read_text(installed_lock) or restored.read("locks").get(step["id"])
+    lock, built = _lock(job, tools / "uv", earlier)
+    write_bytes(folder / RESOLVED, lock.encode(), 0o600)
     wheels = folder / "wheels"
     wheels.mkdir(exist_ok=True)
     wanted = lockfile.hashes(lock)
@@ -220,7 +221,7 @@ def keep_only_lock(folder: Path) -> None:
     if not folder.is_dir():
         return
     artifact.unseal(folder)
-    if (folder / paths.PACKAGE_LOCK).exists() and not (folder / _RESOLVED).exists():
-        (folder / paths.PACKAGE_LOCK).rename(folder / _RESOLVED)
+    if (folder / paths.PACKAGE_LOCK).exists() and not (folder / RESOLVED).exists():
+        (folder / paths.PACKAGE_LOCK).rename(folder / RESOLVED)
     for name in ("wheels", "uv"):
         remove(folder / name)

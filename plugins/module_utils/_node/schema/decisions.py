@@ -3,8 +3,6 @@
 Two copies are merged entry by entry, and the later entry wins. So a node that was away catches up in any order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypedDict
 

@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from .decisions import Decisions
 from .deployments import HistorySummary, ModelLabel
+from .inventories import Recorded
 from .json_values import Json
 
 
@@ -207,6 +208,7 @@ class Recalled(TypedDict):
     decisions: Decisions
     members: list[str]  # the nodes that it knows to be in its cluster
     routed: list[str]  # those of spark_models to which its gateway has a route
+    inventories: NotRequired[Recorded | None]
 
 
 class Facts(TypedDict):

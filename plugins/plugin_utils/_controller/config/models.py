@@ -16,13 +16,13 @@ from .settings import ModelSettings, Settings
 MAX_MODELS = 16
 _SHARE = "gpu-memory-utilization"
 # An entry's keys, and the `spark_` variable that gives each its default.
-_VARIABLES = {
+VARIABLES = {
     **{key: key for key in ("model", "recipe", "nodes_per_replica", "env", "executor", "vllm_version", "image")},
     **{key: key for key in ("draft_model", "known_answer", "recipe_defaults", "runtime")},
     **{"revision": "model_revision", "args": "vllm_args", "files": "model_files"},
 }
-_MERGED = ("vllm_args", "env", "model_files", "recipe_defaults")
-_KEYS = (*_VARIABLES, "nodes", "memory", "aliases", "adapters")
+MERGED = ("vllm_args", "env", "model_files", "recipe_defaults")
+_KEYS = (*VARIABLES, "nodes", "memory", "aliases", "adapters")
 
 
 def _converted(key: str, variable: str, value: Any) -> Any:
@@ -83,7 +83,7 @@ def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
     given = {key: value for key, value in entry.items() if value not in (None, "")}
     if ("model" in given) == ("recipe" in given):
         raise ValueError("It needs either model or recipe.")
-    own = {field: _converted(key, f"spark_{field}", given[key]) for key, field in _VARIABLES.items() if key in given}
+    own = {field: _converted(key, f"spark_{field}", given[key]) for key, field in VARIABLES.items() if key in given}
     if "memory" in given:
         if _SHARE in own.get("vllm_args", {}):
             raise ValueError(f"It has both memory and {_SHARE}, which mean the same. Keep one.")
@@ -112,7 +112,7 @@ def _model_settings(settings: Settings, name: str, entry: Any) -> ModelSettings:
     own, nodes = _own_values(entry), _nodes(settings, entry.get("nodes"))
     served = _names("served-model-name", own.get("vllm_args", {}).get("served-model-name"))
     aliases = [_public_name("aliases", each) for each in (*_names("aliases", entry.get("aliases")), *served)]
-    own |= {field: getattr(defaults, field) | own[field] for field in _MERGED if field in own}
+    own |= {field: getattr(defaults, field) | own[field] for field in MERGED if field in own}
     inherited = defaults.nodes_per_replica and min(defaults.nodes_per_replica, len(nodes or settings.nodes))
     own.setdefault("nodes_per_replica", inherited)
     return replace(
@@ -174,7 +174,7 @@ def _shared_keys(settings: Settings) -> Iterator[str]:
     given = {"spark_api_key": settings.api_key} | {name: key.value for name, key in settings.api_keys.items()}
     first: dict[str, str] = {}
     for name, value in given.items():
-        if value and first.setdefault(value, name) != name:
+        if value and value != variables.KEPT and first.setdefault(value, name) != name:
             yield f"spark_api_keys gives {name} the same key as {first[value]}. Give each its own."
 
 

@@ -1,5 +1,6 @@
-"""Apply what the nodes remember to the settings: which models serve, and which nodes are lent or away. Pure."""
+"""Apply what the nodes remember to the settings: which models serve, and which nodes are lent or away."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,8 +9,9 @@ from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.decisions import LENT, MISSED, SERVE, Decisions
 from ....module_utils._node.schema.facts import Recalled
 from ....module_utils._node.schema.json_values import digest
-from . import choice, models
+from . import choice, ledger, models, snapshots, trees
 from .findings import Finding, Refusal
+from .ledger import Ledger
 from .settings import Memory, Settings
 
 
@@ -40,6 +42,12 @@ def _findings(settings: Settings, members: Collection[str]) -> Iterator[Finding]
     if settings.use is not None and (settings.only or settings.stage_only):
         message = "spark_use swaps models in and out, and spark_only or spark_stage_only would leave that half done."
         yield Finding("serve", "fail", message, "Run without them.")
+    has_gateway = {*settings.gateways} & {*settings.names}
+    for path in trees.unknown(trees.of(settings)):
+        is_unneeded = ("_tls_" in path and not has_gateway) or path.split("/")[1] in settings.left_alone
+        if not is_unneeded:
+            message = f"The inventory leaves {path.removeprefix('vars/')} on the nodes, and none that answers has it."
+            yield Finding("secrets", "fail", message, "Give its value, remove it, or restore a backup.")
     others = [name for name in settings.names if name not in members] + [*filter(None, [settings.remove])]
     if settings.left_alone and members and others:
         message = f"{', '.join(others)} cannot join or leave while {', '.join(settings.left_alone)} is away or lent."
@@ -82,6 +90,28 @@ def apply(settings: Settings, answers: Answers, by: str = "", now: float = 0) ->
     members = {name for each in recalled.values() for name in each["members"]}
     notes = (*settings.notes, *outcome.notes, *_findings(settings, members))
     return replace(settings, serve=serve, models=views, notes=notes, memory=memory)
+
+
+def with_record(settings: Settings, recalled: Mapping[str, Recalled], recorded: Ledger | None) -> Settings:
+    """Return the settings of a run that applies its inventory, and so has the nodes record that."""
+    memory, ours = settings.memory, snapshots.take(settings)
+    controller = digest(
+        [memory.by, sorted(os.path.realpath(source).removesuffix("/hosts.yml") for source in settings.sources)]
+    )
+    changes = ledger.after(recorded, ours, controller, memory.by, memory.time)
+    records = {name: recalled[name].get("inventories") for name in settings.names if name in recalled}
+    wanted = {
+        name: {"node": name, "changes": changes, "snapshot": ours.for_node(settings, name)}
+        for name, record in records.items()
+        if not record or (record["node"], record["changes"]["time"]) != (name, changes["time"])
+    }
+    running = [each for record in records.values() if record for each in record["running"].items()]
+    confirmed = {model for model, _ in running} - {model for model, name in running if name != ours.id}
+    undone = ledger.undone(recorded, ours, controller, settings.as_of)
+    has_news = memory.has_news or bool(wanted)
+    return replace(
+        settings, memory=replace(memory, has_news=has_news, inventories=wanted, confirmed=confirmed, undone=undone)
+    )
 
 
 def chosen(settings: Settings) -> list[str] | None:

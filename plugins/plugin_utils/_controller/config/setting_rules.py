@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from netaddr import AddrFormatError, IPNetwork, IPSet
 
 from . import api_keys, memory_budget, serve_args
+from .variables import KEPT
 
 _SET_BY_PLAN = {
     "model": "set spark_model",
@@ -266,7 +267,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
 
 def tidy(name: str, value: Any) -> Any:
     """Check a variable's value, and return it normalised. Raises ValueError with a message for the owner."""
-    if value is None or name not in _RULES:
+    if value in (None, KEPT) or name not in _RULES:
         return value
     try:
         return _RULES[name](value)

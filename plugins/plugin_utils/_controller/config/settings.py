@@ -18,7 +18,7 @@ from .findings import MAX_PROBLEMS, Finding, Refusal
 GROUP = "spark"
 MAX_NODES = 16
 MAX_NUMBER = 245  # a node's host number is 9 + spark_node
-_PER_HOST = ("spark_env", "spark_gpu_clock_limit")
+PER_HOST = ("spark_env", "spark_gpu_clock_limit")
 # Names reserved for documentation never resolve, so a host under one is a placeholder.
 _PLACEHOLDERS = (".example", ".invalid", ".example.com", ".example.net", ".example.org")
 
@@ -40,6 +40,11 @@ class Memory:
     afterwards: Mapping[str, Any] = field(default_factory=dict)  # what it decides once its rollout has succeeded
     has_news: bool = False  # for any node
     served: Sequence[str] = ()  # the models that were to serve before `spark_use`
+    inventories: Mapping[str, Json] = field(
+        default_factory=dict, repr=False
+    )  # what to record, for the nodes that lack it
+    confirmed: Collection[str] = ()  # the models that are known to run this inventory
+    undone: Mapping[str, list[str]] = field(default_factory=dict)  # as `ledger.undone` gives it
     by: str = ""
     time: float = 0
 
@@ -236,6 +241,9 @@ class Settings(SharedSettings):
     serve: list[str] | None
     only: list[str]
     use: list[str] | None
+    as_of: float | None
+    given: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False, compare=False)  # by host
+    sources: Sequence[str] = field(default=(), compare=False)  # the inventory's files and folders
     choice_file: str | None = None  # a serving.txt of release 0.1, which the cluster takes over
     memory: Memory = Memory()
 
@@ -331,7 +339,7 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
     values: dict[str, Any] = {}
     for name in sorted(variables.declared().keys() - {"spark_node"}):
         try:
-            values[name.removeprefix("spark_")] = (_by_host if name in _PER_HOST else _shared)(name, hosts)
+            values[name.removeprefix("spark_")] = (_by_host if name in PER_HOST else _shared)(name, hosts)
         except ValueError as error:
             problems.append(str(error))
     if values.get("models") is not None:
@@ -357,7 +365,7 @@ def load(hosts: Mapping[str, Mapping[str, Any]]) -> Settings:
         return {each.name: values[each.name] for each in fields(kind) if each.name in values}
 
     defaults = ModelSettings(**fields_of(ModelSettings))
-    return Settings(**fields_of(Settings), models=(defaults,), defaults=defaults)
+    return Settings(**fields_of(Settings), models=(defaults,), defaults=defaults, given=hosts)
 
 
 def conflicts(settings: ModelSettings) -> Iterator[Finding]:

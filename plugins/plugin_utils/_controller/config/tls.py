@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 
 from .findings import Finding, Refusal
 from .settings import Settings
+from .variables import KEPT
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -92,7 +93,7 @@ def _public(holder: x509.Certificate | PrivateKeyTypes) -> bytes:
 
 def certificate(settings: Settings) -> str | None:
     """Return the chain, with the server's certificate first, and its key as one PEM text; None without TLS."""
-    if not settings.tls_certificate:
+    if not settings.tls_certificate or settings.tls_certificate == KEPT:
         return None
     text = _text("spark_tls_certificate", settings.tls_certificate)
     given = chain(text)

@@ -13,6 +13,7 @@ from .findings import clipped
 from .spelling import Unquoted
 
 COLLECTION = Path(__file__).resolve().parents[4]
+KEPT = "kept-on-the-nodes"  # in the place of a secret; a run reads its value from the cluster
 _NESTED = ("spark_models", "spark_api_keys")  # their entries are read by modules of their own
 _NAME_LISTS = ("spark_serve", "spark_only", "spark_use")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)

@@ -156,6 +156,22 @@ def decided(settings: Settings, chosen: Keys, found: Mapping[str, Json]) -> Json
     return {decisions.KEYS: table} | {decisions.REVOKED + sha256: name for sha256, name in revoked.items()}
 
 
+def present(held: Mapping[str, Mapping[str, Held]], known: decisions.Decisions) -> dict[str, Held]:
+    """Return the cluster's present copy of each key, from those that the nodes hold."""
+    dead, found = decisions.under(known, decisions.REVOKED), {}
+    for name in dict.fromkeys(name for keys in held.values() for name in keys):
+        copies = [_copy(node, keys[name], ()) for node, keys in held.items() if name in keys]
+        if newest := _newest([copy for copy in copies if fingerprint(copy.value) not in dead]):
+            found[name] = Held(value=newest.value, lineage=newest.lineage, written=newest.written)
+    return found
+
+
+def outdated(keys: Mapping[str, Held], known: decisions.Decisions) -> list[str]:
+    """Return the API keys that the cluster accepts, and whose values are not among these."""
+    values = _api_keys({name: held["value"] for name, held in keys.items()})
+    return [name for name, rule in decisions.accepted_keys(known).items() if values.get(name) != rule["sha256"]]
+
+
 def are_settled(settings: Settings, facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
     """Tell whether all nodes have the same keys and know what each may do, and no key has to be replaced."""
     accepted = decisions.accepted_keys(settings.memory.decisions)

@@ -11,6 +11,7 @@ from ....module_utils._node.rollout.records import repeats_undone_change, title
 from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.deployments import Outline
 from ....module_utils._node.schema.facts import Facts
+from ..config.findings import join_truncated
 from ..config.settings import Settings
 from . import keys, transition
 from .models.model_plan import ModelPlan
@@ -22,7 +23,7 @@ Document = Mapping[str, Any]  # a deployment
 
 @dataclass(frozen=True)
 class Loss:
-    kind: Literal["nodes", "tls", "history", "keys", "rolled_back", "models"]
+    kind: Literal["nodes", "tls", "history", "keys", "rolled_back", "models", "changes"]
     text: str  # completes a sentence that begins with "This run"
     needs_consent: bool = True  # False if an unattended run may proceed
 
@@ -122,6 +123,10 @@ def find(
         found.append(Loss("history", f"deletes the history that monitoring has stored on {name}, because {why}"))
     if {"service", "gateway", "watchdog"} & {*concerns}:  # each of these hands out the keys
         found += _keys(settings, facts)
+    for by, names in settings.memory.undone.items():
+        found.append(
+            Loss("changes", f"undoes what {by} has changed, which this inventory lacks: {join_truncated(names)}")
+        )
     if switches:
         found += _rolled_back(settings, seats, models)
         if stopping := [name for name in settings.memory.served if settings.use and name not in settings.use]:

@@ -87,6 +87,8 @@ def work(
         "model": {"store": any(node.store_move for node in nodes), "model": "model" in jobs},
         "service": {"rollout": True},
     }
+    served = [turn.model for turn in plan.turns.first if turn.do == "serve"]
+    is_unconfirmed = any(name not in memory.confirmed or plan.models[name].pauses for name in served)
     sets_gateway_up = "gateway" in changes or any(setup.gateway and GATEWAY_USER in setup.users for setup in setups)
     serving: dict[str, Mapping[str, object]] = {
         "gateway": {
@@ -97,7 +99,7 @@ def work(
         },
         "service": {
             **{role: role in changes for role in ("ray_head", "ray_worker", "vllm_serve")},
-            "remember_result": memory.with_values(memory.afterwards) != memory.decisions,
+            "remember_result": is_unconfirmed or memory.with_values(memory.afterwards) != memory.decisions,
             "firewall_cleanup": any(setup.settled_rules for setup in setups),
             "gateway_cleanup": "gb10-router" in removes or any(setup.settled_gateway for setup in setups),
             "watchdog_cleanup": any(setup.settled_watchdogs for setup in setups),

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ....module_utils._node.schema.facts import Facts
-from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe
+from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe, trees
 from ..config.findings import Refusal
 from ..config.inventory import inventory_files, inventory_use, origins
+from ..config.ledger import Ledger
 from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_removed_node
 
 if TYPE_CHECKING:
@@ -59,9 +61,27 @@ def read(hosts: Mapping[str, Mapping[str, Any]], sources: Sequence[str], removin
     A node that is being removed is dropped first, so that the models are fitted to the nodes that stay.
     """
     settings = models.divided(without_removed_node(load(hosts)) if removing else load(hosts))
+    if settings.vllm_lock and not Path(settings.vllm_lock).expanduser().exists():
+        with contextlib.suppress(Refusal):  # the plan says that it cannot be read
+            settings = settings.everywhere(vllm_lock=str(owner_files.locate("", settings.vllm_lock, sources)))
     completed = tuple(_complete_model(model, sources) for model in settings.models)
     refusals = tuple(f"{model.name}: " * bool(model.name) + each for model in completed for each in model.refusals)
-    return replace(settings, models=completed, refusals=refusals, choice_file=choice.file(sources))
+    return replace(
+        settings, models=completed, refusals=refusals, choice_file=choice.file(sources), sources=[*map(str, sources)]
+    )
+
+
+def with_kept_secrets(settings: Settings, recorded: Ledger | None) -> Settings:
+    """Return the settings with the cluster's own value for each secret that the inventory leaves on the nodes."""
+    if not trees.unknown(tree := trees.of(settings)):
+        return settings
+    tree = trees.reveal(tree, trees.hide(recorded.running.tree)[1] if recorded else {})
+    leaver = (
+        {settings.remove: tree["vars"] | {"spark_node": settings.given[settings.remove]["spark_node"]}}
+        if settings.remove
+        else {}
+    )
+    return read(trees.as_hosts(tree) | leaver, settings.sources, bool(settings.remove))
 
 
 def require_plannable(settings: Settings) -> Settings:

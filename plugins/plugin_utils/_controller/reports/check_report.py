@@ -204,6 +204,8 @@ def make(settings: Settings, answers: Answers, plan: Plan | None, passive: bool 
         )
     found = sorted((settings.waived(each) for each in found), key=lambda each: _ORDER.index(each.status))
     stock = {name: stock_list.of(node) for name, node in answers.facts.items()}
+    if settings.left_alone:
+        stock = {name: has | {"cabling": ["not probed"] * len(has["cabling"])} for name, has in stock.items()}
     bare = not all(node["state"]["deployment"] for node in slot_assignment.together(answers.facts).values())
     lines = stock_list.lines(stock) if bare else []
     lines += [f"{each.status.upper():8}{each.check:11}{each}" for each in merged(found)]

@@ -4,6 +4,7 @@ import platform
 import pwd
 from pathlib import Path
 
+from ...base import restored
 from ...base.errors import NodeError
 from ...base.jobs import Job
 from ...base.retries import RetriesExhausted
@@ -87,6 +88,7 @@ def obtain(job: Job[ImageJob]) -> Json:
     origin = job.spec["origin"]
     folder, tag, name = paths.ARTIFACTS["images"] / origin["id"], docker.tag(origin["id"]), origin["name"]
     pin = job.spec["pin"] or (artifact.receipt(folder) or {}).get("meta", {}).get("pin")
+    pin = pin or restored.read("images").get(origin["id"])
     reference = pin and pin["reference"]
     if not pin or docker.layers(tag) != pin["layers"]:
         if name.startswith("/"):

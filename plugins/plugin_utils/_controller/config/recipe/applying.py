@@ -1,8 +1,10 @@
 """Fill the settings from `spark_recipe`. The owner's own settings take precedence."""
 
+import base64
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from .....module_utils._node.base import lockfile
@@ -24,6 +26,18 @@ def apply(settings: ModelSettings, sources: Iterable[str]) -> ModelSettings:
         return _filled(recipe, layout.replicas(recipe, settings), checkouts)
     except ValueError as error:
         raise Refusal(f"The recipe {recipe.path} {str(error).rstrip('.')}.") from None
+
+
+def files(settings: ModelSettings, sources: Iterable[str]) -> dict[str, bytes]:
+    """Return the recipe, then its mods and what its hooks copy, by their paths beside it. `apply` has been called."""
+    recipe = read(owner_files.locate("spark_recipe", str(settings.recipe), sources), settings.recipe_defaults)
+    copied = [PurePosixPath(hook.copy[0] if hook.copy else "") for hook in recipe.hooks if hook.runs]
+    folders = [each if (recipe.path.parent / each).is_dir() else each.parent for each in copied]
+    folders += [PurePosixPath("mods", re.sub(r"^(@[^/]*/)?(mods/)?", "", name)) for name in recipe.mods]
+    found = {recipe.path.name: recipe.path.read_bytes()}
+    for folder, script in zip(folders, settings.scripts, strict=True):
+        found |= {str(folder / name): base64.b64decode(text) for name, text in script["files"].items()}
+    return found
 
 
 def _tidy(name: str, value: Any, remedy: str) -> Any:

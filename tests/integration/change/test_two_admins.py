@@ -1,0 +1,153 @@
+"""Two controllers share a cluster, and a backup brings it back on new Sparks."""
+
+import json
+import subprocess
+
+import pytest
+
+from lab.clients import team
+from lab.clients.team import call, status_of
+
+pytestmark = pytest.mark.starts_from(team.TEAM)
+PATCH = "--- /dev/null\n+++ b/vllm/handed_over.py\n@@ -0,0 +1 @@\n+BY = 'the first admin'\n"
+RECIPE = "model: lab/tiny-coder\ncommand: vllm serve {model} --max-model-len 256\n"
+
+
+class Admin:
+    """Somebody with a folder of their own, in which `gb10 init` writes the inventory."""
+
+    def __init__(self, owner, folder, *options, nodes=None):
+        self.owner, self.folder, lab = owner, folder, owner.lab
+        hosts = [f"{owner.get('ansible_user')}@{lab.address(node)}" for node in nodes or lab.nodes]
+        key, ssh = owner.get("ansible_ssh_private_key_file"), owner.get("ansible_ssh_common_args")
+        self.said = self.gb10("init", *hosts, "--private-key", key, "--ssh-common-args", ssh, *options).text
+
+    def gb10(self, command, *options, fails=False):
+        return self.owner.finish(self.owner.start("gb10", command, "-i", str(self.folder), *options), fails)
+
+    def changes(self, *options):
+        output = self.gb10("up", "--json", *options).output
+        return json.loads(output[output.index("{\n") :])["changed"]
+
+    def text(self):
+        return "".join(path.read_text() for path in self.folder.rglob("*") if path.is_file())
+
+
+def version(owner, model):
+    return json.loads(call(owner, f"/version?model={model}")[1])["version"]
+
+
+def serving(owner):
+    return [name for name in ("chat", "embed", "rerank") if status_of(owner, name) == 200]
+
+
+def test_two_admins_take_turns_and_neither_undoes_the_other(owner, tmp_path):
+    team.publish(owner)
+    second = Admin(owner, tmp_path / "second")
+    assert "kept-on-the-nodes" in second.text()
+    assert second.changes() == 0
+    second.gb10("use", "chat", "rerank", "--yes")
+    assert (owner.play().changed, serving(owner)) == (0, ["chat", "rerank"])
+
+    team.edit(owner, "rerank", vllm_version="0.32.0")
+    owner.set(spark_api_keys=team.KEYS | {"guest": {}})
+    owner.gb10("up")
+    refused = second.gb10("up", fails=True).text
+    assert "which this inventory lacks: " in refused
+    assert ("vllm_version of rerank" in refused, "the key guest" in refused, version(owner, "rerank")) == (
+        True,
+        True,
+        "0.32.0",
+    )
+
+    second.gb10("rollback", "rerank")
+    assert "brings back a change that was rolled back for rerank" in owner.gb10("up", fails=True).text
+    second = Admin(owner, tmp_path / "again", nodes=["spark2"])
+    assert "spark1 was not given" in second.said
+    assert (second.changes(), version(owner, "rerank")) == (0, "0.31.0")
+    team.edit(owner, "rerank", vllm_version=None)
+
+    assert "That takes down chat, rerank. " in second.gb10("lend", "spark2", "--yes").text + " "
+    assert "spark2 is lent" in owner.gb10("up").text
+    assert (serving(owner), owner.processes("spark2", "-u gb10 -f vllm")) == ([], [])
+    owner.gb10("reclaim", "spark2")
+    assert (second.changes(), serving(owner)) == (0, ["chat", "rerank"])
+
+
+def wipe(lab, owner):
+    owner.gb10("uninstall", "--yes", "-e", "spark_keep_models=false")
+    assert [path for node in lab.nodes for path in owner.existing(node, "/etc/gb10", "/var/lib/gb10")] == []
+
+
+def identity(owner):
+    """Return the keys, the release, its lock and the commit of the weights."""
+    deployed = owner.deployment("spark1")
+    lock = owner.sh("spark1", "sha256sum /var/lib/gb10/packages/*/requirements.txt | cut -c-64")
+    return team.key(owner), team.key(owner, "indexer"), deployed["release"], lock, deployed["model"]["commit"]
+
+
+def test_a_backup_brings_the_same_keys_and_release_back_on_wiped_nodes(lab, owner, tmp_path):
+    team.publish(owner)
+    owner.gb10("use", "chat", "rerank", "--yes")
+    (password := tmp_path / "password").write_text("open sesame")
+    file, vault = str(tmp_path / "sparks.backup"), f"--vault-password-file={password}"
+    owner.gb10("backup", file, vault)
+    assert "resolving the lock" in owner.sh("spark1", "cat /var/log/gb10/release*.log")
+    before, laptop = identity(owner), f"Authorization: Bearer {team.key(owner, 'laptop')}"
+
+    owner.set(spark_api_keys={name: key for name, key in team.KEYS.items() if name != "laptop"})
+    owner.play()
+    assert "Revoked since the backup, and not restored: laptop." in owner.gb10("restore", file, vault).text
+    assert (owner.play().changed, status_of(owner, "chat", laptop)) == (0, 401)
+
+    wipe(lab, owner)
+    lab.mirror.clear_log()
+    new = Admin(owner, tmp_path / "new")
+    assert "add --yes" in new.gb10("restore", file, vault, fails=True).text
+    new.gb10("restore", file, vault, "--yes")
+    new.gb10("up")
+    assert (identity(owner), serving(owner), status_of(owner, "chat", laptop)) == (before, ["chat", "rerank"], 200)
+    assert lab.mirror.requests("/resolve/")
+    assert lab.mirror.requests("/revision/main") == []
+    assert "resolving the lock" not in owner.sh("spark1", "cat /var/log/gb10/release*.log")
+    assert new.changes() == 0
+    assert owner.existing("spark1", "/var/lib/gb10/restored.json") == []
+
+
+@pytest.mark.rare
+def test_recipes_patches_and_secrets_are_handed_over_and_another_cluster_is_not_overwritten(lab, owner, tmp_path):
+    team.publish(owner)
+    (tmp_path / "fix.diff").write_text(PATCH)
+    (tmp_path / "coder.yaml").write_text(RECIPE)
+    models = {
+        "chat": team.MODELS["chat"] | {"env": {"OWN": "a-secret-value"}},
+        "coder": {"recipe": str(tmp_path / "coder.yaml")},
+    }
+    owner.set(spark_models=models, spark_serve=["chat"], spark_patches=[str(tmp_path / "fix.diff")])
+    request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=spark1 -out {tmp_path}/crt -keyout {tmp_path}/key"
+    subprocess.run(request.split(), check=True, capture_output=True)
+    owner.set(spark_tls_certificate=str(tmp_path / "crt"), spark_tls_key=str(tmp_path / "key"))
+    owner.set(spark_api_keys={"own": {"key": "a-secret-key"}})
+    owner.play("site.yml", "-e", "spark_confirm=yes")
+    assert owner.sh("spark2", "grep -rl 'PRIVATE KEY' /var/lib/gb10/*.json /etc/gb10", ok=(1,)) == ""
+    (password := tmp_path / "password").write_text("open sesame")
+    vault = f"--vault-password-file={password}"
+    for admin, options in (
+        (Admin(owner, tmp_path / "plain"), []),
+        (Admin(owner, tmp_path / "vault", "--secrets", vault), [vault]),
+    ):
+        assert [each for each in ("a-secret", "PRIVATE KEY", team.key(owner)) if each in admin.text()] == []
+        assert (PATCH in admin.text(), RECIPE in admin.text(), "$ANSIBLE_VAULT" in admin.text()) == (
+            True,
+            True,
+            bool(options),
+        )
+        assert admin.changes(*options) == 0
+
+    owner.gb10("backup", file := str(tmp_path / "sparks.backup"), vault)
+    wipe(lab, owner)
+    owner.play()
+    key = team.key(owner)
+    refused = owner.gb10("restore", file, vault, "--yes", fails=True)
+    assert (refused.status, "Another cluster lives on spark1, spark2" in refused.text) == (2, True)
+    assert (team.key(owner), owner.existing("spark1", "/var/lib/gb10/restored.json")) == (key, [])
