@@ -107,6 +107,7 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
     from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
     from ansible.parsing.dataloader import DataLoader
+    from ansible.plugins.vars import host_group_vars
     from ansible.template import Templar
     from ansible.utils.context_objects import CLIArgs
     from ansible.utils.vars import load_extra_vars
@@ -114,6 +115,8 @@ def load(target: Target, planning: bool = True, removing: bool = False) -> Setti
 
     context.CLIARGS = CLIArgs({"extra_vars": target.extra_vars})
     vars(load_extra_vars).clear()  # it caches the extra variables of an earlier call
+    for cache in (host_group_vars.FOUND, host_group_vars.NAK):  # and these, which files of variables exist
+        cache.clear()
     loader = DataLoader()
     try:
         loader.set_vault_secrets(vault_secrets(target.vault_id, target.vault_password_file, target.ask_vault_pass))

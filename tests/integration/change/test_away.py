@@ -42,6 +42,9 @@ def first_answers(lab, node, header):
 def test_keys_and_the_other_models_change_while_a_node_is_off_and_one_run_completes_that(lab, owner):
     team.publish(owner)
     lab.poweroff("spark3", hard=True)
+    cables = {near: far for near, far in lab.cables.items() if "spark3" in near + far}
+    for port in cables:  # as on a Spark, its peers lose their links
+        lab.unplug(port)
     revoked = revoke(owner, "laptop")
     assert status_of(owner, "chat", revoked) == 200
     owner.set(spark_vllm_version="0.32.0")
@@ -60,6 +63,8 @@ def test_keys_and_the_other_models_change_while_a_node_is_off_and_one_run_comple
     again = owner.play(fails=True)
     assert (again.status, again.changed) == (4, 0)
 
+    for near, far in cables.items():
+        lab.cable(near, far)
     with ThreadPoolExecutor(1) as pool:
         answers = pool.submit(first_answers, lab, "spark3", revoked)
         lab.poweron("spark3")

@@ -9,6 +9,7 @@ from lab.clients import team
 from lab.clients.team import call, status_of
 
 pytestmark = pytest.mark.starts_from(team.TEAM)
+RESOLVED = "/var/lib/gb10/packages/*/resolved.txt"
 PATCH = "--- /dev/null\n+++ b/vllm/handed_over.py\n@@ -0,0 +1 @@\n+BY = 'the first admin'\n"
 RECIPE = "model: lab/tiny-coder\ncommand: vllm serve {model} --max-model-len 256\n"
 
@@ -43,6 +44,7 @@ def serving(owner):
 
 def test_two_admins_take_turns_and_neither_undoes_the_other(owner, tmp_path):
     team.publish(owner)
+    owner.play()  # the first run after a boot makes folders in /run
     second = Admin(owner, tmp_path / "second")
     assert "kept-on-the-nodes" in second.text()
     assert second.changes() == 0
@@ -82,7 +84,7 @@ def wipe(lab, owner):
 def identity(owner):
     """Return the keys, the release, its lock and the commit of the weights."""
     deployed = owner.deployment("spark1")
-    lock = owner.sh("spark1", "sha256sum /var/lib/gb10/packages/*/requirements.txt | cut -c-64")
+    lock = owner.sh("spark1", "grep -v '^#' /opt/gb10/current/requirements.txt")
     return team.key(owner), team.key(owner, "indexer"), deployed["release"], lock, deployed["model"]["commit"]
 
 
@@ -91,8 +93,8 @@ def test_a_backup_brings_the_same_keys_and_release_back_on_wiped_nodes(lab, owne
     owner.gb10("use", "chat", "rerank", "--yes")
     (password := tmp_path / "password").write_text("open sesame")
     file, vault = str(tmp_path / "sparks.backup"), f"--vault-password-file={password}"
+    owner.sh("spark1", f"echo '# from the backup' >> $(ls {RESOLVED})")
     owner.gb10("backup", file, vault)
-    assert "resolving the lock" in owner.sh("spark1", "cat /var/log/gb10/release*.log")
     before, laptop = identity(owner), f"Authorization: Bearer {team.key(owner, 'laptop')}"
 
     owner.set(spark_api_keys={name: key for name, key in team.KEYS.items() if name != "laptop"})
@@ -109,7 +111,7 @@ def test_a_backup_brings_the_same_keys_and_release_back_on_wiped_nodes(lab, owne
     assert (identity(owner), serving(owner), status_of(owner, "chat", laptop)) == (before, ["chat", "rerank"], 200)
     assert lab.mirror.requests("/resolve/")
     assert lab.mirror.requests("/revision/main") == []
-    assert "resolving the lock" not in owner.sh("spark1", "cat /var/log/gb10/release*.log")
+    assert owner.sh("spark1", f"cat {RESOLVED}").endswith("# from the backup")
     assert new.changes() == 0
     assert owner.existing("spark1", "/var/lib/gb10/restored.json") == []
 
