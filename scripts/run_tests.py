@@ -25,6 +25,8 @@ SCENARIOS = ("real", "default")
 STORIES = ROOT / "tests/integration"
 # These start first, so that no lane is left alone with one at the end.
 LONGEST = (
+    "away",
+    "two_admins",
     "takeover",
     "monitoring",
     "containers",

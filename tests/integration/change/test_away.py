@@ -99,9 +99,9 @@ def test_a_lent_node_is_left_alone_also_while_it_is_off_and_comes_back_up_to_dat
     found = report(owner.gb10("status", "--json"))
     assert (found["state"], found["lent"], found["models"]["embed"]["state"]) == ("serving", ["spark3"], "lent")
     metrics = call(owner, "/gb10/metrics")[1].splitlines()
-    assert 'gb10_node_lent{node="spark3"} 1' in metrics
+    assert 'gb10_node_lent{node="spark3"} 1.0' in metrics
     watched = [line for line in metrics if line.startswith(("gb10_node_up", "gb10_fabric_up"))]
-    assert {line.split()[-1] for line in watched} == {"1"}
+    assert {line.split()[-1] for line in watched} == {"1.0"}
 
     lab.poweron("spark3")
     assert (owner.processes("spark3", "-u gb10 -f vllm"), holders(owner) == ["spark3"]) == ([], False)

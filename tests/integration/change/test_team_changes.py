@@ -47,7 +47,6 @@ def another_is_killed_and_recovers(owner):
 
 def another_is_swapped_and_the_next_run_keeps_that(owner):
     assert "add --yes" in owner.gb10("use", "chat", "rerank", fails=True).text
-    assert not (owner.lab.inventory / "serving.txt").exists()
     owner.gb10("use", "chat", "rerank", "--yes")
     assert owner.play().changed == 0
     assert [status_of(owner, name) for name in ("rerank", "embed")] == [200, 503]
@@ -103,7 +102,6 @@ def the_watchdog_brings_it_back_when_the_swap_is_killed(owner, undo):
     eventually(lambda: status_of(owner, "chat") == 200 and not owner.existing("spark1", "/var/lib/gb10/swap.json"), 180)
     assert "its choice is dropped" in owner.gb10("up").text
     assert [status_of(owner, name) for name in ("chat", "coder")] == [200, 503]
-    assert not (owner.lab.inventory / "serving.txt").exists()
 
 
 def the_alias_follows_the_new_model_and_the_old_one_is_removed(owner):

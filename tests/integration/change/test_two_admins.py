@@ -6,32 +6,15 @@ import subprocess
 import pytest
 
 from lab.clients import team
+from lab.clients.second_admin import Admin
 from lab.clients.team import call, status_of
+from lab.situations import released
+from lab.starts import Bare
 
 pytestmark = pytest.mark.starts_from(team.TEAM)
 RESOLVED = "/var/lib/gb10/packages/*/resolved.txt"
 PATCH = "--- /dev/null\n+++ b/vllm/handed_over.py\n@@ -0,0 +1 @@\n+BY = 'the first admin'\n"
 RECIPE = "model: lab/tiny-coder\ncommand: vllm serve {model} --max-model-len 256\n"
-
-
-class Admin:
-    """Somebody with a folder of their own, in which `gb10 init` writes the inventory."""
-
-    def __init__(self, owner, folder, *options, nodes=None):
-        self.owner, self.folder, lab = owner, folder, owner.lab
-        hosts = [f"{owner.get('ansible_user')}@{lab.address(node)}" for node in nodes or lab.nodes]
-        key, ssh = owner.get("ansible_ssh_private_key_file"), owner.get("ansible_ssh_common_args")
-        self.said = self.gb10("init", *hosts, "--private-key", key, "--ssh-common-args", ssh, *options).text
-
-    def gb10(self, command, *options, fails=False):
-        return self.owner.finish(self.owner.start("gb10", command, "-i", str(self.folder), *options), fails)
-
-    def changes(self, *options):
-        output = self.gb10("up", "--json", *options).output
-        return json.loads(output[output.index("{\n") :])["changed"]
-
-    def text(self):
-        return "".join(path.read_text() for path in self.folder.rglob("*") if path.is_file())
 
 
 def version(owner, model):
@@ -83,8 +66,8 @@ def wipe(lab, owner):
 
 def identity(owner):
     """Return the keys, the release, its lock and the commit of the weights."""
-    deployed = owner.deployment("spark1")
-    lock = owner.sh("spark1", "grep -v '^#' /opt/gb10/current/requirements.txt")
+    deployed = json.loads(owner.sh("spark1", "cat /etc/gb10/deployment*.json"))
+    lock = owner.sh("spark1", "grep -v '^#' /opt/gb10/current*/requirements.txt")
     return team.key(owner), team.key(owner, "indexer"), deployed["release"], lock, deployed["model"]["commit"]
 
 
@@ -153,3 +136,22 @@ def test_recipes_patches_and_secrets_are_handed_over_and_another_cluster_is_not_
     refused = owner.gb10("restore", file, vault, "--yes", fails=True)
     assert (refused.status, "Another cluster lives on spark1, spark2" in refused.text) == (2, True)
     assert (team.key(owner), owner.existing("spark1", "/var/lib/gb10/restored.json")) == (key, [])
+
+
+@pytest.mark.rare
+@pytest.mark.starts_from(Bare())
+def test_a_cluster_of_the_last_release_revokes_a_key_with_a_node_off_and_takes_serving_txt_over(lab, owner, tmp_path):
+    team.publish(owner)
+    owner.set(spark_model=None, spark_models=team.MODELS, spark_serve=["chat", "embed"], spark_api_keys=team.KEYS)
+    team.edit(owner, "chat", nodes=["spark1"])
+    (file := lab.inventory / "serving.txt").write_text("format: 1\nserve: [chat, rerank]\ninstead_of: [chat, embed]\n")
+    owner.play(f"{tmp_path}/site.yml", **released.unpack(tmp_path, released.LAST_OF_0_1_0))
+    laptop = f"Authorization: Bearer {team.key(owner, 'laptop')}"
+    assert "has no record of its settings" in Admin(owner, tmp_path / "early").said
+    lab.poweroff("spark2")
+    owner.set(spark_api_keys={name: key for name, key in team.KEYS.items() if name != "laptop"})
+    assert owner.gb10("up", fails=True).status == 3
+    assert (status_of(owner, "chat", laptop), status_of(owner, "chat"), file.exists()) == (401, 200, False)
+    lab.poweron("spark2")
+    owner.play()
+    assert (serving(owner), Admin(owner, tmp_path / "later").changes()) == (["chat", "rerank"], 0)

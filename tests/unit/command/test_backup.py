@@ -115,7 +115,8 @@ def test_a_new_inventory_gets_the_settings_as_typed_for_its_own_hosts_and_no_sec
     model = settings.of("3.10")
     assert (model.members, model.vllm_args, settings.of("chat").aliases) == (["spark2"], {"seed": "007"}, ("no",))
     assert [(each.host, each.gpu_clock_limit) for each in settings.nodes] == [("192.0.2.7", None), ("192.0.2.8", 2000)]
-    revealed = trees.reveal(snapshots.take(settings).tree, desk.restored["spark2"]["inventory"]["snapshot"]["secrets"])
+    kept = desk.restored["spark2"]["inventory"]["snapshot"]["secrets"]
+    revealed = trees.reveal(snapshots.take(settings).tree, {path: json.loads(each) for path, each in kept.items()})
     assert revealed["vars"]["spark_models"]["3.10"]["env"] == {"OWN": "{{ secret }}"}
 
 

@@ -88,6 +88,14 @@ def test_one_model_that_was_rolled_back_gets_the_earlier_defaults_as_its_own(nod
     )
 
 
+def test_models_keys_and_options_keep_their_order(node):
+    node.up(
+        "ann", models=dict(reversed(MODELS.items())), api_keys={"b": {}, "a": {}}, vllm_args={"seed": 1, "dtype": "x"}
+    )
+    found = node.runs()
+    assert [*found.entries, *found.api_keys, *found.defaults.vllm_args] == ["embed", "chat", "b", "a", "seed", "dtype"]
+
+
 def test_a_run_names_the_changes_of_others_that_its_inventory_lacks(node):
     handed_over = node.up("ann", models=MODELS)
     node.up("bob", [], models=MODELS)

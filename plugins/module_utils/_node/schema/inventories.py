@@ -1,8 +1,7 @@
 """The inventories that a cluster was given, as each node keeps them for `gb10 init` and `gb10 backup`."""
 
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, TypedDict
 
-from .json_values import Json
 from .shapes import UNCHECKED
 
 # The secrets that no deployment holds. Only the latest inventory keeps them, so that a revoked one is gone.
@@ -10,8 +9,10 @@ CLUSTER_SECRETS = ("vars/spark_api_key", "vars/spark_tls_", "vars/spark_alert_ur
 
 
 class Snapshot(TypedDict):
-    tree: Annotated[Json, UNCHECKED]  # `hosts` and `vars`, with a marker in the place of each secret
-    secrets: Annotated[dict[str, Any], UNCHECKED]  # those that this node gets anyway, by their paths in the tree
+    """An inventory. Its parts are JSON text, since the order of models and options counts, and our files sort keys."""
+
+    tree: str  # `hosts` and `vars`, with a marker in the place of each secret
+    secrets: dict[str, str]  # those that this node gets anyway, by their paths in the tree
     files: dict[str, str]  # the recipes, mods, patches and locks that the tree names, in base64
 
 

@@ -1,5 +1,6 @@
 """Tell from the nodes' records which inventory the cluster runs, and whose changes another one would undo. Pure."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -79,8 +80,8 @@ def read(recalled: Iterable[Recalled]) -> Ledger | None:
 
     def portable(name: str) -> Portable:
         copies = [record["snapshots"][name] for record in found if name in record["snapshots"]]
-        secrets = {path: value for copy in copies for path, value in copy["secrets"].items()}
-        return Portable(trees.reveal(copies[0]["tree"], secrets), copies[0]["files"])
+        secrets = {path: json.loads(value) for copy in copies for path, value in copy["secrets"].items()}
+        return Portable(trees.reveal(json.loads(copies[0]["tree"]), secrets), copies[0]["files"])
 
     running = {
         model: name or record["changes"]["latest"]

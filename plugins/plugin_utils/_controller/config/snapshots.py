@@ -1,6 +1,7 @@
 """Make an inventory independent of its controller: take in the files that it names, and leave out what stays there."""
 
 import base64
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class Portable:
     @property
     def id(self) -> str:
         """Return the tree's digest. That covers the files, since their folders are named by their content."""
-        return digest(self.tree)
+        return digest(json.dumps(self.tree))
 
     def for_node(self, settings: Settings, node: str) -> Snapshot:
         """Return the snapshot for a node, with only the secrets that a run gives it anyway."""
@@ -42,8 +43,8 @@ class Portable:
             return not path.startswith("hosts/") or path.startswith(f"hosts/{node}/")
 
         tree, secrets = trees.hide(self.tree)
-        own = {path: value for path, value in secrets.items() if gets(path) and value != KEPT}
-        return Snapshot(tree=tree, secrets=own, files=self.files)
+        own = {path: json.dumps(value) for path, value in secrets.items() if gets(path) and value != KEPT}
+        return Snapshot(tree=json.dumps(tree), secrets=own, files=self.files)
 
 
 def _without_login(value: Any) -> Any:
