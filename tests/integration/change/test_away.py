@@ -9,6 +9,7 @@ from lab.clients import team, traffic
 from lab.clients.floating import holders
 from lab.clients.team import call, status_of
 from lab.owner import eventually
+from lab.situations.updates import Archive
 from tests.integration.change.ring import TRIO
 
 pytestmark = pytest.mark.starts_from(TRIO)
@@ -60,8 +61,10 @@ def test_keys_and_the_other_models_change_while_a_node_is_off_and_one_run_comple
     assert "rerank needs spark3" in owner.gb10("use", "coder", "rerank", "--yes", fails=True).text
     restarted = owner.gb10("restart", "coder", "--yes", fails=True)
     assert (restarted.status, "Restarted on spark1, spark2" in restarted.text) == (3, True), restarted.output
-    again = owner.play(fails=True)
+    again = owner.play("site.yml", "-vvv", fails=True)
     assert (again.status, again.changed) == (4, 0)
+    tries = [line for line in again.output.splitlines() if f"<{lab.address('spark3')}> SSH: EXEC" in line]
+    assert len([line for line in tries if " -G " not in line]) == 1
 
     for near, far in cables.items():
         lab.cable(near, far)
@@ -141,7 +144,10 @@ def test_check_and_reboot_take_a_limit_and_maintenance_leaves_a_lent_node_alone(
     assert "That takes down chat." in owner.gb10("lend", "spark2", "--yes").text
     assert owner.processes("spark1", "-u gb10 -f vllm") == []
     before = boots(owner)
-    owner.gb10("reboot", "--yes")
+    archive = Archive(owner)
+    archive.set_up_nodes()
+    archive.kernel("6.17.0-1014-nvidia")
+    assert "Updated spark3, spark1." in owner.gb10("update", "--yes").text
     assert [node for node, boot in boots(owner).items() if boot != before[node]] == ["spark1", "spark3"]
     owner.gb10("check")
     owner.gb10("doctor", "-e", f"spark_doctor_bundle={tmp_path}/bundle.tar.gz")
@@ -149,5 +155,6 @@ def test_check_and_reboot_take_a_limit_and_maintenance_leaves_a_lent_node_alone(
     assert "spark3 is the last node that can serve" in owner.gb10("lend", "spark3", "--yes", fails=True).text
     assert status_of(owner, "embed") == 200
     owner.gb10("reclaim", "spark1")
-    owner.gb10("reclaim", "spark2")
+    owner.gb10("update", "--yes", "-e", "spark_reclaim=spark2")
+    owner.gb10("up")
     assert status_of(owner, "chat") == 200

@@ -40,7 +40,10 @@ class Node:
         monkeypatch.setattr(history, "records", lambda _: [{"bundle": each} for each in self.earlier])
 
     def ledger(self):
-        return ledger.read([{"inventories": inventories.read(with_files=True)}])
+        return ledger.read([self.recalled("ours")])
+
+    def recalled(self, cluster):
+        return {"decisions": {"cluster": cluster, "entries": {}}, "inventories": inventories.read(with_files=True)}
 
     def up(self, who, changing=None, fails=False, **variables):
         settings, self.time = read(**variables), self.time + 10
@@ -94,6 +97,13 @@ def test_models_keys_and_options_keep_their_order(node):
     )
     found = node.runs()
     assert [*found.entries, *found.api_keys, *found.defaults.vllm_args] == ["embed", "chat", "b", "a", "seed", "dtype"]
+
+
+def test_a_node_from_another_cluster_does_not_bring_its_inventory(node):
+    node.up("ann", model="x/ours")
+    ours = node.recalled("ours")
+    node.up("eve", model="x/theirs")
+    assert ledger.read([ours, node.recalled("theirs")]).running.tree["vars"]["spark_model"] == "x/ours"
 
 
 def test_a_run_names_the_changes_of_others_that_its_inventory_lacks(node):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.facts import Recalled
 from ....module_utils._node.schema.inventories import Changes
 from ....module_utils._node.schema.json_values import Json
@@ -73,7 +74,11 @@ def _running(latest: Portable, by_model: Mapping[str, Portable]) -> Portable:
 
 def read(recalled: Iterable[Recalled]) -> Ledger | None:
     """Join the nodes' records. Those of the node that was last written to count first."""
-    found = [record for each in recalled if (record := each.get("inventories"))]
+    recalled = list(recalled)
+    ours = ("", decisions.merged(each["decisions"] for each in recalled)["cluster"])  # a new node may be from another
+    found = [
+        record for each in recalled if (record := each.get("inventories")) and each["decisions"]["cluster"] in ours
+    ]
     found.sort(key=lambda record: -record["changes"]["time"])
     if not found:
         return None
