@@ -13,14 +13,14 @@ from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 
 
 class ActionModule(NodeAction):
-    def _read(self, node: str, handle: str, known: Result) -> Result:
+    def _read(self, node: str, given: Result, known: Result) -> Result:
         """Store the node's answer beside the settings. A failure is left to the next task that needs the node."""
         try:
-            result = self.call("decisions.read", {}, known)
+            result = self.call("decisions.read", {"only_looks": given["needs"] == "all"}, known)
         except AnsibleError as error:
             result = {"failed": True, "msg": str(error)}
         if "recalled" in result:
-            saved_settings.save_part(handle, node, variables.plain(result["recalled"]))
+            saved_settings.save_part(given["settings"], node, variables.plain(result["recalled"]))
         else:
             shown = ("failed", "unreachable", "msg", "module_stdout", "module_stderr")
             unreached.note(self._task, node, {key: variables.plain(result[key]) for key in shown if key in result})
@@ -65,7 +65,7 @@ class ActionModule(NodeAction):
         node = str(known["inventory_hostname"])
         match given["step"]:
             case "read":
-                return {"changed": False} | self._read(node, given["settings"], known)
+                return {"changed": False} | self._read(node, given, known)
             case "relay":
                 return {"changed": False} | self._relay(node, given["socket"], known)
         return {"changed": False} | self._write(node, given, known)

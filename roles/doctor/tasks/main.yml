@@ -1,14 +1,8 @@
 ---
-- name: See that the run covers the cluster
-  gb10.cluster._inventory:
-    concerns: [fabric, nccl, release, model, service, firewall, gateway, safeguards, watchdog]
-  run_once: true  # noqa: run-once[task]
-  register: _preflight_inventory
-
-- name: Recall what was decided
+- name: See that the run covers the cluster, and recall what was decided
   ansible.builtin.import_role:
     name: gb10.cluster.preflight
-    tasks_from: recall
+    tasks_from: begin
   vars: {preflight_needs: all}
 
 # A node that does not answer, or cannot be read, stays in the play, and the report names it.

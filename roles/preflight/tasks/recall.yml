@@ -5,6 +5,7 @@
 - name: Ask what the nodes remember
   gb10.cluster._memory:
     step: read
+    needs: "{{ preflight_needs | default('some') }}"
     settings: "{{ _preflight_inventory.settings }}"
   no_log: true
   timeout: 120

@@ -17,6 +17,7 @@ def test_every_declared_variable_is_a_setting():
         "spark_serve",
         "spark_only",
         "spark_use",
+        "spark_as_of",
     } == variables.declared().keys() - {
         "spark_node",
         "spark_gpu_clock_limit",

@@ -1,37 +1,45 @@
 """Read and write what the cluster remembers."""
 
+import contextlib
 from collections.abc import Sequence
 
 from ..base import models, remembered, restored
+from ..base.errors import NodeError
 from ..base.store import read_json
 from ..engine import inventories
 from ..gateway import routing
 from ..schema import paths
-from ..schema.decisions import LENT, MISSED, SERVE, Decisions, only
+from ..schema.decisions import LENT, MISSED, SERVE, Decisions, none, only
 from ..schema.facts import Recalled
 from ..schema.json_values import Json
 
-
-def recalled(with_files: bool = False) -> Recalled:
-    slots = models.slots_in_use()
-    deployed = [name for slot in slots for name in (read_json(slot.own(paths.DEPLOYMENT)) or {}).get("cluster", ())]
-    return Recalled(
-        decisions=remembered.read(),
-        members=list(dict.fromkeys([*(read_json(paths.METRICS_SETTINGS) or {}).get("nodes", ()), *deployed])),
-        routed=[label["name"] for slot in slots if routing.addresses(slot) and (label := models.label(slot))],
-        inventories=inventories.read(with_files),
-    )
+_UNREADABLE = (NodeError, OSError, KeyError, TypeError, ValueError)
 
 
 def public() -> Recalled:
-    """Return what a report may show."""
-    found = recalled()
-    found["decisions"], found["inventories"] = only(found["decisions"], SERVE, LENT, MISSED), None
+    """Return what a report may show. A file that cannot be read is left out, so that a node can still be looked at."""
+    found = Recalled(decisions=none(), members=[], routed=[])
+    with contextlib.suppress(*_UNREADABLE):
+        found["decisions"] = only(remembered.read(), SERVE, LENT, MISSED)
+        slots = models.slots_in_use()
+        found["members"] += (read_json(paths.METRICS_SETTINGS) or {}).get("nodes", ())
+        found["members"] += models.from_all(
+            lambda slot: (read_json(slot.own(paths.DEPLOYMENT)) or {}).get("cluster", ())
+        )
+        found["routed"] = [label["name"] for slot in slots if routing.addresses(slot) and (label := models.label(slot))]
     return found
 
 
-def read(_: bool) -> Json:
-    return {"recalled": recalled()}
+def recalled(with_files: bool = False) -> Recalled:
+    found = public()
+    found["decisions"], found["inventories"] = remembered.read(), inventories.read(with_files)
+    return found
+
+
+def read(_: bool, only_looks: bool = False) -> Json:
+    with contextlib.suppress(*_UNREADABLE * only_looks):
+        return {"recalled": recalled()}
+    return {"recalled": public()}
 
 
 def write(
