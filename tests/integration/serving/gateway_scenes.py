@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 sys.path.insert(0, "/opt/gb10/bin/gb10-node")
-from gb10_node.base import credentials
+from gb10_node.base import credentials, run_lock
 from gb10_node.base.errors import NodeError
 from gb10_node.gateway import gateway_setup, routing
 from gb10_node.schema import paths
@@ -322,6 +322,8 @@ def a_new_port_and_key_cut_no_stream_and_a_bad_change_is_refused():
 if __name__ == "__main__":
     own = {name: replica["address"] for name, replica in routing.replicas(FIRST).items()}
     with contextlib.ExitStack() as stack:
+        run_lock.take(run := {"id": "scene", "who": "a scene"}, 600, None)  # or the node takes the cluster's keys back
+        stack.callback(run_lock.give_back, run)
         stack.callback(routing.admit, FIRST, own, [A, B])
         routing.hold(FIRST, list(own))
         globals()[sys.argv[1]]()

@@ -1,13 +1,17 @@
 """What the plan says that a run would lose."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.deployment import FullDeployment
+from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import fingerprint
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import steps
-from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions, paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Memory
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.plan import CONCERNS
 from clusters import facts_of, inventory, make
 from test_transition import CABLE, RING, carry_over, serving
@@ -179,3 +183,11 @@ def test_a_history_without_the_record_of_a_rollback_still_shows_one(head, number
         head.change(sequences(number))
     store.write_json(paths.HISTORY, {"accepted": history.records(FIRST)})
     assert head.losses(sequences(4)) == expected
+
+
+@pytest.mark.parametrize("has_seen_all", [False, True])
+def test_a_revoked_key_returns_unattended_only_from_an_inventory_that_is_up_to_date(has_seen_all):
+    known = decisions.decide(decisions.none(), {decisions.REVOKED + fingerprint("leaked"): "bob"}, "ann", 1)
+    cluster = inventory(spark_api_keys={"robert": {"key": "leaked"}})
+    (loss,) = make(replace(cluster, memory=Memory(known, has_seen_all=has_seen_all))).losses
+    assert (loss.text.endswith("has its value: robert"), loss.needs_consent) == (True, not has_seen_all)

@@ -140,7 +140,7 @@ TABLE = (
     ),
     StoredFile(paths.SWAP, shape=shape_of(SwapNote), fate="dropped"),
     StoredFile(paths.DECISIONS, shape=shape_of(Decisions), fate="dropped"),
-    StoredFile(paths.INVENTORIES, shape=shape_of(Inventories), spare=False, fate="dropped"),  # each peer has a copy
+    StoredFile(paths.INVENTORIES, shape=shape_of(Inventories), fate="dropped"),
     StoredFile(paths.RESTORED, shape={"keys": dict}, spare=False, fate="dropped"),
     StoredFile(paths.RUNTIME, _program),
     *(StoredFile(paths.UNITS / f"{unit}*.service.d/gb10-container.conf", _check_header) for unit in UNITS),

@@ -114,14 +114,18 @@ def undone(ledger: Ledger | None, ours: Portable, controller: str, as_of: float 
     return found
 
 
+def has_seen_all(ledger: Ledger | None, controller: str) -> bool:
+    """Tell whether a controller has run since the last change of any setting."""
+    if not ledger or (seen := ledger.changes["seen"].get(controller)) is None:
+        return False
+    return all(time <= seen for time, _ in ledger.changes["settings"].values())
+
+
 def after(ledger: Ledger | None, ours: Portable, controller: str, by: str, now: float) -> Changes:
     """Return the record of changes once this controller has applied its inventory."""
     before = ledger.changes if ledger else Changes(latest="", time=0, settings={}, seen={})
     changed = trees.differences(ours.tree, ledger.latest.tree) if ledger else []
-    has_seen_all = all(
-        time <= before["seen"].get(controller, -1) for time, _ in [(0, ""), *before["settings"].values()]
-    )
-    if before["latest"] == ours.id and has_seen_all:
+    if before["latest"] == ours.id and has_seen_all(ledger, controller):
         return before
     now = round(max(now, before["time"] + 1), 3)
     seen = sorted((before["seen"] | {controller: now}).items(), key=lambda each: each[1])[-_CONTROLLERS:]

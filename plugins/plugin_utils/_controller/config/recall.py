@@ -107,11 +107,15 @@ def with_record(settings: Settings, recalled: Mapping[str, Recalled], recorded: 
     }
     running = [each for record in records.values() if record for each in record["running"].items()]
     confirmed = {model for model, _ in running} - {model for model, name in running if name != ours.id}
-    undone = ledger.undone(recorded, ours, controller, settings.as_of)
-    has_news = memory.has_news or bool(wanted)
-    return replace(
-        settings, memory=replace(memory, has_news=has_news, inventories=wanted, confirmed=confirmed, undone=undone)
+    memory = replace(
+        memory,
+        has_news=memory.has_news or bool(wanted),
+        inventories=wanted,
+        confirmed=confirmed,
+        undone=ledger.undone(recorded, ours, controller, settings.as_of),
+        has_seen_all=ledger.has_seen_all(recorded, controller),
     )
+    return replace(settings, memory=memory)
 
 
 def chosen(settings: Settings) -> list[str] | None:

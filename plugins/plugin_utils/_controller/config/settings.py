@@ -45,6 +45,7 @@ class Memory:
     )  # what to record, for the nodes that lack it
     confirmed: Collection[str] = ()  # the models that are known to run this inventory
     undone: Mapping[str, list[str]] = field(default_factory=dict)  # as `ledger.undone` gives it
+    has_seen_all: bool = False  # this controller has run since the last change of any setting
     by: str = ""
     time: float = 0
 

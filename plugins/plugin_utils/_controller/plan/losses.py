@@ -40,7 +40,8 @@ def _nodes(settings: Settings, facts: Mapping[str, Facts], seats: Sequence[Seat]
 
 def _keys(settings: Settings, facts: Mapping[str, Facts]) -> Iterator[Loss]:
     if names := keys.revoked_in_inventory(settings):
-        yield Loss("keys", f"accepts a revoked key again, because the inventory has its value: {', '.join(names)}")
+        text = f"accepts a revoked key again, because the inventory has its value: {', '.join(names)}"
+        yield Loss("keys", text, needs_consent=not settings.memory.has_seen_all)  # else it was put back on purpose
     held = {name for node in facts.values() for name in node["setup"]["named_keys"]}
     if accepted := decisions.accepted_keys(settings.memory.decisions):  # a node that was away still has older ones
         held = accepted.keys() - {MAIN_KEY}
