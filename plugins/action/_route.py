@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,29 +29,39 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if connection.transport != "ssh":
             return {"changed": False, "over_fabric": False}
         usual, usual_path = connection.get_option("ssh_args") or "", connection.get_option("control_path")
-        errors: list[AnsibleError] = []
+        host, errors = (task_vars or {})["inventory_hostname"], list[AnsibleError]()
 
         def variables(options: Sequence[str]) -> dict[str, str | None]:
             """Put the options first, since ssh keeps the first value that it is given."""
             path = usual_path or (_CONTROL_PATH if options else None)
             return {"ssh_args": f"{shlex.join(options)} {usual}", "control_path": path}
 
-        def ask(options: Sequence[str]) -> str:
-            for name, value in variables(options).items():
-                connection.set_option(name, value)
+        def probe(options: Sequence[str], waiting: Sequence[str]) -> str:
+            given = variables(options)
+            connection.set_option("ssh_args", f"{shlex.join(waiting)} {given['ssh_args']}")
+            connection.set_option("control_path", given["control_path"])
             try:
-                return str(connection.exec_command(route.PROBE, sudoable=False)[1].decode(errors="replace"))
+                answer = str(connection.exec_command(route.PROBE, sudoable=False)[1].decode(errors="replace"))
             except AnsibleError as error:  # the next task reports it
-                errors.append(error)
+                errors.extend([] if options else [error])
                 raise route.Unreached(str(error)) from None
+            for peer in route.silent_peers(answer):
+                unreached.note_silent(peer)
+            return answer
+
+        def ask(options: Sequence[str]) -> str:
+            return (
+                probe(options, ())
+                if options
+                else route.briefly_first(partial(probe, ()), partial(unreached.is_silent, host))
+            )
 
         try:
             choice = route.choose(ask(["-G"]), ask, _resolve_in_turn)
         except route.Unreached:
             choice = route.Choice()
-        if not choice.is_reached and errors and isinstance(errors[0], AnsibleConnectionFailure):
-            host = (task_vars or {})["inventory_hostname"]
-            unreached.note(self._task, host, {"unreachable": True, "msg": str(errors[0])})
+        if not choice.is_reached and errors and isinstance(errors[-1], AnsibleConnectionFailure):
+            unreached.note(self._task, host, {"unreachable": True, "msg": str(errors[-1])})
         if choice.note:
             self._display.warning(f"{choice.note} It is reached there.")
         return {

@@ -92,3 +92,19 @@ def test_a_renamed_host_is_found(listed, present, known_as):
 )
 def test_another_machine_is_not_taken_for_one_that_is_off(other):
     assert choose("spark-1.local", {"spark-2.local": LAN}, reachable(other)) == Choice(is_reached=False)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_silent", "tries"),
+    [("Connection timed out", True, 1), ("Connection timed out", False, 2), ("Permission denied", False, 1)],
+)
+def test_a_node_is_waited_for_in_full_only_if_it_is_slow_and_its_peers_hear_it(error, is_silent, tries):
+    asked = []
+
+    def ask(options):
+        asked.append(options)
+        raise route.Unreached(error)
+
+    with pytest.raises(route.Unreached):
+        route.briefly_first(ask, lambda: is_silent)
+    assert [bool(options) for options in asked] == [True, False][:tries]

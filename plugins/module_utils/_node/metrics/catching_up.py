@@ -13,7 +13,7 @@ from typing import cast
 
 from ..base import remembered, run_lock, systemd
 from ..base.errors import NodeError
-from ..base.store import read_json
+from ..base.store import read_json, read_text, write_bytes
 from ..gateway import gateway_setup
 from ..schema import decisions, paths
 from ..schema.decisions import Decisions
@@ -63,11 +63,13 @@ def follow(settings: Settings) -> None:
     said = ""
     while True:
         try:
-            known, _ = _ask(settings, _peers(settings), remembered.read())
+            known, silent = _ask(settings, _peers(settings), remembered.read())
             if not takeover.run_is_alive():
                 remembered.learn(known)
                 if gateway_setup.lacks(decisions.accepted_keys(known)) and not systemd.is_alive(_JOB):
                     systemd.spawn(_JOB, [paths.RUNTIME, "catch-up"])  # this unit may not write to /etc
+            if read_text(paths.SILENT_PEERS) != (text := "".join(f"gb10-silent {name}\n" for name in sorted(silent))):
+                write_bytes(paths.SILENT_PEERS, text.encode())
             said = ""
         except (NodeError, OSError) as error:
             if said != (said := str(error)):

@@ -54,6 +54,7 @@ ALERT_RULES = ETC / "alerts.yml"
 ALERTMANAGER_SETTINGS = ETC / "alertmanager.yml"
 
 RUN = Path("/run/gb10")
+SILENT_PEERS = Path("/run/gb10-metrics/silent")  # a line for each, which a run reads without privileges
 JOBS = RUN / "jobs"
 STATUS = RUN / "status"
 TAKEOVER = RUN / "takeover"  # locked by the watchdog that is finishing an interrupted change

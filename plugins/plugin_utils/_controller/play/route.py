@@ -14,13 +14,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.hardware import LAN, PORT_OF
 
 # Asked without privileges and without Python, so that it takes one short SSH call.
 PROBE = (
     'PATH=$PATH:/usr/sbin:/sbin; echo "gb10 $(cat /proc/sys/kernel/random/boot_id) $(uname -n) $SSH_CONNECTION"; '
-    "ip -oneline address show; ip -4 route show default"
+    f"cat {paths.SILENT_PEERS} 2>/dev/null; ip -oneline address show; ip -4 route show default"
 )
+_SHORT_WAIT = ("-o", "ConnectTimeout=2")
 _LOCAL = re.compile(r"(?P<label>(?P<stem>[^.]+?)(?:-(?P<number>[1-9]\d*))?)\.local\.?", re.IGNORECASE)
 _AT_ONCE = 40  # avahi takes 50 clients, and lets each wait 5 s for a name that nobody has
 
@@ -76,6 +78,21 @@ class Choice:
 
 Ask = Callable[[Sequence[str]], str]  # runs PROBE with these options for ssh, or raises Unreached
 Resolve = Callable[[Sequence[str]], dict[str, str]]
+
+
+def silent_peers(answer: str) -> list[str]:
+    """Return the nodes that the node which gave this answer to PROBE cannot reach."""
+    return re.findall(r"(?m)^gb10-silent (.+?)\r?$", answer)
+
+
+def briefly_first(ask: Ask, is_silent: Callable[[], bool]) -> str:
+    """Ask a node, and wait for it as long as usual only if its peers do not find it silent too."""
+    try:
+        return ask(_SHORT_WAIT)
+    except Unreached as error:
+        if "timed out" not in str(error).lower() or is_silent():
+            raise
+    return ask(())
 
 
 def resolve(names: Sequence[str]) -> dict[str, str]:

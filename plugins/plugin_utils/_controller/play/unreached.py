@@ -26,3 +26,12 @@ def result(task: Any, host: str) -> Json | None:
 def was_noted(host: str) -> bool:
     """Tell whether any play of this run has noted the host."""
     return _file(host).exists()
+
+
+def note_silent(host: str) -> None:
+    """Note that a peer cannot reach the host."""
+    _file(host).with_suffix(".silent").touch()
+
+
+def is_silent(host: str) -> bool:
+    return _file(host).with_suffix(".silent").exists()
