@@ -99,6 +99,7 @@ def test_the_table_has_every_file_that_we_store(lab, owner):
 
 @pytest.mark.leaves_as_found
 def test_all_files_at_once_are_named_and_restored(lab, owner, undisturbed):
+    owner.play()  # the nodes record the first run from this copy of the inventory
     # The watchdog rewrites its own state within seconds, and Ray reads its token without us.
     skipped = ("/var/lib/gb10/watchdog.json", "/etc/gb10/ray-token")
     files = {node: [path for path in stored(owner, node) if path not in skipped] for node in lab.nodes}

@@ -68,7 +68,7 @@ class Change:
 
     def undo(self):
         with self.owner.trying(spark_api_key=self.old_key):
-            self.owner.play()
+            self.owner.play("site.yml", "-e", "spark_confirm=yes")  # another inventory has revoked that key
 
 
 @pytest.mark.leaves_as_found
