@@ -83,8 +83,8 @@ def a_dead_head_is_replaced(lab, owner):
     eventually(lambda: holders(owner) == ["spark1"], 30)
     owner.sh("spark2", "systemctl start gb10-address")
     floating.outage(owner, MODEL)
-    lab.remove("spark1")  # as on a real cable, spark2 loses the link, and after a while its fabric addresses
-    eventually(lambda: not owner.sh("spark2", "ip -4 -o address show to 192.168.100.0/24"))
+    lab.remove("spark1")
+    owner.sh("spark2", "ip -4 address flush to 192.168.100.0/23")  # as when a port without a link vanishes
     time.sleep(3)
     floating.answered_at(owner, key, MODEL)
     assert lab.add() == "spark1"

@@ -101,7 +101,9 @@ def test_the_engine_key_does_not_change_under_a_running_replica(nodes):
 
 @pytest.mark.parametrize("staying", ["b", "bc"])
 @pytest.mark.parametrize("forgetful", ["never", "before", "after"])
-def test_a_head_that_missed_a_change_gets_the_newer_keys_whatever_its_clock_says(nodes, staying, forgetful):
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_head_that_missed_a_change_gets_the_newer_keys_whatever_its_clock_says(nodes, staying, forgetful, remembers):
+    nodes.remembers = remembers
     if forgetful == "before":
         nodes.forget_ages()
     nodes.ask("b", "api_key")
@@ -131,7 +133,7 @@ def test_a_revoked_key_does_not_return_with_the_only_node_that_has_any(nodes):
     nodes.run("abc", reaches="ab")
     for node in "ab":
         store.remove(nodes.root / node)
-    nodes.run("abc")
+    assert "The API key changes, because no node has the current one" in nodes.run("abc")
     assert nodes.have("api_key") != old
     cluster = settings.load({"a": {"spark_node": 1, "spark_api_key": old}})
     assert keys.revoked_in_inventory(replace(cluster, memory=settings.Memory(nodes.decisions))) == ["main"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ....module_utils._node.base.credentials import NAMED, Held
@@ -102,9 +102,9 @@ def _newest(copies: Sequence[Copy]) -> Copy | None:
     return max(current, key=rank, default=None)
 
 
-def _choose(copies: Sequence[Copy], fresh: str, wanted: str | None, why: str) -> Choice:
+def _choose(copies: Sequence[Copy], dead: Container[str], fresh: str, wanted: str | None, why: str) -> Choice:
     """Choose one key's value. If `wanted` is given, the key must take that value, for the reason `why`."""
-    newest = _newest(copies)
+    newest = _newest([replace(copy, value="") if fingerprint(copy.value) in dead else copy for copy in copies])
     earlier = [copy for copy in copies if copy.value]
     value = wanted or (newest.value if newest else fresh)
     lineage = newest.lineage if newest else max((copy.lineage for copy in copies), key=len) if earlier else []
@@ -204,8 +204,7 @@ def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str
         elif name == "ray_token" and departed:  # a Ray worker that has left would join again, and be given a rank
             wanted, why = fresh[name], f"the cluster goes on without {', '.join(departed)}"
         copies = [_copy(node, has["held"].get(name, _NOT_HELD), has["cluster"]) for node, has in found.items()]
-        copies = [replace(copy, value="") if fingerprint(copy.value) in dead else copy for copy in copies]
-        choices[name] = _choose(copies, fresh[name], wanted, why)
+        choices[name] = _choose(copies, dead, fresh[name], wanted, why)
     serving = any("vllm-serve" in has["running"] for has in found.values())
     refusal = _ENGINE_KEY_IN_USE if serving and choices["engine_key"].value == fresh["engine_key"] else ""
     if settings.left_alone and (inner := [name for name in ("engine_key", "ray_token") if choices[name].cause]):
