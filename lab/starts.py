@@ -10,6 +10,18 @@ from . import host
 from .owner import Owner
 from .situations.mishaps import await_serving
 
+# Each copy's inventory lies in another folder. Without this, the nodes would take one in a folder that they had seen
+# early in the making of the original for an outdated one, and a test's result would depend on its lab's name.
+_FORGET_CONTROLLERS = """
+import sys
+sys.path.insert(0, "/opt/gb10/bin/gb10-node")
+from gb10_node.base import store
+from gb10_node.schema import paths
+record = store.read_json(paths.INVENTORIES)
+record["changes"]["seen"] = {}
+store.write_json(paths.INVENTORIES, record, 0o600)
+"""
+
 
 @dataclass(frozen=True)
 class Bare:
@@ -47,6 +59,8 @@ class Copied:
         with host.locked(saved / f"{self.name}.lock"):
             if not copy.exists():
                 self.original.bring_up(owner, saved)
+                for node in owner.lab.nodes:
+                    owner.lab.exec(node, "python3", "-", stdin=_FORGET_CONTROLLERS)
                 owner.lab.save(copy)
         owner.lab.restore(copy)
         await_serving(owner)

@@ -15,6 +15,7 @@ from ..config import models
 from ..config.settings import Settings
 
 _TITLES = {"api_key": "The API key", "engine_key": "The engine key", "ray_token": "Ray's token"}
+_INNER = ("engine_key", "ray_token")  # which no client has
 _NOT_HELD = Held(value="", lineage=[], written=0)
 _ENGINE_KEY_IN_USE = (
     "The engine key cannot change while the model runs: the gateway sends one key to all replicas, and those that had "
@@ -69,9 +70,7 @@ class Keys:
         for name, choice in self.choices.items():
             title = _TITLES.get(name) or f"The key {name.removeprefix(NAMED)}"
             shows = "gb10 endpoint" if name in _TITLES else f"gb10 endpoint --for {name.removeprefix(NAMED)}"
-            clients = f" The old one stops working; `{shows}` shows the new one." * (
-                name not in ("engine_key", "ray_token")
-            )
+            clients = f" The old one stops working; `{shows}` shows the new one." * (name not in _INNER)
             if choice.cause:
                 lines.append(f"{title} changes, because {choice.cause}.{clients}")
             elif choice.behind:
@@ -204,10 +203,10 @@ def choose(settings: Settings, found: Mapping[str, Json], departed: Sequence[str
         elif name == "ray_token" and departed:  # a Ray worker that has left would join again, and be given a rank
             wanted, why = fresh[name], f"the cluster goes on without {', '.join(departed)}"
         copies = [_copy(node, has["held"].get(name, _NOT_HELD), has["cluster"]) for node, has in found.items()]
-        choices[name] = _choose(copies, dead, fresh[name], wanted, why)
+        choices[name] = _choose(copies, () if name in _INNER else dead, fresh[name], wanted, why)
     serving = any("vllm-serve" in has["running"] for has in found.values())
     refusal = _ENGINE_KEY_IN_USE if serving and choices["engine_key"].value == fresh["engine_key"] else ""
-    if settings.left_alone and (inner := [name for name in ("engine_key", "ray_token") if choices[name].cause]):
+    if settings.left_alone and (inner := [name for name in _INNER if choices[name].cause]):
         refusal = (
             f"{_TITLES[inner[0]]} cannot change while {', '.join(settings.left_alone)} is away or lent, although "
             f"{choices[inner[0]].cause}. No secret was changed. Run again with all nodes."
