@@ -53,6 +53,8 @@ class Machine:
             raise LabError(f"{self.node} is not running")
         return [
             *(tool("nsenter"), f"--target={pid}", "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup"),
+            # A shutdown stops every process. nsenter would stop with its child, never reap it, and so hang the node.
+            *("--no-fork", "/bin/sh", "-c", '"$@"; exit', "sh"),
             *("/usr/bin/env", "-i", f"PATH={SEARCH_PATH}", "HOME=/root", "USER=root", "LANG=C.UTF-8", *argv),
         ]
 
