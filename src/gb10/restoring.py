@@ -11,6 +11,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import d
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.decisions import Decisions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import ledger, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.keys import gateway_names
 
 from .backup_file import Backup
 from .errors import BadInput
@@ -87,11 +88,7 @@ def plan(backup: Backup, settings: Settings, nodes: Mapping[str, Json]) -> Resto
         named.get(name, {}).pop("key", None) if name in present else named.pop(name, None)
     if "api_key" in revoked:
         tree["vars"].pop("spark_api_key", None)
-    shown = [
-        name.removeprefix(NAMED).replace("api_key", "main")
-        for name in revoked
-        if name not in ("engine_key", "ray_token")
-    ]
+    shown = list(gateway_names(revoked).values())
     if lives:
         recorded = ledger.read(node["recalled"] for node in nodes.values())
         return Restore(tree, {}, None, shown, trees.hide(recorded.running.tree)[1] if recorded else {})

@@ -128,6 +128,13 @@ def test_a_revoked_key_is_not_brought_back(desk, cluster):
     assert "laptop" not in desk.hosts.read_text()
 
 
+def test_a_revoked_key_is_named_as_the_inventory_names_it(desk):
+    desk.nodes = node(KEYS | {"keys/ci_api_key": "the-builds-key"}, "")
+    assert desk.gb10("backup", "--yes").exit_code == 0
+    desk.nodes = node(KEYS | {"api_key": "a-newer-key"}, "")
+    assert json.loads(desk.gb10("restore", "--yes", "--json").stdout)["revoked"] == ["main", "ci_api_key"]
+
+
 def test_nor_by_an_older_backup_after_a_newer_one(desk):
     desk.nodes = node({}, revoked=["keys/laptop"])
     assert desk.gb10("restore", "--yes").exit_code == 0

@@ -217,3 +217,8 @@ def test_the_lock_outlasts_a_planned_reboot_and_no_other(tmp_path, monkeypatch):
 def test_a_kernel_that_was_installed_earlier_needs_its_module_too(more, checks):
     found = simulation({"htop": "4"}) | {"installed": INSTALLED | {f"linux-image-{NEW}": "1"} | more}
     assert [check for check, _ in refusals(found)] == checks
+
+
+def test_a_failed_reboot_with_a_limit_names_only_the_nodes_that_it_has_rebooted():
+    groups = [{"nodes": nodes, "reboots": nodes[:1], "turns": []} for nodes in (["a", "b"], ["c", "d"])]
+    assert "Rebooted a before that." in wording.failure("reboot", groups, 1, ["It failed."], {})

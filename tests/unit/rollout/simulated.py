@@ -403,7 +403,8 @@ class Cluster:
         decided = {"kind": kind, "groups": [], "ways_back": {}}
         for nodes in groups:
             here = [slot for slot, ranks in self.ranks.items() if any(ranks[name].history for name in nodes)]
-            decided["groups"].append({"nodes": nodes, "turns": [{"slot": slot, "title": slot} for slot in here]})
+            turns = [{"slot": slot, "title": slot} for slot in here]
+            decided["groups"].append({"nodes": nodes, "turns": turns, "reboots": nodes if kind == "reboot" else []})
         for index in range(len(groups)):
             for resumes in [False] * (kind != "start") + [True]:
                 self._carry_out(outage.for_group(self._context(), decided, index, resumes, {}))

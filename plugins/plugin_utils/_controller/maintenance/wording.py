@@ -14,6 +14,11 @@ def _names(groups: Sequence[Json]) -> str:
     return ", ".join(name for group in groups for name in group["nodes"])
 
 
+def _done(kind: str, groups: Sequence[Json]) -> str:
+    """Say what was done to these groups. A reboot with a limit may have left some of a group's nodes running."""
+    return f"{_DONE[kind]} {', '.join(name for group in groups for name in group['reboots'] or group['nodes'])}"
+
+
 def outlook(kind: str, groups: Sequence[Json]) -> str:
     order = ", then ".join(" + ".join(group["reboots"] or group["nodes"]) for group in groups)
     return f"This {_VERBS[kind]} {order}." + " Each replica is out of service in its turn." * (kind != "start")
@@ -23,8 +28,7 @@ def success(kind: str, groups: Sequence[Json]) -> str:
     if not groups:
         return "The nodes are up to date." if kind == "update" else f"There is nothing to {kind}."
     proved = " What serves there has given its known answer." * any(group["turns"] for group in groups)
-    names = ", ".join(name for group in groups for name in group["reboots"] or group["nodes"])
-    return f"{_DONE[kind]} {names}.{proved}"
+    return f"{_done(kind, groups)}.{proved}"
 
 
 def new_release(models: Collection[str]) -> str:
@@ -61,7 +65,7 @@ def failure(
     """Say why the group at `index` has failed, and in what state that leaves each node."""
     done, group, later = groups[:index], groups[index], groups[index + 1 :]
     lines = [f"The {kind} has stopped at {_names([group])}:", bullets(errors)]
-    lines += [f"{_DONE[kind]} {_names(done)} before that."] * bool(done)
+    lines += [f"{_done(kind, done)} before that."] * bool(done)
     if models := ", ".join(turn["title"] for turn in group["turns"]):
         lines.append(f"There, {models} may be out of service.")
     lines += [f"Left as they were: {_names(later)}."] * bool(later)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ....module_utils._node.base.credentials import NAMED, Held
@@ -132,9 +132,18 @@ def rules(settings: Settings) -> dict[str, Json]:
     }
 
 
+def gateway_names(names: Iterable[str]) -> dict[str, str]:
+    """Return the name that a gateway knows for each API key among these keys."""
+    return {
+        name: MAIN_KEY if name == "api_key" else name.removeprefix(NAMED)
+        for name in names
+        if name == "api_key" or name.startswith(NAMED)
+    }
+
+
 def _api_keys(values: Mapping[str, str | None]) -> dict[str, str]:
     """Return the SHA-256 of each API key among these values, by the name that a gateway knows."""
-    names = {name: name.removeprefix(NAMED) for name in values if name.startswith(NAMED)} | {"api_key": MAIN_KEY}
+    names = gateway_names(values)
     return {names[name]: fingerprint(value) for name, value in values.items() if value and name in names}
 
 
