@@ -47,6 +47,7 @@ class ActionModule(ControllerAction):
     def _group(self) -> Json:
         return dict(self.given["decided"]["groups"][self.given["index"]])
 
+    @cached_property
     def _cluster_plan(self) -> plan.Plan:
         return plan.make(self.settings, self._facts, self._locks, ())
 
@@ -64,7 +65,7 @@ class ActionModule(ControllerAction):
         here = (read_text(paths.BOOT_ID) or "").strip()
         controller = next((name for name, node in facts.items() if node["host"]["boot_id"] == here), None)
         planned = [asdict(group) for group in groups.plan(kind, settings, facts, standings, controller, limit)]
-        whole = self._cluster_plan() if any(group["turns"] for group in planned) else None
+        whole = self._cluster_plan if any(group["turns"] for group in planned) else None
         if whole and whole.changes_fabric:
             raise Refusal("The fabric is not as the inventory says, so nothing was stopped. Run site.yml first.")
         edited = rebuilding.edited(settings, facts, self._locks, planned) if simulations else {}
@@ -145,7 +146,7 @@ class ActionModule(ControllerAction):
 
     def _ask_nodes(self) -> Json:
         settings, facts, group = self.settings, self._facts, self._group
-        whole, rebuilt, requests = self._cluster_plan(), rebuilding.by_slot(self._needed()), {}
+        whole, rebuilt, requests = self._cluster_plan, rebuilding.by_slot(self._needed()), {}
         kept = {turn["slot"] for turn in group["turns"]} - rebuilt.keys()
         for name in group["nodes"]:
             releases = examination.accepted_releases(settings, facts, kept, name)
@@ -165,9 +166,9 @@ class ActionModule(ControllerAction):
     def _conclude(self) -> Json:
         decided = self.given["decided"]
         lines = [wording.success(decided["kind"], decided["groups"])]
-        lines += plan_text.waiting(self._cluster_plan(), self.settings) if self.settings.left_alone else []
+        lines += plan_text.waiting(self._cluster_plan, self.settings) if self.settings.left_alone else []
         if decided["kind"] == "update":
-            models = examination.outdated(self.settings, self._facts, self._cluster_plan())
+            models = examination.outdated(self.settings, self._facts, self._cluster_plan)
             lines += [wording.new_release(models)] * bool(models)
         self.say("\n".join(lines), "conclusion")
         return {}

@@ -13,12 +13,16 @@ from ..plugin_utils._controller.play.node_calls import NodeAction, Result
 
 
 class ActionModule(NodeAction):
+    def _try(self, name: str, arguments: Result, known: Result) -> Result:
+        """Call the node, and return what Ansible raises as a failed result."""
+        try:
+            return self.call(name, arguments, known)
+        except AnsibleError as error:
+            return {"failed": True, "msg": str(error)}
+
     def _read(self, node: str, given: Result, known: Result) -> Result:
         """Store the node's answer beside the settings. A failure is left to the next task that needs the node."""
-        try:
-            result = self.call("decisions.read", {"only_looks": given["needs"] == "all"}, known)
-        except AnsibleError as error:
-            result = {"failed": True, "msg": str(error)}
+        result = self._try("decisions.read", {"only_looks": given["needs"] == "all"}, known)
         if "recalled" in result:
             saved_settings.save_part(given["settings"], node, variables.plain(result["recalled"]))
         else:
@@ -51,11 +55,7 @@ class ActionModule(NodeAction):
         with Client(address, "AF_UNIX") as command:
             command.send(node)
             if request := command.recv():
-                try:
-                    result = self.call(request[0], request[1], known)
-                except AnsibleError as error:
-                    result = {"failed": True, "msg": str(error)}
-                command.send(variables.plain(result))
+                command.send(variables.plain(self._try(request[0], request[1], known)))
                 command.recv()
         return {}
 

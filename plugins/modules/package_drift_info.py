@@ -106,7 +106,8 @@ from pathlib import Path
 from ..module_utils._node.base.entry import run_module
 from ..module_utils._node.base.errors import NodeError
 from ..module_utils._node.base.lockfile import canonical
-from ..module_utils._node.drift import drift_lock, package_drift
+from ..module_utils._node.base.store import decode
+from ..module_utils._node.drift import package_drift
 from ..module_utils._node.release import release_drift
 from ..module_utils._node.schema import paths
 from ..module_utils._node.schema.json_values import Json
@@ -122,7 +123,7 @@ ARGUMENTS: dict[str, Json] = {
 
 def _lock(path: str) -> str:
     try:
-        return drift_lock.decode(Path(path).read_bytes())
+        return decode(Path(path).read_bytes())
     except OSError as error:
         raise NodeError(f"The lock {path} cannot be read: {error.strerror}. Name a file on the node.") from None
 

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import write_bytes
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import decode, write_bytes
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.decisions import Decisions
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.shapes import misfit, shape_of
 
@@ -53,8 +53,7 @@ def read(path: Path) -> bytes:
             data = stream.read(_LARGEST) if path.stat().st_size <= _LARGEST else b"too large"
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    first, *lines = text.encode().split() or [b""]
+    first, *lines = decode(data).encode().split() or [b""]
     header, length = _HEADER.match(first), sum(map(len, lines))
     if not header and not b"$ANSIBLE_VAULT;1.2;AES256".startswith(first):
         raise BadInput(f"{path} is not a file of `gb10 backup`. Nothing was changed.")

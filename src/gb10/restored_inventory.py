@@ -29,8 +29,8 @@ class Rewrite:
 
 def _differences(settings: Settings, tree: dict[str, Any]) -> list[str]:
     """Name the settings that the inventory has otherwise. Where it downloads from is its own matter."""
-    own = trees.of(settings)["vars"]
-    ours = trees.of(settings) if settings.refusals else snapshots.take(settings).tree
+    given = trees.of(settings)
+    own, ours = given["vars"], given if settings.refusals else snapshots.take(settings).tree
     wanted = {name: value for name, value in tree["vars"].items() if name not in snapshots.DOWNLOADS or name not in own}
     has = {name: value for name, value in ours["vars"].items() if name not in snapshots.DOWNLOADS}
     return trees.differences(ours | {"vars": has}, tree | {"vars": wanted})

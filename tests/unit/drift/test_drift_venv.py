@@ -10,7 +10,7 @@ import yaml
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import observe_software
-from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import drift_lock, package_drift
+from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.modules import package_drift_info
@@ -142,7 +142,7 @@ def test_bad_input_is_explained(venv, tmp_path):
     with pytest.raises(NodeError, match="cannot be read"):
         ask(venv=str(venv), lock=str(tmp_path / "none"))
     with pytest.raises(NodeError, match="'a>=1' names no exact version"):
-        package_drift.inspect(venv, drift_lock.decode("a>=1".encode("utf-16")))
+        package_drift.inspect(venv, store.decode("a>=1".encode("utf-16")))
 
 
 def test_the_documented_options_are_the_modules():

@@ -3,6 +3,7 @@
 A file in the table of `stored_files` is checked whenever it is read. While it is damaged, readers get its spare copy.
 """
 
+import codecs
 import contextlib
 import fcntl
 import hashlib
@@ -19,6 +20,7 @@ from ..schema.json_values import Json, digest
 from .errors import NodeError
 from .stored_files import HEADER, StoredFile, content_fault, row_of
 
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 FORMAT = 1
 
 
@@ -177,6 +179,11 @@ def read_json(path: Path) -> Json | None:
             "Update the collection."
         )
     return document
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """Decode an owner's file as UTF-8, or by its mark as UTF-16, in which PowerShell and Notepad save."""
+    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", errors)
 
 
 def read_text(path: Path) -> str | None:

@@ -1,6 +1,5 @@
 """Read which packages a lock, or the output of `pip freeze`, requires of one environment."""
 
-import codecs
 import operator
 import platform
 import re
@@ -22,11 +21,6 @@ class Wanted:
     versions: dict[str, str | None] = field(default_factory=dict)  # None: given by URL, so any version matches
     optional: set[str] = field(default_factory=set)  # packages whose marker cannot be evaluated here
     hashed: bool = False
-
-
-def decode(data: bytes) -> str:
-    """Decode a lock as UTF-8 or UTF-16. PowerShell writes UTF-16 when `pip freeze` is sent to a file."""
-    return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig", "replace")
 
 
 def normal(version: str) -> str:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ..base.errors import NodeError
-from ..base.store import sound
-from ..drift import drift_lock, package_drift
+from ..base.store import decode, sound
+from ..drift import package_drift
 from ..schema import paths
 from ..schema.json_values import Json
 from ..transfer import artifact
@@ -20,7 +20,7 @@ def compare(folder: Path, files: bool, lock: str | None = None) -> Json:
         return image_drift.compare(folder, receipt["image"], files, lock)
     since_ns = artifact.sealed_at(folder)
     if lock is None:
-        lock = drift_lock.decode(sound(folder / paths.PACKAGE_LOCK).read_bytes())
+        lock = decode(sound(folder / paths.PACKAGE_LOCK).read_bytes())
     found = package_drift.inspect(folder / "venv", lock, True, since_ns, receipt["replaced"])
     if files:  # keep the first pass's results too: it is stricter about files changed after the release was sealed
         everything = package_drift.inspect(folder / "venv", lock, True, None, receipt["replaced"])

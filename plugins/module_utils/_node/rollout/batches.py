@@ -37,7 +37,7 @@ class Scope:
 
     def without_torn(self, replicas: Iterable[Sequence[str]]) -> "Scope":
         """Return the scope that also leaves alone each of these replicas that lacks a node."""
-        torn = [name for nodes in replicas if {*nodes} & {*self.left_alone} for name in nodes]
+        torn = tied_to(self.left_alone, replicas)
         return replace(self, left_alone=list(dict.fromkeys([*self.left_alone, *torn])))
 
 
@@ -232,6 +232,11 @@ def routes(head: str, surveys: Surveys) -> dict[str, Json]:
 
 def engine_address(document: Outline) -> str:
     return urlsplit(document["engine"]).netloc
+
+
+def tied_to(nodes: Collection[str], replicas: Iterable[Sequence[str]]) -> list[str]:
+    """Return all nodes of each replica that has one of these."""
+    return [name for replica in replicas if {*replica} & {*nodes} for name in replica]
 
 
 def connected(groups: Iterable[list[str]]) -> list[list[str]]:

@@ -20,7 +20,7 @@ from ..schema.step_records import (
     keys_of,
 )
 from ..schema.unit_names import UNITS
-from .batches import Batch, Rollout, Scope, connected, engine_address, gateways, routes
+from .batches import Batch, Rollout, Scope, connected, engine_address, gateways, routes, tied_to
 from .legs import Step, StepType
 from .records import Surveys
 
@@ -193,7 +193,7 @@ def stop(scope: Scope, surveys: Surveys, on: Collection[str] | None = None) -> l
     replicas = connected(
         [*(found["document"].get("nodes", []) for found in surveys.values()), *([n] for n in on or ())]
     )
-    ranks = None if on is None else [name for nodes in replicas if {*nodes} & {*on} for name in nodes]
+    ranks = None if on is None else tied_to(on, replicas)
     routed = [name for name in routes(scope.head, surveys) if ranks is None or name in ranks]
     return [
         *_drain(scope, surveys, routed),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from ....module_utils._node.base.store import decode
 from .findings import Refusal
 from .settings import ModelSettings
 
@@ -23,8 +24,7 @@ def locate(variable: str, given: str, sources: Iterable[str], exists: Callable[[
 
 def _text(variable: str, path: Path) -> str:
     try:
-        data = path.read_bytes()
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return decode(path.read_bytes(), "strict")
     except (OSError, UnicodeError) as error:
         raise Refusal(f"{variable} names {path}, which cannot be read as text: {error}") from None
 

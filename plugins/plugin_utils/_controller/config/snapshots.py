@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Portable:
     tree: Json  # with its secrets
     files: dict[str, str]  # in base64, by their paths beside the inventory
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Return the tree's digest. That covers the files, since their folders are named by their content."""
         return digest(json.dumps(self.tree))

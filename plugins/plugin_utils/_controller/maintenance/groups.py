@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ....module_utils._node.rollout import records
-from ....module_utils._node.rollout.batches import connected
+from ....module_utils._node.rollout.batches import connected, tied_to
 from ....module_utils._node.rollout.records import Record
 from ....module_utils._node.rollout.swap import Turn
 from ....module_utils._node.schema.update_records import MAINTENANCE, UpdateStatus
@@ -38,7 +38,7 @@ def _is_down(seat: Seat, nodes: Collection[str]) -> bool:
 
 def accepted(seat: Seat) -> Record | None:
     """Return the accepted deployment on the nodes whose replicas lack none."""
-    torn = [name for nodes in seat.replicas if {*nodes} & {*seat.settings.left_alone} for name in nodes]
+    torn = tied_to(seat.settings.left_alone, seat.replicas)
     whole = {name: node for name, node in seat.facts.items() if name not in (*torn, *seat.settings.lent)}
     return records.last_accepted(slot_assignment.histories(whole))
 
@@ -120,12 +120,6 @@ def plan(
         here = {seat.slot: seat for seat, ranks in replicas if ranks[0] in nodes}.values()
         turns = [Turn("serve", seat.name, seat.slot, seat.title) for seat in here]
         reboots = [name for name in nodes if kind == "reboot" and not standings[name]["has_rebooted"]]
-        groups.append(
-            Group(
-                nodes,
-                turns,
-                [name for name in reboots if name in (limit or nodes)],
-                controller if controller in nodes else None,
-            )
-        )
+        reboots = [name for name in reboots if name in (limit or nodes)]
+        groups.append(Group(nodes, turns, reboots, controller if controller in nodes else None))
     return groups

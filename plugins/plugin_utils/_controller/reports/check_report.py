@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
+from ....module_utils._node.rollout.batches import tied_to
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
@@ -50,9 +51,7 @@ def _models_to_probe(seats: list[Seat]) -> dict[str, Seat]:
     """Choose the model in whose release each node's GPU is probed. Wider replicas go first, for their all-reduce."""
     chosen: dict[str, Seat] = {}
     for seat in sorted(seats, key=lambda seat: -seat.settings.replica_size):
-        is_whole = all(
-            {*nodes} <= {*seat.settings.names} for nodes in seat.replicas if {*nodes} & {*seat.settings.members}
-        )
+        is_whole = {*tied_to(seat.settings.members, seat.replicas)} <= {*seat.settings.names}
         if is_whole and not chosen.keys() & _on_its_nodes(seat).keys():
             chosen |= dict.fromkeys(_on_its_nodes(seat), seat)
     return chosen

@@ -1,6 +1,5 @@
 """Check an inventory's files before Ansible reads them. Ansible only warns about what it skips, and carries on."""
 
-import codecs
 import contextlib
 import functools
 import json
@@ -12,13 +11,13 @@ from pathlib import Path
 
 import yaml
 
+from .....module_utils._node.base.store import UTF16_MARKS, decode
 from .. import bounded_yaml
 from ..bounded_yaml import MAX_BYTES, TooBig, Unreadable
 from . import inventory_layout
 
 VARIABLE_FOLDERS = ("group_vars", "host_vars")
 YAML_SUFFIXES = ("", ".yml", ".yaml", ".json")
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _GROUP = re.compile(r"^[^\S\n]*(spark:|\[spark[\]:.])", re.MULTILINE)
 _INVENTORY = re.compile(
     r"""^[^#\n]{0,200}\b(spark|ansible)_\w{1,60}["']?[ ]*[:=]|^[^\S\n]*["']?(hosts|children|vars)["']?:|^plugin:""",
@@ -48,8 +47,7 @@ def content(file: Path) -> bytes | None:
 
 @functools.cache
 def text(file: Path) -> str:
-    data = content(file) or b""
-    return re.sub("\r\n?", "\n", data.decode("utf-16" if data.startswith(_UTF16) else "utf-8-sig", "replace"))
+    return re.sub("\r\n?", "\n", decode(content(file) or b""))
 
 
 def forget() -> None:
@@ -182,7 +180,7 @@ def _mistakes(file: Path, names: Collection[str], inventory: bool) -> Iterator[s
     data, source = content(file) or b"", text(file)
     if len(data) > MAX_BYTES:
         raise TooBig(f"is larger than {MAX_BYTES >> 20} MiB, which is the limit. Split it")
-    if data.startswith(_UTF16):
+    if data.startswith(UTF16_MARKS):
         raise Unreadable("is UTF-16 text, which Ansible cannot read. Save it as plain UTF-8")
     is_toml = inventory and file.suffix == ".toml"
     if inventory and not is_toml and not is_yaml(file):

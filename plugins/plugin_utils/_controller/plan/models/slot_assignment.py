@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
+from .....module_utils._node.rollout.batches import tied_to
 from .....module_utils._node.schema import slots
 from .....module_utils._node.schema.deployments import ModelLabel
 from .....module_utils._node.schema.facts import Facts, State
@@ -125,7 +126,7 @@ def with_present_nodes(seat: Seat) -> Seat:
     view = seat.settings
     if not view.left_alone or not seat.wanted:
         return seat
-    torn = [name for nodes in seat.replicas if {*nodes} & {*view.left_alone} for name in nodes]
+    torn = tied_to(view.left_alone, seat.replicas)
     view = replace(view, resting=tuple(name for name in view.workers if name in torn))
     missing = [name for name in view.left_alone if name in (*view.all_members, *torn)]
     is_running = any(seat.facts[name]["state"]["running"] for name in {*view.resting, *view.lent} & {*seat.facts})
