@@ -12,7 +12,8 @@ from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
 if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
-    from ..plugin_utils._controller.config import recall, settings, variables  # noqa: F401 - for _recall
+    from ..plugin_utils._controller.config import settings, variables
+    from ..plugin_utils._controller.config.remembered import recall  # noqa: F401 - for _recall
     from ..plugin_utils._controller.plan import plan, selection
     from ..plugin_utils._controller.play import from_ansible
 

@@ -3,7 +3,8 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..plugin_utils._controller.config import lock_files, recall, tls
+from ..plugin_utils._controller.config import lock_files, tls
+from ..plugin_utils._controller.config.remembered import recall
 from ..plugin_utils._controller.plan import mending, plan, selection
 from ..plugin_utils._controller.play import from_ansible, node_zipapp
 from ..plugin_utils._controller.play.action import ControllerAction

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from ..plugin_utils._controller.config import ledger, recall
+from ..plugin_utils._controller.config.remembered import ledger, recall
 from ..plugin_utils._controller.play import from_ansible, saved_settings, this_run, unreached
 from ..plugin_utils._controller.play.action import ControllerAction
 

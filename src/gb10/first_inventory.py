@@ -13,7 +13,7 @@ import yaml
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 
 from .errors import BadInput
-from .inventory_writing import as_yaml
+from .handover.inventory_writing import as_yaml
 
 _HOST = re.compile(
     r"(?:(?P<user>\w[\w.@-]*)@)?"

@@ -6,11 +6,12 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import fingerprint
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_values import digest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import snapshots, trees
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import snapshots, trees
 from click.testing import CliRunner
 
-from gb10 import backup_file, inventory, node_calls, vault
+from gb10 import inventory
 from gb10.cli import main
+from gb10.handover import backup_file, node_calls, vault
 from gb10.options import Target
 
 HOSTS = """\

@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models, recall
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import recall
 from test_inventory_slips import HOSTS, load, refusal, run, write
 
 NUMBERS = ["7", "3.10", "007", "1e3", "1.0e+3", "1_000", "0x1F", "0.5", "2026-01-01"]

@@ -2,9 +2,9 @@
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import recall
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.inventory import inventory_files
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import recall
 from team import CHAT, CODER, EMBED, team
 
 DECLARED, CHOSEN = ["chat", "embed"], ["coder", "embed"]

@@ -5,7 +5,7 @@ import base64
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import deployment, history, inventories
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import ledger, snapshots, trees
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import ledger, snapshots, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ....module_utils._node.schema.facts import Facts
-from ..config import choice, exec_limits, model_extras, models, owner_files, presets, recipe, trees
+from ..config import exec_limits, model_extras, models, owner_files, presets, recipe
 from ..config.findings import Refusal
 from ..config.inventory import inventory_files, inventory_use, origins
-from ..config.ledger import Ledger
+from ..config.remembered import choice, trees
+from ..config.remembered.ledger import Ledger
 from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_removed_node
 
 if TYPE_CHECKING:

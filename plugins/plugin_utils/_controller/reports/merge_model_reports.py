@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from ....module_utils._node.schema import decisions
 from ....module_utils._node.schema.json_values import Json
 from ....module_utils._node.schema.slots import Slot
-from ..config import recall
+from ..config.remembered import recall
 from ..config.settings import ModelSettings, Settings
 from . import diagnosis, status_report
 

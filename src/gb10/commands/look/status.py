@@ -21,8 +21,8 @@ _PAUSE_SECONDS = 5
 
 
 def _report(target: options.Target, settings: Settings) -> dict[str, Any]:
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import recall
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings as limits
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import recall
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 
     from ... import inventory, runner

@@ -19,16 +19,17 @@ from ...errors import BadInput, Failure
 def command(target: options.Target, file: Path, yes: bool, as_json: bool) -> None:
     """Write the settings, keys, certificate, locks, revisions and decisions to one encrypted file. No weights."""
     from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import (
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import (
         ledger,
         snapshots,
         trees,
-        versions,
     )
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.leaving import yes_or_no
 
-    from ... import backup_file, inventory, node_calls, run_playbook, vault
+    from ... import inventory, run_playbook
+    from ...handover import backup_file, node_calls, vault
 
     settings = inventory.load_for_connecting(target)
     if not os.access(file.absolute().parent, os.W_OK):

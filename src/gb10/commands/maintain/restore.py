@@ -17,21 +17,14 @@ from ... import options
 @options.as_json
 def command(target: options.Target, file: Path, keep_settings: bool, yes: bool, as_json: bool) -> None:
     """Put a backup on the inventory's Sparks, and its settings into that inventory. `gb10 up` then serves it."""
-    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import ledger, snapshots, versions
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import join_truncated
+    from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import ledger, snapshots
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import this_run
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.leaving import yes_or_no
 
-    from ... import (
-        backup_file,
-        inventory,
-        inventory_writing,
-        node_calls,
-        restored_inventory,
-        restoring,
-        run_playbook,
-        vault,
-    )
+    from ... import inventory, run_playbook
+    from ...handover import backup_file, inventory_writing, node_calls, restored_inventory, restoring, vault
 
     sealed = backup_file.read(file)
     passwords = vault.passwords(target)

@@ -81,7 +81,8 @@ def command(
 
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import variables
 
-    from ... import first_inventory, inventory, inventory_writing, ssh_check, taking_over, vault
+    from ... import first_inventory, inventory, ssh_check
+    from ...handover import inventory_writing, taking_over, vault
 
     file, parsed = _new_inventory_file(target.inventory), [first_inventory.parse(host) for host in hosts]
     if twice := [

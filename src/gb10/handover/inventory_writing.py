@@ -10,8 +10,8 @@ from typing import Any, cast
 import yaml
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import write_bytes
 
+from ..errors import BadInput
 from . import vault
-from .errors import BadInput
 
 Json = dict[str, Any]
 VAULT_FILE = "group_vars/spark/vault.yml"

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ....module_utils._node.schema import decisions
-from ....module_utils._node.schema.facts import Recalled
-from ....module_utils._node.schema.inventories import Changes
-from ....module_utils._node.schema.json_values import Json
-from . import models, trees
+from .....module_utils._node.schema import decisions
+from .....module_utils._node.schema.facts import Recalled
+from .....module_utils._node.schema.inventories import Changes
+from .....module_utils._node.schema.json_values import Json
+from .. import models
+from ..variables import convert, declared
+from . import trees
 from .snapshots import Portable
-from .variables import convert, declared
 
 _CONTROLLERS = 32  # how many are remembered
 _DEPLOYING_ROLES = ("nccl", "vllm_env", "model", "ray_head", "vllm_serve")

@@ -9,11 +9,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....module_utils._node.schema.decisions import Choice
-from . import bounded_yaml, spelling
-from .findings import Finding, Refusal
-from .inventory import inventory_files
-from .settings import Settings
+from .....module_utils._node.schema.decisions import Choice
+from .. import bounded_yaml, spelling
+from ..findings import Finding, Refusal
+from ..inventory import inventory_files
+from ..settings import Settings
 
 
 @dataclass(frozen=True)

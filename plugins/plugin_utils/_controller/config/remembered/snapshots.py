@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._node.schema.inventories import Snapshot
-from ....module_utils._node.schema.json_values import Json, digest
-from . import lock_files, recipe, tls, trees
-from .settings import Settings
-from .variables import KEPT, declared
+from .....module_utils._node.schema.inventories import Snapshot
+from .....module_utils._node.schema.json_values import Json, digest
+from .. import lock_files, recipe, tls
+from ..settings import Settings
+from ..variables import KEPT, declared
+from . import trees
 
 # They are about one run, or about where this controller keeps things.
 _UNRECORDED = {"only", "use", "lend", "reclaim", "remove", "confirm", "stage_only", "as_of", "update_firmware"}

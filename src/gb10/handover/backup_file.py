@@ -12,8 +12,8 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store impo
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.decisions import Decisions
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.shapes import misfit, shape_of
 
+from ..errors import BadInput
 from . import vault
-from .errors import BadInput
 
 FORMAT = 1
 _LARGEST = 2**29

@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ....module_utils._node.schema import decisions
-from ....module_utils._node.schema.decisions import LENT, MISSED, SERVE, Decisions
-from ....module_utils._node.schema.facts import Recalled
-from ....module_utils._node.schema.json_values import digest
-from . import choice, ledger, models, snapshots, trees
-from .findings import Finding, Refusal
+from .....module_utils._node.schema import decisions
+from .....module_utils._node.schema.decisions import LENT, MISSED, SERVE, Decisions
+from .....module_utils._node.schema.facts import Recalled
+from .....module_utils._node.schema.json_values import digest
+from .. import models
+from ..findings import Finding, Refusal
+from ..settings import Memory, Settings
+from . import choice, ledger, snapshots, trees
 from .ledger import Ledger
-from .settings import Memory, Settings
 
 
 @dataclass(frozen=True)

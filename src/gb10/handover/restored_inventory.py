@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import write_bytes
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import snapshots, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.inventory import inventory_files
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import snapshots, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 
-from . import find_inventory, inventory, inventory_writing
+from .. import find_inventory, inventory
+from ..errors import BadInput
+from ..options import Target
+from . import inventory_writing
 from .backup_file import Backup
-from .errors import BadInput
-from .options import Target
 from .restoring import Restore
 
 _ELSEWHERE = "Nothing was changed. Restore into an inventory that `gb10 init` has written, or add --keep-settings."

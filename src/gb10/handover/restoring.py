@@ -9,12 +9,12 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.credential
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway.haproxy_config import fingerprint
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.decisions import Decisions
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import ledger, trees
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import ledger, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import Settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.keys import gateway_names
 
+from ..errors import BadInput
 from .backup_file import Backup
-from .errors import BadInput
 
 Json = dict[str, Any]
 

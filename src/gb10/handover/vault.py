@@ -5,9 +5,9 @@ import sys
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, VaultSecret
 
-from . import inventory
-from .errors import BadInput
-from .options import Target
+from .. import inventory
+from ..errors import BadInput
+from ..options import Target
 
 
 def passwords(target: Target, is_new: bool = False) -> list[bytes]:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import ledger, trees
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import ledger, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 
+from ..errors import BadInput
+from ..first_inventory import Host, name
+from ..options import Target
 from . import inventory_writing, node_calls
-from .errors import BadInput
-from .first_inventory import Host, name
-from .options import Target
 
 Json = dict[str, Any]
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ....module_utils._node.schema.json_values import Json
-from . import argument_secrets, models, spelling, variables
-from .settings import PER_HOST, Settings
-from .variables import KEPT
+from .....module_utils._node.schema.json_values import Json
+from .. import argument_secrets, models, spelling, variables
+from ..settings import PER_HOST, Settings
+from ..variables import KEPT
 
 Path = tuple[str, ...]
 _OPTIONS = ("spark_vllm_args", "args", "spark_recipe_defaults", "recipe_defaults", "spark_nccl_make_args")
