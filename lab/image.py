@@ -35,8 +35,9 @@ PACKAGES = (
     "openssh-server",
     "procps",
     "python3",
+    "python3-aiohttp",
     "python3-dev",
-    "python3-h11",
+    "python3-h11",  # for the router of 0.1.0
     "python3-venv",
     "rsync",
     "sudo",

@@ -1,5 +1,5 @@
 ---
-# Private: `gb10 init`, `backup` and `restore` call the nodes through the socket _gb10_socket, since secrets pass.
+# Private: `gb10 init`, `backup`, `restore` and `usage` call the nodes through the socket _gb10_socket, since secrets pass.
 - name: Call the nodes for the command
   hosts: spark
   strategy: linear

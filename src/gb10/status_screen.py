@@ -13,7 +13,7 @@ from .phases import playbooks_to_commands
 
 Json = dict[str, Any]
 _COLOURS = {
-    **dict.fromkeys(("serving", "busy", "active", "up", "standby", "lent"), "green"),
+    **dict.fromkeys(("serving", "busy", "active", "up", "standby", "on_request", "lent"), "green"),
     **dict.fromkeys(("loading", "unproved", "recovering", "degraded", "stopped", "held", "activating"), "yellow"),
 }
 _HALVES = {"both": "both halves carry traffic", "one": "one half is idle", "none": "no traffic"}

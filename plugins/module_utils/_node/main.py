@@ -35,9 +35,9 @@ def _do(slot: Slot, arguments: list[str]) -> int | str | None:
         case ["job", name] if kind_of(name) in _JOBS:
             return jobs.execute(name, _do_job)
         case ["router"]:
-            from .router import server
+            from .router import daemon as router
 
-            return server.run()
+            return router.run()
         case ["metrics"]:
             from .metrics import daemon as metrics
 

@@ -15,6 +15,10 @@ argument_specs:
         type: int
         default: 8000
         description: The port of the OpenAI-compatible API.
+      spark_api_wait:
+        type: int
+        default: 540
+        description: Seconds that a request may wait for a model that is starting. With V(0) it gets a 503 at once.
       spark_api_key:
         type: str
         no_log: true
@@ -24,8 +28,8 @@ argument_specs:
         default: {}
         no_log: true
         description: >-
-          More keys, by name. Each may have C(key), which is otherwise generated once, C(models), by default all, and C(access),
-          which is V(api) or V(metrics).
+          More keys, by name. Each may have C(key), which is otherwise generated once, C(models), by default all, C(access),
+          which is V(api) or V(metrics), and the limits C(priority), C(max_concurrent), C(tokens_per_day) and C(expires).
       spark_tls_certificate:
         type: str
         description: A certificate chain in PEM, as text or as the path of a file on the controller. With it the API speaks HTTPS only.

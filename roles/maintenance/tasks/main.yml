@@ -56,6 +56,12 @@
             index_var: maintenance_index
             label: "{{ maintenance_group.nodes | join(', ') }}"
 
+        - name: Let requests load their models again
+          gb10.cluster._node:
+            call: maintain.allow_loads
+            only: "{{ _preflight_inventory.only }}"
+          when: maintenance_kind == 'start' and inventory_hostname not in _preflight_inventory.lent
+
         - name: Say what was done
           gb10.cluster._maintenance:
             step: conclude

@@ -6,7 +6,7 @@ A vault cannot tell a wrong password from a file that was cut short. So its labe
 import json
 import re
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.store import decode, write_bytes
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.decisions import Decisions
@@ -30,6 +30,7 @@ class Backup(TypedDict):
     locks: dict[str, str]
     models: dict[str, Any]
     images: dict[str, Any]
+    usage: NotRequired[list[list[Any]]]  # as `usage.Row`
 
 
 def write(path: Path, backup: Backup, password: bytes) -> None:
@@ -76,6 +77,6 @@ def decrypt(path: Path, sealed: bytes, passwords: list[bytes]) -> Backup:
             f"{path} has format {number}, and this gb10.cluster reads up to {FORMAT}, so nothing was changed. "
             "Update the collection."
         )
-    if not Backup.__annotations__.keys() <= document.keys() or misfit(document["decisions"], shape_of(Decisions)):
+    if not Backup.__required_keys__ <= document.keys() or misfit(document["decisions"], shape_of(Decisions)):
         raise BadInput(f"{path} is a vault, but not a file of `gb10 backup`. Nothing was changed.")
     return cast(Backup, document)

@@ -7,10 +7,11 @@ from typing import Any
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import ledger, trees
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.variables import KEPT
 
+from .. import node_calls
 from ..errors import BadInput
 from ..first_inventory import Host, name
 from ..options import Target
-from . import inventory_writing, node_calls
+from . import inventory_writing
 
 Json = dict[str, Any]
 

@@ -9,9 +9,9 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_val
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import snapshots, trees
 from click.testing import CliRunner
 
-from gb10 import inventory
+from gb10 import inventory, node_calls
 from gb10.cli import main
-from gb10.handover import backup_file, node_calls, vault
+from gb10.handover import backup_file, vault
 from gb10.options import Target
 
 HOSTS = """\

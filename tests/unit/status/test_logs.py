@@ -3,6 +3,7 @@ from datetime import datetime
 import pytest
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports.log_merge import Merger
 
+from gb10 import moments
 from gb10.commands.look import logs
 from gb10.errors import BadInput
 
@@ -50,13 +51,13 @@ def test_a_new_line_waits_for_an_older_one_and_none_is_lost():
     ],
 )
 def test_since(text, meant):
-    assert logs.moment(text, NOW) == datetime.fromisoformat(meant).timestamp()
+    assert moments.parse("--since", text, NOW) == datetime.fromisoformat(meant).timestamp()
 
 
 @pytest.mark.parametrize("text", ["soon", "10", "25:00", "5 parsecs", "500ms"])
 def test_a_bad_since_is_refused(text):
     with pytest.raises(BadInput, match="--since"):
-        logs.moment(text, NOW)
+        moments.parse("--since", text, NOW)
 
 
 def test_units_are_ours():

@@ -17,7 +17,7 @@ from .store import read_text
 PYTHON = Path("/usr/bin/python3").resolve().name.removeprefix("python")
 # Triton compiles against Python.h at run time, so every node needs the headers and a compiler.
 _COMPILING = ("build-essential", f"python{PYTHON}-dev")
-GATEWAY_PACKAGE, ROUTER_PACKAGE = "haproxy", "python3-h11"  # only a node with a gateway may need these
+GATEWAY_PACKAGES = ("haproxy", "python3-aiohttp")  # only a node with a gateway needs these
 ADDRESS_PACKAGES = ("curl", "keepalived")  # for spark_api_address
 MONITORING_PACKAGES = {
     "gb10-node-exporter": ["prometheus-node-exporter", "libjs-chart.js"],  # any gateway may serve the dashboard
@@ -25,12 +25,8 @@ MONITORING_PACKAGES = {
     "gb10-alertmanager": ["prometheus-alertmanager"],
 }
 # The set-up plan decides whether a node needs these.
-OPTIONAL_PACKAGES = (
-    ROUTER_PACKAGE,
-    *ADDRESS_PACKAGES,
-    *(name for each in MONITORING_PACKAGES.values() for name in each),
-)
-_TOOLS = (f"python{PYTHON}-venv", "git", GATEWAY_PACKAGE, "iputils-ping", "nftables", "procps", "rsync")
+OPTIONAL_PACKAGES = (*ADDRESS_PACKAGES, *(name for each in MONITORING_PACKAGES.values() for name in each))
+_TOOLS = (f"python{PYTHON}-venv", "git", *GATEWAY_PACKAGES, "iputils-ping", "nftables", "procps", "rsync")
 PACKAGES = (*_COMPILING, *_TOOLS, *OPTIONAL_PACKAGES)
 
 

@@ -27,3 +27,11 @@ def foreign_units(slot: Slot) -> list[str]:
     """Return the unit files that have the names of a slot's units, but that we did not write."""
     files = {unit: unit_file(slot.unit(unit)) for unit in UNITS}
     return [str(file) for unit, file in files.items() if file.exists() and not ours(slot, [unit])]
+
+
+def enabled_at(unit: str) -> float | None:
+    """Return when a unit was enabled, or None if it is not. It starts no process."""
+    try:
+        return (paths.UNITS / f"multi-user.target.wants/{unit}.service").lstat().st_mtime
+    except FileNotFoundError:
+        return None

@@ -8,10 +8,12 @@ from ..base.errors import NodeError
 from ..base.store import read_json
 from ..engine import inventories
 from ..gateway import routing
+from ..rollout import change_note
 from ..schema import paths
 from ..schema.decisions import LENT, MISSED, SERVE, Decisions, none, only
 from ..schema.facts import Recalled
 from ..schema.json_values import Json
+from ..schema.step_records import LOAD
 
 _UNREADABLE = (NodeError, OSError, KeyError, TypeError, ValueError)
 
@@ -26,7 +28,11 @@ def public() -> Recalled:
         found["members"] += models.from_all(
             lambda slot: (read_json(slot.own(paths.DEPLOYMENT)) or {}).get("cluster", ())
         )
-        found["routed"] = [label["name"] for slot in slots if routing.addresses(slot) and (label := models.label(slot))]
+        names = {slot: label["name"] for slot in slots if (label := models.label(slot))}
+        found["routed"] = [name for slot, name in names.items() if routing.addresses(slot)]
+        found["has_run"] = [name for slot, name in names.items() if slot.own(paths.HISTORY).exists()]
+        if (note := change_note.of_swap().read()) and note.intent == LOAD and note.state == "open":
+            found["loading"] = [name for slot, name in names.items() if slot.name in note.newcomers]
     return found
 
 

@@ -13,8 +13,8 @@ _HANDOVER: dict[str, Callable[..., Json]] = {
 
 
 def configure(check_mode: bool, wanted: Json, certificate: str | None) -> Json:
-    config, port, access, replicas, routes = (wanted[key] for key in ("config", "port", "access", "replicas", "routes"))
-    return gateway_setup.apply(config, port, access, certificate, check_mode, replicas, routes, wanted.get("node"))
+    config, port, rules, replicas, routes = (wanted[key] for key in ("config", "port", "rules", "replicas", "routes"))
+    return gateway_setup.apply(config, port, rules, certificate, check_mode, replicas, routes, wanted.get("node"))
 
 
 def address(check_mode: bool, action: str, request: Json | None = None) -> Json:

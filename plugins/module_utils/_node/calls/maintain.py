@@ -12,6 +12,7 @@ from ..engine import history
 from ..gateway import closing
 from ..host import connectx_flash, grub, os_update
 from ..network import ping
+from ..schema import paths
 from ..schema.json_values import Json
 from ..schema.update_records import MAINTENANCE, UpdateStatus
 
@@ -28,6 +29,14 @@ def status(check_mode: bool, simulate: bool = False, firmware: bool = False, dow
             simulation=os_update.simulate(json.loads(downloads)["env"], firmware, check_mode) if simulate else None,
         )
     return {"found": found}
+
+
+def allow_loads(_: bool, only: list[str]) -> Json:
+    """Let requests load the models again that the owner has stopped, or `only` some."""
+    marks = [slot.own(paths.HALTED) for slot in (map(models.slot_of, only) if only else models.slots_in_use())]
+    for mark in (found := list(filter(Path.exists, marks))):
+        mark.unlink()
+    return {"changed": bool(found)}
 
 
 def examine(_: bool, request: Json) -> Json:

@@ -1,6 +1,7 @@
 """Read one node's lines for `gb10 logs`: first the latest ones, then those after a cursor."""
 
 import itertools
+import re
 import select
 import sys
 import time
@@ -14,19 +15,23 @@ from ..schema.unit_names import UNITS
 from . import journal
 from .journal import Entry
 
+_GATEWAY = "gb10-gateway"
 _BATCH = 5000
 _POLL_MILLISECONDS = 400
 
 
-def latest(units: Sequence[str], since: float | None, count: int) -> tuple[list[Entry], Json]:
+def latest(
+    units: Sequence[str], since: float | None, count: int, until: float | None = None, pattern: str = ""
+) -> tuple[list[Entry], Json]:
     """Return the newest entries and the position to resume at. journalctl's versions differ on --since with --lines."""
-    began = time.time()
-    with closing(journal.read([*journal.of_units(units), "--reverse"])) as entries:
+    began, end = time.time(), [f"--until=@{until:.6f}"] if until else []
+    with closing(journal.read([*journal.of_units(units), "--reverse", *end])) as entries:
         newest = next(entries, None)
         if newest is None:
             return [], {"cursor": None, "since": since or began}
         wanted = itertools.takewhile(lambda entry: entry["time"] >= (since or 0), itertools.chain([newest], entries))
-        return list(itertools.islice(wanted, count))[::-1], {"cursor": newest["cursor"]}
+        matching = (entry for entry in wanted if re.search(pattern, entry["text"]))
+        return list(itertools.islice(matching, count))[::-1], {"cursor": newest["cursor"]}
 
 
 def after(units: Sequence[str], place: Json) -> tuple[list[Entry], Json]:
@@ -54,19 +59,30 @@ def _wait_for_entries(units: Sequence[str], place: Json, seconds: float) -> tupl
 def _units(request: Json) -> list[str]:
     """Return the units that a request asks for, of its `models` or of all."""
     chosen = [models.slot_of(name) for name in request.get("models", ())]
-    plain = request["units"] or (*UNITS, "gb10-watchdog" if chosen else "gb10-*")
+    usual = [_GATEWAY] if request.get("keys") else [*UNITS, "gb10-watchdog" if chosen else "gb10-*"]
+    plain = request["units"] or usual
+    plain = [*plain, *["gb10-router"] * (_GATEWAY in plain)]  # it logs the requests that the gateway lets through
     return list(dict.fromkeys(unit for slot in chosen or models.slots_in_use() for unit in slot.units(plain)))
 
 
+def _pattern(request: Json) -> str:
+    """Return what the lines of the request's `keys` have in them, as far as they are about its `models`."""
+    if not request.get("keys"):
+        return ""
+    keys, names = ("|".join(map(re.escape, request.get(part, ()))) for part in ("keys", "models"))
+    return f" key=({keys}) " + f"model=({names}) " * bool(names)
+
+
 def fetch(request: Json, scrubber: Scrubber) -> Json:
-    units = _units(request)
+    units, pattern = _units(request), _pattern(request)
     if request["place"]:
         entries, place = _wait_for_entries(units, request["place"], request["wait"])
     else:
-        entries, place = latest(units, request["since"], request["lines"])
+        entries, place = latest(units, request["since"], request["lines"], request.get("until"), pattern)
     lines = [
         [entry["time"], scrubber.text(entry["unit"]), line]
         for entry in entries
+        if re.search(pattern, entry["text"])
         for line in scrubber.text(entry["text"]).strip("\n").split("\n")
     ]
     return {"lines": lines, "place": place}

@@ -121,6 +121,7 @@ def observe(slot: Slot) -> Json:
         "watchdog": reader.part("the watchdog's state", lambda: _watchdog(slot)),
         "run": reader.part("the lock", lambda: (run_lock.holder() or {}).get("run", {}).get("who")),
         "attempt": reader.part("the change under way", lambda: history.attempt(slot)),
+        "is_halted": slot.own(paths.HALTED).exists(),
         "cut_off": reader.part("the last run's note", lambda: change_note.told(slot)),
         "jobs": reader.part("the jobs", _jobs) or {},
         "errors": [*reader.errors, *(f"{damage.describe(each)} {damage.remedy(each)}" for each in damaged)],

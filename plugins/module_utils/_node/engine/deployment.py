@@ -23,6 +23,7 @@ from ..release import release_folders
 from ..release.container import units as overrides
 from ..schema import paths
 from ..schema.deployments import (
+    FAIR_OPTIONS,
     Container,
     Deployment,
     FromImage,
@@ -94,16 +95,19 @@ class FullDeployment(StoredDeployment):
         return self._as_run() == other._as_run()
 
     def is_renewed_by(self, newer: FullDeployment) -> bool:
-        """Tell whether gb10.cluster's first release stored this deployment, and `newer` changes only what we set."""
-        ours = newer.document.get("public_env")
-        if "public_env" in self.document or ours is None:
+        """Tell whether an earlier gb10.cluster stored this deployment, and `newer` changes only what we set."""
+        is_first = "public_env" not in self.document
+        ours = newer.document.get("public_env", ()) if is_first else ()
+        new = newer.document.get("derived", {}).keys() - self.document.get("derived", {}).keys()
+        added = (*(f"--{name}" for name in FAIR_OPTIONS if name in new), *_ADDED_OPTIONS * is_first)
+        if not added:
             return False
         stored, wanted = (
             {
                 unit: {
                     **spec,
                     "env": {name: value for name, value in spec["env"].items() if name not in ours},
-                    "argv": [word for word in spec["argv"] if not word.startswith(_ADDED_OPTIONS)],
+                    "argv": [word for word in spec["argv"] if not word.startswith(added)],
                 }
                 for unit, spec in full._as_run().items()
             }
@@ -161,10 +165,10 @@ def _diff(slot: Slot, wanted: FullDeployment) -> list[Json]:
     return diffs + [overrides.diff(slot, unit) for unit in in_containers]
 
 
-def compare(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> Json:
+def compare(slot: Slot, wanted: FullDeployment, units: Sequence[str], at_rest: bool = False) -> Json:
     """Compare what runs with `wanted`. Return the `stale` units, and `changed` and `diff` for Ansible."""
     stale = []
-    for unit, state in systemd.show_slot_units(slot, units).items():
+    for unit, state in systemd.show_slot_units(slot, () if at_rest else units).items():
         if unit in wanted.document["units"]:
             started = (read_json(started_file(slot, unit)) or {}).get("fingerprint")
             up_to_date = started == wanted.fingerprint(unit) and state["UnitFileState"] == "enabled"
@@ -178,6 +182,7 @@ def compare(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> Json:
     )
     spare = [unit for unit in ours(slot, units) if unit not in wanted.document["units"]]
     changed = bool(stale or spare or env_files.differing(slot, wanted.document, wanted.secret_env)) or before != after
+    changed |= slot.own(paths.HALTED).exists()
     return {"stale": stale, "changed": changed, "diff": _diff(slot, wanted)}
 
 
@@ -197,6 +202,7 @@ def _is_used_by_another_model(slot: Slot, release_id: str) -> bool:
 def switch(slot: Slot, wanted: FullDeployment, units: Sequence[str]) -> None:
     """Make `wanted` this node's deployment: write its files, and remove the units that it does not have."""
     document = wanted.document
+    remove(slot.own(paths.HALTED))
     if document["units"]:
         folder = paths.RELEASES / document["release"]
         if not set(running(slot)) & set(units) and not _is_used_by_another_model(slot, document["release"]):
@@ -237,6 +243,7 @@ def start(slot: Slot, units: Sequence[str]) -> StartResult:
     """Start those of `units` that the deployment has."""
     wanted = [unit for unit in units if unit in present(slot).document["units"]]
     idle = [unit for unit, state in systemd.show_slot_units(slot, wanted).items() if not systemd.alive(state)]
+    remove(slot.own(paths.HALTED))
     watched = watch(slot, units, idle)
     if idle:
         attempt(systemd.command("reset-failed", slot.units(idle)))

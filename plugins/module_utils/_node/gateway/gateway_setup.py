@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from typing import Any, cast
 
 from ..base import credentials, remembered
 from ..base.errors import NodeError
@@ -10,7 +11,7 @@ from ..host import ports
 from ..host.system_packages import disable_packaged_services
 from ..schema.decisions import KeyRule, accepted_keys
 from ..schema.json_values import Json, digest
-from . import haproxy_config, routing
+from . import haproxy_config, router_unit, routing
 from .haproxy_config import MAIN_KEY, UNIT, USER
 from .haproxy_control import Master
 
@@ -35,12 +36,12 @@ def are_keys_decided() -> bool:
     return _held() == {name: rule["sha256"] for name, rule in accepted_keys(remembered.read()).items()}
 
 
-def _own_keys(access: Mapping[str, str], check_mode: bool) -> dict[str, KeyRule]:
-    """Return the rule of each key in `access`, from this node's files. With --check, a new key has no file yet."""
+def _own_keys(rules: Mapping[str, Json], check_mode: bool) -> dict[str, KeyRule]:
+    """Complete each key's rule from this node's files. With --check, a new key has no file yet."""
     held = _held()
-    if not check_mode and (missing := access.keys() - held.keys() - {MAIN_KEY}):
+    if not check_mode and (missing := rules.keys() - held.keys() - {MAIN_KEY}):
         raise NodeError(f"This node does not have the key {min(missing)} yet. Run site.yml.")
-    return {name: KeyRule(sha256=held[name], access=access[name], models=None) for name in access.keys() & held.keys()}
+    return {name: cast(KeyRule, rules[name] | {"sha256": held[name]}) for name in rules.keys() & held.keys()}
 
 
 def _settings(port: int, certificate: str | None, node: str | None) -> Json:
@@ -83,7 +84,7 @@ def _diff(settings: Json, config: str, certificate: str | None, routes: str | No
 def apply(
     template: str,
     port: int,
-    access: Mapping[str, str],
+    rules: Mapping[str, Json],
     certificate: str | None,
     check_mode: bool,
     planned: Mapping[str, str],
@@ -92,11 +93,11 @@ def apply(
 ) -> Json:
     """Write the configuration, and have a running gateway load it.
 
-    `access` has that of each key. Only --check shows the `planned` replicas. With several gateways, `node` is this
-    node's control address.
+    `rules` has each key's, without its hash. Only --check shows the `planned` replicas. With several gateways,
+    `node` is this node's control address.
     """
     with contextlib.nullcontext() if check_mode else routing.locked():
-        places, present, keys = routing.PLACES, routing.all_addresses(), _own_keys(access, check_mode)
+        places, present, keys = routing.PLACES, routing.all_addresses(), _own_keys(rules, check_mode)
         settings = _with_hashes(_settings(port, certificate, node), keys)
         replicas = dict(planned) if check_mode and planned else present
         config = haproxy_config.with_keys(haproxy_config.with_secrets(template, settings, places), keys)
@@ -117,15 +118,23 @@ def apply(
             _write(settings, config, certificate, routes)
         if changed and not check_mode:
             routing.load()
-        return {"changed": changed, "diff": diff}
+        return {"changed": router_unit.renew(check_mode) or changed, "diff": diff}
+
+
+def routes_with_keys(routes: Json, rules: Mapping[str, Mapping[str, Any]]) -> Json:
+    """Return the router's routes with the models and the limits of these keys."""
+    every = [route["name"] for route in routes["models"]]
+    return routes | {
+        "keys": {name: rule["models"] or every for name, rule in rules.items()},
+        "limits": {name: rule.get("limits", {}) for name, rule in rules.items() if rule["access"] != "metrics"},
+    }
 
 
 def _files_with(keys: Mapping[str, KeyRule]) -> tuple[str, Json | None] | None:
     """Return the configuration and the routes for these keys, or None if the gateway's files have them already."""
     config, routes = read_text(routing.PLACES.config) or "", read_json(routing.PLACES.routes)
     changed = haproxy_config.with_keys(config, keys)
-    every = [route["name"] for route in (routes or {}).get("models", ())]
-    allowed = routes and routes | {"keys": {name: rule["models"] or every for name, rule in keys.items()}}
+    allowed = routes and routes_with_keys(routes, keys)
     return None if MAIN_KEY not in keys or (changed, allowed) == (config, routes) else (changed, allowed)
 
 

@@ -1,8 +1,10 @@
 """Fill the role gateway's HAProxy template with this node's keys and replicas. It does no I/O."""
 
 import base64
+import calendar
 import hashlib
 import re
+import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ from ..schema.slots import Slot
 UNIT = "gb10-gateway"
 USER = "gb10-gateway"
 BACKEND = "replicas"
+ROUTER_CHECK = "router_alive"  # the backend that checks the router's health
 MAIN_KEY = "main"  # what the log calls spark_api_key
 _HEADING = f"# Written by gb10.cluster, format {FORMAT}."
 
@@ -82,17 +85,20 @@ def replicas_line(replicas: Mapping[str, str]) -> str:
     return f"# replicas {digest(dict(replicas))}"
 
 
-def _server_line(name: str, address: str) -> str:
+def _server_lines(name: str, address: str) -> str:
+    """Return a replica's server, and the rule that follows the router's choice of it unless it is held or down."""
     line = f'    server {server(name)} {address} weight "${{GB10_WEIGHT_{server(name)}-1}}"'
     # replicas.json can be rebuilt from the comment.
-    return f"{line}  # {name.encode().hex()}\n" if split_qualified(name)[0] else f"{line}\n"
+    line += f"  # {name.encode().hex()}" * bool(split_qualified(name)[0])
+    is_chosen = f"{{ req.hdr(x-gb10-replica) -m str {server(name)} }} {{ srv_uweight({server(name)}) gt 0 }}"
+    return f"{line}\n    use-server {server(name)} if {is_chosen}\n"
 
 
 def _backends(config: str, replicas: Mapping[str, str]) -> str:
     """Return the configuration's backends with these replicas as servers, and a metrics backend for each replica."""
     ordered, text = sorted(replicas.items()), []
     for head, name in re.findall(rf"^(backend ({BACKEND}\S*)\n.*?    default-server .*?\n)", config, re.M | re.S):
-        servers = (_server_line(*replica) for replica in ordered if backend(split_qualified(replica[0])[0]) == name)
+        servers = (_server_lines(*replica) for replica in ordered if backend(split_qualified(replica[0])[0]) == name)
         text.append(head + "".join(servers))
     for name, address in ordered:
         rule = "    http-request set-path /metrics\n"
@@ -113,6 +119,9 @@ def _key_lines(name: str, rule: KeyRule) -> str:
     matches = " || ".join(f"{{ var(txn.{place}_key) -m str {rule['sha256']} }}" for place in ("bearer", "header"))
     kind = "metrics_key" if rule["access"] == "metrics" else "named_key"
     acl = f"    acl {kind} var(txn.key) -m str {name}\n" * (name != MAIN_KEY)
+    if last_day := rule.get("limits", {}).get("expires"):
+        has_ended = f"{{ date -m int ge {calendar.timegm(time.strptime(last_day, '%Y-%m-%d')) + 86400} }}"
+        acl += f"    http-request set-var(txn.expired) str({name}) if {has_ended} {{ var(txn.key) -m str {name} }}\n"
     return f"    http-request set-var(txn.key) str({name}) if {matches}\n{acl}"
 
 

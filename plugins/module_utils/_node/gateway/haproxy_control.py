@@ -4,12 +4,12 @@ import csv
 import re
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from ..base.errors import NodeError
-from .haproxy_config import BACKEND, UNIT
+from .haproxy_config import BACKEND, ROUTER_CHECK, UNIT
 
 _TIMEOUT_SECONDS = 30
 _T = TypeVar("_T")
@@ -24,6 +24,15 @@ def wait_for(answer: Callable[[], _T | None], failure: str) -> _T:
             raise NodeError(f"The gateway {failure} within {_TIMEOUT_SECONDS} s. See: journalctl -u {UNIT}")
         time.sleep(0.02)
     return value
+
+
+def is_up(row: Mapping[str, str]) -> bool:
+    return row.get("status", "").startswith(("UP", "DRAIN"))
+
+
+def reaches_router(table: Table) -> bool:
+    """Tell whether requests get to the replicas at all. A gateway that an earlier release set up may need no router."""
+    return "router" not in table or is_up(table["router"])
 
 
 class Master:
@@ -53,12 +62,12 @@ class Master:
         return found[1] if found else None
 
     def _table(self, process: str) -> Table | None:
-        """Return one process's statistics for each replica; None while the process is starting or ending."""
+        """Return one process's statistics for each replica and the router; None while it starts or ends."""
         answer = self._ask(f"{process} show stat")
         if not answer.startswith("# pxname"):
             return None
         rows = csv.DictReader(answer.removeprefix("# ").splitlines())
-        return {row["svname"]: row for row in rows if row["pxname"].startswith(BACKEND)}
+        return {row["svname"]: row for row in rows if row["pxname"].startswith((BACKEND, ROUTER_CHECK))}
 
     def current(self) -> Table | None:
         """Return the replicas' statistics from the process that takes new requests; None if HAProxy does not run."""
@@ -77,6 +86,11 @@ class Master:
             return []
         tables = [table for process in processes if (table := self._table(process)) is not None]
         return tables if processes and len(tables) == len(processes) else None
+
+    def refusals(self) -> list[tuple[str, str, int]]:
+        """Return the key, the status and the number of the requests that HAProxy has refused since its last reload."""
+        found = re.findall(r" key=([\w.-]+):(\d+) .*http_req_cnt=(\d+)", self._ask("@1 show table refusals"))
+        return [("" if key == "-" else key, status, int(count)) for key, status, count in found]
 
     def set_server(self, backend: str, server: str, setting: str) -> None:
         self._ask(f"@1 set server {backend}/{server} {setting}")

@@ -23,7 +23,7 @@ from ..schema.json_values import Json
 from ..schema.slots import Slot
 from . import haproxy_config
 from .haproxy_config import UNIT, USER, Places, backend, qualified, server, split_qualified
-from .haproxy_control import Master, wait_for
+from .haproxy_control import Master, is_up, reaches_router, wait_for
 
 PLACES = Places()
 UNIT_FILE = paths.UNITS / f"{UNIT}.service"
@@ -135,10 +135,6 @@ def load() -> None:
         wait_for(lambda: is_loaded() or None, "did not load its new configuration")
 
 
-def _is_up(row: Mapping[str, str]) -> bool:
-    return row.get("status", "").startswith(("UP", "DRAIN"))
-
-
 def _set_weights(slot: Slot, weights: Mapping[str, int]) -> None:
     """Set and verify replicas' weights in the running gateway. A replica with a weight above 0 is also marked up."""
     master = Master(PLACES.master)
@@ -148,7 +144,7 @@ def _set_weights(slot: Slot, weights: Mapping[str, int]) -> None:
         wrong = [
             (server(name), weight)
             for name, weight in weights.items()
-            if (row := current.get(server(name))) and (row["weight"] != str(weight) or (weight and not _is_up(row)))
+            if (row := current.get(server(name))) and (row["weight"] != str(weight) or (weight and not is_up(row)))
         ]
         for name, weight in wrong:
             if weight:
@@ -163,7 +159,7 @@ def _set_weights(slot: Slot, weights: Mapping[str, int]) -> None:
 def _outage(row: Mapping[str, str], held: float | None) -> dict[str, float]:
     """Return `out_for`, the seconds for which a replica has been held or down; empty if it is neither."""
     spans = [time.time() - held] if held else []
-    spans += [float(row["lastchg"])] if row.get("lastchg") and not _is_up(row) else []
+    spans += [float(row["lastchg"])] if row.get("lastchg") and not is_up(row) else []
     return {"out_for": max(spans)} if row and spans else {}
 
 
@@ -175,7 +171,7 @@ def replicas(slot: Slot) -> dict[str, Json]:
             "address": address,
             "held": name in holds,
             "held_since": holds.get(name),
-            "up": bool(tables) and _is_up(tables[0].get(server(name), {})),
+            "up": bool(tables) and reaches_router(tables[0]) and is_up(tables[0].get(server(name), {})),
             "requests": sum(int(table[server(name)]["scur"]) for table in tables if server(name) in table),
             **_outage(tables[0].get(server(name), {}) if tables else {}, holds.get(name)),
         }

@@ -9,10 +9,9 @@ from ..base.store import read_json
 from ..schema import paths
 from ..schema.metrics_records import Settings
 from ..watchdog import channel, member
-from . import catching_up
+from . import catching_up, outlook, usage_copy
 from .fallback_alerts import FallbackAlerts
 from .peers import Peers
-from .request_counts import RequestCounts
 from .server import Server
 
 _ROUND_SECONDS = 5
@@ -27,15 +26,15 @@ def run() -> int:
     started_with, last_error = _mtimes(), ""
     if not (settings := cast(Settings | None, read_json(paths.METRICS_SETTINGS))):
         raise NodeError(f"{paths.METRICS_SETTINGS} is missing. Run site.yml.")
-    counts = RequestCounts(settings["keys"], settings["models"].values())
-    peers = Peers(settings, counts)
+    peers = Peers(settings)
     fallback_alerts, server = FallbackAlerts(settings, peers), Server(settings, peers)
     if len(settings["nodes"]) > 1:
         channel.Listener((settings["nodes"][settings["node"]], settings["port"]), member.key, peers.answer)
         threading.Thread(target=catching_up.follow, args=[settings], daemon=True).start()
     threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=usage_copy.follow, args=[settings, peers.ask], daemon=True).start()
     if settings["keys"]:
-        threading.Thread(target=counts.follow, daemon=True).start()
+        threading.Thread(target=outlook.follow, args=[settings, peers.ask], daemon=True).start()
     while _mtimes() == started_with:
         try:
             if paths.ALERT_URL.exists():

@@ -8,7 +8,11 @@ from ..schema.metrics_records import Reading, Replica, Settings
 from . import cluster
 
 Sample = tuple[str, Mapping[str, object], float]
-_OF_THE_GATEWAY = ("requests_total", "certificate_end_timestamp_seconds")  # all that counts of a lent node
+_OF_THE_GATEWAY = (
+    "requests_total",
+    "tokens_total",
+    "certificate_end_timestamp_seconds",
+)  # all that counts of a lent node
 # Each name gets gb10_ before it. Those that end in _total are counters.
 HELP = {
     "node_up": "Whether the node answers. A silent one has no other series.",
@@ -35,6 +39,7 @@ HELP = {
     "replica_restarts_total": "Restarts by the watchdog.",
     "replica_last_restart_timestamp_seconds": "When the watchdog last restarted it, and why.",
     "requests_total": "Requests that this node's gateway has ended.",
+    "tokens_total": "Tokens that have passed this node's gateway. The cached ones are a part of the prompt's.",
     "certificate_end_timestamp_seconds": "When the gateway's certificate ends.",
 }
 _GPU = {"use": ("ratio", 0.01), "clock": ("hertz", 1e6), "power": ("watts", 1), "temperature": ("celsius", 1)}
@@ -65,6 +70,8 @@ def _node_samples(node: Reading) -> Iterator[Sample]:
         yield from (("fabric_roce_errors_total", place | {"kind": kind}, n) for kind, n in half["roce_errors"].items())
     for key, model, status, count in node["requests"]:
         yield "requests_total", {"key": key, "model": model, "status": status}, count
+    for key, model, kind, count in node.get("tokens", ()):
+        yield "tokens_total", {"key": key, "model": model, "kind": kind}, count
     if node["certificate_ends"]:
         yield "certificate_end_timestamp_seconds", {}, node["certificate_ends"]
 

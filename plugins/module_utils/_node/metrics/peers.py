@@ -12,15 +12,14 @@ from ..schema.json_values import Json
 from ..schema.metrics_records import Reading, Settings
 from ..schema.unit_names import monitoring_ports
 from ..watchdog import channel, member
-from . import catching_up, exposition, reading, time_line
-from .request_counts import RequestCounts
+from . import catching_up, exposition, outlook, reading, time_line, usage_copy
 
 SECONDS = 4
 
 
 class Peers:
-    def __init__(self, settings: Settings, counts: RequestCounts) -> None:
-        self._settings, self._counts, self._ports = settings, counts, monitoring_ports(settings["port"])
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._ports = settings, monitoring_ports(settings["port"])
         self._pool, self._reading = ThreadPoolExecutor(64), threading.Lock()
         self.is_left_out = False  # all other nodes reject our key, as they do while this one is being removed
 
@@ -28,7 +27,7 @@ class Peers:
         if not self._reading.acquire(timeout=SECONDS):  # a hung driver then blocks only one thread
             raise NodeError("an earlier reading has not ended")
         try:
-            return dict(reading.read(self._settings, self._counts.rows()))
+            return dict(reading.read(self._settings))
         finally:
             self._reading.release()
 
@@ -42,6 +41,8 @@ class Peers:
             "read": self._read,
             "host": self._host,
             "decisions": lambda: catching_up.answer(request),
+            "outlook": outlook.answer,
+            "usage": lambda: usage_copy.answer(request),
             "time_line": lambda: time_line.read(prometheus, panels, request["hours"]),
         }
         return answers.get(request["do"], dict)()

@@ -7,14 +7,17 @@ import re
 import shutil
 import ssl
 import time
+from collections import Counter
 from pathlib import Path
 
 from ..base import models, observe_host, run_lock, systemd
 from ..base.errors import NodeError
 from ..base.process import attempt
 from ..base.store import read_json, read_text
+from ..base.unit_files import enabled_at
 from ..engine import deployment, history
-from ..gateway import routing
+from ..gateway import routing, usage
+from ..gateway.haproxy_control import Master
 from ..network import roce
 from ..schema import paths
 from ..schema.metrics_records import Half, LeadReport, Reading, Settings
@@ -23,7 +26,6 @@ from ..watchdog import places, takeover
 
 _GPU = {"use": "utilization.gpu", "clock": "clocks.sm", "power": "power.draw", "temperature": "temperature.gpu"}
 _SETTLING_SECONDS = 180  # after a boot, for the other nodes to follow
-_WANTED = paths.UNITS / "multi-user.target.wants"
 
 
 @functools.cache
@@ -94,7 +96,7 @@ def led(slot: Slot) -> LeadReport | None:
         nodes=document["nodes"],
         release=document["release"],
         deployed=next((record["time"] for record in history.records(slot)), None),
-        is_enabled=(_WANTED / f"{slot.unit('vllm-serve')}.service").exists(),
+        is_enabled=enabled_at(slot.unit("vllm-serve")) is not None,
         watchdog=status if is_current else None,
     )
 
@@ -106,7 +108,22 @@ def _certificate_expiry(certificate: Path) -> float | None:
     return None if done.returncode else ssl.cert_time_to_seconds(done.stdout.strip().removeprefix("notAfter="))
 
 
-def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Reading:
+def _counts(settings: Settings) -> tuple[list[tuple[str, str, str, int]], list[tuple[str, str, str, int]]]:
+    """Return the gateway's requests by key, model and status, and its tokens by key, model and kind."""
+    # Prometheus cannot tell a counter's first value from no change, so the usual ones begin at zero.
+    usual = [(key, model, 200, 0, 0, 0, 0) for model in settings["models"].values() for key in settings["keys"]]
+    requests, tokens = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
+    with contextlib.suppress(NodeError):
+        for key, model, status, count, *numbers in usual + usage.totals(paths.OWN_USAGE):
+            requests[key, model, str(status)] += count
+            kinds = zip(usage.Tokens._fields, numbers, strict=True)
+            tokens.update({(key, model, kind): number for kind, number in kinds if number or status == 200})
+    requests.update({(key, "", status): count for key, status, count in Master(routing.PLACES.master).refusals()})
+    return [(*labels, n) for labels, n in requests.items()], [(*labels, n) for labels, n in tokens.items()]
+
+
+def read(settings: Settings) -> Reading:
+    requests, tokens = _counts(settings)
     memory, routes = observe_host.meminfo(), {}
     with contextlib.suppress(NodeError):  # the gateway does not answer, so it routes nothing
         routes = {slot.name: routing.replicas(slot) for slot in models.slots_in_use()} if settings["keys"] else {}
@@ -127,4 +144,5 @@ def read(settings: Settings, requests: list[tuple[str, str, str, int]]) -> Readi
         routes=routes,
         certificate_ends=_certificate_expiry(routing.PLACES.etc / certificate) if certificate else None,
         requests=requests,
+        tokens=tokens,
     )

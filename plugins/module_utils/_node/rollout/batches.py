@@ -65,6 +65,7 @@ class Rollout:
     ties: Collection[list[str]] = ()  # the replicas to which the lost nodes may still belong
     change: str | None = None  # the id of the nodes' note; None on the way back
     keeps_speed: bool = False  # the speed is compared although the deployment stays, as when the driver changes
+    is_awaited: bool = False  # a request has caused the start, and waits for it
 
     @cached_property
     def surveys(self) -> Surveys:
@@ -170,14 +171,15 @@ class Rollout:
     def demands(self, name: str, batch: Batch) -> Demands | None:
         """Return what a node's replica has to prove, or None if an answer is enough."""
         restart = batch.restarts
-        proven = self.is_base and not restart and name in self._proven_replicas()
+        proven = self.is_base and (self.is_awaited or (not restart and name in self._proven_replicas()))
         if not self.proves or not self.leads(name) or proven:
             return None
         # A replica that has requests already has shown its speed, and would now be measured beside its clients.
         admitted = not restart and not self.routes.get(name, {"held": True})["held"]
         compare_with = self.base.id if self.base and self._must_keep_speed(name) and not admitted else None
         demands = Demands(compare_with=compare_with, margin=self.margin or 0)
-        return demands | {"warm": True} if restart and (self.others_take_requests(batch) or not self.base) else demands
+        has_time = self.others_take_requests(batch) or not (self.base or self.is_awaited)
+        return demands | {"warm": True} if restart and has_time else demands
 
     def baselines(self, batch: Batch) -> list[str]:
         """Return the leads whose old speed is measured before they stop."""

@@ -5,7 +5,7 @@ The nodes do not have the inventory, so a change can go forward only if every no
 
 from collections.abc import Callable, Sequence
 
-from ..schema.step_records import Note, NoteState, Present, SwapNote
+from ..schema.step_records import LOAD, Note, NoteState, Present, SwapNote
 from ..schema.unit_names import UNITS
 from . import change, records, swap
 from .batches import Rollout, Scope
@@ -66,6 +66,11 @@ def end_swap(note: SwapNote, say: Say) -> Procedure[Verdict]:
     failed = note.displaces.keys() - {*note.accepted}
     if not failed:
         return "ended", "Its models serve."
+    if note.intent == LOAD:  # others may have been loaded since, and a request brings any model back
+        going = swap.Swap({slot: [] for slot in failed}, list(failed))
+        stops = yield from change.undo_swap(_scope(note, ""), going, failed)
+        errors = [error for _, _, each in stops for error in each.errors()]
+        return _failed(errors) if errors else ("ended", "The watchdog has stopped its model, until the next request.")
     say("The watchdog is starting the models again that had made room.")
     attempts = yield from change.undo_swap(_scope(note, ""), swap.Swap(note.displaces, note.newcomers), failed)
     if problems := [problem for _, _, each in attempts for problem in (*each.errors(), *each.obstacles)]:

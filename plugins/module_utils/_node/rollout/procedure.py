@@ -20,6 +20,7 @@ from ..schema.step_records import (
     keys_of,
 )
 from ..schema.unit_names import UNITS
+from . import records
 from .batches import Batch, Rollout, Scope, connected, engine_address, gateways, routes, tied_to
 from .legs import Step, StepType
 from .records import Surveys
@@ -34,6 +35,7 @@ DRAIN = StepType[DrainRequest]("drain", "Let the requests in flight finish", "Sw
 STOP = StepType[StopRequest]("stop", "Stop the model's ranks", "Switch")
 DROP = StepType[AdmitRequest]("admit", "Drop the model's routes", "Switch")
 SWITCH = StepType[SwitchRequest]("switch", "Stop the ranks and switch them", "Switch")
+STAGE = StepType[SwitchRequest]("switch", "Put the model in place, for a request to start it")
 FABRIC = StepType[Json]("fabric", "Finish the fabric while nothing runs", "Fabric")  # only Ansible can take it
 START = StepType[StartRequest]("start", "Start the ranks", "Start")
 PROVE = StepType[ProveRequest]("prove", "Wait for a right answer at the right speed", "Start")
@@ -145,9 +147,10 @@ def guarded_by_note(steps: Sequence[Step], noted: Mapping[str, str]) -> list[Ste
     return [replace(step, requests={n: guarded(n, each) for n, each in step.requests.items()}) for step in steps]
 
 
-def survey(scope: Scope, target: Target | None, units: Sequence[str] = UNITS) -> list[Step]:
+def survey(scope: Scope, target: Target | None, units: Sequence[str] = UNITS, at_rest: bool = False) -> list[Step]:
+    request = SurveyRequest(units=list(units), at_rest=True) if at_rest else SurveyRequest(units=list(units))
     targets = {name: None if name in scope.left_alone else target for name in scope.nodes}
-    return SURVEY.on({name: {"units": list(units), **keys_of(each, name)} for name, each in targets.items()})
+    return SURVEY.on({name: {**request, **keys_of(each, name)} for name, each in targets.items()})
 
 
 def readmit(rollout: Rollout) -> list[Step]:
@@ -170,6 +173,24 @@ def announce_swap(note: SwapNote) -> list[Step]:
 def close_swap(head: str, nodes: Collection[str]) -> list[Step]:
     """Return the steps that remove a swap's note, from the head first."""
     return CLOSE_SWAP.on({head: {}}) + CLOSE_SWAP.on({name: {} for name in nodes if name != head})
+
+
+def acceptance(rollout: Rollout, new_id: str, keep: Sequence[str] = ()) -> AcceptRequest | None:
+    """Return what the nodes store once the change is proved. `keep` names releases that may not have run yet."""
+    if not rollout.needs_accepting():
+        return None
+    base, newest = rollout.base, max((each.generation for each in records.known(rollout.surveys)), default=0)
+    same = base if rollout.replaces_base else None
+    return AcceptRequest(
+        id=same.id if same else new_id,
+        generation=same.generation if same else newest + 1,
+        base=base.id if base else None,
+        # Without a plan of all models, the releases that the others need are not known.
+        prune=not (same or rollout.scope.left_alone or rollout.is_awaited),
+        keep=list(keep),
+        without=sorted({name for each in rollout.wanted.values() for name in each["cluster"]} - {*rollout.wanted}),
+        earlier=[each.id for each in records.accepted(rollout.surveys)],
+    )
 
 
 def forward(rollout: Rollout, accept: AcceptRequest | None, is_takeover: bool = False) -> list[Step]:
@@ -201,6 +222,24 @@ def stop(scope: Scope, surveys: Surveys, on: Collection[str] | None = None) -> l
         *DROP.on({name: {"add": {}, "drop": routed} for name in gateways(scope.head, surveys) if routed}),
         *ABANDON.on({name: {} for name in surveys}),
     ]
+
+
+def drain_all(scope: Scope, surveys: Surveys) -> list[Step]:
+    return _drain(scope, surveys, list(routes(scope.head, surveys)))
+
+
+def undo_drain(scope: Scope, surveys: Surveys) -> list[Step]:
+    """Return the steps that give requests again to the replicas that had them when they were surveyed."""
+    tables = {name: surveys[name]["gateway"] for name in gateways(scope.head, surveys)}
+    had = {name: {lead: r["address"] for lead, r in table.items() if not r["held"]} for name, table in tables.items()}
+    return READMIT.on({name: {"add": add, "drop": []} for name, add in had.items() if add})
+
+
+def stage(scope: Scope, surveys: Surveys, target: Target) -> list[Step]:
+    """Return the steps that give the nodes a stopped model's deployment, so that a request can start it."""
+    request = SwitchRequest(units=list(UNITS), restart=False, intent=None, change=None)
+    differing = [name for name, found in scope.of_ranks(surveys).items() if found["differs"]]
+    return STAGE.on({name: {**request, **keys_of(target, name)} for name in differing})
 
 
 def _replicas_on(rollout: Rollout, nodes: Collection[str]) -> Batch:

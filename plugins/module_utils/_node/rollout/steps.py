@@ -55,7 +55,9 @@ def _wanted(slot: Slot, given: SurveyRequest | SwitchRequest) -> FullDeployment 
 def survey(slot: Slot, given: SurveyRequest) -> SurveyResult:
     """Report what runs on this node, and how it differs from the request's target."""
     wanted, now = _wanted(slot, given), deployment.present(slot).document
-    compared: Json = deployment.compare(slot, wanted, given["units"]) if wanted else {"stale": [], "changed": False}
+    compared: Json = {"stale": [], "changed": False}
+    if wanted:
+        compared = deployment.compare(slot, wanted, given["units"], given.get("at_rest", False))
     found: Survey = {
         "stale": compared["stale"],
         "differs": compared["changed"],

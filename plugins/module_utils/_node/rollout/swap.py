@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..schema.step_records import SwapNote
+from ..schema.step_records import LOAD, SwapNote
 
-Action = Literal["gate", "serve", "stop", "resume", "retire"]
+Action = Literal["gate", "stage", "serve", "stop", "resume", "retire"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Model:
     frees_memory: bool = False  # its change frees memory, which another model may be waiting for
     repairs: str | None = None  # the release that it runs from, if this run builds that again
 
+    on_request: bool = False
     waits: bool = False  # for a node that is away or lent. It can stop, and otherwise stays as it is.
 
     def turn(self, do: Action) -> Turn:
@@ -100,8 +101,8 @@ class Turns:
 
 
 def _unfinished(note: SwapNote, models: Collection[str]) -> Swap:
-    """Return an interrupted swap, or an empty one if only its note is left."""
-    if note.displaces.keys() <= {*note.accepted}:
+    """Return an interrupted swap, or an empty one if only its note is left or a request had caused it."""
+    if note.displaces.keys() <= {*note.accepted} or note.intent == LOAD:
         return Swap()
     displaces = {slot: [each for each in others if each in models] for slot, others in note.displaces.items()}
     return Swap(displaces, note.newcomers).without(displaces.keys() - {*models})
@@ -141,7 +142,11 @@ def plan(models: Sequence[Model], only_gates: bool, note: SwapNote | None) -> Tu
     swap = Swap(displaces, newcomers)
     last = turns("stop", [model for model in going if model.is_chosen and model.slot not in swap.displaced])
     last += turns("retire", [model for model in chosen if not model.in_inventory])
-    if any(model.waits and model.should_serve and not (model.has_route or model.nodes_deployed) for model in chosen):
+    is_overdue = any(m.waits and m.should_serve and not (m.has_route or m.nodes_deployed) for m in chosen)
+    if is_overdue:
         last = []  # what a new model is to replace serves until that can start
     stops = turns("stop", [by_slot[slot] for slot in swap.displaced])
+    unloaded = [model for model in able if model.on_request and not model.should_serve]
+    gates += turns("stage", [model for model in unloaded if model not in going])
+    last += turns("stage", [model for model in unloaded if model in going and not is_overdue])
     return Turns(by_slot, [*gates, *stops, *turns("serve", serving)], last, swap, unfinished)

@@ -1,1 +1,1 @@
-"""The router for several models: it finds the model that a request names, and passes the request back to HAProxy."""
+"""The router: it finds a request's model, lets it wait for its turn, passes it back to HAProxy, and counts it."""

@@ -1,20 +1,27 @@
-"""Store a request's body: in memory while it is small, and otherwise in an unnamed temporary file."""
+"""Keep the bodies of requests: in memory while there is room, and otherwise in unnamed files."""
 
 import asyncio
+import contextlib
 import inspect
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import IO
 
-from . import model_field
-from .catalogue import Refused
-from .model_field import Field
+from . import fields
+from .fields import Fields
+from .refusals import Refused, too_many, unavailable
 
 LIMIT = 64 * 2**20
-_IN_MEMORY = 256 * 2**10
-_CHUNK_BYTES = 64 * 2**10
-_SEARCH_SCRIPT = inspect.getsource(model_field)
+_ALL_BODIES, _ONE_KEYS_BODIES = 4 * 2**30, 3 * 2**30
+_ALL_IN_MEMORY, _ALWAYS_IN_MEMORY = 96 * 2**20, 16 * 2**10
+_SMALL = 2**20  # such a body is parsed and sent at once
+_PIECE = 256 * 2**10
+_PARSERS = 2
+_PARSER_SCRIPT = inspect.getsource(fields)
 
 
 def require_within_limit(size: int) -> None:
@@ -22,63 +29,117 @@ def require_within_limit(size: int) -> None:
         raise Refused(413, "request_too_large", f"The request's body is larger than {LIMIT >> 20} MiB.")
 
 
+class Spool:
+    """The room that all bodies share."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.parsers = folder, asyncio.Semaphore(_PARSERS)
+        self.by_key, self.in_memory = Counter[str](), 0
+
+    def take(self, key: str, size: int) -> None:
+        if self.by_key.total() + size > _ALL_BODIES or self.by_key[key] + size > _ONE_KEYS_BODIES:
+            raise too_many("The gateway has no room for further bodies.")
+        self.by_key[key] += size
+
+
 class Body:
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir="/var/tmp")  # noqa: SIM115 (/tmp may be in memory)
-        self._edit: tuple[bytes, int, int] = (b"", 0, 0)
-        self._stored = 0
+    """A body whose beginning is in memory, and whose rest may be in a file. Threads do the file's work."""
+
+    def __init__(self, spool: Spool, key: str) -> None:
+        self._spool, self._key, self._head, self._size = spool, key, bytearray(), 0
+        self._file: IO[bytes] | None = None
+        self._edits: list[tuple[int, int, bytes]] = []
 
     def close(self) -> None:
-        self._file.close()
+        self._spool.by_key[self._key] -= self._size
+        self._spool.in_memory -= len(self._head)
+        self._head, self._size = bytearray(), 0
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()
 
     def __len__(self) -> int:
-        new, start, end = self._edit
-        return self._stored + len(new) - (end - start)
+        return self._size + sum(len(new) - (end - start) for start, end, new in self._edits)
 
-    def add(self, data: bytes | bytearray) -> None:
-        self._stored += len(data)
-        require_within_limit(self._stored)
+    async def add(self, data: bytes) -> None:
+        require_within_limit(self._size + len(data))
+        self._spool.take(self._key, len(data))
+        self._size += len(data)
+        if not self._file and (self._size <= _ALWAYS_IN_MEMORY or self._spool.in_memory < _ALL_IN_MEMORY):
+            self._head += data
+            self._spool.in_memory += len(data)
+            return
         try:
-            self._file.write(data)
-            self._file.flush()
+            self._file = self._file or tempfile.TemporaryFile(dir=self._spool.folder)  # noqa: SIM115
+            await asyncio.to_thread(_append, self._file, data)
         except OSError as error:
-            raise Refused(503, "service_unavailable", f"The gateway cannot keep the body: {error.strerror}.") from None
+            raise unavailable(f"The gateway cannot keep the body: {error.strerror}.") from None
 
-    async def _search_in_subprocess(self, boundary: str | None, turns: asyncio.Semaphore) -> Field | None:
-        """Search in a process with a limit on its memory, so that no stream has to wait for the parser."""
-        async with turns:
-            command = (sys.executable, "-I", "-S", "-c", _SEARCH_SCRIPT, json.dumps(boundary))
-            pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-            child = await asyncio.create_subprocess_exec(*command, stdin=self._file, stdout=pipe, stderr=nowhere)
+    async def _range(self, start: int, end: int) -> AsyncIterator[bytes]:
+        head = len(self._head)
+        for position in range(start, min(end, head), _PIECE):
+            yield bytes(self._head[position : min(position + _PIECE, end)])
+        for position in range(max(start, head), end, _PIECE):
+            assert self._file
+            yield await asyncio.to_thread(_read, self._file, position - head, min(_PIECE, end - position))
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        """Yield the body with its edits."""
+        position = 0
+        for start, end, new in [*self._edits, (self._size, self._size, b"")]:
+            async for piece in self._range(position, start):
+                yield piece
+            if new:
+                yield new
+            position = end
+
+    async def content(self) -> bytes | AsyncIterator[bytes]:
+        return b"".join([piece async for piece in self.pieces()]) if self._size <= _SMALL else self.pieces()
+
+    async def _parse_in_subprocess(self, content_type: str) -> Fields:
+        """Parse in a process with a limit on its memory, so that no stream has to wait for the parser."""
+        command = (sys.executable, "-I", "-S", "-c", _PARSER_SCRIPT, json.dumps(content_type))
+        pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        async with self._spool.parsers:
+            child = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=nowhere)
+            assert child.stdin
+            with contextlib.closing(child.stdin):
+                async for piece in self.pieces():
+                    child.stdin.write(piece)
+                    await child.stdin.drain()
             output, _ = await child.communicate()
         if child.returncode:
             raise Refused(413, "request_too_large", "The request's body takes too much memory to read.")
-        found = json.loads(output)
-        if "fault" in found:
+        if "fault" in (found := json.loads(output)):
             raise ValueError(found["fault"])
-        return tuple(found["field"]) if found["field"] else None
+        return Fields(*found["fields"])
 
-    async def model(self, boundary: str | None, turns: asyncio.Semaphore) -> Field | None:
-        """Return the body's field `model`. `turns` limits how many large bodies are searched at once."""
-        self._file.seek(0)
+    async def parse(self, content_type: str) -> Fields:
         try:
-            if self._stored > _IN_MEMORY:
-                return await self._search_in_subprocess(boundary, turns)
-            return model_field.find(self._file.read(), boundary) if self._stored else None
+            if isinstance(whole := await self.content(), bytes):
+                return fields.read(whole, content_type) if whole else Fields({})
+            return await self._parse_in_subprocess(content_type)
         except ValueError as error:
-            kind = "a JSON object" if boundary is None else "a multipart form"
+            kind = "a multipart form" if fields.is_form(content_type) else "a JSON object"
             raise Refused(400, "bad_request", f"The request's body cannot be read as {kind}: {error}.") from None
 
-    def replace(self, start: int, end: int, new: bytes) -> None:
-        self._edit = (new, start, end)
+    def edit(self, found: Fields, values: Mapping[str, object]) -> None:
+        """Give fields these values, in place of any earlier edits. One that is missing is added after the others."""
 
-    def _range(self, start: int, end: int) -> Iterator[bytes]:
-        self._file.seek(start)
-        for position in range(start, end, _CHUNK_BYTES):
-            yield self._file.read(min(_CHUNK_BYTES, end - position))
+        def encoded(name: str) -> bytes:
+            return (str(values[name]) if found.end is None else json.dumps(values[name])).encode()
 
-    def pieces(self) -> Iterator[bytes]:
-        new, start, end = self._edit
-        yield from self._range(0, start)
-        yield from filter(None, [new])
-        yield from self._range(end, self._stored)
+        self._edits = sorted((*found.spans[name], encoded(name)) for name in values.keys() & found.spans.keys())
+        for name in values.keys() - found.spans.keys():
+            assert found.end is not None
+            self._edits.append((found.end, found.end, b',"%s":%s' % (name.encode(), encoded(name))))
+
+
+def _append(file: IO[bytes], data: bytes) -> None:
+    file.write(data)
+    file.flush()
+
+
+def _read(file: IO[bytes], position: int, size: int) -> bytes:
+    file.seek(position)
+    return file.read(size)

@@ -1,6 +1,7 @@
-"""Load and cache the routes and the gateway's replicas from their files, and the model names from each engine."""
+"""Keep the catalogue up to date from the gateway's files and from HAProxy, and ask each engine for its names."""
 
 import asyncio
+import contextlib
 import http.client
 import json
 import math
@@ -8,14 +9,20 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..base import run_lock
+from ..base.errors import NodeError
 from ..base.store import read_json
-from ..gateway import routing
+from ..gateway import demand, haproxy_control, routing
+from ..gateway.haproxy_config import qualified, server
 from ..schema.json_values import Json
 from ..schema.slots import Slot
-from .catalogue import Catalogue, Model, Refused
+from .catalogue import Catalogue, Model
+from .refusals import Refused, unavailable
 
 Cards = Mapping[str, Json]  # the entries of an engine's /v1/models, by id
 _REQUEST_SECONDS, _RETRY_SECONDS = 2, 10
+_CHANGE_SECONDS = 3  # after a hold, until the outlook tells what follows
+_OBSTACLES = {"stopped": "is stopped", "gave_up": "has failed, and the watchdog has given it up"}
 
 
 def _mtime_ns(folder: Path) -> int:
@@ -23,12 +30,6 @@ def _mtime_ns(folder: Path) -> int:
         return folder.stat().st_mtime_ns
     except FileNotFoundError:
         return 0
-
-
-def _model(entry: Json) -> Model:
-    slot = Slot(entry["slot"])
-    replicas, held = routing.addresses(slot), routing.held_since(slot)
-    return Model(**entry, replicas=replicas, held=replicas.keys() <= held.keys())
 
 
 def _fetch_cards(address: str, authorization: str) -> Cards | None:
@@ -43,7 +44,7 @@ def _fetch_cards(address: str, authorization: str) -> Cards | None:
 
 
 class Routes:
-    """A cache that expires when the gateway's files change.
+    """A cache that expires when the gateway's files change, and at each `refresh`.
 
     An engine's names change only in a rollout, which ends by writing the gateway's holds.
     """
@@ -51,32 +52,87 @@ class Routes:
     def __init__(self) -> None:
         self._stamps: list[int] = []
         self._catalogue: Catalogue | None = None
+        self._down: set[str] = set()  # the servers that HAProxy does not use
+        self._changing_until: dict[str, float] = {}
         self._asked: dict[str, asyncio.Task[tuple[Cards, float]]] = {}
+        self._polling: asyncio.Task[None] | None = None
+        self.changed = asyncio.Event()  # it is set and cleared at once
 
-    def catalogue(self) -> Catalogue:
-        places = routing.PLACES
-        stamps = [_mtime_ns(places.etc), _mtime_ns(places.holds)]
-        if stamps != self._stamps or not self._catalogue:
-            if not (routes := read_json(places.routes)):
-                raise Refused(503, "service_unavailable", "The gateway has no routes. Its owner has to run site.yml.")
-            self._catalogue, self._asked = Catalogue(list(map(_model, routes["models"])), routes["keys"]), {}
-            # Modification times are coarse, so do not trust a recent one: a second change could get the same time.
-            self._stamps = stamps if all(time.time_ns() - stamp > 10**8 for stamp in stamps) else []
+    def _model(self, entry: Json, plan: Json, outlook: Mapping[str, str]) -> Model:
+        slot, now = Slot(entry["slot"]), time.monotonic()
+        replicas, held = routing.addresses(slot), routing.held_since(slot)
+        ready = [lead for lead in replicas if lead not in held and server(qualified(slot, lead)) not in self._down]
+        if held and run_lock.holder():
+            self._changing_until[slot.name] = now + _CHANGE_SECONDS
+        state = outlook.get(slot.name) or ("starting" if replicas else "idle")
+        obstacle = _OBSTACLES.get("stopped" if state == "idle" and not plan.get("on_request") else state, "")
+        obstacle = "" if now < self._changing_until.get(slot.name, 0) else obstacle
+        is_unloaded = bool(plan.get("on_request")) and not ready and (state == "idle" or replicas.keys() <= held.keys())
+        return Model(
+            **entry,
+            replicas=replicas,
+            ready=ready,
+            obstacle=obstacle or (demand.refusal(slot) if is_unloaded else ""),
+            is_unloaded=is_unloaded,
+            places=plan.get("places", Model.places),
+        )
+
+    def _load(self) -> Catalogue:
+        if not (routes := read_json(routing.PLACES.routes)):
+            raise unavailable("The gateway has no routes. Its owner has to run site.yml.")
+        plans, outlook = routes.get("slots", {}), demand.outlook()
+        models = [self._model(entry, plans.get(entry["slot"], {}), outlook) for entry in routes["models"]]
+        before, self._catalogue = (
+            self._catalogue,
+            Catalogue(models, routes["keys"], routes.get("limits", {}), routes.get("wait", 0)),
+        )
+        if self._catalogue != before:
+            self._asked = {}
+            self.changed.set()
+            self.changed.clear()
         return self._catalogue
 
-    async def cards(self, model: Model, authorization: str) -> Cards:
-        """Return the /v1/models entries that all of a model's responding replicas have."""
+    def catalogue(self) -> Catalogue:
+        stamps = [_mtime_ns(routing.PLACES.etc), _mtime_ns(routing.PLACES.holds)]
+        if stamps == self._stamps and self._catalogue:
+            return self._catalogue
+        # Modification times are coarse, so do not trust a recent one: a second change could get the same time.
+        self._stamps = stamps if all(time.time_ns() - stamp > 10**8 for stamp in stamps) else []
+        self._asked = {}
+        return self._load()
+
+    async def _poll(self) -> None:
+        with contextlib.suppress(NodeError):
+            table = await asyncio.to_thread(haproxy_control.Master(routing.PLACES.master).current)
+            self._down = {name for name, row in (table or {}).items() if not haproxy_control.is_up(row)}
+        with contextlib.suppress(Refused):
+            self._load()
+
+    async def refresh(self) -> Catalogue:
+        """Return the catalogue, with HAProxy's present view of the replicas and the cluster's outlook."""
+        if not self._polling or self._polling.done():
+            self._polling = asyncio.create_task(self._poll())
+        await asyncio.shield(self._polling)
+        return self.catalogue()
+
+    async def cards(self, model: Model, authorization: str, seconds: float | None = None) -> Cards:
+        """Return the /v1/models entries that all of a model's ready replicas have; none if they take over `seconds`."""
         task = self._asked.get(model.slot)
         if not task or (task.done() and task.result()[1] < time.monotonic()):
             task = self._asked[model.slot] = asyncio.create_task(self._gather(model, authorization))
-        return (task.result() if task.done() else await asyncio.shield(task))[0]
+        if not task.done():
+            await asyncio.wait([task], timeout=seconds)
+        return task.result()[0] if task.done() else {}
 
     async def _gather(self, model: Model, authorization: str) -> tuple[Cards, float]:
         """Ask the replicas, and return their common entries and the time at which those expire."""
         answers = await asyncio.gather(
-            *(asyncio.to_thread(_fetch_cards, at, authorization) for at in model.replicas.values())
+            *(asyncio.to_thread(_fetch_cards, model.replicas[lead], authorization) for lead in model.ready)
         )
         given = [cards for cards in answers if cards is not None]
         common = {name: card for cards in given for name, card in cards.items() if all(name in each for each in given)}
         valid_for = math.inf if len(given) == len(answers) else _RETRY_SECONDS if given else 0
         return common, time.monotonic() + valid_for
+
+    def forget_cards(self, model: Model) -> None:
+        self._asked.pop(model.slot, None)

@@ -4,7 +4,7 @@ Two copies are merged entry by entry, and the later entry wins. So a node that w
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from .shapes import UNCHECKED
 
@@ -22,10 +22,18 @@ class Choice(TypedDict):
     unproved_after: list[str] | None  # the models that served before, until the swap has succeeded
 
 
+class Limits(TypedDict, total=False):
+    priority: str  # high or low
+    max_concurrent: int
+    tokens_per_day: int
+    expires: str  # the last day, in UTC, as YYYY-MM-DD
+
+
 class KeyRule(TypedDict):
     sha256: str
     access: str  # main, api or metrics
     models: list[str] | None  # None for all
+    limits: NotRequired[Limits]
 
 
 class Entry(TypedDict):

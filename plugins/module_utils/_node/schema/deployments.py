@@ -12,6 +12,7 @@ from .json_values import Json
 from .shapes import UNCHECKED, shape_of
 
 Variables = Annotated[dict[str, str], dict]
+FAIR_OPTIONS = ("long-prefill-token-threshold", "scheduling-policy", "enable-prompt-tokens-details")  # of `derived`
 
 
 class Needs(TypedDict):
@@ -56,6 +57,17 @@ class ModelLabel(TypedDict):
     name: str
     number: int  # it decides the ports
     memory: float  # the fraction of each node's memory that the model takes
+    on_request: NotRequired[bool]
+
+
+class SlotPlan(TypedDict):
+    """What a gateway knows of the model in a slot, beside its names."""
+
+    places: int  # the sequences that one replica runs at once
+    nodes: list[str]
+    on_request: bool
+    idle_minutes: float | None
+    watchdog_port: int
 
 
 class Outline(TypedDict):
@@ -74,7 +86,7 @@ class Outline(TypedDict):
     start_timeout: float
     image: NotRequired[Annotated[str | None, str]]  # read it with `origin_of`; None only in a refused plan
     public_env: NotRequired[list[str]]
-    derived: NotRequired[Annotated[Json, dict]]  # the serve options that follow from the other models
+    derived: NotRequired[Annotated[Json, dict]]  # the serve options that a running model is not restarted for
 
 
 class Deployment(Outline):

@@ -208,6 +208,8 @@ class Recalled(TypedDict):
     decisions: Decisions
     members: list[str]  # the nodes that it knows to be in its cluster
     routed: list[str]  # those of spark_models to which its gateway has a route
+    has_run: NotRequired[list[str]]  # those that it has ever served
+    loading: NotRequired[list[str]]  # those that are being loaded for a request
     inventories: NotRequired[Recorded | None]
 
 

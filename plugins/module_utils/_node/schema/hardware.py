@@ -14,3 +14,8 @@ def rdma_name(interface: str) -> str:
 
 FLASHING_PACKAGE = "nvidia-spark-mlnx-firmware-manager"  # its service flashes the ConnectX-7
 FLASH = "the ConnectX firmware"  # what a start waits for during a flash; no model can have this name
+
+MOST_SHARED = 0.9  # of a node's memory, among several models; its system and the engines' processes live in the rest
+# With a fixed cache, vLLM starts only if its whole share is available after its set-up. Owners have 0.83 of a Spark at
+# that point, from which the neighbours have taken their shares and their own set-up.
+SAFELY_SHARED = 0.8

@@ -1,6 +1,6 @@
 """The metrics service's settings, and what one node tells another."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from .json_values import Json
 
@@ -55,6 +55,7 @@ class Reading(TypedDict):
     routes: dict[str, dict[str, Json]]  # by slot and lead, as `routing.replicas` gives them
     certificate_ends: float | None
     requests: list[tuple[str, str, str, int]]  # key, model, status and count
+    tokens: NotRequired[list[tuple[str, str, str, int]]]  # key, model, kind and count
 
 
 class Replica(TypedDict):

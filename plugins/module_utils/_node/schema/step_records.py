@@ -97,7 +97,7 @@ class StopRequest(UnitsRequest):
 
 
 class SurveyRequest(UnitsRequest, TargetKeys):
-    pass
+    at_rest: NotRequired[bool]  # the units need not run, and only their files are compared
 
 
 class BaselineRequest(TypedDict):
@@ -144,6 +144,7 @@ class AcceptRequest(TypedDict):
     speed: NotRequired[float | None]  # added after the proof
 
 
+LOAD = "load"  # the intent of a swap that a request or an idle time has caused
 NoteState = Literal["open", "ended", "gave_up"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..base.systemd import remove_service
 from ..base.unit_files import unit_file
-from ..gateway import handover, routing
+from ..gateway import handover, router_unit, routing
 from ..host import safeguards
 from ..network import firewall
 from ..schema import paths
@@ -28,6 +28,7 @@ def _remove(unit: Unit, check_mode: bool) -> bool:
 
 _WITH_MORE_TO_UNDO: dict[str, Callable[[bool], bool]] = {
     "gb10-address": handover.remove,
+    "gb10-router": router_unit.remove,
     "gb10-gateway": routing.remove,
     "gb10-firewall": firewall.remove,
     "gb10-earlyoom": safeguards.remove_earlyoom,

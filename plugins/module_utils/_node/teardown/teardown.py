@@ -42,6 +42,8 @@ def _halt(slot: Slot, check_mode: bool) -> bool:
     if check_mode:
         return bool(deployment.busy(slot, units))
     with contextlib.suppress(OSError):  # a full disk must not prevent a stop
+        if units and (label := models.label(slot)) and label.get("on_request"):
+            slot.own(paths.HALTED).touch()
         change_note.mark_stopped(slot)
     return stopping.stop(slot, units)
 

@@ -14,6 +14,7 @@ from ..schema.slots import Slot
 from . import channel, holds, member, places
 from .finisher import Finisher
 from .lead import Lead
+from .loader import Loader
 
 
 class _Watchdog:
@@ -23,6 +24,8 @@ class _Watchdog:
         self._member.meter.follow(lambda: member.document(slot))
         self._lead = Lead(slot, self._member, settings)
         self._finisher = Finisher(slot, self._member, settings)
+        if "address" in settings:  # of a model on request
+            Loader(slot, self._member, settings["node"]).start()
         self._listeners: dict[str, channel.Listener] = {}
 
     def _listen(self, document: Deployment | None) -> None:
@@ -30,6 +33,7 @@ class _Watchdog:
         node, swap = self._settings["node"], change_note.of_swap().read()
         notes = (change_note.of_model(self._slot).read(), swap if swap and self._slot.name in swap.slots else None)
         hosts = {host for note in notes if note for host in note.addresses.get(node, ())}
+        hosts.update(filter(None, [self._settings.get("address")]))
         if document and node in document["addresses"]:
             hosts.add(document["addresses"][node])
         for host in self._listeners.keys() - hosts:

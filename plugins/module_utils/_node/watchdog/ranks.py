@@ -9,6 +9,7 @@ from ..base import run_lock, systemd
 from ..base.errors import NodeError
 from ..base.process import attempt, run
 from ..base.store import read_json, write_json
+from ..base.unit_files import enabled_at
 from ..engine import deployment, history, start_order, stopping
 from ..engine.rank_processes import last_stop, processes
 from ..schema import paths
@@ -40,11 +41,7 @@ def unit_of(name: str, shown: Mapping[str, str], joined: Collection[str]) -> Uni
 
 
 def _just_enabled(slot: Slot, unit: str) -> bool:
-    try:
-        made = (paths.UNITS / f"multi-user.target.wants/{slot.unit(unit)}.service").lstat().st_mtime
-    except FileNotFoundError:
-        return False
-    return 0 <= time.time() - made < _JUST_ENABLED
+    return 0 <= time.time() - (enabled_at(slot.unit(unit)) or 0) < _JUST_ENABLED
 
 
 def changing(slot: Slot, units: Collection[str]) -> bool:

@@ -1,20 +1,22 @@
-"""A node's part when the head's watchdog finishes an interrupted change: give it the lock, and run its steps.
+"""A node's part when a watchdog finishes an interrupted change or loads a model: give it the lock, and run its steps.
 
-Any run may take the lock from the watchdog, so each step checks the lock first. A step runs as a transient service,
-because the watchdog's own unit may not write to /etc or /opt.
+Any run may take the lock from the watchdog, so each step checks the lock first. A step that writes to /etc or /opt
+runs as a transient service, because the watchdog's own unit may not.
 """
 
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..base import remembered, run_lock, systemd
+from ..base import models, remembered, run_lock, systemd
 from ..base.errors import NodeError, describe
 from ..base.process import run
 from ..base.run_lock import SILENCE
 from ..base.store import exclusive, read_json, write_json
+from ..base.unit_files import enabled_at
+from ..gateway import demand
 from ..rollout import change_note
 from ..rollout.steps import STEPS
 from ..schema import decisions, paths
@@ -29,6 +31,8 @@ _HARMLESS = ("survey", "prove", "settle", "close", "close_swap")
 _IN_A_CHANGE = ("baseline", "drain", "switch", "start", "admit", "accept")
 _IN_A_SWAP = (*_IN_A_CHANGE, "stop")
 _WAITING_STEPS = ("baseline", "drain", "prove")
+_WRITING_STEPS = ("switch", "admit", "accept")
+_BUSY_SECONDS = 30  # a watchdog that uses the lock renews it sooner
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class TakeoverStatus:
     run_is_alive: bool
     stopped: bool  # by the owner
     missed: Sequence[str] = ()  # the nodes without which a run has gone on
+    enabled: Sequence[str] = ()  # these three are by slot
+    halted: Sequence[str] = ()
+    idle: Mapping[str, float] = field(default_factory=dict)  # seconds since the router last used the model
 
 
 def reason_to_wait(head: str, statuses: Mapping[str, TakeoverStatus | None]) -> str:
@@ -64,13 +71,24 @@ def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Js
     report = ranks.report(slot, document) if document else None
     by_hand = report and report.enabled and not report.parked and any(u.state == "stopped" for u in report.units)
     missed = list(decisions.under(remembered.read(), decisions.MISSED))
-    return asdict(TakeoverStatus(run_is_alive(), bool(by_hand or (note and note.stopped)), missed))
+    slots = models.slots_in_use()
+    found = TakeoverStatus(
+        run_is_alive(),
+        bool(by_hand or (note and note.stopped)),
+        missed,
+        enabled=[each.name for each in slots if any(map(enabled_at, each.units(UNITS)))],
+        halted=[each.name for each in slots if each.own(paths.HALTED).exists()],
+        idle={each.name: demand.age(each, "used") for each in slots},
+    )
+    return asdict(found)
 
 
 def _take_lock(order: Json) -> Json:
     with exclusive(paths.LOCK.parent):
         if run_is_alive():
             raise NodeError("a run has the lock")
+        if order.get("gives_way") and (other := run_lock.holder()) and other["idle"] < _BUSY_SECONDS:
+            raise NodeError(f"{other['run']['who']} has the lock")
         write_json(paths.LOCK, {"run": order["holder"], "timeout": SILENCE, "yields": True})
     return {}
 
@@ -107,8 +125,16 @@ def _is_in_open_swap(name: str) -> bool:
     return bool(swap and swap.state != "ended" and name in swap.slots)
 
 
+def _loads_on_request(note: Json) -> bool:
+    """Tell whether a swap's note names only models that the owner has left to requests."""
+    labels = (models.label(Slot(slot)) for coming, going in note["displaces"].items() for slot in (coming, *going))
+    return all(label and label.get("on_request") for label in labels)
+
+
 def require_allowed(slot: Slot, step: str, request: Json) -> None:
     """Refuse a request for anything but our units and stored deployments, since the service's user can read the key."""
+    if step == "announce_swap" and _loads_on_request(request):
+        return
     units = {*request.get("units", ()), *request.get("watch", {}).get("restarts", ())}
     if step not in (*_HARMLESS, *_IN_A_SWAP) or {"wanted", "every_model"} & {*request} or not units <= set(UNITS):
         raise NodeError(f"The watchdog does not take such a step as {step!r}.")
@@ -129,15 +155,19 @@ def _outcome(slot: Slot, step: str, request: Json) -> Json:
     return {"result": result}
 
 
+def _under_lock(slot: Slot, order: Json) -> Json:
+    with contextlib.ExitStack() as held:
+        held.enter_context(_holding_lock(order["holder"]))
+        run_lock.renew()
+        if order["step"] in _WAITING_STEPS:  # these change no unit, and a run must not wait for them
+            held.close()
+        return _outcome(slot, order["step"], order["request"])
+
+
 def execute(slot: Slot, file: Path) -> None:
     """Run the step that `file` describes, and overwrite the file with the outcome. This runs in a transient service."""
-    order = read_json(file) or {}
     try:
-        with contextlib.ExitStack() as held:
-            held.enter_context(_holding_lock(order["holder"]))
-            if order["step"] in _WAITING_STEPS:  # these change no unit, and a run must not wait for them
-                held.close()
-            outcome = _outcome(slot, order["step"], order["request"])
+        outcome = _under_lock(slot, read_json(file) or {})
     except NodeError as error:
         outcome = {"error": str(error)}
     write_json(file, outcome, 0o600)
@@ -146,10 +176,12 @@ def execute(slot: Slot, file: Path) -> None:
 def take(slot: Slot, order: Json) -> Json:
     """Run one step, and return its `result` or its `failure`. Raise NodeError if the watchdog lacks the lock."""
     target = order.get("slot", slot.name)  # a watchdog of an earlier release names none
-    if target != slot.name and not _is_in_open_swap(target):
+    if target != slot.name and not _is_in_open_swap(target) and order["step"] not in ("announce_swap", "close_swap"):
         raise NodeError("No run has begun a swap of that model on this node.")
     with _holding_lock(order["holder"]):
         systemd.stop(UNIT)  # a step of an earlier takeover may still be waiting
+    if order["step"] not in _WRITING_STEPS:
+        return _under_lock(Slot(target), order)
     with tempfile.TemporaryDirectory(dir=slot.own(places.RUN)) as folder:
         file = Path(folder, "step.json")
         write_json(file, order, 0o600)

@@ -1,16 +1,18 @@
 """Check and parse the entries of spark_api_keys."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils._node.gateway.haproxy_config import MAIN_KEY
+from ....module_utils._node.schema.decisions import Limits
 from .findings import clipped
 from .spelling import Unquoted, as_names
 
 MAX_KEYS = 256
-_FIELDS = ("key", "models", "access")
+_FIELDS = ("key", "models", "access", "priority", "max_concurrent", "tokens_per_day", "expires")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class ApiKey:
     value: str | None = field(repr=False)  # None if it is generated
     models: tuple[str, ...] | None  # None for all
     access: str
+    limits: Limits
 
 
 def _value(name: str, given: Any) -> str | None:
@@ -27,6 +30,33 @@ def _value(name: str, given: Any) -> str | None:
             f"gives {name} a key that is not printable ASCII without spaces. Leave it out to have one made"
         )
     return None if given is None else str(text).strip()
+
+
+def _count(name: str, limit: str, given: Any) -> int:
+    if not re.fullmatch(r"[1-9](_?\d){0,14}", str(given).strip(), re.ASCII):
+        raise ValueError(
+            f"gives {name} the {limit} {clipped(str(given), 40)}, which must be a whole number above 0. Leave it out "
+            "for no limit"
+        )
+    return int(str(given))
+
+
+def _limits(name: str, entry: Mapping[str, Any]) -> Limits:
+    given, limits = {key: value for key, value in entry.items() if value not in (None, "")}, Limits()
+    if (priority := str(given.get("priority", "normal")).strip().lower()) not in ("high", "normal", "low"):
+        raise ValueError(f"must give {name} the priority high, normal or low")
+    if priority != "normal":
+        limits["priority"] = priority
+    for limit in ("max_concurrent", "tokens_per_day"):
+        if limit in given:
+            limits[limit] = _count(name, limit, given[limit])
+    if "expires" in given:
+        try:
+            limits["expires"] = datetime.datetime.strptime(str(given["expires"]).strip(), "%Y-%m-%d").date().isoformat()
+        except ValueError:
+            shown = clipped(str(given["expires"]), 40)
+            raise ValueError(f"lets {name} expire on '{shown}', which must be a day such as 2027-06-30") from None
+    return limits
 
 
 def _entry(name: str, given: Any) -> ApiKey:
@@ -49,7 +79,7 @@ def _entry(name: str, given: Any) -> ApiKey:
         raise ValueError(f"must give {name} a list of models that is not empty. Leave `models` out to allow all")
     if access not in ("api", "metrics"):
         raise ValueError(f"must give {name} the access api or metrics")
-    return ApiKey(_value(name, entry.get("key")), tuple(models) or None, access)
+    return ApiKey(_value(name, entry.get("key")), tuple(models) or None, access, _limits(name, entry))
 
 
 def read(given: Mapping[str, Any]) -> dict[str, ApiKey]:

@@ -9,6 +9,7 @@ from .serve_args import KNOWN
 
 FRACTION = "gpu-memory-utilization"
 GIBIBYTES = "gpu-memory-utilization-gb"  # an option of patched images, which replaces the fraction
+DEFAULT = 0.75  # left unset, vLLM takes all memory, which a Spark shares with its system
 _ELSEWHERE = re.compile(r"offload|(?<![a-z])(disk|mmap|nvme|ssd)(?![a-z])", re.IGNORECASE)
 
 
@@ -17,6 +18,11 @@ def fraction(options: Mapping[str, Any], memory: int = MEMORY) -> float:
     if options.get(GIBIBYTES) is not None:
         return round(float(options[GIBIBYTES]) * 2**30 / memory, 4)
     return float(options.get(FRACTION) or 0)
+
+
+def share(args: Mapping[str, Any]) -> float:
+    """Return the share of a node that a model with these arguments of the owner's takes."""
+    return fraction(args) or DEFAULT
 
 
 def offload_setting(options: Mapping[str, Any], env: Mapping[str, str | None]) -> str | None:

@@ -22,7 +22,7 @@ VARIABLES = {
     **{"revision": "model_revision", "args": "vllm_args", "files": "model_files"},
 }
 MERGED = ("vllm_args", "env", "model_files", "recipe_defaults")
-_KEYS = (*VARIABLES, "nodes", "memory", "aliases", "adapters")
+_KEYS = (*VARIABLES, "nodes", "memory", "aliases", "adapters", "on_request", "idle_minutes")
 
 
 def _converted(key: str, variable: str, value: Any) -> Any:
@@ -42,8 +42,9 @@ def _names(key: str, value: Any) -> list[str]:
 
 
 def _public_name(key: str, name: str) -> str:
-    if not re.fullmatch(r"\w[\w.:/@+-]{0,127}", name, re.ASCII):
-        raise ValueError(f"{key} has '{clipped(name, 80)}'. Use letters, digits and . : / @ + - _ in a name.")
+    if not re.fullmatch(r"\w[\w.:/@+-]{0,127}\*?|\*", name, re.ASCII):
+        how = "Use letters, digits and . : / @ + - _ in a name, and * only at its end."
+        raise ValueError(f"{key} has '{clipped(name, 80)}'. {how}")
     return name
 
 
@@ -70,6 +71,24 @@ def _adapters(given: Any) -> dict[str, str]:
         if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII) or not place:
             raise ValueError(f"adapters must give a Hub id or a folder to a plain name, and has '{name}'.")
     return {name: _converted(f"the adapter {name}", "spark_model", place) for name, place in places.items()}
+
+
+def is_on_request(given: Any) -> bool:
+    return given not in (None, "") and bool(_converted("on_request", "spark_monitoring", given))  # any boolean will do
+
+
+def _loading(settings: Settings, entry: Mapping[str, Any]) -> tuple[bool, float | None]:
+    """Return an entry's on_request and idle_minutes."""
+    on_request, idle = is_on_request(entry.get("on_request")), entry.get("idle_minutes")
+    if on_request and not settings.watchdog:
+        raise ValueError("on_request needs spark_watchdog, since the watchdog loads the model.")
+    if idle in (None, ""):
+        return on_request, None
+    if not re.fullmatch(r"(?=.*[1-9])((0|[1-9]\d{0,5})?(\.\d+)?)", str(idle).strip(), re.ASCII):
+        raise ValueError(f"idle_minutes is {clipped(str(idle), 40)}, and must be a number above 0.")
+    if not on_request:
+        raise ValueError("idle_minutes needs on_request: true, or nothing would start the model again.")
+    return True, float(str(idle))
 
 
 def _own_values(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,6 +134,7 @@ def _model_settings(settings: Settings, name: str, entry: Any) -> ModelSettings:
     own |= {field: getattr(defaults, field) | own[field] for field in MERGED if field in own}
     inherited = defaults.nodes_per_replica and min(defaults.nodes_per_replica, len(nodes or settings.nodes))
     own.setdefault("nodes_per_replica", inherited)
+    on_request, idle_minutes = _loading(settings, entry)
     return replace(
         defaults,
         **own,
@@ -123,7 +143,9 @@ def _model_settings(settings: Settings, name: str, entry: Any) -> ModelSettings:
         own_nodes=nodes,
         aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != name),
         adapters=_adapters(entry.get("adapters")),
-        serves=settings.serve is None or name in settings.serve,
+        serves=not on_request if settings.serve is None else name in settings.serve,
+        on_request=on_request,
+        idle_minutes=idle_minutes,
     )
 
 
@@ -138,7 +160,8 @@ def clashes(views: list[ModelSettings]) -> Iterator[str]:
     for one, other in itertools.combinations(views, 2):
         if slots.slot_name_for(one.name) == slots.slot_name_for(other.name):
             yield f"spark_models has {one.name} and {other.name}, whose units would have one name. Rename one."
-        if one.serves and other.serves and (both := [n for n in public_names(one) if n in public_names(other)]):
+        both = [name for name in public_names(one) if name in public_names(other)]
+        if one.is_resident and other.is_resident and both:
             yield (
                 f"spark_models: {one.name} and {other.name} would both answer to '{both[0]}'. Take that name from one, "
                 "or serve only one of them with spark_serve."

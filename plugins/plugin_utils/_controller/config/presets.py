@@ -50,6 +50,11 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
+def is_older(settings: ModelSettings, version: tuple[int, ...]) -> bool:
+    """Tell whether a model's vLLM is known to be older than a version. Only a wheel's is known before it is staged."""
+    return settings.runtime == "venv" and not settings.vllm_source and version_numbers(settings.vllm_version) < version
+
+
 @functools.cache
 def catalogue() -> dict[str, Preset]:
     files = sorted(Path(__file__).with_name("preset_data").glob("*.yml"))

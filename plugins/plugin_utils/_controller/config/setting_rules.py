@@ -236,6 +236,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "spark_gpu_clock_limit": _between(200, 4000),
     "spark_hf_token": _matching(r"[!-~]+", "printable ASCII without spaces"),
     "spark_known_answer": _known_answer,
+    "spark_api_wait": _between(0, 86400),
     "spark_lock_timeout": _between(10, 86400),
     "spark_metrics_port": _between(1024, 65532),
     "spark_model": _model,

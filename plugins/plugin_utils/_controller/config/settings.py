@@ -95,6 +95,7 @@ class SharedSettings:
     ray_memory_threshold: float
     api_address: str | None
     api_port: int
+    api_wait: int
     api_key: str | None
     api_keys: dict[str, ApiKey]
     tls_certificate: str | None
@@ -204,7 +205,9 @@ class ModelSettings(SharedSettings):
     own_nodes: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     adapters: Mapping[str, str] = field(default_factory=dict)
-    serves: bool = True
+    serves: bool = True  # in this run. A model on request does while it is loaded.
+    on_request: bool = False
+    idle_minutes: float | None = None
     resting: tuple[str, ...] = ()  # the nodes that share a replica with a lent node
     names_executor: bool = False  # the inventory names an executor, so a recipe's is ignored
     # These are filled in from the files and presets that the variables name.
@@ -212,6 +215,15 @@ class ModelSettings(SharedSettings):
     has_presets_share: bool = False  # the memory share in `vllm_args` comes from the preset, not the owner
     scripts: tuple[Json, ...] = ()  # a recipe's mods and hooks: `name`, `command` and `files`, by path in base64
     diffs: tuple[Json, ...] = ()  # `name` and `text` of each patch
+
+    @property
+    def may_serve(self) -> bool:
+        return self.serves or self.on_request
+
+    @property
+    def is_resident(self) -> bool:
+        """Tell whether the model serves whatever is requested."""
+        return self.serves and not self.on_request
 
     @property
     def all_members(self) -> list[str]:

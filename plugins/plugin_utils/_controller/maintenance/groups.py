@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from ....module_utils._node.rollout import records
@@ -71,8 +72,9 @@ def _affected_models(kind: Kind, settings: Settings, facts: AllFacts) -> list[Se
         if settings.only:
             raise Refusal(f"This {kind} is about whole nodes, so spark_only has no place here. Nothing was changed.")
         return [seat for seat in seats if paused(seat) or any(node["state"]["running"] for node in seat.facts.values())]
+    is_possible = attrgetter("may_serve" if kind == "start" else "serves")
     chosen = [seat for seat in seats if seat.wanted and settings.is_about(seat.name)]
-    if resting := [seat.name for seat in chosen if settings.only and not seat.settings.serves]:
+    if resting := [seat.name for seat in chosen if settings.only and not is_possible(seat.settings)]:
         raise Refusal(f"{resting[0]} is not among the models that serve. `gb10 use` makes room for it and starts it.")
     return [seat for seat in chosen if seat.settings.serves]
 

@@ -122,11 +122,12 @@ def of_inventory(settings: Settings) -> dict[str, str | None]:
 
 
 def rules(settings: Settings) -> dict[str, Json]:
-    """Return the `access` of each API key, and its `models` unless it may use all."""
+    """Return the `access` of each API key, its `models` unless it may use all, and its `limits` if it has any."""
     return {MAIN_KEY: {"access": "main", "models": None}} | {
         name: {
             "access": key.access,
             "models": models.allowed(settings, name) if key.models and settings.entries else None,
+            **({"limits": key.limits} if key.limits else {}),
         }
         for name, key in settings.api_keys.items()
     }
@@ -183,7 +184,7 @@ def outdated(keys: Mapping[str, Held], known: decisions.Decisions) -> list[str]:
 def are_settled(settings: Settings, facts: Mapping[str, Facts], departed: Sequence[str]) -> bool:
     """Tell whether all nodes have the same keys and know what each may do, and no key has to be replaced."""
     accepted = decisions.accepted_keys(settings.memory.decisions)
-    known = {name: {"access": rule["access"], "models": rule["models"]} for name, rule in accepted.items()}
+    known = {name: {key: each for key, each in rule.items() if key != "sha256"} for name, rule in accepted.items()}
     first, *others = {node["setup"].get("keys_id") for node in facts.values()}
     return bool(first) and not others and not departed and known == rules(settings)
 

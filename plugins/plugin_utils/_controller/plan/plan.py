@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from ....module_utils._node.base.observe_host import GATEWAY_PACKAGE, OPTIONAL_PACKAGES
+from ....module_utils._node.base.observe_host import GATEWAY_PACKAGES, OPTIONAL_PACKAGES
 from ....module_utils._node.rollout.swap import Turns
 from ....module_utils._node.schema.facts import Facts, Network
 from ....module_utils._node.schema.job_specs import FabricChange, StagingJobs, StoreJob
@@ -173,7 +173,7 @@ def named(finding: Finding, model: str) -> Finding:
 
 def system_packages(node: Facts, has_gateway: bool) -> list[str]:
     """Return the system packages to install. `setup_plan` adds the optional ones."""
-    unneeded = (*OPTIONAL_PACKAGES, *([] if has_gateway else [GATEWAY_PACKAGE]))
+    unneeded = (*OPTIONAL_PACKAGES, *(() if has_gateway else GATEWAY_PACKAGES))
     return [package for package in node["host"]["missing_packages"] if package not in unneeded]
 
 

@@ -60,7 +60,6 @@ def work(
     nodes, setups = plan.nodes.values(), plan.setup.values()
     jobs = {kind_of(job) for node in nodes for job in node.jobs}
     changes = {part for setup in setups for part in setup.changes}
-    removes = {unit for setup in setups for unit in setup.removes}
     packages, memory = any(node.system_packages for node in nodes), settings.memory
     is_bare = not any(
         node["state"]["deployment"] or "gb10-gateway" in node["setup"]["present"]
@@ -101,7 +100,7 @@ def work(
             **{role: role in changes for role in ("ray_head", "ray_worker", "vllm_serve")},
             "remember_result": is_unconfirmed or memory.with_values(memory.afterwards) != memory.decisions,
             "firewall_cleanup": any(setup.settled_rules for setup in setups),
-            "gateway_cleanup": "gb10-router" in removes or any(setup.settled_gateway for setup in setups),
+            "gateway_cleanup": any(setup.settled_gateway for setup in setups),
             "watchdog_cleanup": any(setup.settled_watchdogs for setup in setups),
         },
         **{part: {part: part in changes} for part in ("safeguards", "watchdog", "monitoring")},

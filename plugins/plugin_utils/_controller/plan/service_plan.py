@@ -27,8 +27,6 @@ from .network.cabling import Cabling
 from .network.fabric_plan import Fabric
 from .split import Split
 
-# Left unset, vLLM takes all memory, which a Spark shares with its system.
-_MEMORY_FRACTION = 0.75
 _RENDEZVOUS_PORTS = range(29600, 29900)
 
 
@@ -36,7 +34,7 @@ def options(settings: ModelSettings) -> dict[str, Any]:
     """Return our default serve options, overridden by the owner's, before the split and the ranks are known."""
     given = {name: value for name, value in settings.vllm_args.items() if value is not None}
     name = settings.model.rpartition("/")[2] if settings.model.startswith("/") else settings.model
-    budget = {} if memory_budget.GIBIBYTES in given else {memory_budget.FRACTION: _MEMORY_FRACTION}
+    budget = {} if memory_budget.GIBIBYTES in given else {memory_budget.FRACTION: memory_budget.DEFAULT}
     return {"served-model-name": name, **budget, **given}
 
 

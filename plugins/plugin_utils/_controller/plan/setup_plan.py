@@ -5,9 +5,10 @@ It lists only what differs from what the node has, so a role's task that has not
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from ....module_utils._node.base.observe_host import ADDRESS_PACKAGES, MONITORING_PACKAGES, ROUTER_PACKAGE
+from ....module_utils._node.base.observe_host import ADDRESS_PACKAGES, MONITORING_PACKAGES
 from ....module_utils._node.base.unit_files import unit_file
 from ....module_utils._node.schema import paths
 from ....module_utils._node.schema.facts import Facts
@@ -54,6 +55,7 @@ class Planner:
     def __init__(self, name: str, settings: Settings, facts: Mapping[str, Facts], program: str) -> None:
         self._name, self._settings, self._facts, self._program = name, settings, facts, program
         self._has = has = facts[name]["setup"]
+        self._control: dict[str, str] = {}  # each node's control address
         self.packages: list[str] = []
         self.findings: list[Finding] = []
         self._setup = NodeSetup(
@@ -73,6 +75,9 @@ class Planner:
         concerns: Collection[str],
     ) -> NodeSetup:
         """Plan the node's set-up for the given concerns. `nodes` and `models` are the plans of all nodes and models."""
+        known = configured_fabric.absent_addresses(self._settings, self._facts)
+        known |= {name: node["control_address"] for name, node in nodes.items()}
+        self._control = {name: known[name] for name in self._settings.all_names if name in known}
         self._file("node_base", unit_file("gb10-gpu-device"))
         for seat in seats:
             if seat.wanted:
@@ -92,11 +97,13 @@ class Planner:
 
     def _model(self, seat: Seat, model: ModelPlan | None, concerns: Collection[str]) -> None:
         """Plan the node's files and services for one model, in that model's slot. One that waits has no plan."""
-        slot, node, serves = Slot(seat.slot), seat.facts[self._name], seat.settings.serves
+        slot, node, serves = Slot(seat.slot), seat.facts[self._name], seat.settings.may_serve
         rank = model.nodes.get(self._name) if model else None
         memory = model.memory if model else seat.memory or sharing.share(seat.settings)
         if seat.name or ("slots" in node and node["slots"][seat.slot]["label"]):
-            self._slot_file(slot, "node_base", paths.MODEL, name=seat.name, number=seat.number, memory=memory)
+            label = {"name": seat.name, "number": seat.number, "memory": memory}
+            label |= {"on_request": True} if seat.settings.on_request else {}
+            self._slot_file(slot, "node_base", paths.MODEL, label=label)
         if rank and serves:
             self._ranks(slot, rank.deployment["units"], bool(node["state"].get("attempt")))
             if "service" in concerns:
@@ -179,26 +186,25 @@ class Planner:
         self.packages += [name for name in packages if name in self._facts[self._name]["host"]["missing_packages"]]
 
     def _gateway(self, seats: Sequence[Seat], models: Mapping[str, ModelPlan], node: Json) -> None:
-        """Plan the node's gateway. A changed unit takes effect at its next start, since a restart would cut streams."""
+        """Plan the node's gateway. HAProxy's changed unit takes effect at its next start: a restart cuts streams."""
         settings, has_gateway = self._settings, self._name in self._settings.gateways
         is_kept = any(seat.is_overdue for seat in seats if settings.is_about(seat.name))
         staying = [seat for seat in seats if seat.wanted or settings.only or is_kept]
-        if not has_gateway or len(staying) == 1:
-            has_router = "gb10-router" in self._has["present"] or (has_gateway and len(seats) > 1)
-            self._setup.removes += ["gb10-router"] * has_router
+        for unit in ("gb10-router", "gb10-gateway"):
+            if has_gateway:
+                self._file("gateway", unit_file(unit))
+                self._start("gateway", unit, restart=False)
+            else:
+                self._remove("gateway", unit)
         if not has_gateway:
-            return self._remove("gateway", "gb10-gateway")
-        for unit in ("gb10-router", "gb10-gateway") if len(seats) > 1 else ("gb10-gateway",):
-            self._file("gateway", unit_file(unit))
-            self._start("gateway", unit, restart=False)
-        if len(seats) > 1:
-            self._need(ROUTER_PACKAGE)
+            return
         if settings.monitoring:
             self._file("gateway", paths.DASHBOARD)
         place = {"node": node["control_address"]} if settings.api_address else {}
-        self._setup.gateway = gateway_plan.wanted(settings, seats, models, self._has["ipv6"]) | place
+        wanted = partial(gateway_plan.wanted, settings, planned=models, control=self._control, ipv6=self._has["ipv6"])
+        self._setup.gateway = wanted(seats) | place
         if len(staying) < len(seats):
-            self._setup.settled_gateway = gateway_plan.wanted(settings, staying, models, self._has["ipv6"]) | place
+            self._setup.settled_gateway = wanted(staying) | place
 
     def _address(self, node: Json) -> None:
         """Plan keepalived. Its files do not name the other nodes, so that one can join or leave without a restart."""
@@ -228,7 +234,10 @@ class Planner:
             message = f"The watchdog cannot listen on port {settings.watchdog_port}, because {holder} holds it."
             remedy = "Stop that program, or set spark_watchdog_port to a free port."
             self.findings.append(Finding("ports", "fail", message, remedy, self._name))
-        stored = self._slot_file(slot, "watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings)
+        address = settings.on_request and self._control[self._name]
+        stored = self._slot_file(
+            slot, "watchdog", paths.WATCHDOG_SETTINGS, node=self._name, settings=settings, address=address
+        )
         fingerprint = digest(
             [self._program, stored, self._slot_file(slot, "watchdog", paths.UNITS / "gb10-watchdog.service")]
         )
@@ -240,10 +249,7 @@ class Planner:
     def _monitoring(self, nodes: Mapping[str, Json], seats: Sequence[Seat]) -> None:
         self.findings += (taken := list(monitoring_plan.findings(self._settings, self._name, self._has, seats)))
         wanted = () if taken else monitoring_plan.units(self._settings, self._name)
-        known = configured_fabric.absent_addresses(self._settings, self._facts)
-        known |= {name: node["control_address"] for name, node in nodes.items()}
-        control = {name: known[name] for name in self._settings.all_names if name in known}
-        values = monitoring_plan.values(self._settings, self._name, nodes[self._name], control, seats)
+        values = monitoring_plan.values(self._settings, self._name, nodes[self._name], self._control, seats)
         for unit in MONITORING:
             if unit not in wanted:
                 self._remove("monitoring", unit)

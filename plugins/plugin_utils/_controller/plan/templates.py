@@ -1,6 +1,5 @@
 """Render the roles' templates. The plan does that itself, so that it knows each file's text before anything changes."""
 
-import base64
 import functools
 import json
 
@@ -19,7 +18,6 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["json"] = json.dumps
-    environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     return environment
 
 

@@ -14,6 +14,8 @@ from ..config.settings import ModelSettings, Settings
 from . import diagnosis, status_report
 
 STANDBY = "standby"  # the state of a model outside spark_serve
+ON_REQUEST = "on_request"  # the state of such a model that is not loaded
+_RESTING = {STANDBY, ON_REQUEST}
 
 
 def answers_on(model: str, answers: Mapping[str, Json]) -> dict[str, Json]:
@@ -26,12 +28,13 @@ def _strays(nodes: Mapping[str, Json]) -> list[str]:
     return [f"{other} is deployed, and is not in the inventory. site.yml replaces or removes it." for other in others]
 
 
-def _apply_standby(view: ModelSettings, report: Json) -> Json:
+def _apply_standby(view: ModelSettings, report: Json, is_halted: bool) -> Json:
     """Report a model outside spark_serve as healthy and on standby, or as a fault if it runs anyway."""
     if view.serves:
         return report
     if report["state"] in ("stopped", "not_deployed", "unknown", status_report.LENT):
-        return report | {"ok": True, "state": STANDBY, "replicas": [], "notes": []}
+        is_loadable = view.on_request and report["state"] == "stopped" and not is_halted
+        return report | {"ok": True, "state": ON_REQUEST if is_loadable else STANDBY, "replicas": [], "notes": []}
     return report | {
         "ok": False,
         "notes": ["It is not among the models that serve. site.yml stops it.", *report["notes"]],
@@ -46,7 +49,7 @@ def _node(name: str, reports: Mapping[str, Json], found: Json) -> Json:
     for model, entry in entries.items():
         slot = Slot(found["models"][model]["slot"])
         units |= {
-            slot.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] != STANDBY
+            slot.unit(unit): state for unit, state in entry["units"].items() if reports[model]["state"] not in _RESTING
         }
     any_model = next(iter(found["models"].values()))
     first = next(iter(running.values()), None) or status_report.describe_node(any_model | {"deployment": None})
@@ -56,7 +59,8 @@ def _node(name: str, reports: Mapping[str, Json], found: Json) -> Json:
 def _joined(
     settings: Settings, reports: Mapping[str, Json], nodes: Mapping[str, Json], silent: Mapping[str, str]
 ) -> Json:
-    states = {report["state"] for report in reports.values()} - {STANDBY} or {"stopped"}
+    states = {report["state"] for report in reports.values()}
+    states = states - _RESTING or states - {STANDBY} or {"stopped"}
     states = states - {status_report.LENT} or states
     state = states.pop() if len(states) == 1 else "degraded" if states & {"serving", "degraded"} else "down"
     state = "degraded" if state == "serving" and (silent or not all(each["ok"] for each in reports.values())) else state
@@ -67,7 +71,7 @@ def _joined(
     notes += _strays(nodes)
     first = min(reports.items(), key=lambda entry: entry[1]["state"] != "serving")
     return {
-        "ok": state in ("serving", status_report.LENT),
+        "ok": state in ("serving", ON_REQUEST, status_report.LENT),
         "state": state,
         "url": next(filter(None, (report["url"] for report in reports.values())), None),
         "address_on": first[1]["address_on"],
@@ -105,10 +109,11 @@ def status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, s
 
 
 def _status(settings: Settings, nodes: Mapping[str, Json], silent: Mapping[str, str]) -> Json:
-    reports = {
-        view.name: _apply_standby(view, status_report.make(view, answers_on(view.name, nodes), silent))
-        for view in settings.chosen
-    }
+    reports = {}
+    for view in settings.chosen:
+        answers = answers_on(view.name, nodes)
+        is_halted = any(answer.get("is_halted") for answer in answers.values())
+        reports[view.name] = _apply_standby(view, status_report.make(view, answers, silent), is_halted)
     if only := reports.get(""):
         return _with_versions(only | {"notes": only["notes"] + _strays(nodes)}, nodes)
     concerned = {name for report in reports.values() for name in report["nodes"]}

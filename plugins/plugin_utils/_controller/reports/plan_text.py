@@ -27,6 +27,7 @@ def overview(plan: Plan, with_split: bool = True) -> list[str]:
     for name, model in plan.models.items():
         if name:
             role = f"{model.memory:g} of the memory" if model.wanted else "on disk and gated, not serving"
+            role = f"{model.memory:g} of the memory, on request" if model.on_request else role
             lines.append(f"{name}, on {', '.join(model.nodes)}: {role}")
         lines += ["  " * bool(name) + line for line in _model(model, with_split)]
     return lines
@@ -102,10 +103,13 @@ def _effect_on_clients(plan: Plan) -> str:
 def endpoint_text(plan: Json, inventory: str, kinds: Mapping[str, str]) -> str:
     """Describe the endpoint, with a request to paste for each model that the run has proved. No key is shown."""
     serving = {name: name or model["model"]["served_as"] for name, model in plan["models"].items() if model["wanted"]}
-    if not serving:
+    unloaded = [name for name, model in plan["models"].items() if model["on_request"] and not model["wanted"]]
+    if not serving and not unloaded:
         return "" if plan["waiting"] else "No model serves, since spark_serve is empty."
+    verb = "is" if len(serving) == 1 else "are"
     lines = [
-        f"{', '.join(serving.values())} {'is' if len(serving) == 1 else 'are'} serving at {plan['url']}",
+        *[f"{', '.join(serving.values())} {verb} serving at {plan['url']}"] * bool(serving),
+        *[f"A request to {plan['url']} loads {' or '.join(unloaded)}"] * bool(unloaded),
         "",
         f"  KEY=$(gb10 endpoint {inventory} --key)   # or, on {plan['head']}: sudo cat /etc/gb10/api-key",
     ]

@@ -12,7 +12,8 @@ from ..config.findings import Refusal, bullets
 from . import report, serving
 from .context import Context, Remark
 
-_VERBS = {"gate": "Gating", "serve": "Serving", "stop": "Stopping", "resume": "Starting again", "retire": "Removing"}
+_VERBS = {"gate": "Gating", "stage": "On request", "serve": "Serving", "stop": "Stopping"}
+_VERBS |= {"resume": "Starting again", "retire": "Removing"}
 
 
 class _Run:
@@ -31,6 +32,8 @@ class _Run:
             case "gate" | "serve":
                 is_gated = turn.slot in self._slots(True, "gate")
                 return (yield from serving.serve(run, turn, self._plan, self._units, is_gated))
+            case "stage":
+                return (yield from serving.stage(run, turn, self._plan))
             case "stop":
                 return report.of_stop((yield from change.stop(scope, needs_all_nodes=True)))
             case "retire":
@@ -115,6 +118,8 @@ class _Run:
         for turn in (turn for turn in first if turn.do == "gate"):
             yield from self._take(turn)
         refused = self._slots(False, "gate")
+        for turn in (turn for turn in first if turn.do == "stage" and turn.slot not in refused):
+            yield from self._take(turn)
         coming = Swap(**planned["swap"]).after_gates(refused)
         swap = coming.joined(Swap(**planned["unfinished"] or {}))
         stops = [turn for turn in first if turn.do == "stop" and turn.slot in coming.displaced]

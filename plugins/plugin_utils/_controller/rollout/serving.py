@@ -20,20 +20,7 @@ def releases_of(plan: Json) -> list[str]:
 
 
 def _acceptance(run: Context, rollout: Rollout, keep: Sequence[str] = ()) -> AcceptRequest | None:
-    """Return what the nodes store once the change is proved. `keep` names releases that may not have run yet."""
-    if not rollout.needs_accepting():
-        return None
-    base, newest = rollout.base, max((each.generation for each in records.known(rollout.surveys)), default=0)
-    same = base if rollout.replaces_base else None
-    return AcceptRequest(
-        id=same.id if same else run.new_id("record", rollout.scope.slot),
-        generation=same.generation if same else newest + 1,
-        base=base.id if base else None,
-        prune=not same and not rollout.scope.left_alone,  # the releases of the models that wait are not known
-        keep=list(keep),
-        without=sorted({name for each in rollout.wanted.values() for name in each["cluster"]} - {*rollout.wanted}),
-        earlier=[each.id for each in records.accepted(rollout.surveys)],
-    )
+    return procedure.acceptance(rollout, run.new_id("record", rollout.scope.slot), keep)
 
 
 def _gate(run: Context, turn: Turn, rollout: Rollout, ranks: Json) -> Procedure[None]:
@@ -52,10 +39,28 @@ def _gate(run: Context, turn: Turn, rollout: Rollout, ranks: Json) -> Procedure[
     raise Refusal(f"The release was not activated, because:\n{bullets(problems)}")
 
 
+def _planned(run: Context, turn: Turn, plan: Json) -> tuple[Scope, Planned]:
+    model = plan["models"][turn.model]
+    scope = run.scope(turn.slot).without_torn([[*run.settings.left_alone, *model["resting"]]])
+    return scope, Planned({name: rank["deployment"] for name, rank in model["nodes"].items()}, turn.model)
+
+
+def stage(run: Context, turn: Turn, plan: Json) -> Procedure[Json]:
+    """Put a model on request in place without starting it, and return its report."""
+    scope, target = _planned(run, turn, plan)
+    surveys = all_surveys((yield from take("survey", turn.slot, procedure.survey(scope, target, at_rest=True))))
+    if run.check_mode:
+        return report.UNTOUCHED
+    # A request may have loaded it between the plan and the lock.
+    steps = procedure.stop(scope, surveys) if any(found["running"] for found in surveys.values()) else []
+    done = yield from take("other", turn.slot, steps + procedure.stage(scope, surveys, target))
+    if done.failures():
+        raise Refusal(f"It could not be put in place:\n{bullets(done.errors())}")
+    return report.UNTOUCHED
+
+
 def _prepare_rollout(run: Context, turn: Turn, plan: Json, units: list[str]) -> Procedure[tuple[Results, Rollout]]:
-    settings, model = run.settings, plan["models"][turn.model]
-    scope = run.scope(turn.slot).without_torn([[*settings.left_alone, *model["resting"]]])
-    target = Planned({name: rank["deployment"] for name, rank in model["nodes"].items()}, turn.model)
+    settings, (scope, target) = run.settings, _planned(run, turn, plan)
     read = yield from change.survey(scope, target, units)
     surveys = all_surveys(read)
     return read, Rollout(

@@ -8,35 +8,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ... import options
+from ... import moments, options
 from ...errors import BadInput
 
 _DEFAULT_LINES, _MAX_LINES = 100, 100_000
-_SPANS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400}
-_SPANS |= {"day": 86400, "w": 604800, "week": 604800}
 _RANK_UNITS = ("ray-head", "ray-worker", "vllm-serve")
-
-
-def moment(text: str, now: datetime) -> float:
-    """Turn --since, a span back from now or a time on this machine's clock, into a timestamp."""
-    text, midnight = text.strip(), now.replace(hour=0, minute=0, second=0, microsecond=0)
-    span = re.fullmatch(r"-?(\d{1,9}(?:\.\d+)?) *([a-z]+?)(?:(?<=[a-z]{3})s)?(?: ago)?", text)
-    if span and span[2] in _SPANS:
-        return max(now.timestamp() - float(span[1]) * _SPANS[span[2]], 1)
-    if named := {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}.get(text):
-        return named.timestamp()
-    try:
-        return datetime.fromisoformat(f"{now:%F} {text}" if re.match(r"\d\d:", text) else text).timestamp()
-    except (ValueError, OverflowError):
-        raise BadInput(
-            f"--since is '{text}'. Give a span such as 10m or 2h, or a time such as 14:30 or {now:%F}."
-        ) from None
 
 
 def unit_name(given: str) -> str:
@@ -79,6 +61,8 @@ class _Printer:
 @options.target
 @options.for_models
 @click.option("--since", metavar="WHEN", help="A span such as 10m or 2h, or a time such as 14:30.")
+@click.option("--until", metavar="WHEN", help="Nothing later than this.")
+@click.option("--key", "keys", multiple=True, metavar="NAME", help="Only this key's requests; may be repeated.")
 @click.option(
     "-n", "--lines", type=click.IntRange(0, _MAX_LINES), help=f"The last so many; {_DEFAULT_LINES} without --since."
 )
@@ -89,6 +73,8 @@ class _Printer:
 def command(
     target: options.Target,
     since: str | None,
+    until: str | None,
+    keys: tuple[str, ...],
     lines: int | None,
     nodes: tuple[str, ...],
     units: tuple[str, ...],
@@ -102,7 +88,12 @@ def command(
     from ... import inventory, runner
 
     count = lines if lines is not None else _MAX_LINES if since else _DEFAULT_LINES
-    request = {"since": since and moment(since, datetime.now()), "units": list(map(unit_name, units)), "lines": count}
+    now = datetime.now()
+    start = moments.parse("--since", since, now) if since else None
+    end = moments.parse("--until", until, now) if until else None
+    if end and (follow or end < (start or 0)):
+        raise BadInput("--until cannot go with --follow." if follow else "--until is earlier than --since.")
+    request = {"since": start, "until": end, "keys": keys, "units": list(map(unit_name, units)), "lines": count}
     settings = inventory.load_for_connecting(target)
     names, request["models"] = settings.names, settings.only
     if unknown := [name for name in nodes if name not in names]:

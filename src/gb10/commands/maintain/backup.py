@@ -17,7 +17,8 @@ from ...errors import BadInput, Failure
 @options.yes
 @options.as_json
 def command(target: options.Target, file: Path, yes: bool, as_json: bool) -> None:
-    """Write the settings, keys, certificate, locks, revisions and decisions to one encrypted file. No weights."""
+    """Write the settings, keys, certificate, locks, revisions, decisions and usage to one encrypted file."""
+    from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import usage
     from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import versions
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.remembered import (
@@ -28,8 +29,8 @@ def command(target: options.Target, file: Path, yes: bool, as_json: bool) -> Non
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.leaving import yes_or_no
 
-    from ... import inventory, run_playbook
-    from ...handover import backup_file, node_calls, vault
+    from ... import inventory, node_calls, run_playbook
+    from ...handover import backup_file, vault
 
     settings = inventory.load_for_connecting(target)
     if not os.access(file.absolute().parent, os.W_OK):
@@ -70,8 +71,11 @@ def command(target: options.Target, file: Path, yes: bool, as_json: bool) -> Non
         locks=locks,
         models=models,
         images=images,
+        usage=list(map(list, usage.latest(row for node in nodes.values() for row in node["usage"]))),
     )
     backup_file.write(file, backup, password)
+    for name, fault in ((name, fault) for name, node in nodes.items() for fault in node["usage_faults"]):
+        click.echo(f"Warning: {name}: {fault}", err=True)
     for name, why in silent.items():
         click.echo(f"Warning: {name} did not answer, so the backup is from the others: {why}", err=True)
     result = {"ok": True, "file": str(file), "nodes": list(nodes), "away": list(silent)}

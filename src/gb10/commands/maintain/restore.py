@@ -23,8 +23,8 @@ def command(target: options.Target, file: Path, keep_settings: bool, yes: bool, 
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import this_run
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.rollout.leaving import yes_or_no
 
-    from ... import inventory, run_playbook
-    from ...handover import backup_file, inventory_writing, node_calls, restored_inventory, restoring, vault
+    from ... import inventory, node_calls, run_playbook
+    from ...handover import backup_file, inventory_writing, restored_inventory, restoring, vault
 
     sealed = backup_file.read(file)
     passwords = vault.passwords(target)
@@ -49,6 +49,7 @@ def command(target: options.Target, file: Path, keep_settings: bool, yes: bool, 
     arguments = {
         name: {
             "kinds": kinds,
+            "counts": backup.get("usage", []),
             "decisions": plan.decisions,
             "inventory": plan.decisions and {"node": name, "changes": changes, "snapshot": ours.for_node(placed, name)},
         }
@@ -57,7 +58,7 @@ def command(target: options.Target, file: Path, keep_settings: bool, yes: bool, 
     if failed := node_calls.call(target, "backup.restore", arguments)[1]:
         raise node_calls.failure("Not every node has the backup. Put that right, and restore again.", failed)
     lines.append(
-        f"{', '.join(settings.names)} have the backup's keys, locks, revisions and decisions."
+        f"{', '.join(settings.names)} have the backup's keys, locks, revisions, decisions and usage."
         if plan.decisions
         else "The cluster lives, so it keeps its own keys and decisions."
     )

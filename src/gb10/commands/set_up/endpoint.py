@@ -42,8 +42,10 @@ def _models_for_key(settings: Settings, routed: list[str], key: str, model: str)
     """Return the names that a key can ask for now, and the model to describe."""
     from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import models
 
-    views = [settings.of(name) for name in models.allowed(settings, key) if name in routed]
-    names = [name for view in views for name in models.public_names(view)]
+    views = [settings.of(name) for name in models.allowed(settings, key)]
+    views = [view for view in views if view.name in routed or view.on_request]
+    views.sort(key=lambda view: view.name not in routed)
+    names = [name for view in views for name in models.public_names(view) if not name.endswith("*")]
     if not (matching := [view for view in views if not model or model in (*models.public_names(view), view.model)]):
         serving = f"These serve it: {', '.join(names)}." if names else "`gb10 status` shows the models."
         raise Failure(f"No model{f' {model!r}' if model else ''} serves this key now. {serving}")

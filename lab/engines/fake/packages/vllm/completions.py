@@ -28,7 +28,9 @@ class Completion:
         self._exchange = exchange
         self._chat = "messages" in body if exchange.path == "/invocations" else "/chat/" in exchange.path
         self._stream = bool(body.get("stream"))
-        self._stream_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+        options = body.get("stream_options") or {}
+        self._stream_usage = bool(options.get("include_usage"))
+        self._running_usage = self._stream_usage and bool(options.get("continuous_usage_stats"))
         self.model: str = body.get("model") or default_model
         if self._chat and faults.kind().endswith("completion"):
             raise ValueError("You must provide a chat template if the tokenizer does not define one.")
@@ -75,15 +77,24 @@ class Completion:
             async with aclosing(scheduler.generate(self._tokens, self._usage["prompt_tokens"])) as tokens:
                 async for token in tokens:
                     if self._chat and not sent:
-                        await send(self._document({"delta": {"role": "assistant", "content": ""}}, None))
+                        await send(
+                            self._document({"delta": {"role": "assistant", "content": ""}}, None) | self._so_far(0)
+                        )
                     sent += 1
                     content = {"delta": {"content": token}} if self._chat else {"text": token}
-                    await send(self._document(content, self._reason if sent == len(self._tokens) else None))
+                    await send(
+                        self._document(content, self._reason if sent == len(self._tokens) else None)
+                        | self._so_far(sent)
+                    )
             if self._stream_usage:
                 await send({**self._envelope, "choices": [], "usage": self._usage})
         except EngineDeadError as failure:
             await send(error(500, str(failure)))
         self._exchange.end_events()
+
+    def _so_far(self, made: int) -> dict[str, Any]:
+        usage = {"completion_tokens": made, "total_tokens": self._usage["prompt_tokens"] + made}
+        return {"usage": self._usage | usage} if self._running_usage else {}
 
     def _document(self, content: dict[str, Any], reason: str | None) -> dict[str, Any]:
         return {**self._envelope, "choices": [{"index": 0, **content, "logprobs": None, "finish_reason": reason}]}

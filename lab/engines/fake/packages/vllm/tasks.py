@@ -47,4 +47,5 @@ def answer(exchange: Exchange) -> dict[str, Any]:
         scores = [_vector(body["query"] + document)[0] for document in body["documents"]]
         return {"results": [{"index": index, "relevance_score": score} for index, score in enumerate(scores)]}
     name = {"/v1/embeddings": "embedding", "/classify": "probs", "/pooling": "data"}[exchange.path]
-    return {"object": "list", "data": [{"index": 0, name: _vector(body["input"])}]}
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), len(body["input"].split()))
+    return {"object": "list", "data": [{"index": 0, name: _vector(body["input"])}], "usage": usage}

@@ -58,7 +58,8 @@ def _settled(chosen: Choice, routed: Collection[str]) -> tuple[Choice, list[Find
 def decide(settings: Settings, chosen: Choice | None, routed: Collection[str] | None) -> Outcome:
     """Apply the cluster's choice, and then spark_use. `routed` is None if no gateway has answered."""
     entries, notes = settings.entries or {}, list[Finding]()
-    declared = list(entries) if settings.serve is None else settings.serve
+    residents = [name for name in entries if not settings.of(name).on_request]
+    declared = residents if settings.serve is None else settings.serve
     if chosen and routed is not None:
         chosen, notes = _settled(chosen, routed)
     kept = [name for name in chosen["models"] if name in entries] if chosen else []

@@ -1,17 +1,18 @@
 """Apply what the nodes remember to the settings: which models serve, and which nodes are lent or away."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .....module_utils._node.rollout.on_request import Tenant, to_displace
 from .....module_utils._node.schema import decisions
 from .....module_utils._node.schema.decisions import LENT, MISSED, SERVE, Decisions
 from .....module_utils._node.schema.facts import Recalled
 from .....module_utils._node.schema.json_values import digest
-from .. import models
+from .. import memory_budget, models
 from ..findings import Finding, Refusal
-from ..settings import Memory, Settings
+from ..settings import Memory, ModelSettings, Settings
 from . import choice, ledger, snapshots, trees
 from .ledger import Ledger
 
@@ -62,6 +63,24 @@ def _afterwards(settings: Settings, known: Decisions) -> dict[str, Any]:
     return dict.fromkeys([*(MISSED + name for name in missed), *(LENT + name for name in gone)])
 
 
+def _loaded(views: Sequence[ModelSettings], gateways: Sequence[Recalled], nodes: Iterable[Recalled]) -> list[str]:
+    """Return the models on request that are to run: those that do, and those that are to serve and never have.
+
+    One that has no room beside the others is left out, so a new resident model displaces it.
+    """
+    has_run = {name for node in nodes for name in node.get("has_run", ())}
+    wanted = [name for node in gateways for name in (*node.get("loading", ()), *node["routed"])]
+    wanted += [view.name for view in views if view.serves and view.name not in has_run]
+    tenants = {
+        view.name: Tenant(memory_budget.share(view.vllm_args), view.all_members, view.on_request) for view in views
+    }
+    present = {view.name: tenants[view.name] for view in views if view.is_resident}
+    for name in wanted:
+        if name in tenants.keys() - present.keys() and tenants[name].on_request:
+            present |= {name: tenants[name]} if to_displace(tenants[name], present) == [] else {}
+    return [name for name, tenant in present.items() if tenant.on_request]
+
+
 def apply(settings: Settings, answers: Answers, by: str = "", now: float = 0) -> Settings:
     """Return the settings that a run goes by. Its decisions are made `by` someone, at the time `now`."""
     recalled = {name: answers.recalled[name] for name in settings.names if name in answers.recalled}
@@ -72,7 +91,12 @@ def apply(settings: Settings, answers: Answers, by: str = "", now: float = 0) ->
     chosen = choice.read(str(settings.choice_file)) if is_taken_over else decisions.value(known, SERVE)
     outcome = choice.decide(settings, chosen, [name for table in tables for name in table] if tables else None)
     serve = outcome.serve
-    views = tuple(replace(view, serves=serve is None or view.name in serve) for view in settings.models)
+    views = tuple(
+        replace(view, serves=not view.on_request if serve is None else view.name in serve) for view in settings.models
+    )
+    loaded = _loaded(views, [recalled[name] for name in settings.gateways if name in recalled], recalled.values())
+    if settings.use is None:
+        views = tuple(replace(view, serves=view.name in loaded) if view.on_request else view for view in views)
     if problems := list(models.clashes(list(views))):
         raise Refusal(*problems)
     values: dict[str, Any] = {SERVE: outcome.before}
@@ -84,7 +108,7 @@ def apply(settings: Settings, answers: Answers, by: str = "", now: float = 0) ->
         afterwards={} if settings.only else {SERVE: outcome.after} | _afterwards(settings, ours),
         has_news=bool(settings.choice_file)
         or any(recalled[n]["decisions"] != ours for n in {*settings.names} & {*recalled}),
-        served=outcome.served,
+        served=[*(name for name in outcome.served if not settings.of(name).on_request), *loaded],
         by=by,
         time=now,
     )

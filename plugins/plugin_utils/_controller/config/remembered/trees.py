@@ -18,7 +18,9 @@ def _model_entry(entry: Mapping[str, Any]) -> Json:
             return variables.convert(f"spark_{models.VARIABLES[key]}", value)
         if key == "adapters":
             return {name: str(place) for name, place in spelling.by_name(value).items()}
-        return float(str(value)) if key == "memory" else spelling.as_names(value)
+        if key == "on_request":
+            return models.is_on_request(value)
+        return float(str(value)) if key in ("memory", "idle_minutes") else spelling.as_names(value)
 
     return {key: typed(key, value) for key, value in entry.items() if value not in (None, "")}
 
@@ -26,7 +28,7 @@ def _model_entry(entry: Mapping[str, Any]) -> Json:
 def _key_entry(settings: Settings, name: str) -> Json:
     key = settings.api_keys[name]
     given = {"key": key.value, "models": key.models and list(key.models), "access": key.access != "api" and key.access}
-    return {field: value for field, value in given.items() if value}
+    return {field: value for field, value in (given | dict(key.limits)).items() if value}
 
 
 def of(settings: Settings) -> Json:

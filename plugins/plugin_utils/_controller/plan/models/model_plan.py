@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from .....module_utils._node.schema import paths
-from .....module_utils._node.schema.deployments import Deployment, ServedModel
+from .....module_utils._node.schema.deployments import FAIR_OPTIONS, Deployment, ServedModel
 from .....module_utils._node.schema.json_values import Json, digest
 from .....module_utils._node.schema.slots import Slot
 from ...config import model_extras, presets
@@ -18,7 +18,7 @@ from ..network import addressing, ring
 from ..network.fabric_plan import Fabric
 from ..split import Split, UnsupportedSplit, choose_split, weights_on_a_node
 from ..staging_plan import Staging
-from . import sharing
+from . import fairness, sharing
 from .slot_assignment import Seat
 from .weights import described
 
@@ -37,6 +37,7 @@ class Rank:
 class ModelPlan:
     slot: str
     wanted: bool  # whether it is to serve
+    on_request: bool
     memory: float
     release: str
     model: ServedModel
@@ -148,7 +149,8 @@ class Planner:
     def _ranks(self, split: Split, derived: Json) -> dict[str, Rank]:
         settings, model = self._settings, self._model
         placed = model_extras.placed(settings, self._path, (model or {}).get("lora_rank", 0))
-        placed = replace(placed, vllm_args=placed.vllm_args | derived)
+        ordered = sorted(derived, key=lambda name: (name in FAIR_OPTIONS, name))  # the same for stored and new ones
+        placed = replace(placed, vllm_args=placed.vllm_args | {name: derived[name] for name in ordered})
         if self._image:
             placed = replace(placed, vllm_version=image_plan.version(self._image))
         served: ServedModel = {
@@ -205,21 +207,21 @@ class Planner:
         return other.warning in (None, split.warning)
 
     def _ranks_without_needless_restart(self, split: Split) -> dict[str, Rank]:
-        """Plan the ranks. A running model keeps the options derived from its neighbours until it next starts."""
+        """Plan the ranks. A running model keeps its derived options until it next starts."""
         settings, weights = self._settings, None
         if self._model and split.reason:
             options = service_plan.options(settings)
             weights = weights_on_a_node(self._config, self._model["weight_bytes"], settings.replica_size, options)
         derived = sharing.derived(self._cluster, settings, self._memory, weights, partial(self._suits, split))
+        derived |= fairness.derived(settings, self._config, self._model["files"] if self._model else ())
         kept = next((document.get("derived", {}) for document in self._seat.documents), derived)
         kept = sharing.without_owner_options(settings, kept)
-        if len(self._cluster.models) < 2:  # without the router, the engine itself has to know its names
-            kept = {key: value for key, value in kept.items() if key != sharing.NAMES}
-            kept |= {key: value for key, value in derived.items() if key == sharing.NAMES}
+        if not settings.name:  # the router leaves the names of spark_model to its engine
+            kept.pop(sharing.NAMES, None)
         goes_on = settings.serves and transition.runs(self._facts)
         if kept == derived or not goes_on or self._pauses(ranks := self._ranks(split, kept)):
             return self._ranks(split, derived)
-        remedy = f"To do that now, run `gb10 stop {settings.name}` and then site.yml."
+        remedy = f"To do that now, run `{f'gb10 stop {settings.name}'.strip()}` and then site.yml."
         self.findings += [
             Finding("shares", "warn", text, remedy) for text in sharing.postponed_changes(settings, kept, derived)
         ]
@@ -239,6 +241,7 @@ class Planner:
         return ModelPlan(
             slot=self._seat.slot,
             wanted=settings.serves,
+            on_request=settings.on_request,
             memory=first.deployment.get("derived", {}).get(sharing.SHARE) or sharing.share(settings),
             release=self._release.id,
             model=first.deployment["model"],

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from .....module_utils._node.base.store import human
+from .....module_utils._node.schema.deployments import FAIR_OPTIONS
 from .....module_utils._node.schema.facts import Facts
+from .....module_utils._node.schema.hardware import MOST_SHARED, SAFELY_SHARED
 from .....module_utils._node.schema.json_values import Json
 from ...config import memory_budget, presets
 from ...config.findings import Finding
@@ -11,20 +13,30 @@ from ...config.settings import ModelSettings, Settings
 from .. import service_plan
 
 NAMES, CACHE, SHARE = "served-model-name", "kv-cache-memory-bytes", memory_budget.FRACTION
-_MOST = 0.9  # of a node; its system and each engine's own processes live in the rest
-# With a fixed cache, vLLM starts only if its whole share is available after its set-up. Owners have 0.83 of a Spark at
-# that point, from which the neighbours have taken their shares and their own set-up.
-_SAFE_TOTAL = 0.8
 _GIB, _STEP = 2**30, 2**26
 _ENGINE_OVERHEAD = 6 * _GIB  # for activations, CUDA graphs and the CUDA context
 
 
 def share(view: ModelSettings) -> float:
-    return memory_budget.fraction(service_plan.options(view))
+    return memory_budget.share(view.vllm_args)
 
 
 def _shares(settings: Settings, node: str) -> dict[str, float]:
     return {view.name: share(view) for view in settings.models if view.serves and node in view.all_members}
+
+
+def _companies(settings: Settings, node: str) -> list[dict[str, float]]:
+    """Return the shares of a node's resident models: alone, and with each model on request. Loads do not change it."""
+    here = [view for view in settings.models if node in view.all_members]
+    residents = {view.name: share(view) for view in here if view.is_resident}
+    return [residents, *(residents | {view.name: share(view)} for view in here if view.on_request)]
+
+
+def _may_meet(one: ModelSettings, other: ModelSettings) -> bool:
+    """Tell whether `other` may run on a node of `one` at the same time."""
+    most = SAFELY_SHARED if one.on_request and other.on_request else MOST_SHARED
+    has_room = not (one.on_request or other.on_request) or round(share(one) + share(other), 4) <= most
+    return other.may_serve and has_room and bool({*other.all_members} & {*one.all_members})
 
 
 def _total(shares: Mapping[str, float]) -> float:
@@ -41,17 +53,24 @@ def findings(settings: Settings, facts: Mapping[str, Facts], planned: Mapping[st
     for name, node in facts.items():
         asked, memory = _shares(settings, name), node["host"]["memory_total"]
         taken = {model: planned[model] for model in asked}
-        if len(asked) > 1 and _total(asked) > _MOST:
+        if len(asked) > 1 and _total(asked) > MOST_SHARED:
             remedy = (
-                f"At most {_MOST} can be given out. Lower a model's `memory`, move it, or leave it out of spark_serve."
+                f"At most {MOST_SHARED} can be given out. Lower a model's `memory`, move it, or "
+                "leave it out of spark_serve."
             )
             yield Finding("shares", "fail", _sum_in_words(asked, memory), remedy, name)
-        elif len(taken) > 1 and _total(taken) > _SAFE_TOTAL:
+        elif len(taken) > 1 and _total(taken) > SAFELY_SHARED:
             remedy = (
-                f"Above {_SAFE_TOTAL}, the model that starts last may find less memory free than its share, and vLLM "
+                f"Above {SAFELY_SHARED}, the model that starts last may find less memory free than its share, and vLLM "
                 "then refuses to start. Lower a model's `memory`, or move it."
             )
             yield Finding("shares", "warn", _sum_in_words(taken, memory), remedy, name)
+        for company in _companies(settings, name)[1:]:
+            if len(company) > 1 and _total(company) > MOST_SHARED:
+                remedy = (
+                    f"So no request can load {[*company][-1]}. Make the others on_request too, or lower a `memory`."
+                )
+                yield Finding("shares", "warn", _sum_in_words(company, memory), remedy, name)
 
 
 def other_names(view: ModelSettings) -> list[str]:
@@ -61,8 +80,7 @@ def other_names(view: ModelSettings) -> list[str]:
 
 
 def _accepts_fixed_cache(view: ModelSettings) -> bool:
-    is_old = view.runtime == "venv" and not view.vllm_source and presets.version_numbers(view.vllm_version) < (0, 11)
-    return not is_old and not view.vllm_args.keys() & {CACHE, "num-gpu-blocks-override"}
+    return not presets.is_older(view, (0, 11)) and not view.vllm_args.keys() & {CACHE, "num-gpu-blocks-override"}
 
 
 def _has_default_share(view: ModelSettings) -> bool:
@@ -71,9 +89,9 @@ def _has_default_share(view: ModelSettings) -> bool:
 
 def _excess(settings: Settings, view: ModelSettings) -> float:
     """Return the share of memory that a model must give up for its neighbours, on nodes where it is the largest."""
-    on_nodes = (_shares(settings, node) for node in view.all_members)
+    on_nodes = (company for node in view.all_members for company in _companies(settings, node))
     led = (_total(each) for each in on_nodes if len(each) > 1 and max(each, key=each.__getitem__) == view.name)
-    return max([_SAFE_TOTAL, *(total for total in led if total <= _MOST)]) - _SAFE_TOTAL
+    return max([SAFELY_SHARED, *(total for total in led if total <= MOST_SHARED)]) - SAFELY_SHARED
 
 
 def derived(
@@ -87,9 +105,10 @@ def derived(
     """
     if not view.name:
         return {}
-    names: Json = {NAMES: list(dict.fromkeys([view.name, *view.aliases, *other_names(view)]))}
-    others = (other for other in settings.models if other.serves and other.name != view.name)
-    is_bounded = _accepts_fixed_cache(view) and any({*other.all_members} & {*view.all_members} for other in others)
+    exact_aliases = [alias for alias in view.aliases if not alias.endswith("*")]
+    names: Json = {NAMES: list(dict.fromkeys([view.name, *exact_aliases, *other_names(view)]))}
+    others = (other for other in settings.models if other.name != view.name)
+    is_bounded = _accepts_fixed_cache(view) and any(_may_meet(view, other) for other in others)
 
     def room(fraction: float) -> float:
         return fraction * (memory // _GIB * _GIB) - (weights or 0)
@@ -108,13 +127,17 @@ def derived(
 
 def without_owner_options(view: ModelSettings, earlier: Json) -> Json:
     """Return a running model's derived options, without those that the owner has set since."""
-    is_owners = {CACHE: CACHE in view.vllm_args, SHARE: not _has_default_share(view)}
+    is_owners = {name: name in view.vllm_args for name in (CACHE, *FAIR_OPTIONS)} | {
+        SHARE: not _has_default_share(view)
+    }
     return {name: value for name, value in earlier.items() if not is_owners.get(name)}
 
 
 def postponed_changes(view: ModelSettings, kept: Json, wanted: Json) -> Iterator[str]:
     """Yield a message if a change to a running model's derived options is postponed until its next change."""
     now, later = (options.get(SHARE, share(view)) for options in (kept, wanted))
+    if lacking := [name for name in FAIR_OPTIONS if name in wanted.keys() - kept.keys()]:
+        yield f"The model was started without {', '.join(lacking)}, which it gets only at its next change."
     if CACHE in wanted and CACHE not in kept:
         yield "It was started before it shared a node, and its KV cache gets a fixed size only at its next change."
     elif later < now:

@@ -44,6 +44,7 @@ def _described(settings: Settings, seat: Seat, model: ModelPlan | None) -> swap.
         memory=model.memory if model else 0,
         frees_memory=bool(model and _frees_memory(seat, model)),
         repairs=model.release if model and model.repaired else None,
+        on_request=seat.wanted and seat.settings.on_request,
         waits=bool(seat.waits_for),
     )
 

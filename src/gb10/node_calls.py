@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection, Listener
 from typing import Any
 
-from .. import runner
-from ..errors import Failure
-from ..options import Target
+from . import runner
+from .errors import Failure
+from .options import Target
 
 Json = dict[str, Any]
 

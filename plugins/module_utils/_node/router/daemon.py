@@ -1,0 +1,47 @@
+"""The program of the unit gb10-router: a main process that only keeps the socket, and a worker that serves it.
+
+A worker that dies is replaced at once. When the main process ends, as in a restart, systemd leaves the worker alone. It
+takes requests until the next router has had time to start, and then finishes those that it has.
+"""
+
+import asyncio
+import os
+import signal
+import socket
+import time
+
+from ..base.store import write_json
+from ..gateway import router_unit
+from ..schema import paths
+from .server import Router
+
+_OVERLAP_SECONDS = 2
+
+
+async def _work(listener: socket.socket, lifeline: int) -> None:
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def end_soon() -> None:
+        loop.remove_reader(lifeline)
+        loop.call_later(_OVERLAP_SECONDS, ended.set)
+
+    loop.add_reader(lifeline, end_soon)
+    loop.add_signal_handler(signal.SIGTERM, end_soon)
+    await Router(paths.OWN_USAGE.parent).serve(listener, ended)
+
+
+def run() -> int:
+    router_unit.SOCKET.unlink(missing_ok=True)
+    listener = socket.create_server(str(router_unit.SOCKET), family=socket.AF_UNIX, backlog=4096)
+    write_json(router_unit.STARTED, {"fingerprint": router_unit.fingerprint()})
+    if systemd := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
+            notifier.sendto(b"READY=1", systemd)
+    lifeline, kept_open = os.pipe()
+    while worker := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        print(f"<3>The router's worker has ended with the status {status}, and is started again.", flush=True)
+        time.sleep(0.1)
+    os.close(kept_open)
+    asyncio.run(_work(listener, lifeline))
+    return 0

@@ -1,0 +1,63 @@
+"""Derive the serve options that keep one client from stalling the others, and that let the router count."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .....module_utils._node.schema.deployments import FAIR_OPTIONS
+from .....module_utils._node.schema.json_values import Json
+from ...config import presets, serve_args
+from ...config.settings import ModelSettings
+from ..model_shape import ModelShape
+
+THRESHOLD, POLICY, DETAILS = FAIR_OPTIONS
+_DEFAULT_PLACES, _DEFAULT_BATCH = 256, 2048  # vLLM's, on a GB10
+_LARGEST_STEP, _SMALLEST_STEP = 1024, 64  # tokens of one prompt
+_GENERATES = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel)$")
+_WHOLE_PICTURES = ("bagel", "gemma3", "gemma4", "molmo2", "moondream3", "paligemma")
+
+
+def _number(value: Any, default: int) -> int:
+    """Return an option's count, or `default` if it is unset or left to vLLM, as by `auto` or -1."""
+    try:
+        return max(serve_args.parse_count(value), 0) or default
+    except ValueError:
+        return default
+
+
+def places(view: ModelSettings) -> int:
+    """Return how many sequences one replica runs at once."""
+    given = view.vllm_args
+    each = _number(given.get("max-num-active-seqs"), _number(given.get("max-num-seqs"), _DEFAULT_PLACES))
+    return each * _number(given.get("data-parallel-size"), 1)
+
+
+def _generates(given: Mapping[str, Any], config: Json, files: Collection[str]) -> bool:
+    """Tell whether vLLM is sure to run a model for generating. A sentence-transformers model has modules.json."""
+    pools = "modules.json" in files or given.keys() & {"convert", "pooler-config", "task"}
+    is_named = any(_GENERATES.search(str(name)) for name in config.get("architectures") or ())
+    return given.get("runner") == "generate" or (is_named and not pools and given.get("runner") in (None, "auto"))
+
+
+def _may_split_prompts(given: Mapping[str, Any], config: Json) -> bool:
+    """Tell whether a prompt may be cut anywhere.
+
+    vLLM applies the threshold even where it must not: a picture that has to be read in one step would wait for ever.
+    """
+    whole = str(config.get("model_type")).startswith(_WHOLE_PICTURES) and config.get("vision_config")
+    whole = config.get("is_mm_prefix_lm", whole or config.get("vision_n_layers"))
+    has_whole_pictures = (whole or given.get("disable-chunked-mm-input")) and not given.get("language-model-only")
+    return given.get("enable-chunked-prefill") is not False and not has_whole_pictures
+
+
+def derived(view: ModelSettings, config: Json, files: Collection[str]) -> Json:
+    """Return the options that the owner has left to us. docs/reference/sharing.md gives the reasons."""
+    given = view.vllm_args
+    if presets.is_older(view, (0, 11)) or not _generates(given, config, files):
+        return {}
+    options: Json = {POLICY: "priority", DETAILS: True}
+    context = _number(given.get("max-model-len"), ModelShape(config).context)
+    if context and _may_split_prompts(given, config):
+        step = min(_LARGEST_STEP, _number(given.get("max-num-batched-tokens"), _DEFAULT_BATCH) // 8, context // 16)
+        options[THRESHOLD] = min(max(step, _SMALLEST_STEP), context)
+    return {name: value for name, value in options.items() if name not in given}
