@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 sys.path.insert(0, "/opt/gb10/bin/gb10-node")
-from gb10_node.base import credentials, run_lock
+from gb10_node.base import credentials, run_lock, store
 from gb10_node.base.errors import NodeError
 from gb10_node.gateway import gateway_setup, routing
 from gb10_node.schema import paths
@@ -52,8 +52,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.rfile.read()
             engine.finish.set()
         elif self.headers.get("Upgrade"):
-            self.wfile.write(b"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n")
-            self.wfile.write(self.rfile.readline())
+            echo_once(self)  # noqa: F821
         else:
             self.stream(engine)
 
@@ -142,9 +141,9 @@ def a_broken_body_is_a_400_in_json():
     engine, connection = Engine(A).admit(), connect()
     headers = {"Authorization": f"Bearer {KEYS['api_key']}", "Transfer-Encoding": "chunked"}
     connection.request("POST", "/silent", b"1\r\na\r\n", headers)
-    until(lambda: engine.seen)
+    time.sleep(0.5)  # HAProxy's own page would answer if the parser met the fault together with the headers
     connection.send(b"no length\r\n")
-    assert error(connection.getresponse()) == (400, "bad_request")
+    assert (error(connection.getresponse()), engine.seen) == ((400, "bad_request"), [])
 
 
 def oversized_headers_are_a_400_in_json():
@@ -157,6 +156,15 @@ def oversized_headers_are_a_400_in_json():
         connection = connect()
         connection.request("GET", path, headers=headers)
         assert error(connection.getresponse()) == (400, "headers_too_large")
+
+
+def nothing_ready_is_a_503_if_nobody_may_wait():
+    routes = store.read_json(routing.PLACES.routes)
+    store.write_json(routing.PLACES.routes, routes | {"wait": 0})
+    try:
+        nothing_ready_is_a_503()
+    finally:
+        store.write_json(routing.PLACES.routes, routes)
 
 
 def nothing_ready_is_a_503():
@@ -202,10 +210,8 @@ def a_client_that_leaves_ends_its_request_and_upgrades_pass():
     connection.close()
     until(lambda: engine.finish.is_set() and not routing.replicas(FIRST)[A]["requests"])
     connection = connect()
-    response = send("/v1/realtime", "GET", over=connection, Connection="upgrade", Upgrade="echo")
-    assert response.status == 101
-    connection.sock.sendall(b"both ways\n")
-    assert response.fp.readline() == b"both ways\n"
+    response = send("/v1/realtime", "GET", over=connection, **WEBSOCKET)  # noqa: F821
+    assert is_echoed(connection, response)  # noqa: F821
 
 
 def a_hold_reaches_across_reloads_and_restarts():
@@ -259,7 +265,9 @@ def rolling_both_replicas_loses_no_request():
 def apply(port, certificate, **named):
     """Give the gateway what the role would, and return whether that changed it. test_gateway.py defines CONFIGS."""
     config = CONFIGS[bool(certificate)].replace(":1234", f":{port}")  # noqa: F821
-    return gateway_setup.apply(config, port, {"main": "main", **named}, certificate, False, {})["changed"]
+    rules = {name: {"access": access, "models": None} for name, access in {"main": "main", **named}.items()}
+    routes = store.render(gateway_setup.routes_with_keys(store.read_json(routing.PLACES.routes), rules))
+    return gateway_setup.apply(config, port, rules, certificate, False, {}, routes)["changed"]
 
 
 def a_named_key_has_only_the_routes_that_use_a_model():
@@ -281,7 +289,7 @@ def a_named_key_has_only_the_routes_that_use_a_model():
                 assert send(path, method, its_key).read().strip() == A.encode(), (method, path)
         assert send(f"/metrics/{A}", "GET", key).status == send("http://gateway/v1/completions", key=key).status == 200
         assert [path for path, _ in engine.seen[-2:]] == ["/metrics", "/v1/completions"]
-        upgrade = {"Authorization": f"Bearer {key}", "Connection": "upgrade", "Upgrade": "echo"}
+        upgrade = {"Authorization": f"Bearer {key}", **WEBSOCKET}  # noqa: F821
         # uvicorn would take the body of an upgrade for a further request, so HAProxy must not pass on both.
         for body, status in ((None, 101), (b"a body", 200)):
             with contextlib.closing(connect()) as connection:

@@ -3,13 +3,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.api_routes import FOR_NAMED_KEYS
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 
-ONE_MODEL = {"backends": ["replicas"], "routed": False, "slot": "", "floats": False, "dashboard": False}
-ONE_MODEL |= {"port": 1234, "metrics_port": 8874, "ipv6": True, "model": "lab/tiny-chat"}
+ONE_MODEL = {"backends": ["replicas"], "model_routes": FOR_NAMED_KEYS, "floats": False, "dashboard": False}
+ONE_MODEL |= {"port": 1234, "metrics_port": 8874, "ipv6": True}
 CONFIGS = {tls: templates.render("gateway", "haproxy.cfg", tls=tls, **ONE_MODEL) for tls in (False, True)}
 SCENES = f"CONFIGS = {CONFIGS!r}\n" + "".join(
-    Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "gateway_scenes.py")
+    Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "websocket_echo.py", "gateway_scenes.py")
 )
 ROLE_ALONE = [{"hosts": "spark", "become": True, "gather_facts": False, "roles": ["gb10.cluster.gateway"]}]
 KEY = "\"it's#$HOME%s,\\n-key"
@@ -22,7 +23,7 @@ KEY = "\"it's#$HOME%s,\\n-key"
         "only_health_is_open",
         "a_broken_body_is_a_400_in_json",
         "oversized_headers_are_a_400_in_json",
-        "nothing_ready_is_a_503",
+        "nothing_ready_is_a_503_if_nobody_may_wait",
         "requests_go_to_the_least_busy_and_run_once",
         "a_client_that_leaves_ends_its_request_and_upgrades_pass",
         "a_hold_reaches_across_reloads_and_restarts",

@@ -1,4 +1,4 @@
-"""One model with four places, and keys with limits: who waits, what is counted, and what a fault of the router costs."""
+"""A model with four places, and keys with limits: who waits, what is counted, and what the router's faults cost."""
 
 import csv
 import json
@@ -38,6 +38,10 @@ def used(owner, *options):
 def log_of(owner, name, *options):
     lines = owner.gb10("logs", "--key", name, *options).output.splitlines()
     return [dict(re.findall(r"(\w+)=(\S+)", line)) for line in lines]
+
+
+def await_one_worker(owner):
+    eventually(lambda: len(owner.processes("spark1", "-f 'gb10-node router$'")) == 2)
 
 
 def test_a_team_shares_the_engine_and_is_counted(owner):
@@ -93,7 +97,7 @@ def test_a_restart_of_the_router_cuts_no_stream_and_a_crash_is_over_at_once(owne
         signal_unit(owner, "KILL", "gb10-router")
     assert {(each.status, each.is_whole) for each in answers} == {(200, True)}
     assert len(answers[0].events) == 501
-    eventually(lambda: len(owner.processes("spark1", "-f 'gb10-node router$'")) == 2)
+    await_one_worker(owner)
     owner.sh("spark1", "systemctl kill --signal=KILL gb10-router")
     assert send(owner, asking(owner, "laptop", 1))[0].status == 200
 
@@ -136,6 +140,7 @@ def test_counts_outlast_a_full_disk_and_the_heads_power_cut(lab, owner):
     folder = "/var/lib/gb10-router"
     small = f"cp -a {folder} /tmp/counts; mount -t tmpfs -o size=1m tmpfs {folder}; cp -a /tmp/counts/. {folder}"
     owner.sh("spark1", f"{small}; cat /dev/zero > {folder}/filler; systemctl restart gb10-router")
+    await_one_worker(owner)
     assert send(owner, asking(owner, "rationed", 40))[0].is_whole
     eventually(lambda: "The counts stay in memory" in owner.sh("spark1", "journalctl -u gb10-router"))
     assert [each.status for each in send(owner, asking(owner, "laptop", 7), asking(owner, "rationed", 1))] == [200, 429]

@@ -11,7 +11,9 @@ import pytest
 from lab.clients import team
 from lab.clients.team import call, key, status_of
 
-SCENES = "".join(Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "router_scenes.py"))
+SCENES = "".join(
+    Path(__file__).with_name(name).read_text() for name in ("route_cases.py", "websocket_echo.py", "router_scenes.py")
+)
 pytestmark = pytest.mark.starts_from(team.TEAM)
 
 
@@ -45,8 +47,8 @@ def test_each_key_has_its_own_reach_and_is_logged_by_name(owner):
     assert call(owner, "/metrics?model=chat", header=indexer)[0] == 403
     assert (call(owner, "/metrics/spark1", header=grafana)[0], status_of(owner, "chat", grafana)) == (200, 403)
     log = owner.sh("spark1", "journalctl --sync; journalctl -o cat -u gb10-gateway -u gb10-router")
-    assert "key=laptop model=chat POST /v1/chat/completions 200 " in log
-    assert "key=indexer model=embed POST /v1/embeddings 200 " in log
+    assert "key=laptop model=chat method=POST path=/v1/chat/completions status=200 " in log
+    assert "key=indexer model=embed method=POST path=/v1/embeddings status=200 " in log
     assert [secret for secret in ("France", key(owner), key(owner, "laptop")) if secret in log] == []
     assert owner.sh("spark2", "stat -c %a /etc/gb10/keys/laptop.key") == "600"
 

@@ -35,6 +35,7 @@ spark:
     ansible_user: "{{ lookup('env', 'USER') }}"
 """
 KEYS = {"api_key": "the-main-key", "engine_key": "inner", "keys/laptop": "the-laptops-key", "keys/phone": "phones"}
+COUNTED = ["source", "2027-01-01", "laptop", "chat", 1, 20, 0, 3]
 
 
 def node(keys=KEYS, cluster="ours", revoked=()):
@@ -42,7 +43,8 @@ def node(keys=KEYS, cluster="ours", revoked=()):
     known = decisions.decide({"cluster": cluster, "entries": {}}, values | {"lent/right": {}}, "someone", 1)
     held = {name: {"value": value, "lineage": [digest(value)], "written": 0} for name, value in keys.items()}
     recalled = {"decisions": known if cluster else decisions.none(), "inventories": None}
-    return {"recalled": recalled, "keys": held, "locks": {"0.31": "vllm==0.31"}, "models": {}, "images": {}}
+    found = {"recalled": recalled, "keys": held, "locks": {"0.31": "vllm==0.31"}, "models": {}, "images": {}}
+    return found | {"usage": [COUNTED] * bool(keys), "usage_faults": []}
 
 
 BARE = node({}, "")

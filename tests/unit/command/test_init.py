@@ -59,7 +59,7 @@ def test_the_inventory_is_found_again_and_plans():
 
 def test_sparks_that_already_run_a_cluster_are_named(nodes, monkeypatch):
     no_record = {"recalled": {"inventories": None}}
-    monkeypatch.setattr("gb10.handover.node_calls.call", lambda _, __, asked: (dict.fromkeys(asked, no_record), {}))
+    monkeypatch.setattr("gb10.node_calls.call", lambda _, __, asked: (dict.fromkeys(asked, no_record), {}))
     assert "already" not in gb10("init", "a", "b", "-i", "first").stderr
     nodes.installed = ["spark2"]
     done = gb10("init", "a", "b", "-i", "second", "--json")

@@ -4,6 +4,7 @@ import ssl
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.kinds import KINDS
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.api_routes import FOR_NAMED_KEYS
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, tls
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
@@ -91,7 +92,7 @@ def test_a_file_in_vault_is_recognised(tmp_path):
 
 
 def test_a_named_key_has_the_route_of_every_kind_of_model_and_none_that_controls_the_engine():
-    given = {"keys": ["main", "a"], "api_keys": ["a"], "metrics_keys": [], "backends": [], "routed": True, "port": 1}
+    given = {"backends": [], "model_routes": FOR_NAMED_KEYS, "port": 1}
     given |= dict.fromkeys(("tls", "ipv6", "floats", "dashboard", "metrics_port"), 0)
     patterns = re.findall(r"acl model_post path_reg '(.+)'", templates.render("gateway", "haproxy.cfg", **given))
     using = {kind.route for kind in KINDS.values()}

@@ -14,7 +14,6 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.metrics import 
     reading,
     webhook,
 )
-from ansible_collections.gb10.cluster.plugins.module_utils._node.metrics.request_counts import RequestCounts
 from ansible_collections.gb10.cluster.plugins.module_utils._node.network import roce
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 
@@ -75,17 +74,6 @@ def test_another_programs_samples_get_our_labels():
     text = '# HELP x\nvllm:a_total{engine="0",m="} 1"} 3.0\nvllm:b 1e+06\nvllm:a_created{engine="0"} 9\npython_gc 1\n'
     wanted = 'vllm:a_total{node="a",engine="0",m="} 1"} 3.0\nvllm:b{node="a"} 1e+06\n'
     assert exposition.relabelled(text, "vllm:", node="a") == wanted
-
-
-def test_requests_are_counted_from_the_gateways_log():
-    counts = RequestCounts(["main"], ["my model"])
-    for line in (
-        "192.0.2.7 key=laptop model=my model POST /v1/chat/completions 200 router/router 812 ms --\n",
-        "192.0.2.7 key=- model=- GET /v1/models 401 api/<NOSRV> 0 ms LR\n",
-        "Server replicas/spark1 is UP\n",
-    ):
-        counts.take(line)
-    assert counts.rows() == [("main", "my model", "200", 0), ("laptop", "my model", "200", 1), ("", "", "401", 1)]
 
 
 def test_roces_error_counters_are_read_where_the_driver_has_them(tmp_path):

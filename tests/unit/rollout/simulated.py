@@ -16,12 +16,20 @@ from io import StringIO
 from pathlib import Path
 
 import pytest
+from ansible_collections.gb10.cluster.plugins.module_utils._node.base import models
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.history import kept_after
 from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import haproxy_config, routing
-from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import change_note, legs, steps, swap
+from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import (
+    change_note,
+    legs,
+    on_request,
+    steps,
+    swap,
+)
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import Slot
+from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.step_records import LOAD, SwapNote
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.unit_names import UNITS
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog import takeover
 from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.finisher import Finisher
@@ -59,6 +67,7 @@ class Entry:
     size: int | None = None  # of a replica
     memory: float = 0.7
     serves: bool = True
+    on_request: bool = False
 
 
 @dataclass
@@ -99,6 +108,7 @@ class Cluster:
         self.gateway = defaultdict(dict)  # by slot; read anew whenever its files may have changed
         self.fewest, self.calls, self.last_first, self.lost = None, [], False, set()
         self._fault, self._proved = None, set()
+        self._on_request = set()
         self.away, self.lent = (), ()  # what a run finds when it begins
         self._disks = folder / "disks"
         shutil.rmtree(self._disks, ignore_errors=True)
@@ -132,6 +142,7 @@ class Cluster:
             patch.setattr(routing, "PLACES", self._places)
             patch.setattr(routing, "UNIT_FILE", self._disks / "unit")
             patch.setattr(paths, "CHANGE", self._disks / name / "change.json")
+            patch.setattr(models, "label", lambda slot: {"on_request": slot.name in self._on_request})
             patch.setattr(paths, "SWAP", self._disks / name / "swap.json")
             yield
 
@@ -188,7 +199,8 @@ class Cluster:
     def _survey(self, name, slot, request):
         rank = self.ranks[slot][name]
         wanted = self._target(rank, request)
-        stale = wanted is not None and (wanted != rank.document or rank.enabled != bool(wanted))
+        should_run = rank.enabled if request.get("at_rest") else bool(wanted)
+        stale = wanted is not None and (wanted != rank.document or rank.enabled != should_run)
         history = [
             entry | {"obstacle": "", "is_present": stored == rank.document, "is_wanted": stored == wanted}
             for entry in rank.history
@@ -346,6 +358,7 @@ class Cluster:
             has_route=bool(self.gateway[slot]),
             needs_gate=differs or not now if entry and entry.serves else not is_gated,
             memory=entry.memory if entry else 0,
+            on_request=bool(entry and entry.on_request),
             waits=bool(entry and self._seat(name, entry).waits_for),
         )
 
@@ -388,6 +401,7 @@ class Cluster:
         A function is called while the run sleeps.
         """
         self._expect(fault, at)
+        self._on_request = {slot_of(name) for name, entry in entries.items() if entry.on_request}
         return self._carry_out(all_models.serve(self._context(entries), self._plan(entries), list(units)))
 
     def run(self, version=None, size=None, fault=None, at=0, units=UNITS):
@@ -414,6 +428,15 @@ class Cluster:
         slots = [slot for slot, ranks in self.ranks.items() if ranks[node].document]
         self._carry_out(lending.stop_replicas(self._context(), node, slots))
         self.lent += (node,)
+
+    def load(self, model, going, fault=None, at=0, loads=True):
+        """Do what the watchdog does for a request, or for an idle model, and return its verdict."""
+        self._expect(fault, at)
+        addresses, slot = {name: ["10.0.0.1"] for name in self._present().names}, slot_of(model)
+        swapping = {"displaces": {slot: list(map(slot_of, going))}, "newcomers": [slot] * loads, "ports": [1]}
+        rest = {"accept": None, "drain_timeout": 0, "margin": None, "left_alone": list(self.away)}
+        note = SwapNote(id=secrets.token_hex(6), intent=LOAD, head=self.head, addresses=addresses, **swapping, **rest)
+        return self._carry_out(on_request.carry_out(note), by_watchdog=True)
 
     def alone(self, fault=None, at=0):
         """Leave the nodes to their watchdogs. Return the state and the words of the first model's note, if any."""

@@ -175,7 +175,7 @@ def services(made):
         for path, text in setup.writes.items():
             Path(path).write_text(text)
         if setup.gateway:
-            gateway_setup.apply(setup.gateway["config"], 8000, setup.gateway["access"], None, False, {})
+            gateway_setup.apply(setup.gateway["config"], 8000, setup.gateway["rules"], None, False, {})
         for unit, state in setup.starts.items():
             if state == "restarted" or (name, unit) not in world.active:
                 start(unit, setup.watchdogs.get(unit))

@@ -147,7 +147,8 @@ def test_a_model_that_is_in_nobodys_way_stops_last_and_one_that_has_left_is_remo
     made = planned(team({"chat": CHAT}), before)
     assert turns(made) == ["serve chat", "stop embed", "retire embed"]
     head = made.setup["spark1"]
-    assert (bool(head.gateway["routes"]), head.settled_gateway["routes"], head.removes) == (True, None, ["gb10-router"])
+    now, settled = (len(json.loads(each["routes"])["models"]) for each in (head.gateway, head.settled_gateway))
+    assert (now > 1, settled, head.removes) == (True, 1, [])
 
 
 def test_a_model_that_gives_memory_back_goes_first():

@@ -13,6 +13,7 @@ from ..schema import paths
 from ..schema.decisions import LENT, MISSED, SERVE, Decisions, none, only
 from ..schema.facts import Recalled
 from ..schema.json_values import Json
+from ..schema.slots import FIRST
 from ..schema.step_records import LOAD
 
 _UNREADABLE = (NodeError, OSError, KeyError, TypeError, ValueError)
@@ -30,6 +31,8 @@ def public() -> Recalled:
         )
         names = {slot: label["name"] for slot in slots if (label := models.label(slot))}
         found["routed"] = [name for slot, name in names.items() if routing.addresses(slot)]
+        if FIRST not in names and routing.addresses(FIRST) and (deployment := read_json(paths.DEPLOYMENT)):
+            found["unnamed"] = deployment["model"]["name"]
         found["has_run"] = [name for slot, name in names.items() if slot.own(paths.HISTORY).exists()]
         if (note := change_note.of_swap().read()) and note.intent == LOAD and note.state == "open":
             found["loading"] = [name for slot, name in names.items() if slot.name in note.newcomers]

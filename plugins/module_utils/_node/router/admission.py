@@ -29,6 +29,11 @@ class Ticket:
     number: int = field(default_factory=itertools.count().__next__)
 
 
+def _kept_free(model: Model) -> int:
+    """Return how many of a replica's places are for newcomers: keys that have fewer than that in flight."""
+    return max(model.places // _KEPT_FREE, 1)
+
+
 class Admission:
     def __init__(self) -> None:
         self._queues: dict[tuple[str, str], OrderedDict[Ticket, None]] = {}  # by slot and key
@@ -82,7 +87,7 @@ class Admission:
         most = known.limits.get(ticket.key, {}).get("max_concurrent")
         if most and self._requests[ticket.key] >= most:
             return False
-        kept_free = max(model.places // _KEPT_FREE, 1)
+        kept_free = _kept_free(model)
         taken = sum(self._by_lead[model.slot, lead] for lead in model.ready) + ticket.fields.sequences
         is_newcomer = self._by_key[model.slot, ticket.key] < kept_free
         return is_newcomer or taken <= (model.places - kept_free) * len(model.ready) or not known.is_shared(model)
@@ -97,11 +102,12 @@ class Admission:
         return idlest if load[own] - load[idlest] > _MUCH_BUSIER or load[idlest] < model.places <= load[own] else own
 
     def dispatch(self, known: Catalogue) -> None:
-        """Start all that may start: by priority, then the key with the least in flight, then the first to come."""
+        """Start all that may start: newcomers, then by priority, by the least in flight, and by arrival."""
 
-        def rank(ticket: Ticket) -> tuple[int, int, int]:
+        def rank(ticket: Ticket) -> tuple[bool, int, int, int]:
             priority = known.limits.get(ticket.key, {}).get("priority", "normal")
-            return _CLASSES[priority], self._by_key[ticket.slot, ticket.key], ticket.number
+            model, in_flight = known.of_slot(ticket.slot), self._by_key[ticket.slot, ticket.key]
+            return bool(model and in_flight >= _kept_free(model)), _CLASSES[priority], in_flight, ticket.number
 
         def is_due(ticket: Ticket) -> bool:
             model = known.of_slot(ticket.slot)
@@ -110,7 +116,7 @@ class Admission:
         while ticket := min(filter(is_due, (next(iter(q)) for q in self._queues.values())), key=rank, default=None):
             self._dequeue(ticket)
             if (model := known.of_slot(ticket.slot)) and model.ready:
-                priority, in_flight, _ = rank(ticket)
+                _, priority, in_flight, _ = rank(ticket)
                 ticket.priority = priority + (in_flight >= _FEW and known.is_shared(model))
                 ticket.lead = self._replica(ticket, model)
                 self._last_used[ticket.slot, ticket.lead] = ticket.number

@@ -1,7 +1,8 @@
 """The program of the unit gb10-router: a main process that only keeps the socket, and a worker that serves it.
 
 A worker that dies is replaced at once. When the main process ends, as in a restart, systemd leaves the worker alone. It
-takes requests until the next router has had time to start, and then finishes those that it has.
+takes requests until the next router has had time to start, and then finishes those that it has. systemd keeps the
+socket through a restart or a crash, so no connection is refused.
 """
 
 import asyncio
@@ -15,7 +16,8 @@ from ..gateway import router_unit
 from ..schema import paths
 from .server import Router
 
-_OVERLAP_SECONDS = 2
+_OVERLAP_SECONDS = 1
+_FIRST_PASSED = 3  # of the descriptors that systemd passes to a service
 
 
 async def _work(listener: socket.socket, lifeline: int) -> None:
@@ -30,13 +32,21 @@ async def _work(listener: socket.socket, lifeline: int) -> None:
     await Router(paths.OWN_USAGE.parent).serve(listener, ended)
 
 
-def run() -> int:
+def _listener() -> socket.socket:
+    """Return the socket that systemd has kept from the last start, or else a new one."""
+    if os.environ.get("LISTEN_FDS"):
+        return socket.socket(fileno=_FIRST_PASSED)
     router_unit.SOCKET.unlink(missing_ok=True)
-    listener = socket.create_server(str(router_unit.SOCKET), family=socket.AF_UNIX, backlog=4096)
+    return socket.create_server(str(router_unit.SOCKET), family=socket.AF_UNIX, backlog=4096)
+
+
+def run() -> int:
+    listener = _listener()
     write_json(router_unit.STARTED, {"fingerprint": router_unit.fingerprint()})
-    if systemd := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
-            notifier.sendto(b"READY=1", systemd)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.connect(os.environ["NOTIFY_SOCKET"])
+        socket.send_fds(systemd, [b"FDSTORE=1\nFDPOLL=0"], [listener.fileno()])
+        systemd.send(b"READY=1")
     lifeline, kept_open = os.pipe()
     while worker := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])

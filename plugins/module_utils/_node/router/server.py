@@ -18,6 +18,7 @@ from .ledger import Record
 from .refusals import Refused
 
 _LONGEST_LINE = 2**15  # HAProxy lets less through
+_READ_AHEAD = 2**14  # of a body, for each of thousands of connections
 _SAVE_SECONDS, _HURRIED_SECONDS = 0.5, 0.1
 _PLAIN_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
@@ -81,10 +82,11 @@ class Router:
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
+            read_bufsize=_READ_AHEAD,
             max_line_size=_LONGEST_LINE,
             max_field_size=_LONGEST_LINE,
         )
-        server = await asyncio.get_running_loop().create_unix_server(handlers, sock=listener, backlog=4096)
+        server = await asyncio.get_running_loop().create_server(handlers, sock=listener, backlog=4096)
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(self._follow_models())
             while server.is_serving() or handlers.connections:

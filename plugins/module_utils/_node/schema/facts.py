@@ -208,7 +208,8 @@ class Recalled(TypedDict):
     decisions: Decisions
     members: list[str]  # the nodes that it knows to be in its cluster
     routed: list[str]  # those of spark_models to which its gateway has a route
-    has_run: NotRequired[list[str]]  # those that it has ever served
+    unnamed: NotRequired[str]  # the spark_model to which it has one
+    has_run: NotRequired[list[str]]  # the models that it has ever served
     loading: NotRequired[list[str]]  # those that are being loaded for a request
     inventories: NotRequired[Recorded | None]
 

@@ -70,6 +70,7 @@ def _loaded(views: Sequence[ModelSettings], gateways: Sequence[Recalled], nodes:
     """
     has_run = {name for node in nodes for name in node.get("has_run", ())}
     wanted = [name for node in gateways for name in (*node.get("loading", ()), *node["routed"])]
+    wanted += [view.name for node in gateways for view in views if view.model == node.get("unnamed")][:1]
     wanted += [view.name for view in views if view.serves and view.name not in has_run]
     tenants = {
         view.name: Tenant(memory_budget.share(view.vllm_args), view.all_members, view.on_request) for view in views
