@@ -8,7 +8,6 @@ import socket
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 sys.path.insert(0, "/opt/gb10/bin/gb10-node")
 from gb10_node.gateway import routing  # type: ignore[import-not-found]
@@ -46,7 +45,7 @@ class Client:
         return elapsed * 1000
 
 
-def measure(samples: int, streams: int) -> dict[str, Any]:
+def measure(samples: int) -> dict[str, list[float]]:
     (replica,) = routing.replicas(FIRST).values()
     public = f"{replica['address'].rpartition(':')[0]}:{routing.public()['port']}"
     clients = {"direct": Client(replica["address"], "engine-key"), "gateway": Client(public, "api-key")}
@@ -54,13 +53,7 @@ def measure(samples: int, streams: int) -> dict[str, Any]:
     for turn in range(samples):
         for name in sorted(clients, reverse=bool(turn % 2)):
             times[name].append(clients[name].milliseconds())
-    crowd = [Client(public, "api-key") for _ in range(streams)]
-    for client in crowd:
-        client.send(400)
-    responses = [client.first_token() for client in crowd]
-    at_once = sum(replica["requests"] for replica in routing.replicas(FIRST).values())
-    complete = sum(response.read().rstrip().endswith(b"[DONE]") for response in responses)
-    return {**times, "at_once": at_once, "complete": complete}
+    return times
 
 
 if __name__ == "__main__":

@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
 from lab import Lab, shortcuts
-from lab.owner import Owner
+from lab.owner import ROOT, Owner
+from lab.situations import released
 
 
 @contextmanager
@@ -24,6 +28,27 @@ def own_lab(name: str, nodes: int = 2, topology: str | None = None, engine: str 
         yield Owner(lab)
     finally:
         lab.down()
+
+
+class Version(NamedTuple):
+    """A version of the collection, with a lab of its own."""
+
+    name: str
+    owner: Owner
+    folder: str
+    env: dict[str, str]
+
+    def play(self, playbook: str = "site.yml", *options: str) -> None:
+        self.owner.play(f"{self.folder}/{playbook}", *options, fails=False, **self.env)
+
+
+def versions(name: str, nodes: int = 2, engine: str = "fake") -> Iterator[Version]:
+    """Yield the last release and then this checkout, each with bare nodes. Only one lab is up at a time."""
+    with tempfile.TemporaryDirectory() as tree:
+        old = released.unpack(Path(tree), released.LAST_OF_0_1_0)
+        for title, folder, env in ((released.LAST_OF_0_1_0, tree, old), ("now", str(ROOT), {})):
+            with own_lab(name, nodes, engine=engine) as owner:
+                yield Version(title, owner, folder, env)
 
 
 def timed(work: Callable[[], object]) -> float:

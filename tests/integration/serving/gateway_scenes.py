@@ -60,7 +60,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def stream(self, engine):
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n\n\r\n")
-        if self.path == "/long":
+        if self.path.endswith("?long"):
             engine.finish.wait()
         time.sleep(0.02)
         name = engine.name.encode()
@@ -112,7 +112,7 @@ def error(response):
 
 def long_stream():
     """A stream whose first piece has arrived, although the rest has not been sent."""
-    response = send("/long")
+    response = send("/v1/completions?long")
     assert response.readline() == b"\n"
     return response
 
@@ -286,7 +286,8 @@ def a_named_key_has_only_the_routes_that_use_a_model():
         assert engine.seen == []
         for its_key, requests in ((key, ALLOWED), (KEYS["api_key"], REFUSED)):  # noqa: F821
             for method, path in requests:
-                assert send(path, method, its_key).read().strip() == A.encode(), (method, path)
+                if not path.startswith("/v1/models"):  # the router answers these
+                    assert send(path, method, its_key).read().strip() == A.encode(), (method, path)
         assert send(f"/metrics/{A}", "GET", key).status == send("http://gateway/v1/completions", key=key).status == 200
         assert [path for path, _ in engine.seen[-2:]] == ["/metrics", "/v1/completions"]
         upgrade = {"Authorization": f"Bearer {key}", **WEBSOCKET}  # noqa: F821

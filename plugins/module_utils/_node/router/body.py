@@ -18,8 +18,8 @@ from .refusals import Refused, too_many, unavailable
 LIMIT = 64 * 2**20
 _ALL_BODIES, _ONE_KEYS_BODIES = 4 * 2**30, 3 * 2**30
 _ALL_IN_MEMORY, _ALWAYS_IN_MEMORY = 96 * 2**20, 16 * 2**10
-_SMALL = 2**20  # such a body is parsed and sent at once
-_PIECE = 256 * 2**10
+_SMALL = 2**20  # such a body is parsed in the router's own process
+_PIECE = 128 * 2**10
 _PARSERS = 2
 _PARSER_SCRIPT = inspect.getsource(fields)
 
@@ -34,6 +34,7 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.parsers = folder, asyncio.Semaphore(_PARSERS)
+        self.readers = asyncio.Semaphore(_PARSERS)  # of small bodies that are in a file
         self.by_key, self.in_memory = Counter[str](), 0
 
     def take(self, key: str, size: int) -> None:
@@ -94,7 +95,10 @@ class Body:
             position = end
 
     async def content(self) -> bytes | AsyncIterator[bytes]:
-        return b"".join([piece async for piece in self.pieces()]) if self._size <= _SMALL else self.pieces()
+        return await self._whole() if self._size <= _PIECE and not self._file else self.pieces()
+
+    async def _whole(self) -> bytes:
+        return b"".join([piece async for piece in self.pieces()])
 
     async def _parse_in_subprocess(self, content_type: str) -> Fields:
         """Parse in a process with a limit on its memory, so that no stream has to wait for the parser."""
@@ -116,9 +120,10 @@ class Body:
 
     async def parse(self, content_type: str) -> Fields:
         try:
-            if isinstance(whole := await self.content(), bytes):
-                return fields.read(whole, content_type) if whole else Fields({})
-            return await self._parse_in_subprocess(content_type)
+            if self._size > _SMALL:
+                return await self._parse_in_subprocess(content_type)
+            async with self._spool.readers if self._file else contextlib.nullcontext():
+                return fields.read(await self._whole(), content_type) if self._size else Fields({})
         except ValueError as error:
             kind = "a multipart form" if fields.is_form(content_type) else "a JSON object"
             raise Refused(400, "bad_request", f"The request's body cannot be read as {kind}: {error}.") from None

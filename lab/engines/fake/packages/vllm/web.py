@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,9 +81,8 @@ async def _read(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> E
 
 
 def _head(status: int, content_type: str, framing: str) -> bytes:
-    return (
-        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {content_type}\r\n{framing}\r\n\r\n".encode()
-    )
+    headers = f"content-type: {content_type}\r\nx-lab-node: {socket.gethostname()}\r\n{framing}"
+    return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{headers}\r\n\r\n".encode()
 
 
 def _chunk(text: str) -> bytes:
