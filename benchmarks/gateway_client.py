@@ -9,12 +9,9 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, "/opt/gb10/bin/gb10-node")
-from gb10_node.gateway import routing  # type: ignore[import-not-found]
-from gb10_node.schema.slots import FIRST  # type: ignore[import-not-found]
-
 ETC = Path("/etc/gb10")
-MODEL = json.loads((ETC / "deployment.json").read_text())["model"]["served_as"]
+DEPLOYMENT = json.loads((ETC / "deployment.json").read_text())
+MODEL, ENGINE = DEPLOYMENT["model"]["served_as"], DEPLOYMENT["engine"].removeprefix("http://")
 
 
 class Client:
@@ -46,9 +43,8 @@ class Client:
 
 
 def measure(samples: int) -> dict[str, list[float]]:
-    (replica,) = routing.replicas(FIRST).values()
-    public = f"{replica['address'].rpartition(':')[0]}:{routing.public()['port']}"
-    clients = {"direct": Client(replica["address"], "engine-key"), "gateway": Client(public, "api-key")}
+    public = f"{ENGINE.rpartition(':')[0]}:8000"
+    clients = {"direct": Client(ENGINE, "engine-key"), "gateway": Client(public, "api-key")}
     times: dict[str, list[float]] = {name: [] for name in clients}
     for turn in range(samples):
         for name in sorted(clients, reverse=bool(turn % 2)):

@@ -41,6 +41,8 @@ LONGEST = (
     "roles",
     "adoption",
     "team",
+    "sharing",
+    "on_request",
     "leaving",
     "weights",
     "packages",

@@ -3,8 +3,8 @@ argument_specs:
   main:
     short_description: Run HAProxy as the cluster's one public address
     description: >-
-      It asks for the API key, and spreads requests over the replicas that are ready. With several models, a router
-      behind it reads the model that each request names.
+      It asks for the API key, and spreads requests over the replicas that are ready. A router behind it finds each
+      request's model, shares the replicas among the keys, and counts the tokens.
     options:
       spark_api_address:
         type: str

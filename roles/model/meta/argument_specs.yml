@@ -13,11 +13,12 @@ argument_specs:
         description: >-
           Several models by name, in place of C(spark_model) or C(spark_recipe). Each has C(model) or C(recipe), and may have
           C(revision), C(nodes), C(nodes_per_replica), C(memory), C(args), C(env), C(aliases), C(adapters), C(executor),
-          C(vllm_version), C(image), C(draft_model), C(files), C(known_answer), C(recipe_defaults) and C(runtime).
+          C(vllm_version), C(image), C(draft_model), C(files), C(known_answer), C(recipe_defaults), C(runtime), C(on_request) and
+          C(idle_minutes).
       spark_serve:
         type: list
         elements: str
-        description: Which of C(spark_models) run. The others are staged and gated. The default is all.
+        description: Which of C(spark_models) run. The others are staged and gated. The default is all that are not on request.
       spark_use:
         type: list
         elements: str

@@ -113,10 +113,9 @@ def the_alias_follows_the_new_model_and_the_old_one_is_removed(owner):
         assert owner.existing(node, *gone, "/etc/systemd/system/ray-worker.service", "/var/lib/gb10/history.json") == []
 
 
-def the_last_model_does_without_the_router(owner):
+def the_last_model_serves_alone(owner):
     owner.set(spark_models={"embed": team.MODELS["embed"]})
     owner.play()
-    assert owner.unit_files("spark1", "gb10-router") == []
     assert (status_of(owner, "embed"), call(owner, "/metrics/spark2")[0]) == (200, 200)
 
 
@@ -134,7 +133,7 @@ def test_models_are_removed_while_the_small_one_runs_on(owner):
     team.publish(owner)
     before = invocation(owner, "vllm-serve-embed")
     the_alias_follows_the_new_model_and_the_old_one_is_removed(owner)
-    the_last_model_does_without_the_router(owner)
+    the_last_model_serves_alone(owner)
     assert invocation(owner, "vllm-serve-embed") == before
     owner.play("uninstall.yml", "-e", "spark_confirm=yes")
     for node in owner.lab.nodes:

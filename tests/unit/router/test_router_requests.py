@@ -57,7 +57,7 @@ def run(monkeypatch):
     async def around(folder, scene):
         ended = asyncio.Event()
         listener = socket.create_server(str(folder / "router"), family=socket.AF_UNIX)
-        serving = asyncio.create_task(server.Router(folder).serve(listener, ended))
+        serving = asyncio.create_task(server.Router(folder, ended).serve(listener))
         connector = aiohttp.UnixConnector(str(folder / "router"), force_close=True)
         async with aiohttp.ClientSession("http://gateway", connector=connector) as session, asyncio.timeout(30):
             engine = web.Server((gateway := Gateway(folder, session)).engine)

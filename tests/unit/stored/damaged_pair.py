@@ -75,7 +75,7 @@ def each():
 def start(unit, fingerprint=None):
     world.active.add((world.node, unit))
     world.started.append(unit)
-    if unit not in (routing.UNIT, "gb10-metrics"):
+    if unit not in (routing.UNIT, "gb10-router", "gb10-metrics"):
         mark = fingerprint or deployment.present(FIRST).fingerprint(unit)
         file = places.STARTED if unit == places.UNIT else deployment.started_file(FIRST, unit)
         file.parent.mkdir(exist_ok=True)
@@ -175,7 +175,9 @@ def services(made):
         for path, text in setup.writes.items():
             Path(path).write_text(text)
         if setup.gateway:
-            gateway_setup.apply(setup.gateway["config"], 8000, setup.gateway["rules"], None, False, {})
+            gateway_setup.apply(
+                setup.gateway["config"], 8000, setup.gateway["rules"], None, False, {}, setup.gateway["routes"]
+            )
         for unit, state in setup.starts.items():
             if state == "restarted" or (name, unit) not in world.active:
                 start(unit, setup.watchdogs.get(unit))

@@ -15,8 +15,9 @@ from ..schema import paths
 from ..schema.slots import Slot
 
 Sign = Literal["used", "wanted"]
-# starting: it serves, or is on its way to. idle: it is not started, and nobody has forbidden that.
-Outlook = Literal["starting", "gave_up", "stopped", "idle"]  # of several replicas, the first of these counts
+# starting: it serves, or is on its way to. away: it waits for a node or a link.
+# idle: it is not started, and nobody has forbidden that.
+Outlook = Literal["starting", "away", "gave_up", "stopped", "idle"]  # of several replicas, the first of these counts
 RENEWAL_SECONDS = 1  # within which a router renews a sign that still holds
 
 

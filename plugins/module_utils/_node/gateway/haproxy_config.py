@@ -2,6 +2,7 @@
 
 import base64
 import calendar
+import functools
 import hashlib
 import re
 import time
@@ -74,6 +75,7 @@ def metrics_backend(name: str) -> str:
     return f"metrics_{fingerprint(name)}"
 
 
+@functools.cache
 def server(name: str) -> str:
     """Return a replica's name inside HAProxy: readable in the log, and unique whatever the host is called."""
     readable = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name[:24])

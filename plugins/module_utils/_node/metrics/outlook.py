@@ -22,6 +22,7 @@ from ..schema.step_records import LOAD
 from ..watchdog import places
 
 Ask = Callable[[str, Json], Json]  # sends a request to a node's metrics service
+_OF_THE_WATCHDOG: dict[str, Outlook] = {"stopped": "stopped", "gave_up": "gave_up", "waiting": "away"}
 _ROUND_SECONDS, _ANSWER_SECONDS = 0.8, 0.2
 
 
@@ -40,8 +41,8 @@ def _of_replica(slot: Slot) -> Outlook:
     if (enabled := enabled_at(slot.unit("vllm-serve"))) is None:
         return "idle"
     status = slot.own(places.STATUS)
-    state = (read_json(status) or {}).get("state")
-    return state if state in ("stopped", "gave_up") and status.stat().st_mtime > enabled else "starting"
+    found = _OF_THE_WATCHDOG.get((read_json(status) or {}).get("state", ""))
+    return found if found and status.stat().st_mtime > enabled else "starting"
 
 
 def answer() -> Json:

@@ -94,11 +94,14 @@ class Body:
                 yield new
             position = end
 
-    async def content(self) -> bytes | AsyncIterator[bytes]:
-        return await self._whole() if self._size <= _PIECE and not self._file else self.pieces()
-
-    async def _whole(self) -> bytes:
-        return b"".join([piece async for piece in self.pieces()])
+    def content(self) -> bytes | AsyncIterator[bytes]:
+        """Return the body with its edits: whole if that is quick, and otherwise in pieces."""
+        if self._file or self._size > _PIECE:
+            return self.pieces()
+        whole = self._head.copy()
+        for start, end, new in reversed(self._edits):
+            whole[start:end] = new
+        return bytes(whole)
 
     async def _parse_in_subprocess(self, content_type: str) -> Fields:
         """Parse in a process with a limit on its memory, so that no stream has to wait for the parser."""
@@ -122,8 +125,10 @@ class Body:
         try:
             if self._size > _SMALL:
                 return await self._parse_in_subprocess(content_type)
-            async with self._spool.readers if self._file else contextlib.nullcontext():
-                return fields.read(await self._whole(), content_type) if self._size else Fields({})
+            if not self._file:
+                return fields.read(bytes(self._head), content_type) if self._size else Fields({})
+            async with self._spool.readers:
+                return fields.read(b"".join([piece async for piece in self.pieces()]), content_type)
         except ValueError as error:
             kind = "a multipart form" if fields.is_form(content_type) else "a JSON object"
             raise Refused(400, "bad_request", f"The request's body cannot be read as {kind}: {error}.") from None

@@ -6,6 +6,7 @@ socket through a restart or a crash, so no connection is refused.
 """
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -29,7 +30,7 @@ async def _work(listener: socket.socket, lifeline: int) -> None:
 
     loop.add_reader(lifeline, end_soon)
     loop.add_signal_handler(signal.SIGTERM, end_soon)
-    await Router(paths.OWN_USAGE.parent).serve(listener, ended)
+    await Router(paths.OWN_USAGE.parent, ended).serve(listener)
 
 
 def _listener() -> socket.socket:
@@ -53,5 +54,6 @@ def run() -> int:
         print(f"<3>The router's worker has ended with the status {status}, and is started again.", flush=True)
         time.sleep(0.1)
     os.close(kept_open)
+    gc.freeze()
     asyncio.run(_work(listener, lifeline))
     return 0

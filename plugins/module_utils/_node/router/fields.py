@@ -99,6 +99,7 @@ def _in_json(body: bytes) -> Fields:
     if not isinstance(given.get("model"), str | None):
         raise ValueError("its model is not a string")
     options, (conversation, is_later_turn) = given.get("stream_options") or {}, _conversation(given)
+    prompt = [given[name] for name in ("instructions", "input") if name in given]
     return Fields(
         spans,
         model=given.get("model") or "",
@@ -108,7 +109,7 @@ def _in_json(body: bytes) -> Fields:
         sequences=_sequences(given),
         conversation=conversation_id(conversation),
         is_later_turn=is_later_turn,
-        prompt_estimate=sum(map(len, _texts([given.get("instructions"), given.get("input")]))) // _CHARACTERS_PER_TOKEN,
+        prompt_estimate=sum(map(len, _texts(prompt))) // _CHARACTERS_PER_TOKEN,
     )
 
 
@@ -151,7 +152,7 @@ def read(body: bytes, content_type: str) -> Fields:
         raise ValueError("a header of it is malformed") from None
     if len(found.model) > LONGEST_NAME:
         raise ValueError(f"its model has more than {LONGEST_NAME} characters")
-    if len(json.dumps(found.stream_options)) > LONGEST_NAME:
+    if found.stream_options and len(json.dumps(found.stream_options)) > LONGEST_NAME:
         raise ValueError(f"its stream_options have more than {LONGEST_NAME} characters")
     return found
 

@@ -27,6 +27,7 @@ class Record:
     key: str
     method: str
     path: str
+    is_last: bool = False  # on its connection, since this worker is ending
     began: float = field(default_factory=time.monotonic)
     model: str = ""
     replica: str = ""

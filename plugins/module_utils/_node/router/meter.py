@@ -30,19 +30,20 @@ class _Found(NamedTuple):
     end: int
 
 
+def _number(value: object) -> int:
+    return value if type(value) is int and 0 < value < 2**40 else 0
+
+
 def _tokens(usage: Mapping[str, Any]) -> Tokens | None:
     """Read the usage of any of vLLM's routes. Anthropic's form leaves the cache's tokens out of the input."""
-
-    def number(*names: str, within: Any = usage) -> int:
-        values = (within.get(name) for name in names) if isinstance(within, dict) else ()
-        return sum(value for value in values if type(value) is int and 0 < value < 2**40)
-
     if isinstance(usage.get("tokens"), dict):  # Cohere's form
         return _tokens(usage["tokens"])
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
-    prompt = number("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    cached = number("cache_read_input_tokens") + number("cached_tokens", within=details)
-    completion = number("completion_tokens", "output_tokens")
+    prompt = _number(usage.get("prompt_tokens") or usage.get("input_tokens"))
+    cached = _number(usage.get("cache_read_input_tokens"))
+    prompt += cached + _number(usage.get("cache_creation_input_tokens"))
+    cached += _number(details.get("cached_tokens")) if isinstance(details, dict) else 0
+    completion = _number(usage.get("completion_tokens") or usage.get("output_tokens"))
     return Tokens(prompt, cached, completion) if prompt or completion else None
 
 
@@ -120,7 +121,7 @@ class EventMeter(Meter):
         self._tokens = found.tokens
         if choice := _CHOICE.search(event):  # a running count is that of one choice
             self._by_choice[choice[1]], self._deltas = found.tokens.completion, 0
-            self._tokens = found.tokens._replace(completion=sum(self._by_choice.values()))
+            self._tokens = Tokens(*found.tokens[:2], sum(self._by_choice.values()))
             if not self._shows_running:
                 event = event[: found.start].rstrip(b", ") + event[found.end :]
             if not self._shows_last and _FINISHED.search(event):

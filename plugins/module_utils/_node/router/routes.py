@@ -21,8 +21,14 @@ from .refusals import Refused, unavailable
 
 Cards = Mapping[str, Json]  # the entries of an engine's /v1/models, by id
 _REQUEST_SECONDS, _RETRY_SECONDS = 2, 10
+_TRUSTED_SECONDS = 0.001  # so that one request looks at the files once
 _CHANGE_SECONDS = 3  # after a hold, until the outlook tells what follows
-_OBSTACLES = {"stopped": "is stopped", "gave_up": "has failed, and the watchdog has given it up"}
+_REBOOT_SECONDS = 300  # for which a node that has gone may merely be booting
+_OBSTACLES = {
+    "stopped": "is stopped",
+    "gave_up": "has failed, and the watchdog has given it up",
+    "away": "needs a node or a cable that is away",
+}
 
 
 def _mtime_ns(folder: Path) -> int:
@@ -51,9 +57,11 @@ class Routes:
 
     def __init__(self) -> None:
         self._stamps: list[int] = []
+        self._checked_at = 0.0
         self._catalogue: Catalogue | None = None
         self._down: set[str] = set()  # the servers that HAProxy does not use
         self._changing_until: dict[str, float] = {}
+        self._away_since: dict[str, float] = {}
         self._asked: dict[str, asyncio.Task[tuple[Cards, float]]] = {}
         self._polling: asyncio.Task[None] | None = None
         self.changed = asyncio.Event()  # it is set and cleared at once
@@ -64,7 +72,10 @@ class Routes:
         ready = [lead for lead in replicas if lead not in held and server(qualified(slot, lead)) not in self._down]
         if held and run_lock.holder():
             self._changing_until[slot.name] = now + _CHANGE_SECONDS
-        state = outlook.get(slot.name) or ("starting" if replicas else "idle")
+        state = outlook.get(slot.name) or ("away" if replicas else "idle")
+        if state != "away" or ready or slot.name not in self._away_since:
+            self._away_since[slot.name] = now
+        state = "starting" if state == "away" and now - self._away_since[slot.name] < _REBOOT_SECONDS else state
         obstacle = _OBSTACLES.get("stopped" if state == "idle" and not plan.get("on_request") else state, "")
         obstacle = "" if now < self._changing_until.get(slot.name, 0) else obstacle
         is_unloaded = bool(plan.get("on_request")) and not ready and (state == "idle" or replicas.keys() <= held.keys())
@@ -93,6 +104,9 @@ class Routes:
         return self._catalogue
 
     def catalogue(self) -> Catalogue:
+        if self._catalogue and time.monotonic() < self._checked_at + _TRUSTED_SECONDS:
+            return self._catalogue
+        self._checked_at = time.monotonic()
         stamps = [_mtime_ns(routing.PLACES.etc), _mtime_ns(routing.PLACES.holds)]
         if stamps == self._stamps and self._catalogue:
             return self._catalogue

@@ -18,14 +18,15 @@ from .ledger import Record
 from .refusals import Refused
 
 _LONGEST_LINE = 2**15  # HAProxy lets less through
+_IDLE_SECONDS = 3600  # HAProxy closes an idle connection long before, so it sends no request into a closing one
 _READ_AHEAD = 2**14  # of a body, for each of thousands of connections
 _SAVE_SECONDS, _HURRIED_SECONDS = 0.5, 0.1
 _PLAIN_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
 class Router:
-    def __init__(self, folder: Path) -> None:
-        self._shared = Shared(Spool(folder))
+    def __init__(self, folder: Path, ended: asyncio.Event) -> None:
+        self._shared, self._ended = Shared(Spool(folder)), ended
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if (key := request.headers.get("X-Gb10-Key")) is None:  # HAProxy's health check
@@ -37,6 +38,7 @@ class Router:
             key=key,
             method=request.method,
             path=request.raw_path.partition("?")[0],
+            is_last=self._ended.is_set(),
         )
         try:
             with contextlib.closing(Body(self._shared.spool, key)) as body:
@@ -75,13 +77,14 @@ class Router:
             has_quotas = any("tokens_per_day" in each for each in self._shared.routes.catalogue().limits.values())
         await self._shared.ledger.save(has_quotas)
 
-    async def serve(self, listener: socket.socket, ended: asyncio.Event) -> None:
-        """Serve until `ended` is set, and then until the requests that it has taken have ended."""
+    async def serve(self, listener: socket.socket) -> None:
+        """Serve until `ended` is set, and then until HAProxy has closed the connections that it has."""
         handlers = web.Server(
             self.handle,
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
+            keepalive_timeout=_IDLE_SECONDS,
             read_bufsize=_READ_AHEAD,
             max_line_size=_LONGEST_LINE,
             max_field_size=_LONGEST_LINE,
@@ -90,7 +93,7 @@ class Router:
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(self._follow_models())
             while server.is_serving() or handlers.connections:
-                if ended.is_set():
+                if self._ended.is_set():
                     server.close()
                 await asyncio.sleep(_SAVE_SECONDS)
                 await self._save()

@@ -13,10 +13,12 @@ from yarl import URL
 from ..gateway import routing
 from .body import LIMIT, Body
 from .ledger import Record
+from .meter import EventMeter
 from .refusals import Refused
 
 REPLICA = "X-Gb10-Replica"  # to HAProxy, the server that it is to prefer; from it, the one that has answered
 _NOT_PASSED_ON = ("connection", "keep-alive", "upgrade", "transfer-encoding", "expect", "sec-websocket-", "x-gb10-")
+_OUTDATED = 421  # from an HAProxy process that a reload has replaced
 Websocket = web.WebSocketResponse | ClientWebSocketResponse
 
 
@@ -31,7 +33,8 @@ def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 def own_headers(record: Record) -> dict[str, str]:
-    return {"X-Request-Id": record.id} | ({"X-Gb10-Model": quote(record.model, "/:@+")} if record.model else {})
+    own = {"X-Request-Id": record.id} | ({"Connection": "close"} if record.is_last else {})
+    return own | ({"X-Gb10-Model": quote(record.model, "/:@+")} if record.model else {})
 
 
 def is_websocket(request: web.BaseRequest) -> bool:
@@ -51,9 +54,8 @@ async def _relay(source: Websocket, target: Websocket, read: Callable[[bytes], N
 
 class Upstream:
     def __init__(self) -> None:
-        # A connection for each request, since one that an older HAProxy has kept open would not know today's holds.
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(str(routing.PLACES.sockets / "routed.sock"), force_close=True, limit=0),
+            connector=aiohttp.UnixConnector(str(routing.PLACES.sockets / "routed.sock"), limit=0),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
@@ -73,18 +75,20 @@ class Upstream:
     async def send(self, request: web.BaseRequest, body: Body, extra: Mapping[str, str]) -> ClientResponse:
         """Send a request with `extra` headers, and return its answer as soon as that has begun."""
         url, headers = self._addressed(request, {**extra, "Content-Length": str(len(body))} if len(body) else extra)
-        try:
-            answer = await self._session.request(
-                request.method, url, headers=headers, data=await body.content() or None, allow_redirects=False
-            )
-        except aiohttp.ClientConnectorError:
-            raise NotSent from None
-        except aiohttp.ClientError:
-            raise Refused(502, "bad_gateway", "The model server broke off before it answered.") from None
-        if answer.status == 503 and REPLICA not in answer.headers:
+        while True:
+            try:
+                answer = await self._session.request(
+                    request.method, url, headers=headers, data=body.content() or None, allow_redirects=False
+                )
+            except aiohttp.ClientConnectorError:
+                raise NotSent from None
+            except aiohttp.ClientError:
+                raise Refused(502, "bad_gateway", "The model server broke off before it answered.") from None
+            if REPLICA in answer.headers or answer.status not in (503, _OUTDATED):
+                return answer
             answer.close()
-            raise NotSent
-        return answer
+            if answer.status != _OUTDATED:
+                raise NotSent
 
     async def tunnel(self, request: web.BaseRequest, extra: Mapping[str, str], record: Record) -> web.StreamResponse:
         """Join the client's websocket to a replica's, until either closes."""
@@ -94,7 +98,7 @@ class Upstream:
             engine = await self._session.ws_connect(url, headers=headers, protocols=offered, max_msg_size=LIMIT)
         except aiohttp.ClientError as error:
             status = error.status if isinstance(error, aiohttp.WSServerHandshakeError) else 503
-            if status == 503:
+            if status in (503, _OUTDATED):
                 raise NotSent from None
             raise Refused(status if status >= 400 else 502, "bad_gateway", "The model refuses the websocket.") from None
         client = web.WebSocketResponse(protocols=[*filter(None, [engine.protocol])], compress=False, max_msg_size=LIMIT)
@@ -114,6 +118,8 @@ async def pass_on(request: web.BaseRequest, answer: ClientResponse, record: Reco
     """Give the client an answer, through the record's meter. One that breaks off does so for the client too."""
     response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=_passed_on(answer.headers))
     response.headers.update(own_headers(record))
+    if isinstance(record.meter, EventMeter):  # it may take bytes out
+        response.headers.popall("Content-Length", None)
     record.status = answer.status
     await response.prepare(request)
     while True:

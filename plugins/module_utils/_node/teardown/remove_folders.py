@@ -21,12 +21,14 @@ def _our_patterns() -> list[Path]:
     keys = (paths.API_KEY, paths.ENGINE_KEY, paths.RAY_TOKEN)
     of_each_slot = [
         *(parent / name for parent in (paths.OPT, paths.RELEASES) for name in ("current", "previous")),
+        paths.HALTED,
         *(paths.LOGS / name for name in ("evidence", failed_proof.LOG, *(f"{job}.log" for job in JOBS))),
     ]
     return [
         *named,
         *(key.with_suffix(".rotate") for key in keys),
         *(paths.ETC / "gateway", paths.STATE / "holds", paths.CACHE / "apt-lists", paths.RUN / "*"),
+        *(paths.USAGE.with_suffix(suffix) for suffix in (".db-journal", ".damaged")),
         *of_each_slot,
         *(path.with_stem(f"{path.stem}-*") for path in of_each_slot),
     ]

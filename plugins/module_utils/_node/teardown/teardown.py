@@ -96,7 +96,7 @@ def retire(slot: Slot, wanted_releases: Collection[str]) -> Json:
     _remove_units(slot, check_mode=False)
     deployment.switch(slot, deployment.EMPTY, unit_names.UNITS)
     links = [folder / name for folder in (paths.OPT, paths.RELEASES) for name in ("current", "previous")]
-    records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, paths.CHANGE, paths.SECRET_ENV)
+    records = (paths.HISTORY, paths.ATTEMPT, paths.GATED, paths.CHANGE, paths.SECRET_ENV, paths.LAST_LOAD)
     for path in (*links, *records, paths.LOGS / failed_proof.LOG):
         remove(slot.own(path))
     if slot.name:

@@ -51,7 +51,7 @@ def _may_split_prompts(given: Mapping[str, Any], config: Json) -> bool:
 
 
 def derived(view: ModelSettings, config: Json, files: Collection[str]) -> Json:
-    """Return the options that the owner has left to us. docs/reference/sharing.md gives the reasons."""
+    """Return the options that the owner has left to us. docs/guide/sharing.md gives the reasons."""
     given = view.vllm_args
     if presets.is_older(view, (0, 11)) or not _generates(given, config, files):
         return {}
