@@ -6,6 +6,7 @@ import time
 import pytest
 
 from lab.clients import team
+from lab.clients.crowd import Request, chat, sending
 from lab.situations.released import LAST_OF_0_1_0, unpack
 from lab.starts import Bare
 
@@ -111,9 +112,12 @@ def test_a_team_that_the_last_release_has_rolled_back_is_taken_over(lab, owner, 
 
     assert "brings back a change that was rolled back for embed" in owner.play(fails=True).text
     team.edit(owner, "embed", vllm_version="0.31.0")
-    owner.play()
+    with sending(owner, [Request(team.key(owner, "laptop"), chat("chat", 400), until=30)]) as streams:
+        owner.play()
+    assert all(stream.is_whole for stream in streams)  # the old router's too, which the run has replaced
     assert (holdings(owner), owner.versions()) == (held, {"0.31.0"})
     assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] == 403
     owner.gb10("rollback", "embed")
     assert owner.versions("spark2") == {"0.31.0", "0.32.0"}
     assert [team.status_of(owner, name, laptop) for name in models] == [200] * 3
+    assert "laptop,rerank,1," in owner.gb10("usage", "--csv").output

@@ -85,6 +85,7 @@ def test_a_new_run_takes_over_from_the_watchdog_at_once():
         ("kill", {}),
         ("start", {"units": ["ssh"]}),
         ("switch", {"wanted": {}}),
+        ("switch", {"present": True, "release": {"id": "..", "version": "1"}}),
         ("prove", {"watch": {"restarts": ["a"]}}),
     ],
 )

@@ -110,14 +110,16 @@ class CompileDetector:
         self._processes, self._threads = ({each.pid: each for each in found} for found in (running, threads))
         return sign
 
-    def follow(self, document: Callable[[], Deployment | None]) -> None:
-        """Keep sampling until this program ends, in a thread, so that a slow disk delays nothing else."""
+    def follow(self, document: Callable[[], Deployment | None]) -> Callable[[], None]:
+        """Keep sampling in a thread, so that a slow disk delays nothing else. Return the function that ends that."""
+        ended = threading.Event()
 
         def rounds() -> None:
-            while True:
+            while not ended.is_set():
                 with contextlib.suppress(NodeError, OSError):
                     if found := document():
                         self.look(found)
                 time.sleep(_ROUND)
 
         threading.Thread(target=rounds, daemon=True).start()
+        return ended.set

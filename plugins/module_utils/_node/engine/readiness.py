@@ -169,31 +169,35 @@ def wait(
     if compiled_ago is not None:
         course.compiled_at = max(course.compiled_at, time.time() - compiled_ago)
     meter = compiling.CompileDetector(slot, course.scanned_at or watch["since"])
-    meter.follow(lambda: document)
-    checked_at = -math.inf
-    while True:
-        if time.monotonic() - checked_at >= _UNIT_CHECK_SECONDS:
-            _require_alive(slot, watch)
-            checked_at = time.monotonic()
-        left = _seconds_left(slot, document, watch, course)
-        until = min(until, time.monotonic() + left - 1)  # before a deadline, hear whether another node saw a sign
-        found: ProveResult | None = None
-        if not serves:
-            found = {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
-        elif api.call(f"{document['engine']}/health")[0] == 200:
-            meter.loaded, course.asked_at = True, course.asked_at or time.time()
-            found = {} if lead_is_ready else _try_request(slot, document, watch, demands, _try_seconds(course, left))
-        else:
-            meter.loaded, course.asked_at = False, 0
-        if found is not None:
-            return {"finished": True, **found}
-        ago = time.monotonic() - meter.sign_at
-        course.compiled_at = max(course.compiled_at, time.time() - ago)
-        course.scanned_at, course.files = meter.scanned_at, files + meter.files
-        if time.monotonic() > until:
-            if serves and lead_is_ready:
-                return _cut_off(document)
-            own: ProveResult = {"compiled": {"ago": ago, "nodes": document["nodes"]}} if math.isfinite(ago) else {}
-            progress = _progress(slot, document, watch, course, meter)
-            return {"finished": False, "progress": progress, "next": {"course": asdict(course)}, **own}
-        time.sleep(0.25)
+    checked_at, stop_sampling = -math.inf, meter.follow(lambda: document)
+    try:
+        while True:
+            if time.monotonic() - checked_at >= _UNIT_CHECK_SECONDS:
+                _require_alive(slot, watch)
+                checked_at = time.monotonic()
+            left = _seconds_left(slot, document, watch, course)
+            until = min(until, time.monotonic() + left - 1)  # before a deadline, hear whether another node saw a sign
+            found: ProveResult | None = None
+            if not serves:
+                found = {} if document["ray_head"] is None or api.accepts(document["ray_head"]) else None
+            elif api.call(f"{document['engine']}/health")[0] == 200:
+                meter.loaded, course.asked_at = True, course.asked_at or time.time()
+                found = (
+                    {} if lead_is_ready else _try_request(slot, document, watch, demands, _try_seconds(course, left))
+                )
+            else:
+                meter.loaded, course.asked_at = False, 0
+            if found is not None:
+                return {"finished": True, **found}
+            ago = time.monotonic() - meter.sign_at
+            course.compiled_at = max(course.compiled_at, time.time() - ago)
+            course.scanned_at, course.files = meter.scanned_at, files + meter.files
+            if time.monotonic() > until:
+                if serves and lead_is_ready:
+                    return _cut_off(document)
+                own: ProveResult = {"compiled": {"ago": ago, "nodes": document["nodes"]}} if math.isfinite(ago) else {}
+                progress = _progress(slot, document, watch, course, meter)
+                return {"finished": False, "progress": progress, "next": {"course": asdict(course)}, **own}
+            time.sleep(0.25)
+    finally:
+        stop_sampling()

@@ -19,9 +19,11 @@ from ..engine import deployment, history
 from ..gateway import routing, usage
 from ..gateway.haproxy_control import Master
 from ..network import roce
+from ..rollout import change_note
 from ..schema import paths
 from ..schema.metrics_records import Half, LeadReport, Reading, Settings
 from ..schema.slots import Slot
+from ..schema.step_records import LOAD
 from ..watchdog import places, takeover
 
 _GPU = {"use": "utilization.gpu", "clock": "clocks.sm", "power": "power.draw", "temperature": "temperature.gpu"}
@@ -40,8 +42,9 @@ def is_new() -> bool:
 
 
 def has_run() -> bool:
-    """Tell whether a run is in progress on this node."""
-    return takeover.run_is_alive() or (paths.PERSISTENT_LOCK.exists() and bool(run_lock.holder()))
+    """Tell whether a run, or the load of a model on request, is in progress on this node."""
+    is_loading = (swap := change_note.of_swap().read()) and swap.intent == LOAD
+    return takeover.run_is_alive() or bool((paths.PERSISTENT_LOCK.exists() or is_loading) and run_lock.holder())
 
 
 def _gpu() -> dict[str, float] | None:

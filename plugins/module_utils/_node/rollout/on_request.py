@@ -66,10 +66,10 @@ def _rollout(scope: Scope) -> Procedure[Rollout | str]:
     read = yield from change.survey(scope, Present())
     if read.failures():
         return read.errors()[0]
+    away = ", ".join(scope.left_alone)
     scope = scope.without_torn(found["document"].get("nodes", []) for found in read.surveys().values())
     surveys = scope.of_ranks(read.surveys())
     if not (wanted := {name: found["document"] for name, found in surveys.items() if found["document"]}):
-        away = ", ".join(name for name in scope.left_alone if name not in scope.nodes)
         return f"it needs {away}, which is away or lent" if away else "site.yml has not deployed it yet"
     base = records.last_accepted(surveys)
     return Rollout(scope, list(UNITS), read.surveys(), wanted, base, Present(), "change", is_awaited=True)

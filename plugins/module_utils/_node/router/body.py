@@ -110,11 +110,15 @@ class Body:
         async with self._spool.parsers:
             child = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=nowhere)
             assert child.stdin
-            with contextlib.closing(child.stdin):
-                async for piece in self.pieces():
-                    child.stdin.write(piece)
-                    await child.stdin.drain()
-            output, _ = await child.communicate()
+            try:
+                with contextlib.closing(child.stdin), contextlib.suppress(ConnectionError):
+                    async for piece in self.pieces():
+                        child.stdin.write(piece)
+                        await child.stdin.drain()
+                output, _ = await child.communicate()
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    child.kill()  # if the client has left
         if child.returncode:
             raise Refused(413, "request_too_large", "The request's body takes too much memory to read.")
         if "fault" in (found := json.loads(output)):

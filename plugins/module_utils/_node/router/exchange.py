@@ -13,6 +13,7 @@ from aiohttp import ClientResponse, web
 from ..gateway import demand, haproxy_config
 from ..gateway.haproxy_config import qualified, server
 from ..schema import api_routes
+from ..schema.json_values import Json
 from ..schema.slots import Slot
 from . import catalogue, fields, upstream
 from .admission import Admission, Ticket
@@ -88,7 +89,9 @@ class Exchange:
         models = [model for model in models if not model.obstacle or name or len(known.models) == 1]
         cards = await asyncio.gather(*(self._routes.cards(each, authorization, _LISTING_SECONDS) for each in models))
         listed = [entry for each in zip(models, cards, strict=True) for entry in catalogue.listing(*each)]
-        entries = {entry["id"]: next(first for first in listed if first["id"] == entry["id"]) for entry in listed}
+        entries: dict[str, Json] = {}
+        for entry in listed:
+            entries.setdefault(entry["id"], entry)
         if name and name not in entries and not catalogue.is_own_name(models[0], name):
             raise Refused(404, "model_not_found", f"The model `{name}` does not exist.")
         self._record.status, self._record.end, self._record.model = 200, "complete", models[0].name if name else ""

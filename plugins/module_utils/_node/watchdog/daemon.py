@@ -24,8 +24,7 @@ class _Watchdog:
         self._member.meter.follow(lambda: member.document(slot))
         self._lead = Lead(slot, self._member, settings)
         self._finisher = Finisher(slot, self._member, settings)
-        if "address" in settings:  # of a model on request
-            Loader(slot, self._member, settings["node"]).start()
+        self._loader = Loader(slot, self._member, settings["node"])
         self._listeners: dict[str, channel.Listener] = {}
 
     def _listen(self, document: Deployment | None) -> None:
@@ -47,6 +46,8 @@ class _Watchdog:
         hurry = False
         self._listen(document)
         self._finisher.round()
+        if "address" in self._settings:  # only a model on request has one
+            self._loader.keep_running()
         if document and self._settings["node"] not in document["addresses"]:
             raise NodeError(f"the deployment does not name this node, {self._settings['node']}. Run site.yml.")
         if document and document["leads"]:

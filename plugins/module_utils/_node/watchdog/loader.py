@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from ..base import models, remembered
+from ..base import models, remembered, run_lock
 from ..base.errors import NodeError
 from ..base.store import exclusive, read_json
 from ..gateway import demand, routing
@@ -18,7 +18,7 @@ from ..schema.deployments import SlotPlan
 from ..schema.json_values import Json
 from ..schema.slots import Slot
 from ..schema.step_records import LOAD, SwapNote
-from . import member, takeover
+from . import member
 from .nodes import Nodes
 from .takeover import TakeoverStatus
 
@@ -62,7 +62,7 @@ class _Cluster:
         found = [slot for slot in self.plans if slot in enabled or routing.addresses(Slot(slot))]
         return sorted(found, key=self.idle_seconds, reverse=True)
 
-    def carry_out(self, slot: str, going: list[str], loads: bool) -> on_request.Verdict:
+    def carry_out(self, slot: str, going: list[str], news: str, loads: bool) -> on_request.Verdict:
         self.ask(*going)
         note = SwapNote(
             id=secrets.token_hex(6),
@@ -78,6 +78,7 @@ class _Cluster:
             newcomers=[slot] * loads,
         )
         with self._reach.locked(note.addresses, gives_way=True):
+            print(news, flush=True)
             return legs.carry_out(on_request.carry_out(note), self._reach.take_step)
 
 
@@ -87,10 +88,12 @@ class Loader:
     def __init__(self, slot: Slot, own: member.Member, node: str) -> None:
         self._slot, self._own, self._node = slot, own, node
         self._absent_at = time.monotonic()  # when the model was last seen without a route
-        self._not_before = 0.0
+        self._not_before, self._work = 0.0, threading.Thread()
 
-    def start(self) -> None:
-        threading.Thread(target=self._watch, daemon=True).start()
+    def keep_running(self) -> None:
+        if not self._work.is_alive():
+            self._work = threading.Thread(target=self._watch, daemon=True)
+            self._work.start()
 
     def _refuse(self, reason: str, seconds: float) -> None:
         if demand.last_load(self._slot).get("refusal") != reason:
@@ -114,8 +117,8 @@ class Loader:
         cut_off = note.newcomers if note and note.state == "open" else ()
         going += [each for each in cut_off if each in present.keys() - {*going} and present[each].on_request]
         began, titles = time.monotonic(), [(models.label(Slot(each)) or {"name": each})["name"] for each in going]
-        print(f"Loading the model for a request{', in place of ' * bool(going)}{', '.join(titles)}.", flush=True)
-        verdict = cluster.carry_out(slot, going, loads=True)
+        news = f"Loading the model for a request{', in place of ' * bool(going)}{', '.join(titles)}."
+        verdict = cluster.carry_out(slot, going, news, loads=True)
         took = (now := time.monotonic()) - began
         if verdict.fault:
             seconds = _AFTER_A_FAILURE if verdict.was_started else _AFTER_AN_OBSTACLE
@@ -133,8 +136,8 @@ class Loader:
         if (idle := cluster.idle_seconds(slot)) < limit:  # at another gateway
             self._absent_at = time.monotonic() - idle
         elif not any(slot in each.halted for each in cluster.statuses.values()):
-            print(f"Unloading the model, which has had no request for {limit / 60:g} min.", flush=True)
-            if fault := cluster.carry_out(slot, [slot], loads=False).fault:
+            news = f"Unloading the model, which has had no request for {limit / 60:g} min."
+            if fault := cluster.carry_out(slot, [slot], news, loads=False).fault:
                 print(f"<3>It could not be unloaded: {fault}", flush=True)
             self._absent_at = time.monotonic()
 
@@ -155,7 +158,7 @@ class Loader:
             return
         if is_wanted or not routing.addresses(self._slot):
             self._absent_at = time.monotonic()
-        if takeover.run_is_alive():  # it may mend what has failed
+        if (holder := run_lock.holder()) and not holder.get("yields"):  # a run, which may mend what has failed
             self._slot.own(paths.LAST_LOAD).unlink(missing_ok=True)
             return
         if time.monotonic() < self._not_before:

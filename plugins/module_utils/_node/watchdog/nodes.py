@@ -49,7 +49,7 @@ class Nodes:
 
     @contextlib.contextmanager
     def locked(self, names: Collection[str], gives_way: bool = False) -> Iterator[None]:
-        """Have the lock on these nodes for a block. With `gives_way`, raise if another watchdog is using it."""
+        """Have the lock on these nodes for a block. With `gives_way`, raise if anyone else may be using it."""
         try:
             for node in sorted(names):
                 self._ask(node, {"do": "seize", "holder": self._holder, "gives_way": gives_way})

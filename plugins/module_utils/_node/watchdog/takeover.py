@@ -87,7 +87,8 @@ def _take_lock(order: Json) -> Json:
     with exclusive(paths.LOCK.parent):
         if run_is_alive():
             raise NodeError("a run has the lock")
-        if order.get("gives_way") and (other := run_lock.holder()) and other["idle"] < _BUSY_SECONDS:
+        other = run_lock.holder() if order.get("gives_way") else None
+        if other and (other["idle"] < _BUSY_SECONDS or not other.get("yields")):  # a run may be busy on other nodes
             raise NodeError(f"{other['run']['who']} has the lock")
         write_json(paths.LOCK, {"run": order["holder"], "timeout": SILENCE, "yields": True})
     return {}
@@ -136,7 +137,11 @@ def require_allowed(slot: Slot, step: str, request: Json) -> None:
     if step == "announce_swap" and _loads_on_request(request):
         return
     units = {*request.get("units", ()), *request.get("watch", {}).get("restarts", ())}
-    if step not in (*_HARMLESS, *_IN_A_SWAP) or {"wanted", "every_model"} & {*request} or not units <= set(UNITS):
+    if (
+        step not in (*_HARMLESS, *_IN_A_SWAP)
+        or {"wanted", "release", "every_model"} & {*request}
+        or not units <= set(UNITS)
+    ):
         raise NodeError(f"The watchdog does not take such a step as {step!r}.")
     note = change_note.of_model(slot).read()
     in_a_change = note and note.state != "ended" and step in _IN_A_CHANGE
