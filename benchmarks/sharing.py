@@ -29,7 +29,7 @@ Figures = dict[str, float]
 
 
 def stream_beside_a_long_prompt(owner: Owner) -> Figures:
-    key, pauses, prompts = team.key(owner), [], []
+    key, pauses, prompts = team.key(owner), list[float](), list[float]()
     for seed in range(_REPEATS):
         text = " ".join(random.Random(seed).choices(_WORDS, k=_PROMPT_WORDS))
         stream, prompt = send(owner, Request(key, chat("chat", 150)), Request(key, chat("chat", 1, text), at=1))

@@ -59,17 +59,18 @@ def test_the_engine_does_not_hear_of_an_alias_with_a_star():
 @pytest.mark.parametrize(
     ("args", "config", "files", "threshold"),
     [
-        ({}, LLAMA, (), 256),
+        ({}, LLAMA, (), 384),
         ({"max-num-batched-tokens": 16384}, LLAMA, (), 1024),
         ({"max-num-batched-tokens": "8K", "max-model-len": 8192}, LLAMA, (), 512),
         ({"max-model-len": "auto"}, LLAMA | {"max_position_embeddings": 32}, (), 32),
         ({"long-prefill-token-threshold": None}, LLAMA, (), None),
         ({"enable-chunked-prefill": False}, LLAMA, (), None),
         ({"runner": "pooling"}, LLAMA, (), None),
+        ({"hf-overrides": {"architectures": ["LlamaForSequenceClassification"]}}, LLAMA, (), None),
         ({}, LLAMA, ("modules.json",), None),
         ({}, LLAMA | {"architectures": ["BertModel"]}, (), None),
         ({}, LLAMA | {"model_type": "gemma4", "vision_config": {"a": 1}}, (), None),
-        ({"language-model-only": True}, LLAMA | {"model_type": "gemma4", "vision_config": {"a": 1}}, (), 256),
+        ({"language-model-only": True}, LLAMA | {"model_type": "gemma4", "vision_config": {"a": 1}}, (), 384),
     ],
 )
 def test_a_long_prompt_is_cut_only_where_that_is_safe(args, config, files, threshold):

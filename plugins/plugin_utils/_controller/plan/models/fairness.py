@@ -13,6 +13,7 @@ from ..model_shape import ModelShape
 THRESHOLD, POLICY, DETAILS = FAIR_OPTIONS
 _DEFAULT_PLACES, _DEFAULT_BATCH = 256, 2048  # vLLM's, on a GB10
 _LARGEST_STEP, _SMALLEST_STEP = 1024, 64  # tokens of one prompt
+_LONG_CONTEXT = 2**17
 _GENERATES = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel)$")
 _WHOLE_PICTURES = ("bagel", "gemma3", "gemma4", "molmo2", "moondream3", "paligemma")
 
@@ -33,9 +34,13 @@ def places(view: ModelSettings) -> int:
 
 
 def _generates(given: Mapping[str, Any], config: Json, files: Collection[str]) -> bool:
-    """Tell whether vLLM is sure to run a model for generating. A sentence-transformers model has modules.json."""
+    """Tell whether vLLM is sure to run a model for generating. A sentence-transformers model has modules.json.
+
+    A plan that asks no node has no config, and assumes so.
+    """
     pools = "modules.json" in files or given.keys() & {"convert", "pooler-config", "task"}
-    is_named = any(_GENERATES.search(str(name)) for name in config.get("architectures") or ())
+    is_named = not config or any(_GENERATES.search(str(name)) for name in config.get("architectures") or ())
+    is_named &= not any("architectures" in f"{name} {given[name]}" for name in given if name.startswith("hf-overrides"))
     return given.get("runner") == "generate" or (is_named and not pools and given.get("runner") in (None, "auto"))
 
 
@@ -56,8 +61,9 @@ def derived(view: ModelSettings, config: Json, files: Collection[str]) -> Json:
     if presets.is_older(view, (0, 11)) or not _generates(given, config, files):
         return {}
     options: Json = {POLICY: "priority", DETAILS: True}
-    context = _number(given.get("max-model-len"), ModelShape(config).context)
+    context = _number(given.get("max-model-len"), ModelShape(config).context if config else _LONG_CONTEXT)
     if context and _may_split_prompts(given, config):
-        step = min(_LARGEST_STEP, _number(given.get("max-num-batched-tokens"), _DEFAULT_BATCH) // 8, context // 16)
+        batch = _number(given.get("max-num-batched-tokens"), _DEFAULT_BATCH)
+        step = min(_LARGEST_STEP, batch * 3 // 16, context // 16)
         options[THRESHOLD] = min(max(step, _SMALLEST_STEP), context)
     return {name: value for name, value in options.items() if name not in given}
