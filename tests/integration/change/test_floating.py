@@ -155,6 +155,7 @@ def test_several_models_and_their_keys_are_on_every_gateway(lab, owner):
         owner.sh(holder, "systemctl stop gb10-router")
         eventually(lambda: holders(owner) not in ([], [holder]), 30)  # noqa: B023
         owner.sh(holder, "systemctl start gb10-router")
+    assert "indexer,embed,2," in owner.gb10("usage", "--csv").output
     lab.poweroff("spark1", hard=True)
     endpoint = json.loads(owner.gb10("endpoint", "--for", "indexer", "--json").output)
     assert (endpoint["url"], endpoint["api_key"]) == (f"http://{ADDRESS}:8000/v1", indexer.rpartition(" ")[2])

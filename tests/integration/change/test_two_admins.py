@@ -77,8 +77,9 @@ def test_a_backup_brings_the_same_keys_and_release_back_on_wiped_nodes(lab, owne
     (password := tmp_path / "password").write_text("open sesame")
     file, vault = str(tmp_path / "sparks.backup"), f"--vault-password-file={password}"
     owner.sh("spark1", f"echo '# from the backup' >> $(ls {RESOLVED})")
-    owner.gb10("backup", file, vault)
     before, laptop = identity(owner), f"Authorization: Bearer {team.key(owner, 'laptop')}"
+    assert status_of(owner, "chat", laptop) == 200
+    owner.gb10("backup", file, vault)
 
     owner.set(spark_api_keys={name: key for name, key in team.KEYS.items() if name != "laptop"})
     owner.play()
@@ -92,6 +93,7 @@ def test_a_backup_brings_the_same_keys_and_release_back_on_wiped_nodes(lab, owne
     new.gb10("restore", file, vault, "--yes")
     new.gb10("up")
     assert (identity(owner), serving(owner), status_of(owner, "chat", laptop)) == (before, ["chat", "rerank"], 200)
+    assert "laptop,chat,2," in new.gb10("usage", "--csv").output
     assert lab.mirror.requests("/resolve/")
     assert lab.mirror.requests("/revision/main") == []
     assert owner.sh("spark1", f"cat {RESOLVED}").endswith("# from the backup")

@@ -105,7 +105,7 @@ def test_new_sparks_get_the_keys_and_the_inventory_that_has_the_settings_stays(d
     given = desk.restored["right"]
     assert {name: key["value"] for name, key in given["kinds"]["keys"].items()} == KEYS
     assert (given["kinds"]["locks"], given["decisions"]) == ({"0.31": "vllm==0.31"}, {"cluster": "ours", "entries": {}})
-    assert desk.hosts.read_text() == HOSTS
+    assert (desk.hosts.read_text(), given["counts"]) == (HOSTS, [COUNTED])
 
 
 def test_a_new_inventory_gets_the_settings_as_typed_for_its_own_hosts_and_no_secret(desk):
