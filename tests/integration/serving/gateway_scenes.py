@@ -292,7 +292,7 @@ def a_named_key_has_only_the_routes_that_use_a_model():
         assert [path for path, _ in engine.seen[-2:]] == ["/metrics", "/v1/completions"]
         upgrade = {"Authorization": f"Bearer {key}", **WEBSOCKET}  # noqa: F821
         # uvicorn would take the body of an upgrade for a further request, so HAProxy must not pass on both.
-        for body, status in ((None, 101), (b"a body", 200)):
+        for body, status in ((None, 101), (b"{}", 200)):
             with contextlib.closing(connect()) as connection:
                 connection.request("GET", "/v1/realtime", body, upgrade)
                 assert connection.getresponse().status == status, body

@@ -17,10 +17,11 @@ EMPTY, TRUNCATED, WRONG_TYPE = ": > {0}", "truncate --size=$(($(stat -c %s {0}) 
 RECEIPTS = ("/opt/gb10/releases/0*/*.*", "/opt/gb10/nccl/*/gb10-*", "/var/lib/gb10/*/*/gb10-*")
 REHEARSED = "/var/lib/gb10/rehearsed.json"
 RESOLVED = "/var/lib/gb10/packages/*/resolved.txt"
+# The metrics service mends its copy of the usage by itself.
 OURS = f"""
 set -e
 find /etc/gb10 /opt/gb10/bin -type f
-find /var/lib/gb10 -maxdepth 2 -type f ! -path '{SPARES}/*' ! -path '*/home/*'
+find /var/lib/gb10 -maxdepth 2 -type f ! -path '{SPARES}/*' ! -path '*/home/*' ! -name 'usage.*'
 grep -rls '^# Written by gb10.cluster' /etc/systemd /etc/netplan /etc/sysctl.d
 """
 SERVICES = "systemctl show -p InvocationID ray-head ray-worker vllm-serve gb10-gateway gb10-watchdog"

@@ -67,6 +67,10 @@ def test_a_damaged_file_is_set_aside_and_one_of_a_later_format_is_left_alone(tmp
         count(path)
     count(path)
     assert (len(usage.rows(path)), path.with_suffix(".damaged").exists()) == (1, True)
+    path.write_bytes(path.read_bytes()[:9000])
+    assert (usage.is_sound(path), path.exists()) == (False, False)
+    count(path)
+    assert usage.is_sound(path)
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()

@@ -86,7 +86,7 @@ def _check_release_lock(path: Path, data: bytes) -> str:
     try:
         wanted = json.loads(path.with_name(paths.RECEIPT).read_bytes())["lock_sha256"]
     except (OSError, ValueError, LookupError, TypeError):
-        return ""
+        return "" if re.search(rb"(?m)^\w", data) else "it names no package"
     return "" if not isinstance(wanted, str) or wanted == hashlib.sha256(data).hexdigest() else "it is not the lock"
 
 

@@ -93,6 +93,16 @@ def _has_data(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
+def is_sound(path: Path) -> bool:
+    """Tell whether a file has data that can be read. A damaged one is set aside."""
+    try:
+        return _has_data(path) and rows(path, "9") == []
+    except NodeError:
+        with contextlib.suppress(NodeError):
+            merge(path, ())
+        return _has_data(path)
+
+
 def _source(database: sqlite3.Connection) -> str:
     return str(database.execute("SELECT source FROM own").fetchone()[0])
 

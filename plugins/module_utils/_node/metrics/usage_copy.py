@@ -39,8 +39,8 @@ def follow(settings: Settings, ask: Ask) -> NoReturn:
     cursors: dict[str, Json] = {node: {} for node in settings["nodes"]}
     while True:
         for node in cursors:
-            if not paths.USAGE.exists():
-                cursors[node].clear()
             with contextlib.suppress(NodeError, OSError):
+                for cursor in () if usage.is_sound(paths.USAGE) else cursors.values():
+                    cursor.clear()
                 take(ask, node, cursors[node])
         time.sleep(_ROUND_SECONDS)

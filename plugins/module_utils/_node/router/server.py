@@ -19,9 +19,15 @@ from .refusals import Refused
 
 _LONGEST_LINE = 2**15  # HAProxy lets less through
 _IDLE_SECONDS = 3600  # HAProxy closes an idle connection long before, so it sends no request into a closing one
-_READ_AHEAD = 2**14  # of a body, for each of thousands of connections
+_READ_AHEAD, _LARGEST_READ = 2**14, 2**16  # bytes of a body, which each of thousands of connections may have in memory
 _SAVE_SECONDS, _HURRIED_SECONDS = 0.5, 0.1
 _PLAIN_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+
+
+class _Server(web.Server):
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        transport.max_size = _LARGEST_READ  # type: ignore[attr-defined]
+        super().connection_made(handler, transport)
 
 
 class Router:
@@ -79,7 +85,7 @@ class Router:
 
     async def serve(self, listener: socket.socket) -> None:
         """Serve until `ended` is set, and then until HAProxy has closed the connections that it has."""
-        handlers = web.Server(
+        handlers = _Server(
             self.handle,
             handler_cancellation=True,
             auto_decompress=False,
@@ -89,13 +95,16 @@ class Router:
             max_line_size=_LONGEST_LINE,
             max_field_size=_LONGEST_LINE,
         )
-        server = await asyncio.get_running_loop().create_server(handlers, sock=listener, backlog=4096)
+        loop, accepts = asyncio.get_running_loop(), True
+        server = await loop.create_server(handlers, sock=listener, backlog=4096)
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(self._follow_models())
-            while server.is_serving() or handlers.connections:
-                if self._ended.is_set():
-                    server.close()
+            while accepts or handlers.connections:
+                if accepts and self._ended.is_set():
+                    accepts = not loop.remove_reader(listener)  # closing now would drop one that was just accepted
                 await asyncio.sleep(_SAVE_SECONDS)
+                if not accepts:
+                    server.close()
                 await self._save()
             following.cancel()
         await self._save()
