@@ -89,13 +89,11 @@ def test_a_team_shares_the_engine_and_is_counted(owner):
 
 @pytest.mark.leaves_as_found
 def test_a_restart_of_the_router_cuts_no_stream_and_a_crash_is_over_at_once(owner):
-    steady = Request(key(owner, "laptop"), chat(MODEL, 1), until=7)
-    with sending(owner, [asking(owner, "batch", 500), steady]) as answers:
-        time.sleep(1)
-        owner.sh("spark1", "systemctl restart gb10-router")
-        time.sleep(1)
+    steady = Request(key(owner, "laptop"), chat(MODEL, 1), until=10)
+    with sending(owner, [asking(owner, "batch", 500), *[steady] * 4]) as answers:
+        owner.sh("spark1", "for turn in 1 2 3 4 5; do sleep 0.5; systemctl restart gb10-router; done; sleep 0.5")
         signal_unit(owner, "KILL", "gb10-router")
-    assert {(each.status, each.is_whole) for each in answers} == {(200, True)}
+    assert [each for each in answers if (each.status, each.is_whole) != (200, True)] == []
     assert len(answers[0].events) == 501
     await_one_worker(owner)
     owner.sh("spark1", "systemctl kill --signal=KILL gb10-router")
