@@ -92,7 +92,7 @@ def start(monkeypatch, clock):
     monkeypatch.setattr(readiness, "_require_alive", lambda *_: None)
     monkeypatch.setattr(readiness, "_log", lambda *_: [])
     monkeypatch.setattr(readiness, "_failure", lambda _, headline, *rest: NodeError(headline))
-    monkeypatch.setattr(compiling.CompileDetector, "follow", lambda *_: None)
+    monkeypatch.setattr(compiling.CompileDetector, "follow", lambda *_: lambda: None)
     monkeypatch.setattr(kinds, "engine", lambda _: Namespace(model="m"))
     monkeypatch.setattr(kinds, "note", lambda *_: None)
 
