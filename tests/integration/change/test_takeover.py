@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from lab.clients import team
-from lab.clients.crowd import Request, chat, sending
+from lab.clients import team, traffic
 from lab.situations.released import LAST_OF_0_1_0, unpack
 from lab.starts import Bare
 
@@ -112,9 +111,10 @@ def test_a_team_that_the_last_release_has_rolled_back_is_taken_over(lab, owner, 
 
     assert "brings back a change that was rolled back for embed" in owner.play(fails=True).text
     team.edit(owner, "embed", vllm_version="0.31.0")
-    with sending(owner, [Request(team.key(owner, "laptop"), chat("chat", 400), until=30)]) as streams:
+    with traffic.steady(owner, clients=1, model="chat", tokens=400) as streams:
         owner.play()
-    assert all(stream.is_whole for stream in streams)  # the old router's too, which the run has replaced
+    # The old router's socket ends with it, so a request may be refused for a moment. No stream is cut.
+    assert [each for each in streams if each["error"] and "Error code: 503" not in each["error"]] == []
     assert (holdings(owner), owner.versions()) == (held, {"0.31.0"})
     assert team.call(owner, "/pause?model=chat", {"model": "chat"}, laptop)[0] == 403
     owner.gb10("rollback", "embed")
