@@ -27,13 +27,12 @@ asking = {"messages": [{"role": "user", "content": text}], "max_tokens": 9}
 for stream in (False, True):
     answers = [
         ours.chat.completions.create(model="chat", stream=stream, **asking),
-        ours.chat.completions.create(model="chat", stream=stream, n=2, **asking),
         ours.completions.create(model="chat", stream=stream, prompt=text, max_tokens=7),
         ours.responses.create(model="chat", stream=stream, input=text, max_output_tokens=16),
         theirs.messages.create(model="claude-sonnet-9", stream=stream, **asking),
     ]
     chunks = [list(answer) for answer in answers if stream]
-assert all(chunk.choices and not chunk.usage for each in chunks[:3] for chunk in each)
+assert all(chunk.choices and not chunk.usage for each in chunks[:2] for chunk in each)
 ours.embeddings.create(model="embed", input=["Hello", "Hello again"])
 """
 DIRECT = """
@@ -68,7 +67,11 @@ def test_the_counts_are_the_engines_own(lab, owner):
     small = {"max-model-len": 256, "max-num-batched-tokens": 2048}
     embed = {"model": EMBEDDER, "memory": 0.1, "args": small, "on_request": True, "idle_minutes": 1}
     models = {"chat": {"model": MODEL, "aliases": ["claude-*"], "args": {"dtype": "float32"}}, "embed": embed}
-    owner.set(spark_model=None, spark_models=models, spark_api_keys={"laptop": {"priority": "high"}, "other": {}})
+    owner.set(
+        spark_model=None,
+        spark_models=models,
+        spark_api_keys={"laptop": {"priority": "high"}, "other": {}, "choosy": {}},
+    )
     owner.set(spark_skip_checks=[*owner.get("spark_skip_checks"), "kernels"], spark_vllm_version="0.32.0")
     owner.play()
     assert team.status_of(owner, "embed") == 200
@@ -82,8 +85,13 @@ def test_the_counts_are_the_engines_own(lab, owner):
     assert done.returncode == 0, done.stderr
     counted = used(owner, "laptop")
     own = {name: [b - a for a, b in zip(before[name], engines_counts(owner, name), strict=True)] for name in models}
-    assert counted == {"chat": [10, *own["chat"]], "embed": [1, *own["embed"]]}
+    assert counted == {"chat": [8, *own["chat"]], "embed": [1, *own["embed"]]}
     assert counted["chat"][2] > 0
+
+    # vLLM's metrics count a prompt for each choice, and its answer once.
+    twice = chat("chat", 6, n=2, stream_options={"include_usage": True})
+    said = send(owner, Request(team.key(owner, "choosy"), twice))[0].events[-1]["usage"]
+    assert used(owner, "choosy")["chat"][1::2] == [said["prompt_tokens"], 12]
 
     body, other = chat("chat", 5, temperature=0), team.key(owner, "other")
     through, direct = (
