@@ -213,20 +213,22 @@ class Exchange:
     async def _to_a_replica(self) -> web.StreamResponse:
         if not (model := self._choose()).ready:
             await self._routes.refresh()
+            model = self._choose()
         while True:
-            if not (model := self._choose()).ready:
-                await self._hold(model)
-                continue
             try:
-                if not self._is_work:
+                if not model.ready:
+                    await self._hold(model)
+                elif not self._is_work:
                     return await self._forward(model, haproxy_config.backend(model.slot))
-                async with self._turn(model) as ticket:
-                    if ticket.lead is not None:
-                        return await self._forward(model, haproxy_config.backend(model.slot), ticket)
+                else:
+                    async with self._turn(model) as ticket:
+                        if ticket.lead is not None:
+                            return await self._forward(model, haproxy_config.backend(model.slot), ticket)
             except NotSent:  # HAProxy knows more than the catalogue
                 await self._routes.refresh()
                 if (again := self._choose()).slot == model.slot and again.ready:
                     await self._hold(again, _RESEND_SECONDS)
+            model = self._choose()
 
     async def _metrics(self, lead: str) -> web.StreamResponse:
         known = self._routes.catalogue()
