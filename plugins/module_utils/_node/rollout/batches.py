@@ -216,6 +216,11 @@ class Rollout:
         return not (self.base and self.is_base and newest == {self.base.id}) or unsettled or self.changes_fabric
 
 
+def with_whole_replicas(scope: Scope, surveys: Surveys) -> Scope:
+    """Return the scope that also leaves alone the deployed replicas which lack a node."""
+    return scope.without_torn(found["document"].get("nodes", []) for found in surveys.values())
+
+
 def gateways(head: str, surveys: Surveys) -> list[str]:
     """Return the nodes whose gateways a change has to update."""
     return [name for name, survey in surveys.items() if name == head or "gateway_node" in survey]

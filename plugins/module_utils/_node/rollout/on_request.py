@@ -11,7 +11,7 @@ from ..schema.hardware import MOST_SHARED, SAFELY_SHARED
 from ..schema.step_records import Present, SwapNote
 from ..schema.unit_names import UNITS
 from . import change, procedure, records
-from .batches import Rollout, Scope
+from .batches import Rollout, Scope, with_whole_replicas
 from .legs import Procedure, take
 from .swap import Swap
 
@@ -67,7 +67,7 @@ def _rollout(scope: Scope) -> Procedure[Rollout | str]:
     if read.failures():
         return read.errors()[0]
     away = ", ".join(scope.left_alone)
-    scope = scope.without_torn(found["document"].get("nodes", []) for found in read.surveys().values())
+    scope = with_whole_replicas(scope, read.surveys())
     surveys = scope.of_ranks(read.surveys())
     if not (wanted := {name: found["document"] for name, found in surveys.items() if found["document"]}):
         return f"it needs {away}, which is away or lent" if away else "site.yml has not deployed it yet"

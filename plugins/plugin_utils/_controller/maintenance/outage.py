@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ....module_utils._node.rollout import change, procedure, records
-from ....module_utils._node.rollout.batches import Rollout
+from ....module_utils._node.rollout.batches import Rollout, with_whole_replicas
 from ....module_utils._node.rollout.legs import Procedure, Step, take
 from ....module_utils._node.rollout.records import Surveys
 from ....module_utils._node.schema.json_values import Json
@@ -12,7 +12,7 @@ from ....module_utils._node.schema.unit_names import UNITS
 from ....module_utils._node.schema.update_records import MAINTENANCE
 from ..config.findings import Refusal
 from ..rollout import report
-from ..rollout.context import Context, Remark, with_whole_replicas
+from ..rollout.context import Context, Remark
 from . import wording
 
 

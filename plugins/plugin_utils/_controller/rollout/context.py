@@ -47,8 +47,3 @@ def all_surveys(read: Results) -> Surveys:
     if read.failures():
         raise Refusal(f"Not every node could be read, so this model was left as it is:\n{bullets(read.errors())}")
     return read.surveys()
-
-
-def with_whole_replicas(scope: Scope, surveys: Surveys) -> Scope:
-    """Return the scope that also leaves alone the deployed replicas which lack a node."""
-    return scope.without_torn(found["document"].get("nodes", []) for found in surveys.values())

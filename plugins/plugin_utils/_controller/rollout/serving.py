@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ....module_utils._node.rollout import change, procedure, records
-from ....module_utils._node.rollout.batches import Rollout, Scope
+from ....module_utils._node.rollout.batches import Rollout, Scope, with_whole_replicas
 from ....module_utils._node.rollout.legs import Procedure, Results, take
 from ....module_utils._node.rollout.records import Record, Surveys
 from ....module_utils._node.rollout.swap import Turn
@@ -12,7 +12,7 @@ from ....module_utils._node.schema.step_records import AcceptRequest, Planned, R
 from ....module_utils._node.schema.unit_names import UNITS
 from ..config.findings import Refusal, bullets, merged
 from . import leaving, release_checks, report
-from .context import Context, Remark, all_surveys, with_whole_replicas
+from .context import Context, Remark, all_surveys
 
 
 def releases_of(plan: Json) -> list[str]:
