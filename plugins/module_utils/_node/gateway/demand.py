@@ -25,6 +25,7 @@ class Load(TypedDict, total=False):
     """The end of a model's last load. Times are those of `time.monotonic`."""
 
     keep_until: float
+    retry_at: float  # after a model in its way was too busy to stop
     refusal: str  # it completes "The model ..."
     refuse_until: float
 

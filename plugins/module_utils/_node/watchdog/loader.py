@@ -4,7 +4,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from ..base import models, remembered, run_lock
@@ -26,6 +26,36 @@ from .takeover import TakeoverStatus
 _LEAST_STAY, _LONGEST_STAY = 30, 240
 _AFTER_A_FAILURE, _AFTER_AN_OBSTACLE = 300, 10  # seconds for which requests are refused
 _WHILE_BUSY, _LOOK_SECONDS = 30, 0.1
+
+
+def _kept_until(slot: Slot) -> float:
+    return demand.last_load(slot).get("keep_until", 0)
+
+
+def _is_kept(slot: Slot) -> bool:
+    return _kept_until(slot) > time.monotonic()
+
+
+def _is_due(slot: Slot) -> bool:
+    """Tell whether a request waits for a model whose load is neither refused nor put off."""
+    retry_at = demand.last_load(slot).get("retry_at", 0)
+    return demand.is_wanted(slot) and not demand.refusal(slot) and retry_at <= time.monotonic()
+
+
+def may_displace(slot: Slot, going: Collection[str], unloaded: Mapping[str, Tenant]) -> bool:
+    """Tell whether the models in a model's way have had their time, and it is next among the `unloaded` on its nodes.
+
+    The one whose last turn was the earliest is next, so that of three none is passed over.
+    """
+    nodes = {*unloaded[slot.name].nodes}
+    rivals = (Slot(name) for name, each in unloaded.items() if nodes & {*each.nodes})
+    is_next = not any(_is_due(rival) and _kept_until(rival) < _kept_until(slot) for rival in rivals)
+    return not going or (is_next and not any(_is_kept(Slot(name)) for name in going))
+
+
+def _has_open_swap_of_a_run() -> bool:
+    note = change_note.of_swap().read()
+    return bool(note and note.intent != LOAD and note.state == "open" and not note.stopped)
 
 
 class _Cluster:
@@ -88,7 +118,7 @@ class Loader:
     def __init__(self, slot: Slot, own: member.Member, node: str) -> None:
         self._slot, self._own, self._node = slot, own, node
         self._absent_at = time.monotonic()  # when the model was last seen without a route
-        self._not_before, self._work = 0.0, threading.Thread()
+        self._work = threading.Thread()
 
     def keep_running(self) -> None:
         if not self._work.is_alive():
@@ -111,7 +141,7 @@ class Loader:
         present = {each: cluster.tenant(each) for each in cluster.present() if each != slot}
         if (going := on_request.to_displace(cluster.tenant(slot), present)) is None:
             return self._refuse("has no room beside the models that are not on request", _AFTER_AN_OBSTACLE)
-        if any(demand.last_load(Slot(each)).get("keep_until", 0) > time.monotonic() for each in going):
+        if not may_displace(self._slot, going, {each: cluster.tenant(each) for each in cluster.plans.keys() - present}):
             return
         # This takes the place of a load that was cut off, whose model may be running without a proof.
         cut_off = note.newcomers if note and note.state == "open" else ()
@@ -125,7 +155,7 @@ class Loader:
             self._refuse(f"could not be loaded: {verdict.fault.rstrip('.')}", seconds)
         elif verdict.is_busy:
             print("<4>Nothing was stopped, since requests outlasted spark_drain_timeout.", flush=True)
-            self._not_before = now + _WHILE_BUSY
+            demand.note_load(self._slot, {"keep_until": _kept_until(self._slot), "retry_at": now + _WHILE_BUSY})
         else:
             demand.note_load(self._slot, {"keep_until": now + min(max(took, _LEAST_STAY), _LONGEST_STAY)})
             self._absent_at = now
@@ -141,16 +171,9 @@ class Loader:
                 print(f"<3>It could not be unloaded: {fault}", flush=True)
             self._absent_at = time.monotonic()
 
-    def _is_its_turn(self, plans: Mapping[str, SlotPlan]) -> bool:
-        """Tell whether no wanted model on its nodes had its last turn earlier, so that of three none is passed over."""
-        others = (Slot(name) for name in plans if name != self._slot.name)
-        own = demand.last_load(self._slot).get("keep_until", 0)
-        return not any(
-            demand.last_load(other).get("keep_until", 0) < own
-            for other in others
-            if demand.is_wanted(other) and not demand.refusal(other)
-            if {*plans[other.name]["nodes"]} & {*plans[self._slot.name]["nodes"]}
-        )
+    def _is_idle(self, limit: float) -> bool:
+        unused = min(time.monotonic() - self._absent_at, demand.age(self._slot, "used"))
+        return unused > limit and not _is_kept(self._slot)
 
     def _round(self) -> None:
         routes, is_wanted = read_json(routing.PLACES.routes) or {}, demand.is_wanted(self._slot)
@@ -161,18 +184,12 @@ class Loader:
         if (holder := run_lock.holder()) and not holder.get("yields"):  # a run, which may mend what has failed
             self._slot.own(paths.LAST_LOAD).unlink(missing_ok=True)
             return
-        if time.monotonic() < self._not_before:
-            return
         limit = 60 * (plan["idle_minutes"] or math.inf)
-        is_idle = min(time.monotonic() - self._absent_at, demand.age(self._slot, "used")) > limit
-        is_idle &= time.monotonic() > demand.last_load(self._slot).get("keep_until", 0)
-        if not is_idle and not (is_wanted and not demand.refusal(self._slot) and self._is_its_turn(routes["slots"])):
+        if not (_is_due(self._slot) or self._is_idle(limit)):
             return
         paths.TAKEOVER.mkdir(parents=True, exist_ok=True)
         with exclusive(paths.TAKEOVER):
-            note = change_note.of_swap().read()
-            is_runs = note and note.intent != LOAD and note.state == "open" and not note.stopped
-            if is_runs or is_wanted != demand.is_wanted(self._slot):
+            if _has_open_swap_of_a_run() or is_wanted != demand.is_wanted(self._slot):
                 return
             (cluster := _Cluster(self._node, self._own, routes)).ask(self._slot.name)
             self._load(cluster) if is_wanted else self._unload(cluster, limit)
