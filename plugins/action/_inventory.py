@@ -12,7 +12,7 @@ from ..plugin_utils._controller.play.action import ControllerAction
 
 # Ansible loads this file before it forks its workers, which would otherwise each do this again.
 if _HAS_NETADDR := importlib.util.find_spec("netaddr") is not None:
-    from ..plugin_utils._controller.config import settings, variables
+    from ..plugin_utils._controller.config import loading, variables
     from ..plugin_utils._controller.config.remembered import recall  # noqa: F401 - for _recall
     from ..plugin_utils._controller.plan import plan, selection
     from ..plugin_utils._controller.play import from_ansible
@@ -43,8 +43,8 @@ class ActionModule(ControllerAction):
         manager = self._task.get_variable_manager()._inventory
         from_ansible.check_inventory(manager, self._loader, sources, Path(task_vars["playbook_dir"]))
         found = from_ansible.in_play(task_vars, self._templar.template, bool(self.given.get("removing")))
-        settings.refuse_placeholders(found)
-        settings.require_named_node(found, task_vars.get("_gb10_about"))
+        loading.refuse_placeholders(found)
+        loading.require_named_node(found, task_vars.get("_gb10_about"))
         result = {
             "head": found.head.name,
             "only": found.only,

@@ -13,11 +13,8 @@ import click
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import variables, versions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.inventory import inventory_files
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import (
-    GROUP,
-    Settings,
-    refuse_placeholders,
-)
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.loading import refuse_placeholders
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.settings import GROUP, Settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import from_ansible
 
 from .errors import BadInput, Failure, Interrupted

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import program_version
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, versions
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, versions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import node_zipapp
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import merge_model_reports
 from rich.console import Console
@@ -23,7 +23,7 @@ from tests.unit.status.states import state
 
 ROOT = Path(__file__).parents[2]
 OURS = versions.of_collection()
-CLUSTER = settings.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
+CLUSTER = loading.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
 SENTENCE = "gb10.cluster needs ansible-core 2.19 or newer, and "
 # Give the installed ansible-core an older number, and take away a name that came with 2.19.
 AS_OLDER = """

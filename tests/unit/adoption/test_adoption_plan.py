@@ -1,7 +1,7 @@
 """What each value of spark_existing_fabric plans."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
 from lab.situations.handmade import FIRST, SECOND
@@ -12,7 +12,7 @@ STATIC = [{FIRST: f"10.1.0.{n}/24", SECOND: f"10.1.1.{n}/24"} for n in (1, 2)]
 
 def make(mode, addresses, leased=False, **network):
     hosts = {f"spark{n}": {"spark_node": n, "spark_existing_fabric": mode} for n in range(1, len(addresses) + 1)}
-    cluster = settings.load(hosts)
+    cluster = loading.load(hosts)
     facts = offline_facts.facts(cluster)
     if len(addresses) == 2:  # as older guides cable a pair
         facts["spark2"]["heard"] = {}

@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import check_report
 
@@ -11,7 +11,7 @@ GIB = 2**30
 
 def cluster(image="vllm/vllm-openai:latest", count=2, **variables):
     given = {"spark_runtime": "container", "spark_image": image, **variables}
-    return settings.load({f"spark{n}": {"spark_node": n, **given} for n in range(1, count + 1)})
+    return loading.load({f"spark{n}": {"spark_node": n, **given} for n in range(1, count + 1)})
 
 
 def make(found, facts=None):

@@ -2,7 +2,7 @@
 
 import json
 
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
 GIB = 2**30
@@ -10,7 +10,7 @@ CONFIG = {"num_attention_heads": 32, "num_key_value_heads": 8, "num_hidden_layer
 
 
 def inventory(count=2, **variables):
-    return settings.load({f"spark{n}": {"spark_node": n, **variables} for n in range(1, count + 1)})
+    return loading.load({f"spark{n}": {"spark_node": n, **variables} for n in range(1, count + 1)})
 
 
 def facts_of(cluster, links=None, weights=8 * GIB, config=CONFIG):

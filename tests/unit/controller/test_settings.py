@@ -1,7 +1,7 @@
 import dataclasses
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, variables
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, settings, variables
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from clusters import inventory
 
@@ -81,7 +81,7 @@ def test_a_bad_secret_is_not_repeated():
 def test_all_problems_with_hosts_come_together():
     hosts = {"a": {"spark_node": 1}, "b": {"spark_node": "1"}, "c": {}, "d": {"spark_node": 0, "spark_model": "x/y"}}
     with pytest.raises(Refusal) as refusal:
-        settings.load(hosts)
+        loading.load(hosts)
     for words in (
         "a and b both have",
         "c has no spark_node",
@@ -92,4 +92,4 @@ def test_all_problems_with_hosts_come_together():
 
 
 def test_the_lowest_number_is_the_head():
-    assert settings.load({"a": {"spark_node": 7}, "b": {"spark_node": 3}}).names == ["b", "a"]
+    assert loading.load({"a": {"spark_node": 7}, "b": {"spark_node": 3}}).names == ["b", "a"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.json_values import digest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, redactions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.network import firewall_plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.play import saved_settings
@@ -14,7 +14,7 @@ WATCHDOG = "/etc/systemd/system/gb10-watchdog.service"
 
 
 def by_host(first, second, **shared):
-    return settings.load(
+    return loading.load(
         {"spark1": {"spark_node": 1, **shared, **first}, "spark2": {"spark_node": 2, **shared, **second}}
     )
 

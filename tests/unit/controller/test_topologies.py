@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.hardware import PORTS
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.network import cabling
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drawing
@@ -35,7 +35,7 @@ def examples(count):
 
 @st.composite
 def nodes(draw, count):
-    numbers = draw(st.lists(st.integers(1, settings.MAX_NUMBER), min_size=count, max_size=count, unique=True))
+    numbers = draw(st.lists(st.integers(1, loading.MAX_NUMBER), min_size=count, max_size=count, unique=True))
     return {f"n{index}": number for index, number in enumerate(numbers)}
 
 
@@ -69,7 +69,7 @@ def heard_on(names, wiring):
 
 def planned(numbers, wiring, earlier=None):
     """The plan, and the facts once its fabric is applied."""
-    cluster = settings.load({name: {"spark_node": number} for name, number in numbers.items()})
+    cluster = loading.load({name: {"spark_node": number} for name, number in numbers.items()})
     facts = facts_of(cluster)
     for name, heard in heard_on(numbers, wiring).items():
         facts[name]["heard"] = heard

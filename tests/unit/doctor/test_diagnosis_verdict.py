@@ -4,12 +4,12 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import failed_proof
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller import explain
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import diagnosis
 
 from tests.unit.status.states import state
 
-CLUSTER = settings.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
+CLUSTER = loading.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
 READY = "INFO:     Application startup complete."
 KERNELS = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 SYMBOL = "ImportError: libcudart.so.12: cannot open shared object file: No such file or directory"

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import scrub
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import doctor_collect, excerpt, journal
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import redactions, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, redactions
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import bundle
 
@@ -74,7 +74,7 @@ def test_only_the_head_is_told_the_download_secrets():
         "spark_package_index": "https://me:index%2Fsecret@mirror.example/simple",
         "spark_env": {"MY_TOKEN": "env-secret", "NCCL_DEBUG": "INFO"},
     }
-    cluster = settings.load({f"spark{n}": {"spark_node": n, **given} for n in (1, 2)})
+    cluster = loading.load({f"spark{n}": {"spark_node": n, **given} for n in (1, 2)})
     assert set(redactions.of(cluster, "spark1")["secrets"]) == {
         "hub-secret",
         "index%2Fsecret",

@@ -4,7 +4,7 @@ import json
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.drift import package_drift
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import drift_report
 
@@ -32,7 +32,7 @@ SOFTWARE = {
 
 
 def cluster(count):
-    inventory = settings.load({f"spark{n}": {"spark_node": n} for n in range(1, count + 1)})
+    inventory = loading.load({f"spark{n}": {"spark_node": n} for n in range(1, count + 1)})
     facts = json.loads(json.dumps(offline_facts.facts(inventory)))
     for name, node in plan.make(inventory, facts, lock_files.read_locks(inventory)).nodes.items():
         facts[name]["network"]["netplan"] = node.fabric_change["files"]["/etc/netplan/70-gb10-fabric.yaml"]

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.hardware import PORT_OF, PORTS
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan.network import firewall_plan
 
@@ -9,7 +9,7 @@ DENYING = "Status: active\nLogging: on (low)\nDefault: deny (incoming), allow (o
 
 class Cluster:
     def __init__(self, count, **variables):
-        self.settings = settings.load({f"spark{n}": {"spark_node": n, **variables} for n in range(1, count + 1)})
+        self.settings = loading.load({f"spark{n}": {"spark_node": n, **variables} for n in range(1, count + 1)})
         self.facts = offline_facts.facts(self.settings)
 
     @property

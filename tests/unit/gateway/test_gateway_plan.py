@@ -5,7 +5,7 @@ import ssl
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine.kinds import KINDS
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.api_routes import FOR_NAMED_KEYS
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings, tls
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, tls
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import templates
 from cryptography import x509
@@ -28,7 +28,7 @@ ISSUER, OTHER_KEY = pair("issuer")
 
 
 def inventory(**variables):
-    return settings.load({"spark1": {"spark_node": 1, **{f"spark_{name}": value for name, value in variables.items()}}})
+    return loading.load({"spark1": {"spark_node": 1, **{f"spark_{name}": value for name, value in variables.items()}}})
 
 
 def bundle(certificate, key=None):

@@ -11,7 +11,7 @@ import yaml
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.scrub import Scrubber
 from ansible_collections.gb10.cluster.plugins.module_utils._node.diagnostics import status
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import (
     own_monitoring,
     server_name,
@@ -46,7 +46,7 @@ def hosts(head=HEAD, **variables):
 
 
 def cluster(head=HEAD, **variables):
-    return settings.load(hosts(head, **variables))
+    return loading.load(hosts(head, **variables))
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors imp
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.memory_holders import Holder
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import memory_wait
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import host_checks, offline_facts, plan
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import health_checks, probe_report
 
@@ -14,7 +14,7 @@ LEFTOVER = Holder(8, "VLLM::Worker", "gb10", "vllm-serve.service", 0, True)
 
 
 def inventory(**variables):
-    return settings.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
+    return loading.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.host import ins
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths, unit_names
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import (
+    loading,
     lock_files,
     redactions,
     secrets,
-    settings,
 )
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
@@ -27,7 +27,7 @@ ENV = {"PGPASSWORD": "planted-1", "HOME": "/planted-2", "WORDS": "{model_files}/
 
 
 def cluster(**variables):
-    return settings.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
+    return loading.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
 
 
 def make(given):

@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base import credentials, store
 from ansible_collections.gb10.cluster.plugins.module_utils._node.base.errors import NodeError
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import decisions, paths
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, settings
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys
 
 FILES = {"api_key": "api-key", "engine_key": "engine-key", "ray_token": "ray-token"}
@@ -28,7 +28,7 @@ class Nodes:
 
     def run(self, names, running=(), check_mode=False, reaches=None, deploys=True, **variables):
         self.runs += 1
-        cluster = settings.load({name: {"spark_node": n, **variables} for n, name in enumerate(names, 1)})
+        cluster = loading.load({name: {"spark_node": n, **variables} for n, name in enumerate(names, 1)})
         cluster = replace(cluster, memory=settings.Memory(self.decisions))
         found, facts = {}, {}
         for name in names:
@@ -135,7 +135,7 @@ def test_a_revoked_key_does_not_return_with_the_only_node_that_has_any(nodes):
         store.remove(nodes.root / node)
     assert "The API key changes, because no node has the current one" in nodes.run("abc")
     assert nodes.have("api_key") != old
-    cluster = settings.load({"a": {"spark_node": 1, "spark_api_key": old}})
+    cluster = loading.load({"a": {"spark_node": 1, "spark_api_key": old}})
     assert keys.revoked_in_inventory(replace(cluster, memory=settings.Memory(nodes.decisions))) == ["main"]
 
 

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config.findings import Refusal
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import offline_facts, plan
 
@@ -7,7 +7,7 @@ MAIN = {"ref": "main"}
 
 
 def planned(**variables):
-    cluster = settings.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
+    cluster = loading.load({f"spark{n}": {"spark_node": n, **variables} for n in (1, 2)})
     return plan.make(cluster, offline_facts.facts(cluster), lock_files.read_locks(cluster), ["nccl", "release"])
 
 

@@ -6,14 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from ansible_collections.gb10.cluster.plugins.module_utils._node.engine import liveness
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import status_report
 from rich.console import Console
 
 from gb10 import status_screen
 from tests.unit.status.states import state
 
-CLUSTER = settings.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
+CLUSTER = loading.load({f"spark{n}": {"spark_node": n, "spark_model": "a/b"} for n in (1, 2)})
 HALVES = ("rocep1s0f0", "roceP2p1s0f0")
 
 

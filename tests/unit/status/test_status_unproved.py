@@ -1,11 +1,11 @@
 """What the status says between a change that was cut off and its end."""
 
 import pytest
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.reports import status_report
 from states import state
 
-CLUSTER = settings.load({f"spark{number}": {"spark_node": number} for number in (1, 2)})
+CLUSTER = loading.load({f"spark{number}": {"spark_node": number} for number in (1, 2)})
 
 
 @pytest.mark.parametrize("routes", [{}, {"spark1": {"held": True, "up": True, "requests": 0}}])

@@ -38,7 +38,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout import 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import unit_names
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import FIRST
 from ansible_collections.gb10.cluster.plugins.module_utils._node.transfer import artifact
-from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import lock_files, settings
+from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.config import loading, lock_files
 from ansible_collections.gb10.cluster.plugins.plugin_utils._controller.plan import keys, mending, offline_facts, plan
 
 NAMES = ("spark1", "spark2")
@@ -49,7 +49,7 @@ WEIGHTS = {
 LOCK = f"vllm==0.34.0 \\\n    --hash=sha256:{'a' * 64}\n"
 PROGRAM = b"#!/usr/bin/python3\nPK\5\6" + bytes(18)  # an archive without members
 VARIABLES = {"spark_model": str(ROOT.with_name("weights")), "spark_nccl_source": "wheel", "spark_fp8_fallback": "no"}
-SETTINGS = settings.load({name: {"spark_node": number, **VARIABLES} for number, name in enumerate(NAMES, 1)})
+SETTINGS = loading.load({name: {"spark_node": number, **VARIABLES} for number, name in enumerate(NAMES, 1)})
 LOCKS = lock_files.read_locks(SETTINGS)
 CONCERNS = [concern for concern in plan.CONCERNS if concern != "firewall"]
 ENV = {"SOME_TOKEN": "the-owners"}

@@ -7,7 +7,7 @@ a note for its own change. The cluster has one note for a swap, in which some mo
 from collections.abc import Callable
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ..base.errors import NodeError
 from ..base.store import exclusive, flush, read_json, write_json
@@ -16,11 +16,15 @@ from ..schema.json_values import Json
 from ..schema.slots import Slot
 from ..schema.step_records import Note, NoteState, SwapNote
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 _N = TypeVar("_N", bound=Note)
+_R = TypeVar("_R", bound="DataclassInstance")
 
 
-def note_from(stored: Json, form: type[_N]) -> _N | None:
-    """Build a note from its stored fields. Return None if a required field is missing."""
+def record_from(stored: Json, form: type[_R]) -> _R | None:
+    """Build a record from its stored fields. Return None if a required field is missing."""
     if any(each.name not in stored for each in fields(form) if each.default is each.default_factory is MISSING):
         return None
     return form(**{each.name: stored[each.name] for each in fields(form) if each.name in stored})
@@ -32,7 +36,7 @@ class NoteFile(Generic[_N]):
     form: type[_N]
 
     def read(self) -> _N | None:
-        return note_from(read_json(self.path) or {}, self.form)
+        return record_from(read_json(self.path) or {}, self.form)
 
     def _save(self, note: _N) -> None:
         write_json(self.path, asdict(note), 0o600)

@@ -66,19 +66,26 @@ class Routes:
         self._polling: asyncio.Task[None] | None = None
         self.changed = asyncio.Event()  # it is set and cleared at once
 
+    def _expected(self, slot: Slot, state: str, is_ready: bool) -> str:
+        """Return a model's outlook, in which a node that has only just gone counts as booting."""
+        now = time.monotonic()
+        if state != "away" or is_ready or slot.name not in self._away_since:
+            self._away_since[slot.name] = now
+        return "starting" if state == "away" and now - self._away_since[slot.name] < _REBOOT_SECONDS else state
+
+    def _is_changing(self, slot: Slot, is_held: bool) -> bool:
+        if is_held and run_lock.holder():
+            self._changing_until[slot.name] = time.monotonic() + _CHANGE_SECONDS
+        return time.monotonic() < self._changing_until.get(slot.name, 0)
+
     def _model(self, entry: Json, plan: Json, outlook: Mapping[str, str]) -> Model:
-        slot, now = Slot(entry["slot"]), time.monotonic()
+        slot, on_request = Slot(entry["slot"]), bool(plan.get("on_request"))
         replicas, held = routing.addresses(slot), routing.held_since(slot)
         ready = [lead for lead in replicas if lead not in held and server(qualified(slot, lead)) not in self._down]
-        if held and run_lock.holder():
-            self._changing_until[slot.name] = now + _CHANGE_SECONDS
-        state = outlook.get(slot.name) or ("away" if replicas else "idle")
-        if state != "away" or ready or slot.name not in self._away_since:
-            self._away_since[slot.name] = now
-        state = "starting" if state == "away" and now - self._away_since[slot.name] < _REBOOT_SECONDS else state
-        obstacle = _OBSTACLES.get("stopped" if state == "idle" and not plan.get("on_request") else state, "")
-        obstacle = "" if now < self._changing_until.get(slot.name, 0) else obstacle
-        is_unloaded = bool(plan.get("on_request")) and not ready and (state == "idle" or replicas.keys() <= held.keys())
+        state = self._expected(slot, outlook.get(slot.name) or ("away" if replicas else "idle"), bool(ready))
+        obstacle = _OBSTACLES.get("stopped" if state == "idle" and not on_request else state, "")
+        obstacle = "" if self._is_changing(slot, bool(held)) else obstacle
+        is_unloaded = on_request and not ready and (state == "idle" or replicas.keys() <= held.keys())
         return Model(
             **entry,
             replicas=replicas,

@@ -6,10 +6,10 @@ import secrets
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 
 from ..base import run_lock
 from ..base.errors import NodeError
+from ..rollout.change_note import record_from
 from ..rollout.legs import Results
 from ..schema.json_values import Json
 from ..schema.step_records import Outcome
@@ -42,9 +42,7 @@ class Nodes:
             self._places[node] = place
             with contextlib.suppress(OSError, NodeError):
                 found = self._ask(node, {"do": "standing", "of_swap": self._of_swap})
-                return TakeoverStatus(
-                    **{each.name: found[each.name] for each in fields(TakeoverStatus) if each.name in found}
-                )
+                return record_from(found, TakeoverStatus)
         return None
 
     @contextlib.contextmanager

@@ -10,8 +10,9 @@ from ....module_utils._node.schema.job_specs import FabricChange, StagingJobs, S
 from ....module_utils._node.schema.json_values import Json
 from ..config import model_extras, tls
 from ..config.findings import Finding, Refusal
+from ..config.loading import port_clashes
 from ..config.lock_files import Locks
-from ..config.settings import ModelSettings, Settings, SharedSettings, port_clashes
+from ..config.settings import ModelSettings, Settings, SharedSettings
 from . import host_checks, image_plan, losses, monitoring_plan, setup_plan, transition
 from .losses import Loss
 from .models import model_plan, sharing, slot_assignment, store_plan, turns, weights

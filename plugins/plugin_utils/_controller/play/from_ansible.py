@@ -12,9 +12,10 @@ from ....module_utils._node.schema.facts import Facts
 from ..config import exec_limits, model_extras, models, owner_files, presets, recipe
 from ..config.findings import Refusal
 from ..config.inventory import inventory_files, inventory_use, origins
+from ..config.loading import check_size, load, without_removed_node
 from ..config.remembered import choice, trees
 from ..config.remembered.ledger import Ledger
-from ..config.settings import GROUP, ModelSettings, Settings, check_size, load, without_removed_node
+from ..config.settings import GROUP, ModelSettings, Settings
 
 if TYPE_CHECKING:
     from ansible.inventory.manager import InventoryManager

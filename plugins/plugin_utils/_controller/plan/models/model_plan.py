@@ -11,8 +11,9 @@ from .....module_utils._node.schema.json_values import Json, digest
 from .....module_utils._node.schema.slots import Slot
 from ...config import model_extras, presets
 from ...config.findings import Finding
+from ...config.loading import conflicts
 from ...config.lock_files import Locks
-from ...config.settings import ModelSettings, Settings, conflicts
+from ...config.settings import ModelSettings, Settings
 from .. import environment, host_checks, image_plan, release_plan, service_plan, transition
 from ..network import addressing, ring
 from ..network.fabric_plan import Fabric

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from .....module_utils._node.rollout import swap
-from .....module_utils._node.rollout.change_note import note_from
+from .....module_utils._node.rollout.change_note import record_from
 from .....module_utils._node.schema.step_records import SwapNote
 from ...config.settings import Settings
 from .. import transition
@@ -52,5 +52,5 @@ def _described(settings: Settings, seat: Seat, model: ModelPlan | None) -> swap.
 def plan(settings: Settings, facts: AllFacts, seats: Sequence[Seat], models: Mapping[str, ModelPlan]) -> swap.Turns:
     described = [_described(settings, seat, models[seat.name] if seat.is_planned else None) for seat in seats]
     notes = {name: node["state"].get("swap", {}) for name, node in facts.items()}
-    note = note_from(next((each for name, each in notes.items() if each.get("head") == name), {}), SwapNote)
+    note = record_from(next((each for name, each in notes.items() if each.get("head") == name), {}), SwapNote)
     return swap.plan(described, settings.stage_only, note)
