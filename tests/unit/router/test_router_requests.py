@@ -87,6 +87,17 @@ async def error(sent):
     return answer.status, (await answer.json())["error"]["message"]
 
 
+@pytest.mark.parametrize("name", ["routes.json", "replicas.json"])
+def test_a_damaged_file_stops_no_request(run, name):
+    async def scene(gateway):
+        assert (await gateway.post()).status == 200
+        (gateway.folder / name).write_text("{")
+        await asyncio.sleep(0.01)
+        assert (await gateway.post()).status == 200
+
+    run(scene)
+
+
 def test_a_client_cannot_raise_its_priority(run):
     async def scene(gateway):
         assert (await gateway.post(priority=-9, headers={"X-Vllm-Priority": "-9", "X-Gb10-Backend": "x"})).status == 200

@@ -43,6 +43,7 @@ class StoredFile:
     spare: bool = True
     fate: Fate = "rewritten"
     stand_in: Callable[[Slot, Reader], Json | None] | None = None  # rebuilds the content from the node's other files
+    mode: int = 0o640  # of a file that is written from its stand-in
     shared_name: bool = False  # the owner may have a file of this name
     in_any_slot: bool = False  # then the pattern's * stands for the slot
 
@@ -152,7 +153,7 @@ TABLE = (
     StoredFile(paths.KEY_LINEAGE, shape={"api_key": [str], "engine_key": [str], "ray_token": [str]}),
     # The gateway and the watchdog
     StoredFile(_GATEWAY / "settings.json", shape=_SETTINGS),
-    StoredFile(_GATEWAY / "replicas.json", shape={"replicas": _TEXTS}, fate="dropped", stand_in=_routes),
+    StoredFile(_GATEWAY / "replicas.json", shape={"replicas": _TEXTS}, fate="dropped", stand_in=_routes, mode=0o644),
     StoredFile(paths.STATE / "holds/*.cfg", _check_header),
     StoredFile(_GATEWAY / "haproxy.cfg", _check_haproxy),
     StoredFile(_GATEWAY / "tls-*.pem", _certificate),

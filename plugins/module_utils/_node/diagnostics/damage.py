@@ -75,8 +75,8 @@ def _mend(path: Path, damage: Damage) -> bool:
             store.remove(path)
         if damage["mending"] == "spare":
             store.copy(store.spare_of(path), path)
-        elif document is not None:
-            store.write_json(path, document, 0o640, paths.USER)
+        elif document is not None and (row := stored_files.row_of(path)):
+            store.write_json(path, document, row.mode, paths.USER)
     except OSError:  # a full disk must not keep a run from stopping the model
         return False
     return damage["mending"] in ("spare", "stand_in", "dropped")

@@ -104,7 +104,7 @@ def apply(
         config = haproxy_config.with_replicas(config, replicas)
         running, diff = Master(places.master).running(), _diff(settings, config, certificate, routes)
         if replicas != present:
-            record = places.etc / "replicas.json"
+            record = places.replicas
             diff.append(file_diff(record, read_text(record), render({"replicas": replicas})))
         moves = not running or (routing.public() or {}).get("port") != port
         # HAProxy would find this too, but only after pausing the port that it serves.

@@ -47,6 +47,10 @@ class Places:
         return self.etc / "routes.json"
 
     @property
+    def replicas(self) -> Path:
+        return self.etc / "replicas.json"
+
+    @property
     def master(self) -> Path:
         return self.sockets / "master.sock"
 

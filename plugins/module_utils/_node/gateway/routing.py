@@ -57,7 +57,7 @@ def addresses(slot: Slot) -> dict[str, str]:
 
 
 def all_addresses() -> dict[str, str]:
-    return dict((read_json(PLACES.etc / "replicas.json") or {}).get("replicas", {}))
+    return dict((read_json(PLACES.replicas) or {}).get("replicas", {}))
 
 
 def held_since(slot: Slot) -> dict[str, float]:
@@ -226,7 +226,7 @@ def admit(slot: Slot, add: Mapping[str, str], drop: Sequence[str] = ()) -> None:
             raise NodeError("The gateway does not know this model. Run site.yml.")
         if wanted != known:
             make_folder()
-            write_json(PLACES.etc / "replicas.json", {"replicas": wanted})
+            write_json(PLACES.replicas, {"replicas": wanted})
         _record_holds(wanted, {name: since for name, since in _all_holds().items() if name not in add})
         if settings():
             if haproxy_config.replicas_line(wanted) not in config:

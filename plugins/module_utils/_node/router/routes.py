@@ -96,6 +96,9 @@ class Routes:
         )
 
     def _load(self) -> Catalogue:
+        files = (routing.PLACES.routes, routing.PLACES.replicas)
+        if self._catalogue and any(read_json(path) is None and path.exists() for path in files):
+            return self._catalogue  # as HAProxy does, go on with what was read before the damage
         if not (routes := read_json(routing.PLACES.routes)):
             raise unavailable("The gateway has no routes. Its owner has to run site.yml.")
         plans, outlook = routes.get("slots", {}), demand.outlook()
