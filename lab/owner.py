@@ -84,8 +84,10 @@ class Owner:
 
     def start(self, program: str, *arguments: str, offline: bool = False, **env: str) -> subprocess.Popen[str]:
         """Start one of the environment's programs in the checkout; if `offline`, in an empty network namespace."""
+        # SSH enters the lab by itself. The bench's HTTP would go to this machine's own network.
+        network = ["unshare", "--net"] if offline else self.lab.on_lan() if arguments[:1] == ("bench",) else []
         return subprocess.Popen(
-            [*(["unshare", "--net"] if offline else []), str(Path(sys.executable).with_name(program)), *arguments],
+            [*network, str(Path(sys.executable).with_name(program)), *arguments],
             cwd=ROOT,
             env=environment() | env,
             stdin=subprocess.DEVNULL,

@@ -1,8 +1,6 @@
 """Several models at one address. `chat` was the cluster's spark_model, and has not restarted since."""
 
 import json
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -85,8 +83,7 @@ def test_a_second_run_changes_nothing_and_the_commands_know_each_model(owner, tm
     assert {line["unit"] for line in lines} == {"vllm-serve-embed", "gb10-watchdog-embed"}
     assert "serving spark2: embed: The model generated a token" in owner.gb10("check").text
     bench = ["--model", "default", "--quick", "--only", "speed", "--json", "--output", str(tmp_path / "bench.json")]
-    inside = owner.lab.on_lan(str(Path(sys.executable).with_name("gb10")), "bench", "-i", str(owner.lab.inventory))
-    assert "lab/tiny-chat@" in subprocess.run([*inside, *bench], capture_output=True, text=True, check=True).stdout
+    assert "lab/tiny-chat@" in owner.gb10("bench", *bench).output
 
 
 def test_a_stopped_model_is_told_from_the_others_and_a_revoked_key_restarts_nothing(owner, tmp_path):
