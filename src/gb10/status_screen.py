@@ -113,11 +113,8 @@ def show(report: Json, console: Console | None = None) -> None:
         top.add_row("Deployed by", Text(f"gb10.cluster {_deployed_by(report)}"))
     parts: list[Table | Text] = [top, _node_table(report)]
     parts += [_replica_table(report)] if report["replicas"] else []
-    hint = (
-        []
-        if report["state"] in ("serving", "stopped", "not_deployed", "lent")
-        else ["`gb10 doctor` looks for the cause."]
-    )
+    is_intended = report["state"] in ("serving", "on_request", "stopped", "not_deployed", "lent")
+    hint = [] if is_intended else ["`gb10 doctor` looks for the cause."]
     if notes := report["notes"] + hint:
         parts.append(Text(playbooks_to_commands("\n".join(notes)), "yellow"))
     for number, part in enumerate(parts):

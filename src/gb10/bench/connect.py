@@ -97,6 +97,11 @@ def _find_server(candidates: list[Server]) -> tuple[Server, dict[str, Any]]:
     raise Failure(f"{first.url}/models: {explain(first, errors[0])}")
 
 
+def _context_in(card: dict[str, Any]) -> int | None:
+    lengths = (card.get(name) for name in ("max_model_len", "context_length"))
+    return next((n for n in lengths if type(n) is int and n > 0), None)
+
+
 def _identify_model(candidates: list[Server]) -> tuple[Server, Subject]:
     server, cards = _find_server(candidates)
     # vLLM lists one model once for each of its names, and its adapters after it.
@@ -106,8 +111,14 @@ def _identify_model(candidates: list[Server]) -> tuple[Server, Subject]:
     if server.model and cards and server.model not in cards:
         raise BadInput(f"The server has no model {server.model!r}. It lists {list(cards)[:20]}.")
     server = replace(server, model=server.model or next(iter(cards)))
-    lengths = (cards.get(server.model, {}).get(name) for name in ("max_model_len", "context_length"))
-    return server, Subject(server.url, server.model, next((n for n in lengths if type(n) is int and n > 0), None))
+    return server, Subject(server.url, server.model, _context_in(cards.get(server.model, {})))
+
+
+def context_of(server: Server) -> int | None:
+    """Ask for the model's context length. One that loads on request has none until its first answer."""
+    with contextlib.suppress(RequestError):
+        return _context_in(_list_models(server).get(server.model, {}))
+    return None
 
 
 def to_url(url: str, key: str, model: str, authority: Path | None) -> tuple[Server, Subject]:

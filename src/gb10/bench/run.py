@@ -9,7 +9,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.base.measure im
 
 from ..errors import Failure
 from . import speed, tasks, threads
-from .connect import explain
+from .connect import context_of, explain
 from .exam import TaskRunner
 from .result import CUT_OFF, Outcome, Result, Settings, Subject
 
@@ -34,6 +34,7 @@ def run(
         load, first = speed.negotiate(server, timeout)
     except RequestError as error:
         raise Failure(f"{server.url} generates nothing: {explain(server, error)}") from None
+    subject = replace(subject, max_model_len=subject.max_model_len or context_of(server))
     levels, notes = [], []
     if only != "tasks":
         if (

@@ -10,7 +10,7 @@ from ansible_collections.gb10.cluster.plugins.module_utils._node.gateway import 
 from ansible_collections.gb10.cluster.plugins.module_utils._node.rollout.on_request import Tenant, to_displace
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema import paths
 from ansible_collections.gb10.cluster.plugins.module_utils._node.schema.slots import Slot
-from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.loader import may_displace
+from ansible_collections.gb10.cluster.plugins.module_utils._node.watchdog.loader import is_next
 from simulated import Cluster, Entry, Killed
 
 LOADED, UNLOADED = Entry("1", on_request=True), Entry("2", serves=False, on_request=True)
@@ -114,24 +114,20 @@ def test_only_as_many_go_as_have_to(present, going):
 
 
 @pytest.mark.parametrize(
-    ("going", "rival", "node", "may"),
+    ("rival", "node", "gives_way"),
     [
-        (["old"], {"keep_until": -90}, "a", False),
-        (["old"], {"keep_until": -30}, "a", True),
-        (["old"], {"keep_until": -90}, "b", True),
-        (["old"], {"keep_until": -90, "retry_at": 30}, "a", True),
-        (["old"], {"keep_until": -90, "refuse_until": 30}, "a", True),
-        ([], {"keep_until": -90}, "a", True),
-        (["old", "kept"], {"keep_until": -30}, "a", False),
+        ({"keep_until": -90}, "a", True),
+        ({"keep_until": -30}, "a", False),
+        ({"keep_until": -90}, "b", False),
+        ({"keep_until": -90, "retry_at": 30}, "a", False),
+        ({"keep_until": -90, "refuse_until": 30}, "a", False),
     ],
 )
-def test_a_model_gives_way_only_to_an_earlier_one_that_can_take_the_room(
-    tmp_path, monkeypatch, going, rival, node, may
-):
+def test_a_model_gives_way_only_to_an_earlier_one_that_can_take_the_room(tmp_path, monkeypatch, rival, node, gives_way):
     monkeypatch.setattr(paths, "ROUTER_RUN", tmp_path)
     monkeypatch.setattr(paths, "LAST_LOAD", tmp_path / "load.json")
-    for name, times in {"own": {"keep_until": -60}, "kept": {"keep_until": 60}, "rival": rival}.items():
+    for name, times in {"own": {"keep_until": -60}, "rival": rival}.items():
         load = {key: time.monotonic() + seconds for key, seconds in times.items()}
         demand.note_load(Slot(name), load | {"refusal": "has failed"})
         demand.show(Slot(name), "wanted")
-    assert may_displace(Slot("own"), going, {"own": tenant(0.5), "rival": tenant(0.5, node)}) == may
+    assert is_next(Slot("own"), {"own": tenant(0.5), "rival": tenant(0.5, node)}) != gives_way

@@ -15,6 +15,7 @@ from ..base.process import attempt
 from ..base.scrub import Scrubber
 from ..base.store import read_json, read_text
 from ..engine import failed_proof, history
+from ..gateway import demand
 from ..schema import paths, unit_names
 from ..schema.json_values import Json
 from ..schema.slots import Slot
@@ -75,11 +76,12 @@ def files(slot: Slot, logs: Path, scrubber: Scrubber) -> dict[str, str]:
 
 
 def _changes(slot: Slot) -> Json:
-    """Return when a deployment was last accepted, and last written. Nothing else is taken from the history."""
+    """Return when a deployment was last accepted, written and loaded. Nothing else is taken from the history."""
     records = history.records(slot)
     return {
         "accepted": records[0].get("time") if records else None,
         "switched": status.modified(slot.own(paths.DEPLOYMENT)),
+        "load": demand.last_load(slot),
     }
 
 

@@ -22,12 +22,14 @@ RENEWAL_SECONDS = 1  # within which a router renews a sign that still holds
 
 
 class Load(TypedDict, total=False):
-    """The end of a model's last load. Times are those of `time.monotonic`."""
+    """The end of a model's last load. Times to come are those of `time.monotonic`."""
 
     keep_until: float
     retry_at: float  # after a model in its way was too busy to stop
     refusal: str  # it completes "The model ..."
     refuse_until: float
+    began_at: float  # these two are times of day, of a load whose model has failed
+    failed_at: float
 
 
 def _file(slot: Slot, sign: Sign) -> Path:
@@ -58,6 +60,11 @@ def outlook() -> dict[str, Outlook]:
 
 def last_load(slot: Slot) -> Load:
     return cast(Load, read_json(slot.own(paths.LAST_LOAD)) or {})
+
+
+def kept_for(slot: Slot) -> float:
+    """Return the seconds for which a model that this gateway has loaded may not be displaced yet."""
+    return max(last_load(slot).get("keep_until", 0) - time.monotonic(), 0)
 
 
 def note_load(slot: Slot, load: Load) -> None:

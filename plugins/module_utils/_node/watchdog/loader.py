@@ -32,25 +32,16 @@ def _kept_until(slot: Slot) -> float:
     return demand.last_load(slot).get("keep_until", 0)
 
 
-def _is_kept(slot: Slot) -> bool:
-    return _kept_until(slot) > time.monotonic()
-
-
 def _is_due(slot: Slot) -> bool:
     """Tell whether a request waits for a model whose load is neither refused nor put off."""
     retry_at = demand.last_load(slot).get("retry_at", 0)
     return demand.is_wanted(slot) and not demand.refusal(slot) and retry_at <= time.monotonic()
 
 
-def may_displace(slot: Slot, going: Collection[str], unloaded: Mapping[str, Tenant]) -> bool:
-    """Tell whether the models in a model's way have had their time, and it is next among the `unloaded` on its nodes.
-
-    The one whose last turn was the earliest is next, so that of three none is passed over.
-    """
-    nodes = {*unloaded[slot.name].nodes}
-    rivals = (Slot(name) for name, each in unloaded.items() if nodes & {*each.nodes})
-    is_next = not any(_is_due(rival) and _kept_until(rival) < _kept_until(slot) for rival in rivals)
-    return not going or (is_next and not any(_is_kept(Slot(name)) for name in going))
+def is_next(slot: Slot, unloaded: Mapping[str, Tenant]) -> bool:
+    """Tell whether no model that is due on its nodes had its last turn earlier, so that none is passed over."""
+    rivals = (Slot(name) for name, each in unloaded.items() if {*unloaded[slot.name].nodes} & {*each.nodes})
+    return not any(_is_due(rival) and _kept_until(rival) < _kept_until(slot) for rival in rivals)
 
 
 def _has_open_swap_of_a_run() -> bool:
@@ -81,6 +72,9 @@ class _Cluster:
 
     def idle_seconds(self, slot: str) -> float:
         return min((each.idle.get(slot, math.inf) for each in self.statuses.values()), default=math.inf)
+
+    def keeps_any(self, slots: Collection[str]) -> bool:
+        return any({*slots} & {*each.kept} for each in self.statuses.values())
 
     def tenant(self, slot: str) -> Tenant:
         label = models.label(Slot(slot))
@@ -125,10 +119,10 @@ class Loader:
             self._work = threading.Thread(target=self._watch, daemon=True)
             self._work.start()
 
-    def _refuse(self, reason: str, seconds: float) -> None:
+    def _refuse(self, reason: str, seconds: float, times: demand.Load | None = None) -> None:
         if demand.last_load(self._slot).get("refusal") != reason:
             print(f"<3>The model {reason}.", flush=True)
-        demand.note_load(self._slot, {"refusal": reason, "refuse_until": time.monotonic() + seconds})
+        demand.note_load(self._slot, {"refusal": reason, "refuse_until": time.monotonic() + seconds, **(times or {})})
 
     def _is_loaded(self, cluster: _Cluster) -> bool:
         is_routed = routing.addresses(self._slot).keys() - routing.held_since(self._slot).keys()
@@ -141,7 +135,8 @@ class Loader:
         present = {each: cluster.tenant(each) for each in cluster.present() if each != slot}
         if (going := on_request.to_displace(cluster.tenant(slot), present)) is None:
             return self._refuse("has no room beside the models that are not on request", _AFTER_AN_OBSTACLE)
-        if not may_displace(self._slot, going, {each: cluster.tenant(each) for each in cluster.plans.keys() - present}):
+        unloaded = {each: cluster.tenant(each) for each in cluster.plans.keys() - present}
+        if going and (cluster.keeps_any(going) or not is_next(self._slot, unloaded)):
             return
         # This takes the place of a load that was cut off, whose model may be running without a proof.
         cut_off = note.newcomers if note and note.state == "open" else ()
@@ -152,7 +147,8 @@ class Loader:
         took = (now := time.monotonic()) - began
         if verdict.fault:
             seconds = _AFTER_A_FAILURE if verdict.was_started else _AFTER_AN_OBSTACLE
-            self._refuse(f"could not be loaded: {verdict.fault.rstrip('.')}", seconds)
+            times = demand.Load(began_at=time.time() - took, failed_at=time.time()) if verdict.was_started else None
+            self._refuse(f"could not be loaded: {verdict.fault.rstrip('.')}", seconds, times)
         elif verdict.is_busy:
             print("<4>Nothing was stopped, since requests outlasted spark_drain_timeout.", flush=True)
             demand.note_load(self._slot, {"keep_until": _kept_until(self._slot), "retry_at": now + _WHILE_BUSY})
@@ -173,7 +169,7 @@ class Loader:
 
     def _is_idle(self, limit: float) -> bool:
         unused = min(time.monotonic() - self._absent_at, demand.age(self._slot, "used"))
-        return unused > limit and not _is_kept(self._slot)
+        return unused > limit and not demand.kept_for(self._slot)
 
     def _round(self) -> None:
         routes, is_wanted = read_json(routing.PLACES.routes) or {}, demand.is_wanted(self._slot)

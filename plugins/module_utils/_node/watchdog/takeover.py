@@ -42,9 +42,10 @@ class TakeoverStatus:
     run_is_alive: bool
     stopped: bool  # by the owner
     missed: Sequence[str] = ()  # the nodes without which a run has gone on
-    enabled: Sequence[str] = ()  # these three are by slot
+    enabled: Sequence[str] = ()  # these four are by slot
     halted: Sequence[str] = ()
     idle: Mapping[str, float] = field(default_factory=dict)  # seconds since the router last used the model
+    kept: Sequence[str] = ()  # this gateway has loaded it, and it has not had its least time
 
 
 def reason_to_wait(head: str, statuses: Mapping[str, TakeoverStatus | None]) -> str:
@@ -79,6 +80,7 @@ def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Js
         enabled=[each.name for each in slots if any(map(enabled_at, each.units(UNITS)))],
         halted=[each.name for each in slots if each.own(paths.HALTED).exists()],
         idle={each.name: demand.age(each, "used") for each in slots},
+        kept=[each.name for each in slots if demand.kept_for(each)],
     )
     return asdict(found)
 

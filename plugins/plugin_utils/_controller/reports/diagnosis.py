@@ -28,6 +28,7 @@ _HEADLINES = {
     "unknown": "The cluster does not serve, as far as its nodes answer.",
     "not_deployed": "Nothing is deployed.",
     "stopped": "The cluster is stopped.",
+    status_report.ON_REQUEST: "The cluster is not loaded, and starts at a request.",
     "loading": "The cluster does not serve yet.",
     "unproved": "The cluster does not serve: its deployment has not been proved.",
     "gave_up": "The cluster does not serve, and the watchdog has given up.",
@@ -173,6 +174,18 @@ def _incidents(replica: Json, cases: Cases) -> Iterator[Fault]:
         yield restart
 
 
+def _faults_while_unloaded(cases: Cases, failures: list[Json]) -> Iterator[Fault]:
+    """Yield why the last load of a model on request has failed, unless it has served since, and the failed checks."""
+    history = Timeline(cases)
+    for name, case in cases.items():
+        if (load := case["changes"].get("load", {})).get("failed_at", 0) > history.last_good():
+            logged = history.fault(max(load["began_at"], history.last_good()), load["failed_at"])
+            fix = "Put that right and run site.yml."
+            said = Fault(name, f"The model {load['refusal']}.", fix, source="watchdog", time=load["failed_at"])
+            yield logged if logged and logged.known else said
+    yield from map(_from_check, failures)
+
+
 def _undone_change(replica: Json, cases: Cases) -> Json | None:
     """Describe a change that was undone: the node switched after its last acceptance, and nothing is unfinished."""
     case = cases.get(replica["lead"])
@@ -189,14 +202,21 @@ def _undone_change(replica: Json, cases: Cases) -> Json | None:
     return {**(fault.as_json() if fault else _NO_FAULT), "release": release, "time": stamp(returned)}
 
 
-def make(settings: ModelSettings, cases: Cases, silent: Mapping[str, str], checks: Json) -> Json:
+def make(
+    settings: ModelSettings, cases: Cases, silent: Mapping[str, str], checks: Json, is_unloaded: bool = False
+) -> Json:
     status = status_report.make(settings, {name: case["status"] for name, case in cases.items()}, silent)
     failures = [finding for finding in checks["findings"] if finding["status"] == "fail"]
-    fault = next(_faults(status, settings, cases, silent, failures), None)
+    if is_unloaded:
+        status |= {"ok": True, "state": status_report.ON_REQUEST, "notes": []}
+    fault = next(
+        _faults_while_unloaded(cases, failures) if is_unloaded else _faults(status, settings, cases, silent, failures),
+        None,
+    )
     incidents = [each for replica in status["replicas"] for each in _incidents(replica, cases)]
     incidents += [each for each in _failed_jobs(cases) if each != fault]
     incident = max(incidents, key=lambda each: each.time or 0, default=None)
-    undone = [found for replica in status["replicas"] if (found := _undone_change(replica, cases))]
+    undone = [found for replica in status["replicas"] if not is_unloaded and (found := _undone_change(replica, cases))]
     return {
         "ok": status["ok"] and not fault,
         "state": status["state"],

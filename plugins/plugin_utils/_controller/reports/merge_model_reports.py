@@ -12,9 +12,9 @@ from ....module_utils._node.schema.slots import Slot
 from ..config.remembered import recall
 from ..config.settings import ModelSettings, Settings
 from . import diagnosis, status_report
+from .status_report import ON_REQUEST
 
 STANDBY = "standby"  # the state of a model outside spark_serve
-ON_REQUEST = "on_request"  # the state of such a model that is not loaded
 _RESTING = {STANDBY, ON_REQUEST}
 
 
@@ -130,21 +130,26 @@ def doctor(settings: Settings, cases: Mapping[str, Json], silent: Mapping[str, s
     if not settings.entries:
         report = diagnosis.make(settings.of(""), answers_on("", cases), silent, checks)
         return report, diagnosis.text(report)
-    reports = {}
+    whole = status(settings, {name: _statuses(case) for name, case in cases.items()}, silent)
+    reports, unloaded = {}, {name for name, each in whole["models"].items() if each["state"] == ON_REQUEST}
     is_lent = {
         view.name: bool({*settings.lent} & {*view.all_members}) and len(view.members) < view.replica_size
         for view in settings.chosen
     }
-    for view in [view for view in settings.chosen if view.serves and not is_lent[view.name]] or settings.chosen:
+    in_use = [view for view in settings.chosen if view.name in unloaded or (view.serves and not is_lent[view.name])]
+    for view in in_use or settings.chosen:
         nodes = {*settings.gateways, *view.members}
         findings = [
             each for each in checks["findings"] if each["node"] in (None, *nodes) and each["model"] in ("", view.name)
         ]
         seen = {name: case for name, case in answers_on(view.name, cases).items() if name in nodes}
         reports[view.name] = diagnosis.make(
-            view, seen, {n: why for n, why in silent.items() if n in nodes}, {"findings": findings}
+            view,
+            seen,
+            {n: why for n, why in silent.items() if n in nodes},
+            {"findings": findings},
+            view.name in unloaded,
         )
-    whole = status(settings, {name: _statuses(case) for name, case in cases.items()}, silent)
     model, first = min(reports.items(), key=lambda entry: entry[1]["ok"])
     ok = first["ok"] and whole["ok"] and not any(each["status"] == "fail" for each in checks["findings"])
     report = first | {"ok": ok, "model": model, "state": whole["state"], "status": whole, "models": reports}

@@ -16,6 +16,7 @@ from . import gateways, server_name
 
 WORKING = ("serving", "busy")
 LENT = "lent"  # the state of a replica with a lent node, and of a model that has no other
+ON_REQUEST = "on_request"  # the state of such a model that is not loaded
 _MIN_TRAFFIC_BYTES = 4096  # more than acknowledgements alone
 
 
