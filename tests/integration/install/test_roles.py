@@ -8,7 +8,11 @@ import pytest
 from lab.owner import eventually
 from lab.starts import Bare
 
-FOOTPRINT = "find /etc /opt /var/lib /var/cache -xdev -type f -newer /tmp/mark; id gb10; ip -4 -brief address"
+# NetworkManager writes its timestamps by its own clock.
+FOOTPRINT = """
+find /etc /opt /var/lib /var/cache -xdev -type f -newer /tmp/mark ! -path /var/lib/NetworkManager/timestamps
+id gb10; ip -4 -brief address
+"""
 
 pytestmark = pytest.mark.starts_from(Bare())
 
