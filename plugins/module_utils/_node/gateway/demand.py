@@ -62,9 +62,13 @@ def last_load(slot: Slot) -> Load:
     return cast(Load, read_json(slot.own(paths.LAST_LOAD)) or {})
 
 
-def kept_for(slot: Slot) -> float:
-    """Return the seconds for which a model that this gateway has loaded may not be displaced yet."""
-    return max(last_load(slot).get("keep_until", 0) - time.monotonic(), 0)
+def kept_until(slot: Slot) -> float:
+    return last_load(slot).get("keep_until", 0)
+
+
+def is_kept(slot: Slot) -> bool:
+    """Tell whether this gateway has loaded a model too recently for it to be displaced."""
+    return kept_until(slot) > time.monotonic()
 
 
 def note_load(slot: Slot, load: Load) -> None:

@@ -18,7 +18,6 @@ from ..schema import paths
 from ..schema.json_values import Json
 from ..schema.metrics_records import Settings
 from ..schema.slots import Slot
-from ..schema.step_records import LOAD
 from ..watchdog import places
 
 Ask = Callable[[str, Json], Json]  # sends a request to a node's metrics service
@@ -48,8 +47,7 @@ def _of_replica(slot: Slot) -> Outlook:
 def answer() -> Json:
     """Return the outlook of each replica that this node leads, and of the models that a swap is about to start."""
     led = (slot for slot in models.slots_in_use() if (document := deployment.read(slot)) and document["leads"])
-    swap = change_note.of_swap().read()
-    coming = swap.displaces if swap and swap.state == "open" and not swap.stopped and swap.intent != LOAD else ()
+    coming = swap.displaces if (swap := change_note.open_swap_of_a_run()) else ()
     return {"slots": {slot.name: _of_replica(slot) for slot in led} | dict.fromkeys(coming, "starting")}
 
 

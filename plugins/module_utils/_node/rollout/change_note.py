@@ -14,7 +14,7 @@ from ..base.store import exclusive, flush, read_json, write_json
 from ..schema import paths
 from ..schema.json_values import Json
 from ..schema.slots import Slot
-from ..schema.step_records import Note, NoteState, SwapNote
+from ..schema.step_records import LOAD, Note, NoteState, SwapNote
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -111,3 +111,9 @@ def told(slot: Slot) -> str:
     """Return what the watchdog last said about the model's change."""
     note = of_model(slot).read()
     return note.detail if note else ""
+
+
+def open_swap_of_a_run() -> SwapNote | None:
+    """Return the note of a swap that a run has begun, unless it has ended or the owner has stopped the cluster."""
+    note = of_swap().read()
+    return note if note and note.state == "open" and not note.stopped and note.intent != LOAD else None

@@ -28,10 +28,6 @@ _AFTER_A_FAILURE, _AFTER_AN_OBSTACLE = 300, 10  # seconds for which requests are
 _WHILE_BUSY, _LOOK_SECONDS = 30, 0.1
 
 
-def _kept_until(slot: Slot) -> float:
-    return demand.last_load(slot).get("keep_until", 0)
-
-
 def _is_due(slot: Slot) -> bool:
     """Tell whether a request waits for a model whose load is neither refused nor put off."""
     retry_at = demand.last_load(slot).get("retry_at", 0)
@@ -41,12 +37,7 @@ def _is_due(slot: Slot) -> bool:
 def is_next(slot: Slot, unloaded: Mapping[str, Tenant]) -> bool:
     """Tell whether no model that is due on its nodes had its last turn earlier, so that none is passed over."""
     rivals = (Slot(name) for name, each in unloaded.items() if {*unloaded[slot.name].nodes} & {*each.nodes})
-    return not any(_is_due(rival) and _kept_until(rival) < _kept_until(slot) for rival in rivals)
-
-
-def _has_open_swap_of_a_run() -> bool:
-    note = change_note.of_swap().read()
-    return bool(note and note.intent != LOAD and note.state == "open" and not note.stopped)
+    return not any(_is_due(rival) and demand.kept_until(rival) < demand.kept_until(slot) for rival in rivals)
 
 
 class _Cluster:
@@ -151,7 +142,7 @@ class Loader:
             self._refuse(f"could not be loaded: {verdict.fault.rstrip('.')}", seconds, times)
         elif verdict.is_busy:
             print("<4>Nothing was stopped, since requests outlasted spark_drain_timeout.", flush=True)
-            demand.note_load(self._slot, {"keep_until": _kept_until(self._slot), "retry_at": now + _WHILE_BUSY})
+            demand.note_load(self._slot, {"keep_until": demand.kept_until(self._slot), "retry_at": now + _WHILE_BUSY})
         else:
             demand.note_load(self._slot, {"keep_until": now + min(max(took, _LEAST_STAY), _LONGEST_STAY)})
             self._absent_at = now
@@ -169,7 +160,7 @@ class Loader:
 
     def _is_idle(self, limit: float) -> bool:
         unused = min(time.monotonic() - self._absent_at, demand.age(self._slot, "used"))
-        return unused > limit and not demand.kept_for(self._slot)
+        return unused > limit and not demand.is_kept(self._slot)
 
     def _round(self) -> None:
         routes, is_wanted = read_json(routing.PLACES.routes) or {}, demand.is_wanted(self._slot)
@@ -185,7 +176,7 @@ class Loader:
             return
         paths.TAKEOVER.mkdir(parents=True, exist_ok=True)
         with exclusive(paths.TAKEOVER):
-            if _has_open_swap_of_a_run() or is_wanted != demand.is_wanted(self._slot):
+            if change_note.open_swap_of_a_run() or is_wanted != demand.is_wanted(self._slot):
                 return
             (cluster := _Cluster(self._node, self._own, routes)).ask(self._slot.name)
             self._load(cluster) if is_wanted else self._unload(cluster, limit)

@@ -80,7 +80,7 @@ def status(slot: Slot, document: Deployment | None, of_swap: bool = False) -> Js
         enabled=[each.name for each in slots if any(map(enabled_at, each.units(UNITS)))],
         halted=[each.name for each in slots if each.own(paths.HALTED).exists()],
         idle={each.name: demand.age(each, "used") for each in slots},
-        kept=[each.name for each in slots if demand.kept_for(each)],
+        kept=[each.name for each in slots if demand.is_kept(each)],
     )
     return asdict(found)
 
